@@ -1,0 +1,107 @@
+//! Machine code as text and as control flow.
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, IntelFormatter, Mnemonic, OpKind};
+use scoville_machine::Arch;
+use std::ops::Range;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instruction {
+    pub range: Range<u64>,
+    pub text: String,
+    /// Where a direct call or jump goes.
+    pub target: Option<u64>,
+}
+
+fn x86(arch: Arch, code: &[u8], address: u64) -> impl Iterator<Item = iced_x86::Instruction> {
+    let code = if arch == Arch::X86_64 { code } else { &[] };
+    Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter()
+}
+
+fn direct_target(instruction: &iced_x86::Instruction) -> Option<u64> {
+    (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch_target())
+}
+
+/// The instructions of `code`, which begins at `address`.
+pub fn instructions(arch: Arch, code: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
+    let mut formatter = IntelFormatter::new();
+    let options = formatter.options_mut();
+    options.set_hex_prefix("0x");
+    options.set_hex_suffix("");
+    options.set_uppercase_hex(false);
+    options.set_branch_leading_zeros(false);
+    options.set_show_branch_size(false);
+    options.set_space_after_operand_separator(true);
+    x86(arch, code, address).map(move |instruction| {
+        let mut text = String::new();
+        formatter.format(&instruction, &mut text);
+        Instruction { range: instruction.ip()..instruction.next_ip(), text, target: direct_target(&instruction) }
+    })
+}
+
+/// The span of each backward jump within a function: its loops, as the compiler laid them out.
+pub fn loops(arch: Arch, code: &[u8], address: u64) -> Vec<Range<u64>> {
+    let jumps = x86(arch, code, address).filter(|instruction| instruction.flow_control() != FlowControl::Call);
+    jumps
+        .filter_map(|jump| {
+            Some(direct_target(&jump).filter(|target| (address..=jump.ip()).contains(target))?..jump.next_ip())
+        })
+        .collect()
+}
+
+/// The target of a function that consists of one jump.
+pub fn sole_jump(arch: Arch, code: &[u8], address: u64) -> Option<u64> {
+    let first = x86(arch, code, address).find(|instruction| instruction.mnemonic() != Mnemonic::Endbr64)?;
+    direct_target(&first).filter(|_| first.flow_control() == FlowControl::UnconditionalBranch)
+}
+
+/// Each jump through a fixed slot, with that slot. The range starts at the stub's landing pad.
+pub fn indirect_jumps(arch: Arch, code: &[u8], address: u64) -> Vec<(Range<u64>, u64)> {
+    let mut jumps = Vec::new();
+    let mut stub = None;
+    for instruction in x86(arch, code, address) {
+        let start = stub.take().unwrap_or(instruction.ip());
+        if instruction.flow_control() == FlowControl::IndirectBranch && instruction.is_ip_rel_memory_operand() {
+            jumps.push((start..instruction.next_ip(), instruction.ip_rel_memory_address()));
+        } else if matches!(instruction.mnemonic(), Mnemonic::Endbr64 | Mnemonic::Mov) {
+            stub = Some(start);
+        }
+    }
+    jumps
+}
+
+/// How many bytes [`ends_with_call`] needs.
+pub const LONGEST_CALL: usize = 8;
+
+/// Whether `code` can end in a call, as the code before every true return address does.
+pub fn ends_with_call(arch: Arch, code: &[u8]) -> bool {
+    (2..=code.len().min(LONGEST_CALL)).any(|length| {
+        x86(arch, &code[code.len() - length..], 0)
+            .next()
+            .is_some_and(|instruction| instruction.mnemonic() == Mnemonic::Call && instruction.len() == length)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const COUNT_DOWN: [u8; 7] = [0x90, 0x48, 0xff, 0xc8, 0x75, 0xfb, 0xc3];
+
+    #[test]
+    fn instructions_read_as_intel_syntax() {
+        let texts: Vec<_> = instructions(Arch::X86_64, &COUNT_DOWN, 0x1000).map(|one| one.text).collect();
+        assert_eq!(texts, ["nop", "dec rax", "jne 0x1001", "ret"]);
+    }
+
+    #[test]
+    fn a_backward_jump_is_a_loop() {
+        assert_eq!(loops(Arch::X86_64, &COUNT_DOWN, 0x1000), vec![0x1001..0x1006]);
+    }
+
+    #[test]
+    fn only_a_call_precedes_a_return_address() {
+        assert!(ends_with_call(Arch::X86_64, &[0x90, 0xe8, 1, 2, 3, 4]));
+        assert!(ends_with_call(Arch::X86_64, &[0x90, 0xff, 0xd0]));
+        assert!(!ends_with_call(Arch::X86_64, &COUNT_DOWN));
+    }
+}

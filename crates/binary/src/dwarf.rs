@@ -1,0 +1,201 @@
+//! Source lines and inlined calls, from DWARF.
+
+use crate::debug_search::path_of;
+use crate::declaration::Declarations;
+use crate::{DebugFiles, DebugSearch, Image};
+use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use gimli::{Dwarf, DwarfPackage, EndianSlice, LittleEndian, SectionId};
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use typed_arena::Arena;
+
+pub(crate) type Slice<'a> = EndianSlice<'a, LittleEndian>;
+
+/// The sections that lines and names need. The others can be large and are left packed.
+const NEEDED: [SectionId; 12] = [
+    SectionId::DebugInfo,
+    SectionId::DebugAbbrev,
+    SectionId::DebugAddr,
+    SectionId::DebugAranges,
+    SectionId::DebugLine,
+    SectionId::DebugLineStr,
+    SectionId::DebugRanges,
+    SectionId::DebugRngLists,
+    SectionId::DebugStr,
+    SectionId::DebugStrOffsets,
+    SectionId::DebugCuIndex,
+    SectionId::DebugTuIndex,
+];
+
+/// Owns the unpacked sections and `.dwo` files that a [`DebugInfo`] borrows.
+#[derive(Default)]
+pub struct Storage {
+    sections: Arena<Vec<u8>>,
+    images: Arena<Image>,
+}
+
+impl Storage {
+    fn section<'a>(&'a self, image: &'a Image, id: SectionId, is_split: bool) -> Result<Slice<'a>, Infallible> {
+        let name = if is_split { id.dwo_name() } else { Some(id.name()) };
+        let data = match name
+            .filter(|_| NEEDED.contains(&id))
+            .and_then(|name| image.section(name))
+            .map(|section| section.data)
+        {
+            Some(Cow::Borrowed(data)) => data,
+            Some(Cow::Owned(data)) => self.sections.alloc(data),
+            None => &[],
+        };
+        Ok(Slice::new(data, LittleEndian))
+    }
+
+    fn dwarf<'a>(&'a self, image: &'a Image, is_split: bool) -> Dwarf<Slice<'a>> {
+        let Ok(dwarf) = Dwarf::load(|id| self.section(image, id, is_split));
+        dwarf
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct SourceFunction {
+    /// The mangled name if there is one, else the plain name within its scopes.
+    pub name: Vec<u8>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The language of its compilation unit, as reports spell it.
+    pub language: Option<&'static str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SourceFrame<'a> {
+    pub function: Option<Rc<SourceFunction>>,
+    pub file: Option<&'a str>,
+    pub line: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LineRow<'a> {
+    pub range: Range<u64>,
+    pub file: &'a str,
+    pub line: u32,
+}
+
+pub struct DebugInfo<'a> {
+    dwarf: Arc<Dwarf<Slice<'a>>>,
+    context: Context<Slice<'a>>,
+    declarations: Declarations<'a>,
+    package: Option<DwarfPackage<Slice<'a>>>,
+    storage: &'a Storage,
+    search: &'a DebugSearch,
+    image: &'a Image,
+    missing_split_files: RefCell<Vec<PathBuf>>,
+}
+
+impl<'a> DebugInfo<'a> {
+    /// `Ok(None)` for a binary without DWARF, and an error for one whose DWARF cannot be read.
+    pub fn load(
+        storage: &'a Storage,
+        image: &'a Image,
+        files: &'a DebugFiles,
+        search: &'a DebugSearch,
+    ) -> Result<Option<Self>, String> {
+        let holder = files.separate.as_ref().unwrap_or(image);
+        if !holder.has_section(".debug_info") {
+            return Ok(None);
+        }
+        let mut dwarf = storage.dwarf(holder, false);
+        if gimli::Section::reader(&dwarf.debug_info).is_empty() {
+            return Err("its .debug_info section cannot be unpacked".to_owned());
+        }
+        if let Some(shared) = &files.shared {
+            dwarf.set_sup(storage.dwarf(shared, false));
+        }
+        let dwarf = Arc::new(dwarf);
+        let context = Context::from_arc_dwarf(dwarf.clone()).map_err(|error| error.to_string())?;
+        let package = files.package.as_ref().and_then(|package| {
+            let section = |id| storage.section(package, id, true).map_err(|_| gimli::Error::Io);
+            DwarfPackage::load(section, Slice::new(&[], LittleEndian)).ok()
+        });
+        let declarations = Declarations::default();
+        Ok(Some(Self {
+            dwarf,
+            context,
+            declarations,
+            package,
+            storage,
+            search,
+            image,
+            missing_split_files: RefCell::default(),
+        }))
+    }
+
+    /// The function at an address and each one inlined into it, outermost first.
+    pub fn frames(&self, address: u64) -> Result<Vec<SourceFrame<'_>>, String> {
+        let mut found = self.finish(self.context.find_frames(address)).map_err(|error| error.to_string())?;
+        let unit = self.finish(self.context.find_dwarf_and_unit(address));
+        let mut frames = Vec::new();
+        while let Some(frame) = found.next().map_err(|error| error.to_string())? {
+            let function = unit.zip(frame.dw_die_offset).and_then(|(unit, offset)| self.declarations.of(unit, offset));
+            let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
+            frames.push(SourceFrame { function, file, line: line.filter(|&line| line > 0) });
+        }
+        frames.reverse();
+        Ok(frames)
+    }
+
+    /// The line table within a range of addresses, in order.
+    pub fn rows(&self, range: Range<u64>) -> Vec<LineRow<'_>> {
+        let found = self.context.find_location_range(range.start, range.end).into_iter().flatten();
+        let mut rows: Vec<_> = found
+            .filter_map(|(start, length, location)| {
+                Some(LineRow { range: start..start.saturating_add(length), file: location.file?, line: location.line? })
+            })
+            .collect();
+        rows.sort_by_key(|row| row.range.start);
+        rows
+    }
+
+    /// The `.dwo` files that lookups needed and did not find, or found to be of another build.
+    pub fn missing_split_files(&self) -> Vec<PathBuf> {
+        self.missing_split_files.borrow().clone()
+    }
+
+    /// The folder in which the compiler ran for the code at this address.
+    pub fn build_dir(&self, address: u64) -> Option<PathBuf> {
+        self.finish(self.context.find_dwarf_and_unit(address))?.comp_dir.map(|dir| path_of(dir.slice()))
+    }
+
+    fn finish<L: LookupContinuation<Buf = Slice<'a>>>(&self, mut lookup: LookupResult<L>) -> L::Output {
+        loop {
+            match lookup {
+                LookupResult::Output(output) => return output,
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(self.split_unit(&load).map(Arc::new))
+                }
+            }
+        }
+    }
+
+    fn split_unit(&self, load: &SplitDwarfLoad<Slice<'a>>) -> Option<Dwarf<Slice<'a>>> {
+        if let Some(unit) = self.package.as_ref().and_then(|package| package.find_cu(load.dwo_id, &self.dwarf).ok()?) {
+            return Some(unit);
+        }
+        let path = path_of(load.comp_dir.map_or(&[], |dir| dir.slice())).join(path_of(load.path?.slice()));
+        let mut candidates = self.search.places_of(&path);
+        candidates.extend(path.file_name().map(|name| self.image.path.with_file_name(name)));
+        let found = candidates.iter().find_map(|candidate| {
+            let mut dwarf = self.storage.dwarf(self.storage.images.alloc(Image::open(candidate).ok()?), true);
+            dwarf.make_dwo(&load.parent);
+            let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
+            (unit.dwo_id == Some(load.dwo_id)).then_some(dwarf)
+        });
+        if found.is_none() {
+            self.missing_split_files.borrow_mut().push(path);
+        }
+        found
+    }
+}

@@ -1,0 +1,202 @@
+//! One executable, library or debug file, and its layout.
+
+use crate::bytes::Bytes;
+use crate::section::{self, Section};
+use object::read::elf::ProgramHeader;
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
+use scoville_machine::Arch;
+use std::fs::{File, Metadata};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ImageError {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("not a regular file")]
+    NotAFile,
+    #[error("not a readable executable ({0})")]
+    Format(#[from] object::Error),
+    #[error("built for a processor that scoville does not read ({0:?})")]
+    Architecture(object::Architecture),
+}
+
+/// Tells one content of a file from the next, without reading it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct FileStamp {
+    pub size: u64,
+    pub modified_ns: u64,
+}
+
+impl FileStamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Self { size: metadata.len(), modified_ns: modified.map_or(0, |age| age.as_nanos() as u64) }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Segment {
+    address: u64,
+    offset: u64,
+    file_size: u64,
+    executable: bool,
+}
+
+pub struct Image {
+    bytes: Bytes,
+    /// The file's name for itself; where its debug files are looked for.
+    pub path: PathBuf,
+    pub arch: Arch,
+    pub build_id: Vec<u8>,
+    pub entry: u64,
+    pub stamp: FileStamp,
+    identity: Option<(u64, u64)>,
+    segments: Vec<Segment>,
+}
+
+#[cfg(unix)]
+fn identity_of(metadata: &Metadata) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    Some((metadata.dev(), metadata.ino()))
+}
+
+#[cfg(not(unix))]
+fn identity_of(_: &Metadata) -> Option<(u64, u64)> {
+    None
+}
+
+impl Image {
+    pub fn open(path: &Path) -> Result<Self, ImageError> {
+        // Opening a FIFO would block for ever.
+        if !path.metadata()?.is_file() {
+            return Err(ImageError::NotAFile);
+        }
+        Self::from_file(&File::open(path)?, path)
+    }
+
+    pub fn from_file(file: &File, path: &Path) -> Result<Self, ImageError> {
+        let metadata = file.metadata()?;
+        let image = Self::parse(Bytes::map(file)?, path)?;
+        Ok(Self { stamp: FileStamp::of(&metadata), identity: identity_of(&metadata), ..image })
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>, path: &Path) -> Result<Self, ImageError> {
+        Self::parse(Bytes::Owned(bytes), path)
+    }
+
+    /// From the loaded parts of an ELF file, each at its file offset. Section headers are never loaded.
+    pub fn from_loaded_parts(mut bytes: Vec<u8>, path: &Path) -> Result<Self, ImageError> {
+        const SECTION_HEADER_FIELDS: [Range<usize>; 2] = [0x28..0x30, 0x3c..0x40];
+        for field in SECTION_HEADER_FIELDS {
+            bytes.get_mut(field).unwrap_or_default().fill(0);
+        }
+        Self::from_bytes(bytes, path)
+    }
+
+    fn parse(bytes: Bytes, path: &Path) -> Result<Self, ImageError> {
+        let file = object::File::parse(&*bytes)?;
+        let arch = match file.architecture() {
+            object::Architecture::X86_64 => Arch::X86_64,
+            object::Architecture::Aarch64 => Arch::Arm64,
+            other => return Err(ImageError::Architecture(other)),
+        };
+        let segments = file.segments().map(|segment| {
+            let (offset, file_size) = segment.file_range();
+            Segment { address: segment.address(), offset, file_size, executable: segment.permissions().executable() }
+        });
+        let segments = segments.collect();
+        let build_id = file.build_id().ok().flatten().unwrap_or_default().to_vec();
+        let entry = file.entry();
+        Ok(Self {
+            bytes,
+            path: path.to_owned(),
+            arch,
+            build_id,
+            entry,
+            stamp: FileStamp::default(),
+            identity: None,
+            segments,
+        })
+    }
+
+    /// False once the file was overwritten in place, after which its mapping must not be read.
+    pub fn is_unchanged(&self) -> bool {
+        match self.path.metadata() {
+            Ok(now) if self.identity.is_some() && identity_of(&now) == self.identity => {
+                FileStamp::of(&now) == self.stamp
+            }
+            _ => true,
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(crate) fn object(&self) -> Option<object::File<'_>> {
+        object::File::parse(self.bytes()).ok()
+    }
+
+    /// What to subtract from a run-time address in an executable mapping of this file.
+    pub fn load_bias(&self, mapping: Range<u64>, file_offset: u64) -> Option<u64> {
+        let mapped_end = file_offset.saturating_add(mapping.end.saturating_sub(mapping.start));
+        let overlap = |segment: &&Segment| {
+            let end = segment.offset.saturating_add(segment.file_size).min(mapped_end);
+            end.saturating_sub(segment.offset.max(file_offset))
+        };
+        // Some linkers let segments share a page of the file, so the offset alone is ambiguous.
+        let candidates = self.segments.iter().filter(|segment| overlap(segment) > 0);
+        let segment = candidates.max_by_key(|segment| (segment.executable, overlap(segment)))?;
+        Some(mapping.start.wrapping_sub(file_offset).wrapping_add(segment.offset).wrapping_sub(segment.address))
+    }
+
+    /// The file's bytes from this address to the end of its segment.
+    pub fn bytes_from(&self, address: u64) -> Option<&[u8]> {
+        let segment = self.segments.iter().find(|segment| address.wrapping_sub(segment.address) < segment.file_size)?;
+        let start = usize::try_from(segment.offset.checked_add(address.wrapping_sub(segment.address))?).ok()?;
+        let end = usize::try_from(segment.offset.checked_add(segment.file_size)?).ok()?;
+        self.bytes.get(start..end.min(self.bytes.len()))
+    }
+
+    pub fn bytes_in(&self, range: Range<u64>) -> Option<&[u8]> {
+        self.bytes_from(range.start)?.get(..usize::try_from(range.end.checked_sub(range.start)?).ok()?)
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        self.segments
+            .iter()
+            .any(|segment| segment.executable && address.wrapping_sub(segment.address) < segment.file_size)
+    }
+
+    /// A section's contents, unpacked. `None` when it is absent, empty or damaged.
+    pub fn section(&self, name: &str) -> Option<Section<'_>> {
+        section::read(&self.object()?, name)
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        self.object().is_some_and(|file| section::find(&file, name).is_some())
+    }
+
+    pub fn section_range(&self, name: &str) -> Option<Range<u64>> {
+        let file = self.object()?;
+        let section = file.section_by_name(name)?;
+        Some(section.address()..section.address().checked_add(section.size())?)
+    }
+
+    /// Where the dynamic symbol table defines this name.
+    pub fn exported(&self, name: &str) -> Option<u64> {
+        let file = self.object()?;
+        let symbol = file.dynamic_symbols().find(|symbol| symbol.name_bytes() == Ok(name.as_bytes()))?;
+        symbol.is_definition().then(|| symbol.address())
+    }
+
+    /// The address of `.eh_frame_hdr` by the program headers, which survive stripping and loading.
+    pub(crate) fn unwind_index_address(&self) -> Option<u64> {
+        let object::File::Elf64(elf) = self.object()? else { return None };
+        let is_index =
+            |header: &&object::elf::ProgramHeader64<_>| header.p_type(elf.endian()) == object::elf::PT_GNU_EH_FRAME;
+        elf.elf_program_headers().iter().find(is_index).map(|header| header.p_vaddr(elf.endian()))
+    }
+}

@@ -1,0 +1,23 @@
+//! Executables and libraries: symbols, lines, unwind tables and code.
+//!
+//! Addresses here are the file's own, before loading moved them.
+//! Internal to scoville: this API may change in any release.
+
+mod bytes;
+mod cfi;
+mod debug_search;
+#[cfg(target_os = "linux")]
+mod debuginfod;
+mod declaration;
+pub mod demangle;
+pub mod disassemble;
+mod dwarf;
+mod image;
+mod section;
+mod symbols;
+
+pub use cfi::{CfaRule, Expression, RegisterRule, UnwindRule, UnwindTables};
+pub use debug_search::{DebugFiles, DebugSearch};
+pub use dwarf::{DebugInfo, LineRow, SourceFrame, SourceFunction, Storage};
+pub use image::{FileStamp, Image, ImageError};
+pub use symbols::{Symbol, Symbols};

@@ -1,0 +1,60 @@
+//! Sections, unpacked within a bound.
+
+use object::{CompressionFormat, Object, ObjectSection};
+use std::borrow::Cow;
+use std::io::Read;
+
+/// No real debug section packs better than this; a header that claims more is damaged.
+const MAX_EXPANSION: u64 = 1_100;
+
+pub struct Section<'a> {
+    pub address: u64,
+    pub data: Cow<'a, [u8]>,
+}
+
+pub fn find<'data, 'file>(file: &'file object::File<'data>, name: &str) -> Option<object::Section<'data, 'file>> {
+    let old_packed_name = || file.section_by_name(&format!(".zdebug_{}", name.strip_prefix(".debug_")?));
+    let section = file.section_by_name(name).or_else(old_packed_name)?;
+    section.file_range().is_some_and(|(_, size)| size > 0).then_some(section)
+}
+
+pub fn read<'data>(file: &object::File<'data>, name: &str) -> Option<Section<'data>> {
+    let section = find(file, name)?;
+    let packed = section.compressed_data().ok()?;
+    let size = packed.uncompressed_size;
+    if size > (packed.data.len() as u64).saturating_mul(MAX_EXPANSION) {
+        return None;
+    }
+    let data = match packed.format {
+        CompressionFormat::None => Cow::Borrowed(packed.data),
+        CompressionFormat::Zlib => Cow::Owned(inflate(packed.data, size)?),
+        CompressionFormat::Zstandard => Cow::Owned(unzstd(packed.data, size)?),
+        _ => return None,
+    };
+    (data.len() as u64 == size).then(|| Section { address: section.address(), data })
+}
+
+fn with_room_for(size: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(usize::try_from(size).ok()?).ok()?;
+    Some(bytes)
+}
+
+fn inflate(packed: &[u8], size: u64) -> Option<Vec<u8>> {
+    // Zeroed pages from the allocator cost nothing until the data really fills them.
+    with_room_for(size)?;
+    let mut bytes = vec![0; size as usize];
+    let mut stream = flate2::Decompress::new(true);
+    let status = stream.decompress(packed, &mut bytes, flate2::FlushDecompress::Finish).ok()?;
+    (status == flate2::Status::StreamEnd && stream.total_out() == size).then_some(bytes)
+}
+
+fn unzstd(mut packed: &[u8], size: u64) -> Option<Vec<u8>> {
+    let mut bytes = with_room_for(size)?;
+    // Linkers that pack in parallel write several frames.
+    while !packed.is_empty() && (bytes.len() as u64) < size {
+        let frame = ruzstd::decoding::StreamingDecoder::new(&mut packed).ok()?;
+        frame.take(size - bytes.len() as u64).read_to_end(&mut bytes).ok()?;
+    }
+    Some(bytes)
+}

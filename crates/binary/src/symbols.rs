@@ -1,0 +1,106 @@
+//! Function symbols by address. An address that no symbol covers has no name.
+
+use crate::{Image, UnwindTables, disassemble};
+use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind};
+use std::borrow::Cow;
+use std::ops::Range;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Symbol<'a> {
+    pub range: Range<u64>,
+    pub name: Cow<'a, [u8]>,
+}
+
+pub struct Symbols<'a> {
+    /// By address, one per address.
+    entries: Vec<Symbol<'a>>,
+    has_local_names: bool,
+}
+
+/// Among aliases, the one that a programmer would have written comes first.
+fn obscurity(name: &[u8]) -> (usize, usize) {
+    (name.iter().take_while(|&&byte| byte == b'_').count(), name.len())
+}
+
+impl<'a> Symbols<'a> {
+    /// The functions that `image` and its debug files name. `tables` bound those that state no size.
+    pub fn of(image: &'a Image, debug_files: impl IntoIterator<Item = &'a Image>, tables: &UnwindTables) -> Self {
+        let mut entries = Vec::new();
+        let mut has_local_names = false;
+        for file in [image].into_iter().chain(debug_files).filter_map(Image::object) {
+            let before = entries.len();
+            entries.extend(file.symbols().filter_map(|symbol| function(&symbol, tables)));
+            has_local_names |= entries.len() > before;
+            entries.extend(file.dynamic_symbols().filter_map(|symbol| function(&symbol, tables)));
+        }
+        entries.extend(linkage_stubs(image).unwrap_or_default());
+        entries.sort_unstable_by(|a, b| {
+            let by_name = || (obscurity(&a.name), &a.name).cmp(&(obscurity(&b.name), &b.name));
+            a.range.start.cmp(&b.range.start).then_with(by_name)
+        });
+        entries.dedup_by_key(|symbol| symbol.range.start);
+        Self { entries, has_local_names }
+    }
+
+    /// False for a stripped binary, which names only what it exports.
+    pub fn has_local_names(&self) -> bool {
+        self.has_local_names
+    }
+
+    pub fn at(&self, address: u64) -> Option<&Symbol<'a>> {
+        let after = self.entries.partition_point(|symbol| symbol.range.start <= address);
+        // Hand-written assembly nests a few entry points inside one function.
+        self.entries[..after].iter().rev().take(4).find(|symbol| symbol.range.contains(&address))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Symbol<'a>> {
+        self.entries.iter()
+    }
+
+    /// Gives a nameless function the name of an exported one that does nothing but jump to it.
+    pub fn follow_jumps(&mut self, image: &Image, tables: &UnwindTables) {
+        let named_by_jump = |symbol: &Symbol<'a>| {
+            let target = disassemble::sole_jump(image.arch, image.bytes_in(symbol.range.clone())?, symbol.range.start)?;
+            let range =
+                tables.function_at(target).filter(|range| range.start == target && self.at(target).is_none())?;
+            Some(Symbol { range, name: symbol.name.clone() })
+        };
+        let found: Vec<_> = self.entries.iter().filter_map(named_by_jump).collect();
+        self.entries.extend(found);
+        self.entries.sort_by_key(|symbol| symbol.range.start);
+    }
+}
+
+fn function<'a>(symbol: &object::Symbol<'a, '_>, tables: &UnwindTables) -> Option<Symbol<'a>> {
+    if symbol.kind() != SymbolKind::Text || symbol.is_undefined() {
+        return None;
+    }
+    let start = symbol.address();
+    let range = match symbol.size() {
+        0 => tables.function_at(start).filter(|range| range.start == start)?,
+        size => start..start.checked_add(size)?,
+    };
+    let name = symbol.name_bytes().ok()?;
+    let unversioned = &name[..memchr::memchr(b'@', name).unwrap_or(name.len())];
+    (!unversioned.is_empty()).then_some(Symbol { range, name: Cow::Borrowed(unversioned) })
+}
+
+/// The stubs through which a binary calls other libraries, as `name@plt`.
+fn linkage_stubs(image: &Image) -> Option<Vec<Symbol<'static>>> {
+    let file = image.object()?;
+    let table = file.dynamic_symbol_table()?;
+    let imports: rustc_hash::FxHashMap<u64, object::SymbolIndex> = file
+        .dynamic_relocations()?
+        .filter_map(|(slot, relocation)| match relocation.target() {
+            RelocationTarget::Symbol(index) => Some((slot, index)),
+            _ => None,
+        })
+        .collect();
+    let sections = [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|name| image.section(name));
+    let stubs = sections.flat_map(|section| disassemble::indirect_jumps(image.arch, &section.data, section.address));
+    let named = stubs.filter_map(|(range, slot)| {
+        let name = table.symbol_by_index(*imports.get(&slot)?).ok()?.name_bytes().ok()?;
+        Some(Symbol { range, name: Cow::Owned([name, b"@plt"].concat()) })
+    });
+    Some(named.collect())
+}

@@ -1,0 +1,17 @@
+//! Events from the operating system, in time order. Nothing after this crate knows which sampler ran.
+//!
+//! Internal to scoville: this API may change in any release.
+
+#![allow(unsafe_code)]
+
+mod event;
+mod feed;
+#[cfg(target_os = "linux")]
+mod linux;
+mod request;
+
+pub use event::*;
+pub use feed::{Command, Session};
+#[cfg(target_os = "linux")]
+pub use linux::{ProcessMemory, boot_id, describe, host_name, own_vdso, path_through, signal_name, start};
+pub use request::*;

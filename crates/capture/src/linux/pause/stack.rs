@@ -1,0 +1,70 @@
+//! Decides how much of a stopped thread's stack to copy, and copies it.
+
+use crate::linux::memory::ProcessMemory;
+use crate::linux::procfs;
+use scoville_machine::{Arch, Region, StackCopy};
+
+/// The most that is copied of one stack.
+const LARGEST_COPY: u64 = 16 << 20;
+/// The first guess for a stack whose top is unknown, such as a coroutine's.
+const FIRST_GUESS: u64 = 32 << 10;
+
+pub struct StackPlan {
+    main_top: Option<u64>,
+    is_main_thread: bool,
+    guess: u64,
+}
+
+impl StackPlan {
+    pub fn new(pid: u32, tid: u32) -> Self {
+        let is_main_thread = pid == tid;
+        Self {
+            main_top: is_main_thread.then(|| procfs::main_stack_top(tid)).flatten(),
+            is_main_thread,
+            guess: FIRST_GUESS,
+        }
+    }
+
+    pub fn copy_more(&mut self) {
+        self.guess = (self.guess * 2).min(LARGEST_COPY);
+    }
+
+    pub fn copy(&self, memory: ProcessMemory, sp: u64, thread_pointer: Option<u64>) -> StackCopy {
+        let current = self.region(memory, sp, thread_pointer);
+        let interrupted = interrupted_sp(&current).map(|sp| self.region(memory, sp, thread_pointer));
+        StackCopy { current, interrupted }
+    }
+
+    fn region(&self, memory: ProcessMemory, sp: u64, thread_pointer: Option<u64>) -> Region {
+        let distance = |top: Option<u64>| top?.checked_sub(sp).filter(|&distance| distance < 16 * LARGEST_COPY);
+        // C libraries put a thread's control block just above its stack, but not the main thread's.
+        let trusted = if self.is_main_thread { self.guess } else { self.guess * 32 };
+        let to_control_block = distance(thread_pointer).filter(|&distance| distance < trusted);
+        let length = distance(self.main_top).map(|distance| distance + 16).or(to_control_block).unwrap_or(self.guess);
+        memory.region(sp, length.min(LARGEST_COPY) as usize)
+    }
+}
+
+/// If this is an alternate signal stack, the stack pointer that the signal interrupted.
+///
+/// The kernel's signal frame describes the stack that it lies on. A false match only copies bytes
+/// that the unwinder never asks for.
+fn interrupted_sp(stack: &Region) -> Option<u64> {
+    const SEARCHED_WORDS: usize = 32 << 10;
+    /// The frame lies below the saved vector registers, at the top of the stack.
+    const NEAR_TOP: u64 = 16 << 10;
+    const WORDS_TO_SP: usize = match Arch::HOST {
+        Arch::X86_64 => 18,
+        Arch::Arm64 => 52,
+    };
+    let windows = stack.bytes.as_chunks::<8>().0.windows(WORDS_TO_SP + 1).take(SEARCHED_WORDS);
+    windows.zip((stack.start..).step_by(8)).find_map(|(words, address)| {
+        let [base, flags, size] = [0, 1, 2].map(|index| u64::from_le_bytes(words[index]));
+        let top = base.wrapping_add(size);
+        let is_frame = top.wrapping_sub(address) < NEAR_TOP
+            && (1..=stack.start).contains(&base)
+            && size <= LARGEST_COPY
+            && flags as u16 <= 1;
+        is_frame.then(|| u64::from_le_bytes(words[WORDS_TO_SP])).filter(|sp| !(base..top).contains(sp))
+    })
+}

@@ -1,0 +1,163 @@
+//! Picks the threads to interrupt when no CPU clock can stop them: those that /proc shows running.
+//!
+//! Only threads that ran lately are looked at with each beat. The rest are looked at when their
+//! process has used CPU time that those do not explain, so idle threads cost next to nothing.
+
+use crate::linux::ledger::LONGEST_TAIL;
+use crate::linux::procfs::Gauge;
+use crate::linux::raw::Raw;
+use crate::linux::sys::{self, MILLISECOND};
+use crate::{EventKind, Unplaced};
+use rustc_hash::FxHashMap;
+
+/// How many idle beats a thread is watched for, after its birth and after it ran.
+const PATIENCE: (u32, u32) = (3, 200);
+/// The most periods that one sample of user code may stand for.
+const HEAVIEST_SAMPLE: u64 = 12;
+
+struct Timed {
+    pid: u32,
+    state: Gauge,
+    clock: Gauge,
+    charged_ns: u64,
+    has_sample: bool,
+}
+
+#[derive(Default)]
+struct Process {
+    threads: u32,
+    explained_ns: u64,
+}
+
+pub struct Timer {
+    period_ns: u64,
+    threads: FxHashMap<u32, Timed>,
+    /// The threads to look at with each beat, and for how many more idle beats.
+    watched: FxHashMap<u32, u32>,
+    processes: FxHashMap<u32, Process>,
+    next_beat_ns: u64,
+    next_search_ns: u64,
+}
+
+fn unplaced(pid: u32, tid: u32, weight_ns: u64, cause: Unplaced, out: &mut Vec<Raw>) {
+    if weight_ns > 0 {
+        out.push(Raw::ready(sys::now_ns(), pid, tid, EventKind::Unplaced { weight_ns, cause }));
+    }
+}
+
+impl Timer {
+    pub fn new(period_ns: u64) -> Self {
+        let (threads, watched, processes) = Default::default();
+        Self { period_ns, threads, watched, processes, next_beat_ns: 0, next_search_ns: 0 }
+    }
+
+    /// With `from_birth`, the CPU time that the thread has had already is ours to account for.
+    pub fn add(&mut self, pid: u32, tid: u32, from_birth: bool) {
+        let mut clock = Gauge::new(tid, "schedstat");
+        let charged_ns = if from_birth { 0 } else { clock.cpu_ns().unwrap_or(0) };
+        if self
+            .threads
+            .insert(tid, Timed { pid, state: Gauge::new(tid, "stat"), clock, charged_ns, has_sample: false })
+            .is_none()
+        {
+            self.processes.entry(pid).or_default().threads += 1;
+        }
+        self.watched.insert(tid, PATIENCE.0);
+    }
+
+    /// Accounts for the time since the thread's last sample, and forgets it.
+    pub fn remove(&mut self, tid: u32, out: &mut Vec<Raw>) {
+        let left_ns = self.take_time(tid);
+        self.watched.remove(&tid);
+        let Some(thread) = self.threads.remove(&tid) else { return };
+        let tail_ns = if thread.has_sample { left_ns.min(LONGEST_TAIL * self.period_ns) } else { 0 };
+        unplaced(thread.pid, tid, tail_ns, Unplaced::AfterLastSample, out);
+        unplaced(thread.pid, tid, left_ns - tail_ns, Unplaced::Unsampled, out);
+        if self.processes.get_mut(&thread.pid).is_some_and(|process| {
+            process.threads -= 1;
+            process.threads == 0
+        }) {
+            self.processes.remove(&thread.pid);
+        }
+    }
+
+    fn take_time(&mut self, tid: u32) -> u64 {
+        let Some(thread) = self.threads.get_mut(&tid) else { return 0 };
+        let ran_ns = thread.clock.cpu_ns().unwrap_or(0).saturating_sub(thread.charged_ns);
+        thread.charged_ns += ran_ns;
+        self.processes.entry(thread.pid).or_default().explained_ns += ran_ns;
+        ran_ns
+    }
+
+    /// The weight of a sample of this stopped thread. A system call cannot be stopped half-way, so a
+    /// sample at its end stands for all of it.
+    pub fn weigh(&mut self, tid: u32, ends_a_call: bool, out: &mut Vec<Raw>) -> u64 {
+        let ran_ns = self.take_time(tid);
+        let Some(thread) = self.threads.get_mut(&tid) else { return 0 };
+        thread.has_sample = true;
+        self.watched.insert(tid, PATIENCE.1);
+        let weight_ns = if ends_a_call { ran_ns } else { ran_ns.min(HEAVIEST_SAMPLE * self.period_ns) };
+        unplaced(thread.pid, tid, ran_ns - weight_ns, Unplaced::Unsampled, out);
+        weight_ns
+    }
+
+    pub fn next_beat_ns(&self) -> Option<u64> {
+        (!self.threads.is_empty()).then_some(self.next_beat_ns)
+    }
+
+    /// Calls `interrupt` for each running thread, if a beat is due.
+    pub fn beat(&mut self, now_ns: u64, mut interrupt: impl FnMut(u32), out: &mut Vec<Raw>) {
+        if self.threads.is_empty() || now_ns < self.next_beat_ns {
+            return;
+        }
+        self.next_beat_ns = now_ns + self.period_ns - (now_ns - self.next_beat_ns) % self.period_ns;
+        if now_ns >= self.next_search_ns {
+            self.search(out);
+            self.next_search_ns = now_ns + ((sys::now_ns() - now_ns) * 20).clamp(2 * MILLISECOND, 200 * MILLISECOND);
+        }
+        self.watched.retain(|&tid, patience| {
+            let Some(thread) = self.threads.get_mut(&tid) else { return false };
+            if thread.state.is_runnable() {
+                interrupt(tid);
+                return true;
+            }
+            *patience -= 1;
+            if *patience == 0 {
+                thread.state.close();
+                thread.clock.close();
+            }
+            *patience > 0
+        });
+    }
+
+    /// Finds the unwatched threads that have run.
+    fn search(&mut self, out: &mut Vec<Raw>) {
+        if self.watched.len() == self.threads.len() {
+            return;
+        }
+        let allowance_ns = (self.watched.len() as u64 + 1) * self.period_ns * 2;
+        let is_suspect = |(&pid, process): (&u32, &mut Process)| {
+            process.explained_ns =
+                sys::process_cpu_ns(pid).filter(|&used_ns| used_ns > process.explained_ns + allowance_ns)?;
+            Some(pid)
+        };
+        let suspects: Vec<u32> = self.processes.iter_mut().filter_map(is_suspect).collect();
+        if suspects.is_empty() {
+            return;
+        }
+        for (&tid, thread) in self
+            .threads
+            .iter_mut()
+            .filter(|(tid, thread)| suspects.contains(&thread.pid) && !self.watched.contains_key(tid))
+            .collect::<Vec<_>>()
+        {
+            let ran_ns = thread.clock.cpu_ns().unwrap_or(0).saturating_sub(thread.charged_ns);
+            thread.clock.close();
+            if ran_ns > self.period_ns / 2 {
+                thread.charged_ns += ran_ns;
+                unplaced(thread.pid, tid, ran_ns, Unplaced::Unsampled, out);
+                self.watched.insert(tid, PATIENCE.1);
+            }
+        }
+    }
+}

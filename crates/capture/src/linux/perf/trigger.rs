@@ -1,0 +1,37 @@
+//! A CPU clock that signals its own thread. It fires only in user code, so it never breaks a system call.
+
+use crate::linux::procfs;
+use crate::linux::sys::check;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+
+const F_SETSIG: i32 = 10;
+const F_SETOWN_EX: i32 = 15;
+const F_OWNER_TID: i32 = 0;
+
+/// It stops with its descriptor, so a killed profiler leaves no clock behind.
+pub struct Trigger(OwnedFd);
+
+impl Trigger {
+    pub fn start(tid: u32, period_ns: u64, signal: i32) -> io::Result<Self> {
+        let mut attr = super::cpu_clock(period_ns);
+        attr.set_exclude_kernel(1);
+        let event = super::open_event(attr, tid, None)?;
+        if !procfs::has_spare_descriptors(&event) {
+            return Err(io::Error::from_raw_os_error(libc::EMFILE));
+        }
+        let (fd, owner) = (event.as_raw_fd(), [F_OWNER_TID, tid as i32]);
+        // SAFETY: `owner` has the layout of `struct f_owner_ex`, and the other requests take integers.
+        unsafe {
+            check(libc::fcntl(fd, F_SETSIG, signal))?;
+            check(libc::fcntl(fd, F_SETOWN_EX, owner.as_ptr()))?;
+            check(libc::fcntl(fd, libc::F_SETFL, libc::O_ASYNC))?;
+        }
+        Ok(Self(event))
+    }
+
+    /// The signal carries this number.
+    pub fn fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}

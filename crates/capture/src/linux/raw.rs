@@ -1,0 +1,42 @@
+//! What the samplers report, before it is put in order and accounted for.
+
+use super::procfs::{self, MapEntry};
+use crate::{EventKind, Snapshot};
+
+pub struct Raw {
+    pub time_ns: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub kind: RawKind,
+}
+
+pub enum RawKind {
+    /// A sample by the perf clock. A pause may stand in for it.
+    Tick {
+        cpu: u32,
+        snapshot: Box<Snapshot>,
+    },
+    Switch {
+        cpu: u32,
+        is_in: bool,
+    },
+    /// The buffer of this CPU overflowed.
+    Overflow {
+        cpu: u32,
+        records: u64,
+    },
+    Map(MapEntry),
+    Ready(EventKind),
+}
+
+impl Raw {
+    pub fn ready(time_ns: u64, pid: u32, tid: u32, kind: EventKind) -> Self {
+        Self { time_ns, pid, tid, kind: RawKind::Ready(kind) }
+    }
+}
+
+/// Introduces a thread that began before we were looking.
+pub fn introduce(time_ns: u64, pid: u32, tid: u32, out: &mut Vec<Raw>) {
+    out.push(Raw::ready(time_ns, pid, tid, EventKind::Start { parent_pid: pid, parent_tid: pid }));
+    out.extend(procfs::name(tid).map(|name| Raw::ready(time_ns, pid, tid, EventKind::Name(name))));
+}

@@ -1,0 +1,62 @@
+//! What to record, and the ways in which a recording fails or ends.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    Launch(Launch),
+    Attach(u32),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub working_dir: Option<PathBuf>,
+    /// Added to the inherited environment.
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sampler {
+    /// Perf events, pausing a thread only where the answer needs it.
+    Auto,
+    Perf,
+    Pause,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Samples per CPU second of each thread.
+    pub rate: u32,
+    pub sampler: Sampler,
+    pub duration: Option<Duration>,
+}
+
+impl Options {
+    /// The time between samples. A round period would keep hitting the same phase of periodic work;
+    /// the golden ratio's digits keep it furthest from every simple fraction of one.
+    pub fn period_ns(&self) -> u64 {
+        1_061_803_399 / u64::from(self.rate.max(1))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CaptureError {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    CannotRun(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    /// The recording ended first, or the process was not ours to wait for.
+    NotSeen,
+}

@@ -1,0 +1,12 @@
+//! What a sampler sees of a thread: registers, memory, and an interpreter's frames.
+//!
+//! These are the seams between the code that calls the operating system and the code that walks
+//! stacks. Internal to scoville: this API may change in any release.
+
+mod memory;
+mod registers;
+mod script;
+
+pub use memory::{Memory, Region, StackCopy};
+pub use registers::{Arch, Registers};
+pub use script::{Interpreter, ScriptFrame, ScriptStack, Segment, StoppedThread};

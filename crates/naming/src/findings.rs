@@ -1,0 +1,134 @@
+//! What naming noticed about a binary that took a real share of the time.
+
+use crate::Heat;
+use crate::native::Binary;
+use crate::resolved::NamedModule;
+use scoville_binary::{DebugFiles, FileStamp};
+use scoville_profile::{Finding, Module, Role, text};
+
+pub fn unreadable(module: &Module, reason: &str) -> Finding {
+    let message =
+        format!("{} could not be read, so its rows show addresses: {reason}.", text::from_bytes(&module.path));
+    Finding::new("unreadable-module", message)
+        .in_module(module.name())
+        .with_fix("Record again, and leave the file in place until scoville ends.")
+}
+
+pub fn of_binary(binary: &Binary, files: &DebugFiles, module: &NamedModule, heat: &Heat) -> Vec<Finding> {
+    let name = &binary.name;
+    let mut findings = Vec::new();
+    if let Some(error) = binary.damage.get() {
+        let message = format!("The debug info of {name} is damaged ({error}), so some lines are missing.");
+        findings.push(Finding::new("damaged-debug-info", message).with_fix("Rebuild or reinstall it."));
+    }
+    let missing_split = binary.debug.iter().flat_map(|debug| debug.missing_split_files()).next();
+    if let Some(path) = missing_split {
+        let message = format!(
+            "{} is missing or belongs to another build, so inlined calls are not shown.",
+            text::from_path(&path)
+        );
+        findings.push(
+            Finding::new("debug-file-missing", message)
+                .with_fix("Name the folder with the .dwo or .dwp files in --debug-dir."),
+        );
+    }
+    if lacks_lines(module, heat) {
+        for path in &files.refused {
+            let message =
+                format!("{} was not used: it is damaged or belongs to another build of {name}.", text::from_path(path));
+            findings.push(
+                Finding::new("debug-file-mismatch", message)
+                    .with_fix("Name the folder with this build's debug file in --debug-dir."),
+            );
+        }
+        for error in &files.server_errors {
+            let message = format!("The debug file of {name} could not be downloaded from {error}.");
+            findings.push(
+                Finding::new("debuginfod-failed", message)
+                    .with_fix("Check DEBUGINFOD_URLS, or allow more seconds in DEBUGINFOD_TIMEOUT."),
+            );
+        }
+        if binary.damage.get().is_none() {
+            findings.extend(no_lines(binary, module.is_own));
+        }
+    }
+    findings.extend(stale_source(binary, module));
+    findings.into_iter().map(|finding| finding.in_module(name)).collect()
+}
+
+/// Whether the rows that this module gives the user are mostly without a line.
+fn lacks_lines(module: &NamedModule, heat: &Heat) -> bool {
+    let shown = || {
+        module
+            .frames
+            .iter()
+            .filter_map(|(id, named)| Some((*id, named.places.last().filter(|place| place.role == Role::Code)?)))
+    };
+    let without: f64 = shown().filter(|(_, place)| place.line.is_none()).map(|(id, _)| heat.executing(id)).sum();
+    let with: f64 = shown().filter(|(_, place)| place.line.is_some()).map(|(id, _)| heat.executing(id)).sum();
+    (without > with && without >= 0.05)
+        || (module.is_own && shown().count() > 0 && shown().all(|(_, place)| place.line.is_none()))
+}
+
+fn no_lines(binary: &Binary, is_own: bool) -> Vec<Finding> {
+    let name = &binary.name;
+    let fix = if is_own {
+        flags_for_lines(binary)
+    } else {
+        "Install its debug package, or set DEBUGINFOD_URLS to your distribution's server."
+    };
+    let mut findings = vec![
+        Finding::new("no-debug-info", format!("{name} has no line information, so its rows show functions."))
+            .with_fix(fix),
+    ];
+    if !binary.symbols.has_local_names() {
+        let message =
+            format!("{name} is stripped, so functions that it does not export are shown by their start address.");
+        let fix = if is_own {
+            "Do not strip it: drop `-s` and `strip`, or give its debug file's folder in --debug-dir."
+        } else {
+            fix
+        };
+        findings.push(Finding::new("no-symbols", message).with_fix(fix));
+    }
+    findings
+}
+
+fn flags_for_lines(binary: &Binary) -> &'static str {
+    let mentions = |section, word: &str| {
+        binary
+            .image
+            .section(section)
+            .is_some_and(|section| section.data.windows(word.len()).any(|part| part == word.as_bytes()))
+    };
+    if binary.has_nim || mentions(".rodata", "fatal.nim") {
+        "Compile with `nim c -d:release --debugger:native`."
+    } else if mentions(".comment", "rustc") {
+        "Add `debug = true` under `[profile.release]` in Cargo.toml, or pass `-g` to rustc."
+    } else {
+        "Compile with `-g`, and keep your optimisation flags."
+    }
+}
+
+fn stale_source(binary: &Binary, module: &NamedModule) -> Option<Finding> {
+    // Packaging tools give files a made-up time long ago.
+    const YEAR_2001_NS: u64 = 978_307_200_000_000_000;
+    let built_ns = Some(binary.image.stamp.modified_ns).filter(|&built_ns| module.is_own && built_ns > YEAR_2001_NS)?;
+    let mut files: Vec<_> = module
+        .frames
+        .iter()
+        .flat_map(|(_, named)| &named.places)
+        .filter_map(|place| place.line.as_ref()?.file.readable.as_ref())
+        .collect();
+    files.sort();
+    files.dedup();
+    let is_newer =
+        |path: &&std::path::PathBuf| path.metadata().is_ok_and(|file| FileStamp::of(&file).modified_ns > built_ns);
+    let newer = files.into_iter().filter(is_newer).find(|path| !scoville_source::own::is_installed(path))?;
+    let message = format!(
+        "{} is newer than {}, so the text beside its line numbers may be wrong.",
+        text::from_path(newer),
+        binary.name
+    );
+    Some(Finding::new("stale-source", message).with_fix("Rebuild, then record again."))
+}

@@ -1,0 +1,153 @@
+//! Names each distinct frame of a recording once, after the program has stopped paying for it.
+//!
+//! Internal to scoville: this API may change in any release.
+
+mod assemble;
+mod findings;
+mod heat;
+mod kernel;
+mod listing;
+mod native;
+mod nim;
+mod resolved;
+
+use heat::Heat;
+use resolved::{Named, NamedModule};
+use rustc_hash::FxHashMap;
+use scoville_binary::{DebugSearch, FileStamp, Image};
+use scoville_profile::{Frame, FrameId, Module, ModuleId, ModuleKind, Names, Profile, text};
+use scoville_source::Sources;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub use scoville_source::SourceMap;
+
+/// Where else to find debug files and sources.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub debug_dirs: Vec<PathBuf>,
+    pub source_map: SourceMap,
+}
+
+/// A binary that the recording still holds, whatever has become of its file.
+#[derive(Clone)]
+pub struct Held {
+    pub image: Arc<Image>,
+    /// The root folder of its process, when that is not ours.
+    pub root: Option<PathBuf>,
+}
+
+/// What is at hand besides the profile.
+#[derive(Default)]
+pub struct Materials {
+    /// Any other binary is opened by its path, and used only if it is the recorded build.
+    pub held: FxHashMap<ModuleId, Held>,
+    /// Why some binaries could not be opened.
+    pub faults: FxHashMap<ModuleId, scoville_profile::Finding>,
+    /// Whether the profile was recorded under the kernel that is running now.
+    pub is_same_boot: bool,
+}
+
+/// Told how many binaries are done, of how many, and which one is being read.
+pub type Progress<'a> = &'a (dyn Fn(usize, usize, &str) + Sync);
+
+struct Job<'a> {
+    id: ModuleId,
+    module: &'a Module,
+    /// In order of address.
+    frames: Vec<(u64, FrameId)>,
+}
+
+struct Namer<'a> {
+    options: &'a Options,
+    materials: &'a Materials,
+    sources: Sources,
+    heat: Heat,
+}
+
+pub fn name(profile: &Profile, materials: &Materials, options: &Options, progress: Progress) -> Names {
+    let mut roots: Vec<PathBuf> = materials.held.values().filter_map(|held| held.root.clone()).collect();
+    roots.sort();
+    roots.dedup();
+    let namer =
+        Namer { options, materials, sources: Sources::new(options.source_map.clone(), roots), heat: Heat::of(profile) };
+    let jobs = jobs(profile);
+    let (started, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let work = || {
+        let named = std::iter::from_fn(|| jobs.get(started.fetch_add(1, Relaxed))).map(|job| {
+            progress(finished.load(Relaxed), jobs.len(), &job.module.name());
+            // A fault in a parser must not cost the recording.
+            let named = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| namer.name_module(job)));
+            finished.fetch_add(1, Relaxed);
+            named.unwrap_or_else(|_| NamedModule::unreadable(job, "it is damaged"))
+        });
+        named.collect::<Vec<_>>()
+    };
+    let helpers = std::thread::available_parallelism().map_or(1, usize::from).min(8).min(jobs.len()).saturating_sub(1);
+    let modules = std::thread::scope(|scope| {
+        let helpers: Vec<_> = (0..helpers)
+            .filter_map(|_| std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work).ok())
+            .collect();
+        work().into_iter().chain(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default())).collect()
+    });
+    assemble::names(profile, modules, &namer.sources, &namer.heat)
+}
+
+/// One job per module that has frames, the largest first.
+fn jobs(profile: &Profile) -> Vec<Job<'_>> {
+    let mut jobs: Vec<Job> =
+        profile.modules.iter().zip(0..).map(|(module, id)| Job { id, module, frames: Vec::new() }).collect();
+    for (frame, id) in profile.frames.iter().zip(0..) {
+        if let Frame::Native { module, address } = *frame {
+            jobs[module as usize].frames.push((address, id));
+        }
+    }
+    jobs.retain(|job| !job.frames.is_empty());
+    jobs.iter_mut().for_each(|job| job.frames.sort_unstable());
+    jobs.sort_by_key(|job| (job.module.kind() != ModuleKind::Kernel, std::cmp::Reverse(job.module.size)));
+    jobs
+}
+
+impl Namer<'_> {
+    fn name_module(&self, job: &Job) -> NamedModule {
+        let held = match (job.module.kind(), self.materials.held.get(&job.id)) {
+            (_, Some(held)) if held.image.is_unchanged() => held.clone(),
+            (_, Some(_)) => return NamedModule::unreadable(job, "it was overwritten while it was in use"),
+            (ModuleKind::Kernel, _) => return kernel::name(job, self.materials.is_same_boot),
+            (ModuleKind::File, _) => match reopen(job.module) {
+                Ok(image) => Held { image: Arc::new(image), root: None },
+                Err(reason) => return NamedModule::unreadable(job, &reason),
+            },
+            _ => {
+                let fault = self.materials.faults.get(&job.id).map(|fault| fault.clone().in_module(job.module.name()));
+                return NamedModule { findings: fault.into_iter().collect(), ..NamedModule::by_address(job, "native") };
+            }
+        };
+        let use_servers = job.module.kind() == ModuleKind::File && self.heat.is_worth_a_download(job.id);
+        let search = DebugSearch { debug_dirs: self.options.debug_dirs.clone(), root: held.root, use_servers };
+        native::name(job, &held.image, &search, &self.sources, &self.heat)
+    }
+}
+
+fn reopen(module: &Module) -> Result<Image, String> {
+    let image = Image::open(&text::to_path(&module.path)).map_err(|error| error.to_string())?;
+    let is_same = match module.build_id.is_empty() {
+        true => image.stamp == FileStamp { size: module.size, modified_ns: module.modified_ns },
+        false => image.build_id == module.build_id,
+    };
+    is_same.then_some(image).ok_or_else(|| "it has been rebuilt since the recording".to_owned())
+}
+
+impl NamedModule {
+    /// Each address stands alone, since nothing says where its function starts.
+    fn by_address(job: &Job, language: &'static str) -> Self {
+        let name = job.module.name();
+        let frame = |&(address, id): &(u64, FrameId)| (id, Named::plain(format!("{name}+{address:#x}"), language));
+        Self { id: job.id, frames: job.frames.iter().map(frame).collect(), ..Self::default() }
+    }
+
+    fn unreadable(job: &Job, reason: &str) -> Self {
+        Self { findings: vec![findings::unreadable(job.module, reason)], ..Self::by_address(job, "native") }
+    }
+}

@@ -1,0 +1,20 @@
+//! The profile: its data model and its file format.
+//!
+//! Internal to scoville: this API may change in any release. The file format does not.
+
+mod chunk;
+mod finding;
+mod merge;
+mod model;
+mod names;
+mod reader;
+pub mod text;
+mod wire;
+mod writer;
+
+pub use chunk::{FORMAT_VERSION, MAX_CHUNK_BYTES};
+pub use finding::Finding;
+pub use model::*;
+pub use names::*;
+pub use reader::{ReadError, is_profile, read};
+pub use writer::Writer;

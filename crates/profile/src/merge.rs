@@ -1,0 +1,88 @@
+//! Adds one named profile to another.
+
+use crate::*;
+use rustc_hash::FxHashMap;
+use std::hash::Hash;
+
+/// Moves `items` into `table`, sharing the entries that have the same key. Returns their new ids.
+fn unite<T, K: Hash + Eq>(
+    table: &mut Vec<T>,
+    items: Vec<T>,
+    key: impl Fn(&T) -> K,
+    mut absorb: impl FnMut(&mut T, T),
+) -> Vec<u32> {
+    let mut ids: FxHashMap<K, u32> = table.iter().map(&key).zip(0..).collect();
+    let place = |item: T| {
+        let id = *ids.entry(key(&item)).or_insert(table.len() as u32);
+        match table.get_mut(id as usize) {
+            Some(known) => absorb(known, item),
+            None => table.push(item),
+        }
+        id
+    };
+    items.into_iter().map(place).collect()
+}
+
+impl Profile {
+    /// Adds `other`, whose times keep counting from its own start. Both must be named.
+    pub fn add(&mut self, other: Profile) {
+        let modules = unite(&mut self.modules, other.modules, Module::clone, |_, _| ());
+        let scripts = unite(&mut self.scripts, other.scripts, ScriptFunction::clone, |_, _| ());
+        self.names.add(other.names, &modules);
+
+        let first_frame = self.frames.len() as FrameId;
+        self.frames.extend(other.frames.into_iter().map(|frame| match frame {
+            Frame::Native { module, address } => Frame::Native { module: modules[module as usize], address },
+            Frame::Script { function, line } => Frame::Script { function: scripts[function as usize], line },
+            Frame::Gap(_) | Frame::Label(_) => frame,
+        }));
+        let shift = self.stacks.len() as StackId - 1;
+        let stack = |id: StackId| if id == EMPTY_STACK { id } else { id + shift };
+        let nodes = other.stacks.iter().skip(1);
+        self.stacks.extend(nodes.map(|node| StackNode { parent: stack(node.parent), frame: node.frame + first_frame }));
+
+        let first_thread = self.threads.len() as ThreadId;
+        self.threads.extend(other.threads);
+        let moved =
+            |sample: Sample| Sample { thread: sample.thread + first_thread, stack: stack(sample.stack), ..sample };
+        self.samples.extend(other.samples.into_iter().map(moved));
+        self.counters.extend(other.counters);
+        self.findings.extend(other.findings);
+        self.summary.duration_ns = self.summary.duration_ns.max(other.summary.duration_ns);
+        self.summary.lost_samples = self.summary.lost_samples.saturating_add(other.summary.lost_samples);
+        self.whole &= other.whole;
+    }
+}
+
+impl Names {
+    fn add(&mut self, mut other: Names, modules: &[ModuleId]) {
+        let files = unite(
+            &mut self.files,
+            other.files,
+            |file| file.path.clone(),
+            |known, file| {
+                known.lines.extend(file.lines);
+                known.lines.sort_by_key(|line| line.number);
+                known.lines.dedup_by_key(|line| line.number);
+            },
+        );
+        let file = |id: Option<FileId>| id.map(|id| files[id as usize]);
+        for function in &mut other.functions {
+            function.module = function.module.map(|id| modules[id as usize]);
+            function.file = file(function.file);
+        }
+        let functions = unite(&mut self.functions, other.functions, Function::clone, |_, _| ());
+        for place in other.frames.iter_mut().flat_map(|frame| &mut frame.places) {
+            place.function = functions[place.function as usize];
+            place.file = file(place.file);
+        }
+        for listing in &mut other.listings {
+            listing.function = functions[listing.function as usize];
+            listing.instructions.iter_mut().for_each(|instruction| instruction.file = file(instruction.file));
+        }
+        let start = |listing: &Listing| (listing.function, listing.instructions.first().map(|first| first.address));
+        unite(&mut self.listings, other.listings, start, |_, _| ());
+        self.frames.extend(other.frames);
+        self.findings.extend(other.findings);
+    }
+}

@@ -1,0 +1,322 @@
+//! What was recorded. Ids index the tables of a [`Profile`]; the reader checks every one.
+
+use crate::{Finding, Names, text};
+
+pub type ModuleId = u32;
+pub type ScriptId = u32;
+pub type FrameId = u32;
+pub type StackId = u32;
+pub type ThreadId = u32;
+
+/// The parent of every root frame.
+pub const EMPTY_STACK: StackId = 0;
+/// The deepest stack that is recorded or read.
+pub const MAX_STACK_DEPTH: usize = 65_536;
+
+/// How much of the samples to hold in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// One entry per thread, stack and kind, so that memory does not grow with the duration.
+    Totals,
+    /// Every sample with its time.
+    Times,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profile {
+    pub meta: Meta,
+    pub summary: Summary,
+    pub modules: Vec<Module>,
+    pub scripts: Vec<ScriptFunction>,
+    pub frames: Vec<Frame>,
+    /// A prefix tree in which parents come first. Entry [`EMPTY_STACK`] holds no frame.
+    pub stacks: Vec<StackNode>,
+    pub threads: Vec<Thread>,
+    pub samples: Vec<Sample>,
+    pub counters: Vec<Counter>,
+    pub findings: Vec<Finding>,
+    /// Empty until the frames are named, which is the last step of a recording.
+    pub names: Names,
+    /// Whether the file ran to its end mark.
+    pub whole: bool,
+}
+
+impl Profile {
+    pub fn new(meta: Meta) -> Self {
+        Self {
+            meta,
+            summary: Summary::default(),
+            modules: Vec::new(),
+            scripts: Vec::new(),
+            frames: Vec::new(),
+            stacks: vec![StackNode { parent: EMPTY_STACK, frame: 0 }],
+            threads: Vec::new(),
+            samples: Vec::new(),
+            counters: Vec::new(),
+            findings: Vec::new(),
+            names: Names::default(),
+            whole: false,
+        }
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.names.frames.len() == self.frames.len()
+    }
+
+    /// The frames of a stack, innermost first.
+    pub fn frames_of(&self, mut stack: StackId) -> impl Iterator<Item = FrameId> + '_ {
+        std::iter::from_fn(move || {
+            let node = self.stacks.get(stack as usize).filter(|_| stack != EMPTY_STACK)?;
+            stack = node.parent;
+            Some(node.frame)
+        })
+    }
+
+    /// Why the walk of this stack stopped short of the thread's root, if it did.
+    pub fn gap_of(&self, stack: StackId) -> Option<Gap> {
+        match self.frames[self.frames_of(stack).last()? as usize] {
+            Frame::Gap(gap) => Some(gap),
+            _ => None,
+        }
+    }
+}
+
+/// What was known when the recording began.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Meta {
+    #[prost(string, repeated, tag = "1")]
+    pub command: Vec<String>,
+    /// `perf` or `pause`.
+    #[prost(string, tag = "2")]
+    pub sampler: String,
+    #[prost(uint64, tag = "3")]
+    pub period_ns: u64,
+    #[prost(string, tag = "4")]
+    pub host: String,
+    #[prost(uint64, tag = "5")]
+    pub started_unix_ns: u64,
+    #[prost(string, tag = "6")]
+    pub working_dir: String,
+    /// The MPI or Slurm rank.
+    #[prost(uint32, optional, tag = "7")]
+    pub rank: Option<u32>,
+    /// Tells whether the running kernel can still name this profile's kernel addresses.
+    #[prost(string, tag = "8")]
+    pub boot_id: String,
+    #[prost(bool, tag = "9")]
+    pub has_waits: bool,
+    #[prost(bool, tag = "10")]
+    pub has_heap: bool,
+}
+
+/// Running totals, rewritten with every flush.
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub struct Summary {
+    #[prost(uint64, tag = "1")]
+    pub duration_ns: u64,
+    #[prost(uint64, tag = "2")]
+    pub lost_samples: u64,
+}
+
+/// A binary, or one piece of code that a JIT made.
+#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
+pub struct Module {
+    /// For a JIT's code, its symbol.
+    #[prost(bytes = "vec", tag = "1")]
+    pub path: Vec<u8>,
+    #[prost(enumeration = "ModuleKind", tag = "2")]
+    pub kind: i32,
+    #[prost(bytes = "vec", tag = "3")]
+    pub build_id: Vec<u8>,
+    /// With `modified_ns`, the identity of a file that has no build id.
+    #[prost(uint64, tag = "4")]
+    pub size: u64,
+    #[prost(uint64, tag = "5")]
+    pub modified_ns: u64,
+}
+
+impl Module {
+    /// The short name that reports show.
+    pub fn name(&self) -> String {
+        match self.kind() {
+            ModuleKind::Jit => "[jit]".to_owned(),
+            _ => text::file_name(&text::from_bytes(&self.path)).to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum ModuleKind {
+    File = 0,
+    Vdso = 1,
+    Kernel = 2,
+    /// Executable memory with no file and no description.
+    Anonymous = 3,
+    Jit = 4,
+    /// A file that could not be opened. Its addresses are file offsets.
+    Unreadable = 5,
+}
+
+/// A function of an interpreted language, as read from the interpreter.
+#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
+pub struct ScriptFunction {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub language: String,
+    /// Empty for a function with no source, such as a Ruby method written in C.
+    #[prost(bytes = "vec", tag = "3")]
+    pub file: Vec<u8>,
+    #[prost(uint32, tag = "4")]
+    pub first_line: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    /// An address as the module's own tables count them. A caller's lies inside its call instruction.
+    Native {
+        module: ModuleId,
+        address: u64,
+    },
+    /// Line 0 is unknown.
+    Script {
+        function: ScriptId,
+        line: u32,
+    },
+    Gap(Gap),
+    Label(Label),
+}
+
+/// Why frames are missing from a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, prost::Enumeration)]
+#[repr(i32)]
+pub enum Gap {
+    Unknown = 0,
+    StackNotCopied = 1,
+    NoUnwindInfo = 2,
+    BadUnwindInfo = 3,
+    UnmappedCode = 4,
+    TooDeep = 5,
+    RegisterUnknown = 6,
+    ScriptNotRead = 7,
+}
+
+impl Gap {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Unknown => "reason unknown",
+            Self::StackNotCopied => "the stack was larger than its copy",
+            Self::NoUnwindInfo => "code without unwind tables",
+            Self::BadUnwindInfo => "unwind tables that do not fit the stack",
+            Self::UnmappedCode => "an address outside any known code",
+            Self::TooDeep => "more than 65,536 frames",
+            Self::RegisterUnknown => "a register that was not recorded",
+            Self::ScriptNotRead => "the interpreter's frames were not read",
+        }
+    }
+}
+
+/// A frame that stands for no code of the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum Label {
+    /// Time whose amount is known and whose place is not.
+    Unsampled = 0,
+    /// Time in the kernel, where an ordinary user may not sample.
+    Kernel = 1,
+    GarbageCollection = 2,
+    /// A sampled address outside any known mapping.
+    UnknownCode = 3,
+}
+
+impl Label {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unsampled => "[unsampled]",
+            Self::Kernel => "[kernel]",
+            Self::GarbageCollection => "[garbage collection]",
+            Self::UnknownCode => "[unknown code]",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StackNode {
+    pub parent: StackId,
+    pub frame: FrameId,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Thread {
+    #[prost(uint32, tag = "1")]
+    pub pid: u32,
+    #[prost(uint32, tag = "2")]
+    pub tid: u32,
+    #[prost(string, tag = "3")]
+    pub name: String,
+    #[prost(string, tag = "4")]
+    pub process_name: String,
+    #[prost(uint64, tag = "5")]
+    pub start_ns: u64,
+    /// Absent for a thread that outlived the recording.
+    #[prost(uint64, optional, tag = "6")]
+    pub end_ns: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    /// Since the recording began.
+    pub time_ns: u64,
+    /// Nanoseconds, or bytes for the memory kinds.
+    pub weight: u64,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    /// How many observations this entry stands for: 0 for time that was only accounted.
+    pub count: u32,
+    pub kind: SampleKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum SampleKind {
+    Cpu = 0,
+    /// This and the kinds of blocking begin at the sample's time and last for its weight.
+    Ready = 1,
+    Blocked = 2,
+    BlockedOnLock = 3,
+    Sleeping = 4,
+    BlockedOnIo = 5,
+    BlockedOnChild = 6,
+    /// Python's GIL or Ruby's GVL.
+    BlockedOnInterpreter = 7,
+    Allocated = 8,
+    /// Held when the heap was at its largest.
+    AtPeak = 9,
+    NeverFreed = 10,
+}
+
+impl SampleKind {
+    pub fn is_blocked(self) -> bool {
+        (Self::Blocked as i32..=Self::BlockedOnInterpreter as i32).contains(&(self as i32))
+    }
+}
+
+/// A process's reading of some amount at one moment.
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub struct Counter {
+    #[prost(uint64, tag = "1")]
+    pub time_ns: u64,
+    #[prost(uint32, tag = "2")]
+    pub pid: u32,
+    #[prost(enumeration = "CounterKind", tag = "3")]
+    pub kind: i32,
+    #[prost(uint64, tag = "4")]
+    pub value: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum CounterKind {
+    ResidentBytes = 0,
+}

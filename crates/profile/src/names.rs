@@ -1,0 +1,125 @@
+//! What the recorded frames mean. It is stored with them, so a profile outlives its binaries.
+
+use crate::{Finding, ModuleId};
+
+pub type FunctionId = u32;
+pub type FileId = u32;
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Names {
+    #[prost(message, repeated, tag = "1")]
+    pub functions: Vec<Function>,
+    #[prost(message, repeated, tag = "2")]
+    pub files: Vec<SourceFile>,
+    /// One entry per frame of the profile.
+    #[prost(message, repeated, tag = "3")]
+    pub frames: Vec<NamedFrame>,
+    #[prost(message, repeated, tag = "4")]
+    pub listings: Vec<Listing>,
+    #[prost(message, repeated, tag = "5")]
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
+pub struct Function {
+    /// As the user wrote it, qualified where known, without parameters.
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub language: String,
+    #[prost(uint32, optional, tag = "3")]
+    pub module: Option<ModuleId>,
+    /// Where it is defined.
+    #[prost(uint32, optional, tag = "4")]
+    pub file: Option<FileId>,
+    #[prost(uint32, optional, tag = "5")]
+    pub line: Option<u32>,
+    /// Whether it is the user's code even where it has no line.
+    #[prost(bool, tag = "6")]
+    pub own: bool,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct SourceFile {
+    #[prost(string, tag = "1")]
+    pub path: String,
+    /// Whether it lies outside toolchains, standard libraries and installed packages.
+    #[prost(bool, tag = "2")]
+    pub own: bool,
+    /// The lines of the sampled functions, in order.
+    #[prost(message, repeated, tag = "3")]
+    pub lines: Vec<SourceLine>,
+}
+
+impl SourceFile {
+    pub fn text_of(&self, number: u32) -> Option<&str> {
+        let index = self.lines.binary_search_by_key(&number, |line| line.number).ok()?;
+        Some(&self.lines[index].text)
+    }
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct SourceLine {
+    #[prost(uint32, tag = "1")]
+    pub number: u32,
+    #[prost(string, tag = "2")]
+    pub text: String,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct NamedFrame {
+    /// The real function first, then each one inlined into it. Never empty.
+    #[prost(message, repeated, tag = "1")]
+    pub places: Vec<Place>,
+    /// The disassembly, for an address that was seen executing.
+    #[prost(string, optional, tag = "2")]
+    pub instruction: Option<String>,
+}
+
+/// A line within a function.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, prost::Message)]
+pub struct Place {
+    #[prost(uint32, tag = "1")]
+    pub function: FunctionId,
+    #[prost(uint32, optional, tag = "2")]
+    pub file: Option<FileId>,
+    #[prost(uint32, optional, tag = "3")]
+    pub line: Option<u32>,
+    #[prost(bool, tag = "4")]
+    pub inlined: bool,
+    #[prost(enumeration = "Role", tag = "5")]
+    pub role: i32,
+}
+
+/// Whether reports show a place when they are not asked for raw stacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum Role {
+    Code = 0,
+    /// A runtime's machinery: hidden, and its time goes to its caller.
+    Plumbing = 1,
+    /// A generated entry to a function: hidden when that function follows it.
+    Adapter = 2,
+}
+
+/// The whole disassembly of a hot function.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Listing {
+    #[prost(uint32, tag = "1")]
+    pub function: FunctionId,
+    #[prost(message, repeated, tag = "2")]
+    pub instructions: Vec<Instruction>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Instruction {
+    #[prost(uint64, tag = "1")]
+    pub address: u64,
+    #[prost(string, tag = "2")]
+    pub text: String,
+    /// The innermost line that it was compiled from.
+    #[prost(uint32, optional, tag = "3")]
+    pub file: Option<FileId>,
+    #[prost(uint32, optional, tag = "4")]
+    pub line: Option<u32>,
+}

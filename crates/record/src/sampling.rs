@@ -1,0 +1,88 @@
+//! From one snapshot of a thread to one stored sample. The copied stack goes no further than here.
+
+use crate::tracker::Tracker;
+use scoville_capture::{Command, Session, Snapshot, Unplaced};
+use scoville_machine::Arch;
+use scoville_profile::{EMPTY_STACK, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleKind, Sample, SampleKind, StackId};
+use scoville_stack::Walk;
+use std::path::Path;
+
+impl Tracker {
+    pub fn sample(&mut self, time_ns: u64, pid: u32, tid: u32, snapshot: &Snapshot, session: &Session) {
+        let thread = self.thread(time_ns, pid, tid);
+        let walk = match snapshot.registers.zip(self.processes.get(&pid)) {
+            Some((registers, process)) => {
+                scoville_stack::unwind(Arch::HOST, &process.space, registers, &snapshot.stack)
+            }
+            None => Walk { frames: Vec::new(), gap: Some(Gap::RegisterUnknown) },
+        };
+        self.ask_for_whole_stacks(pid, tid, &walk, snapshot.was_paused, session);
+
+        let mut frames: Vec<Frame> =
+            walk.gap.map(Frame::Gap).into_iter().chain(walk.frames.iter().rev().map(|native| native.frame)).collect();
+        if !snapshot.kernel.is_empty() {
+            // During exec and exit a thread has no user code, and nothing is missing from its stack.
+            if matches!(frames[..], [Frame::Gap(_)] | [Frame::Gap(_), Frame::Label(Label::UnknownCode)]) {
+                frames.clear();
+            }
+            let module = self.modules.opaque(Path::new("[kernel]"), ModuleKind::Kernel, &mut self.writer).module;
+            let inside_call = |(depth, &address): (usize, &u64)| Frame::Native {
+                module,
+                address: address.saturating_sub(u64::from(depth > 0)),
+            };
+            frames.extend(snapshot.kernel.iter().enumerate().rev().map(inside_call));
+        } else if walk.frames.is_empty() {
+            frames.push(Frame::Label(Label::UnknownCode));
+        }
+        if frames.len() > MAX_STACK_DEPTH {
+            frames.splice(..=frames.len() - MAX_STACK_DEPTH, [Frame::Gap(Gap::TooDeep)]);
+        }
+        let stack = self.intern(tid, &frames);
+        self.writer.add_sample(Sample {
+            time_ns,
+            weight: snapshot.weight_ns,
+            thread,
+            stack,
+            count: 1,
+            kind: SampleKind::Cpu,
+        });
+    }
+
+    pub fn unplaced(&mut self, time_ns: u64, pid: u32, tid: u32, weight: u64, cause: Unplaced) {
+        let thread = self.thread(time_ns, pid, tid);
+        let last_stack = self.threads.get(&tid).and_then(|thread| thread.recent.last()).map(|&(_, stack)| stack);
+        let stack = match (cause, last_stack) {
+            (Unplaced::AfterLastSample, Some(stack)) => stack,
+            (Unplaced::Kernel, _) => self.writer.stack([Frame::Label(Label::Kernel)]),
+            _ => self.writer.stack([Frame::Label(Label::Unsampled)]),
+        };
+        self.writer.add_sample(Sample { time_ns, weight, thread, stack, count: 0, kind: SampleKind::Cpu });
+    }
+
+    fn ask_for_whole_stacks(&mut self, pid: u32, tid: u32, walk: &Walk, was_paused: bool, session: &Session) {
+        /// Pausing costs more, so it takes more than a rare cut stack: one in this many.
+        const TOLERATED: u64 = 200;
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        thread.samples += 1;
+        if walk.gap == Some(Gap::StackNotCopied) {
+            thread.cut_samples += 1;
+            if was_paused {
+                session.send(Command::CopyMore { tid });
+            } else if thread.cut_samples > 1 + thread.samples / TOLERATED {
+                session.send(Command::PauseThread { pid, tid });
+            }
+        }
+    }
+
+    fn intern(&mut self, tid: u32, frames: &[Frame]) -> StackId {
+        let Some(thread) = self.threads.get_mut(&tid) else { return self.writer.stack(frames.iter().copied()) };
+        let shared = thread.recent.iter().zip(frames).take_while(|((recent, _), frame)| recent == *frame).count();
+        thread.recent.truncate(shared);
+        let mut stack = thread.recent.last().map_or(EMPTY_STACK, |&(_, stack)| stack);
+        for &frame in &frames[shared..] {
+            stack = self.writer.child(stack, frame);
+            thread.recent.push((frame, stack));
+        }
+        stack
+    }
+}

@@ -1,0 +1,101 @@
+//! Findings that follow from the numbers themselves.
+
+use crate::text::duration;
+use crate::{Amount, Measure, Query, Total};
+use scoville_profile::{Finding, Frame, Gap, Label, Profile, StackId};
+
+/// With fewer samples than this, the order of the rows is mostly chance.
+const FEW_SAMPLES: u64 = 10;
+
+/// The stored findings, then those of this selection.
+pub fn findings(profile: &Profile, query: &Query, total: &Total, amounts: &[(StackId, Amount)]) -> Vec<Finding> {
+    let mut derived = vec![lost(total), truncated(total)];
+    if query.measure == Measure::Cpu && query.filter.is_empty() {
+        let labelled = |label| {
+            let is_labelled = |&&(stack, _): &&(StackId, Amount)| {
+                profile.frames[profile.stacks[stack as usize].frame as usize] == Frame::Label(label)
+            };
+            total.percent(
+                amounts.iter().filter(is_labelled).fold(0, |sum, (_, amount)| amount.weight.saturating_add(sum)),
+            )
+        };
+        let unplaced = (total.amount.weight > 50_000_000)
+            .then(|| [kernel(labelled(Label::Kernel)), unsampled(labelled(Label::Unsampled), total)]);
+        derived.push(idle(profile, total).or_else(|| too_short(total)));
+        derived.extend(unplaced.into_iter().flatten());
+    }
+    let mut findings = Vec::new();
+    for finding in profile.findings.iter().chain(&profile.names.findings).cloned().chain(derived.into_iter().flatten())
+    {
+        if !findings.contains(&finding) {
+            findings.push(finding);
+        }
+    }
+    findings
+}
+
+fn lost(total: &Total) -> Option<Finding> {
+    let message = format!(
+        "{} samples and other records were lost because scoville fell behind. Their time is in [unsampled].",
+        total.lost
+    );
+    (total.lost > 0).then(|| {
+        Finding::new("lost-samples", message)
+            .with_fix("Lower --rate, raise `ulimit -l`, or leave scoville a free core.")
+    })
+}
+
+fn truncated(total: &Total) -> Option<Finding> {
+    let (&gap, _) = total.truncated.iter().max_by_key(|&(_, samples)| samples)?;
+    let share = total.truncated_samples() as f64 / total.amount.samples.max(1) as f64;
+    let message = format!(
+        "{:.0}% of the stacks do not reach their root, mostly for this reason: {}. Callers' totals are too low.",
+        share * 100.0,
+        gap.reason()
+    );
+    let finding = Finding::new("truncated-stacks", message);
+    (share >= 0.05 && total.truncated_samples() > 2).then(|| match gap {
+        Gap::StackNotCopied | Gap::ScriptNotRead => {
+            finding.with_fix("Record with `--sampler auto` or `--sampler pause`, where ptrace is allowed.")
+        }
+        Gap::NoUnwindInfo => finding
+            .with_fix("Build with `-fasynchronous-unwind-tables`, and give hand-written assembly `.cfi` directives."),
+        _ => finding,
+    })
+}
+
+fn too_short(total: &Total) -> Option<Finding> {
+    let message = format!(
+        "The run was too short to sample well: {} of CPU time gave {} samples.",
+        duration(total.amount.weight),
+        total.amount.samples
+    );
+    (total.amount.samples < FEW_SAMPLES)
+        .then(|| Finding::new("too-short", message).with_fix("Give the program more work, or raise --rate."))
+}
+
+fn idle(profile: &Profile, total: &Total) -> Option<Finding> {
+    let (cpu_ns, wall_ns) = (total.amount.weight, profile.summary.duration_ns);
+    let message = format!(
+        "The program mostly slept or waited: it used {} of CPU time in {}.",
+        duration(cpu_ns),
+        duration(wall_ns)
+    );
+    (wall_ns > 100_000_000 && cpu_ns < wall_ns / 5).then(|| Finding::new("mostly-idle", message))
+}
+
+fn kernel(percent: f64) -> Option<Finding> {
+    let message =
+        format!("{percent:.0}% of the time was spent in the kernel, where only a privileged user may sample.");
+    (percent >= 20.0).then(|| {
+        Finding::new("kernel-not-sampled", message)
+            .with_fix("To see which lines called it, run with sudo or with CAP_PERFMON.")
+    })
+}
+
+fn unsampled(percent: f64, total: &Total) -> Option<Finding> {
+    let message = format!(
+        "{percent:.0}% of the time was never sampled, as happens in threads and processes that live for less than one period."
+    );
+    (percent >= 20.0 && total.lost == 0).then(|| Finding::new("unsampled-time", message).with_fix("Raise --rate."))
+}

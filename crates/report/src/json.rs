@@ -1,0 +1,81 @@
+//! A table as JSON. Scripts depend on these names: see docs/reports.md.
+
+use crate::{Amount, Extra, Measure, Row, Site, Table};
+use serde_json::{Value, json};
+
+pub const SCHEMA: u32 = 1;
+
+fn rounded(value: f64) -> f64 {
+    (value * 1000.0).round() / 1000.0
+}
+
+fn joined(mut object: Value, more: Value) -> Value {
+    if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
+        object.extend(more);
+    }
+    object
+}
+
+fn amount(amount: Amount, measure: Measure) -> Value {
+    let time_ms = (!measure.is_bytes()).then(|| rounded(amount.weight as f64 / 1e6));
+    json!({"samples": amount.samples, "time_ms": time_ms, "bytes": measure.is_bytes().then_some(amount.weight)})
+}
+
+fn site(site: &Site) -> Value {
+    json!({"function": site.function, "file": site.file, "line": site.line, "module": site.module, "language": site.language})
+}
+
+fn row(table: &Table, row: &Row) -> Value {
+    let percent = |weight| rounded(table.total.percent(weight));
+    let extra = match &row.extra {
+        Extra::Nothing => json!({}),
+        Extra::Callees(callees) => {
+            let all: Value = callees
+                .iter()
+                .map(|callee| json!({"function": callee.function, "percent": percent(callee.weight)}))
+                .collect();
+            json!({"callee": row.main_callee().map(|callee| callee.function), "callees": all})
+        }
+        Extra::Total(weight) => json!({"total_percent": percent(*weight)}),
+        Extra::Address { address, instruction } => {
+            json!({"address": address.map(|address| format!("{address:#x}")), "instruction": instruction})
+        }
+        Extra::Stack { frames, complete } => {
+            let frames: Value =
+                frames.iter().map(|frame| joined(site(frame), json!({"inlined": frame.inlined}))).collect();
+            json!({"complete": complete, "frames": frames})
+        }
+        Extra::Thread(thread) => {
+            json!({"thread": thread.name, "tid": thread.tid, "process": thread.process_name, "pid": thread.pid})
+        }
+    };
+    [json!({"percent": percent(row.amount.weight)}), site(&row.site), json!({"source": row.site.text}), extra]
+        .into_iter()
+        .fold(amount(row.amount, table.measure), joined)
+}
+
+pub fn of_table(table: &Table) -> Value {
+    let total = &table.total;
+    json!({
+        "schema": SCHEMA,
+        "view": table.view,
+        "measure": table.measure,
+        "sampler": table.profile.meta.sampler,
+        "total": joined(amount(total.amount, table.measure), json!({"lost": total.lost, "truncated": total.truncated_samples()})),
+        "rows": table.rows.iter().map(|one| row(table, one)).collect::<Value>(),
+        "findings": table.findings,
+    })
+}
+
+/// JSON on one line, with the control characters that JSON allows raw escaped too, since a terminal may obey them.
+pub fn to_line(value: &Value) -> String {
+    let text = value.to_string();
+    let mut line = String::with_capacity(text.len() + 1);
+    for c in text.chars() {
+        match c.is_control() {
+            true => line.push_str(&format!("\\u{:04x}", c as u32)),
+            false => line.push(c),
+        }
+    }
+    line + "\n"
+}

@@ -1,0 +1,111 @@
+//! Which samples a query is about.
+
+use crate::{Measure, Query, QueryError};
+use scoville_profile::{Profile, Sample, SampleKind};
+
+pub struct Selection<'p> {
+    profile: &'p Profile,
+    measure: Measure,
+    threads: Vec<bool>,
+    /// By stack; empty when every stack counts.
+    focused: Vec<bool>,
+    from_ns: u64,
+    to_ns: u64,
+}
+
+/// Marks the items that match any of `given`, and insists that each of those matches something.
+fn marked<T>(
+    items: &[T],
+    given: &[String],
+    what: &'static str,
+    listed_by: &'static str,
+    matches: impl Fn(&T, &str) -> bool,
+) -> Result<Vec<bool>, QueryError> {
+    if let Some(given) = given.iter().find(|given| !items.iter().any(|item| matches(item, given))) {
+        return Err(QueryError::NoMatch { what, given: given.clone(), listed_by });
+    }
+    Ok(items.iter().map(|item| given.is_empty() || given.iter().any(|given| matches(item, given))).collect())
+}
+
+/// A function may be named without its scope or its template arguments.
+fn is_called(name: &str, given: &str) -> bool {
+    let ends_with_given =
+        |name: &str| name.strip_suffix(given).is_some_and(|scope| scope.is_empty() || scope.ends_with([':', '.', '#']));
+    ends_with_given(name)
+        || (name.ends_with('>') && name.match_indices('<').any(|(start, _)| ends_with_given(&name[..start])))
+}
+
+impl<'p> Selection<'p> {
+    pub fn new(profile: &'p Profile, query: &Query) -> Result<Self, QueryError> {
+        match query.measure {
+            Measure::Wait | Measure::Wall if !profile.meta.has_waits => return Err(QueryError::NotRecorded("--waits")),
+            measure if measure.is_bytes() && !profile.meta.has_heap => return Err(QueryError::NotRecorded("--heap")),
+            _ => {}
+        }
+        let filter = &query.filter;
+        // Linux keeps the first 15 bytes of a name.
+        let is = |name: &str, id: u32, given: &str| {
+            name == given || (name.len() == 15 && given.starts_with(name)) || given.parse() == Ok(id)
+        };
+        let threads = marked(&profile.threads, &filter.threads, "thread", "--threads", |thread, given| {
+            is(&thread.name, thread.tid, given)
+        })?;
+        let processes = marked(&profile.threads, &filter.processes, "process", "--threads", |thread, given| {
+            is(&thread.process_name, thread.pid, given)
+        })?;
+        let mut focused = Vec::new();
+        if !filter.focus.is_empty() {
+            let functions =
+                marked(&profile.names.functions, &filter.focus, "function", "--procedures", |function, given| {
+                    is_called(&function.name, given)
+                })?;
+            focused.push(false);
+            for node in profile.stacks.iter().skip(1) {
+                let places = &profile.names.frames[node.frame as usize].places;
+                focused.push(
+                    focused[node.parent as usize] || places.iter().any(|place| functions[place.function as usize]),
+                );
+            }
+        }
+        Ok(Self {
+            profile,
+            measure: query.measure,
+            threads: threads.into_iter().zip(processes).map(|(thread, process)| thread && process).collect(),
+            focused,
+            from_ns: filter.from_ns.unwrap_or(0),
+            to_ns: filter.to_ns.unwrap_or(u64::MAX),
+        })
+    }
+
+    /// The selected samples. A wait counts only for its part inside the time range.
+    pub fn samples(&self) -> impl Iterator<Item = Sample> + '_ {
+        let is_wanted = |sample: &&Sample| {
+            self.measure.counts(sample.kind)
+                && self.threads[sample.thread as usize]
+                && self.focused.get(sample.stack as usize).is_none_or(|&focused| focused)
+        };
+        self.profile.samples.iter().filter(is_wanted).filter_map(|&sample| {
+            if !sample.kind.is_blocked() && sample.kind != SampleKind::Ready {
+                return (self.from_ns..self.to_ns).contains(&sample.time_ns).then_some(sample);
+            }
+            let (time_ns, end_ns) =
+                (sample.time_ns.max(self.from_ns), sample.time_ns.saturating_add(sample.weight).min(self.to_ns));
+            (time_ns < end_ns).then(|| Sample { time_ns, weight: end_ns - time_ns, ..sample })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_called;
+
+    #[test]
+    fn a_function_answers_to_its_last_name_only_in_full() {
+        assert!(
+            ["shop::inner<3>", "inner<3>", "inner", "shop::inner"]
+                .iter()
+                .all(|given| is_called("shop::inner<3>", given))
+        );
+        assert!(!["ner", "shop", "inner<4>"].iter().any(|given| is_called("shop::inner<3>", given)));
+    }
+}

@@ -1,0 +1,100 @@
+//! Stacks as reports show them: inlined calls spelled out, and plumbing hidden.
+
+use crate::{Query, QueryError};
+use globset::{Glob, GlobSet};
+use scoville_profile::{Frame, FrameId, Function, Place, Profile, Role, StackId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Entry {
+    pub place: Place,
+    pub frame: FrameId,
+}
+
+pub struct Stacks<'p> {
+    pub profile: &'p Profile,
+    is_raw: bool,
+    own_files: Vec<bool>,
+    own_functions: Vec<bool>,
+}
+
+/// A glob may match any ending of a path, and a folder stands for all that it holds.
+pub(crate) fn own_globs(patterns: &[String]) -> Result<GlobSet, QueryError> {
+    let mut set = GlobSet::builder();
+    for pattern in patterns {
+        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+        for variant in
+            [pattern.to_owned(), format!("{pattern}/**"), format!("**/{pattern}"), format!("**/{pattern}/**")]
+        {
+            set.add(Glob::new(&variant)?);
+        }
+    }
+    Ok(set.build()?)
+}
+
+impl<'p> Stacks<'p> {
+    /// The profile must be named.
+    pub fn new(profile: &'p Profile, query: &Query) -> Result<Self, QueryError> {
+        let (names, globs) = (&profile.names, own_globs(&query.own)?);
+        let own_files = names
+            .files
+            .iter()
+            .map(|file| if globs.is_empty() { file.own } else { globs.is_match(&file.path) })
+            .collect();
+        let own_modules: Vec<bool> =
+            profile.modules.iter().map(|module| globs.is_match(&*String::from_utf8_lossy(&module.path))).collect();
+        let is_own = |function: &Function| {
+            if globs.is_empty() {
+                function.own
+            } else {
+                function.module.is_some_and(|module| own_modules[module as usize])
+            }
+        };
+        Ok(Self { profile, is_raw: query.raw, own_files, own_functions: names.functions.iter().map(is_own).collect() })
+    }
+
+    pub fn function(&self, place: &Place) -> &'p Function {
+        &self.profile.names.functions[place.function as usize]
+    }
+
+    pub fn is_own(&self, place: &Place) -> bool {
+        self.own_functions[place.function as usize] || place.file.is_some_and(|file| self.own_files[file as usize])
+    }
+
+    /// Whether this entry only marks frames as missing.
+    pub fn is_gap(&self, entry: &Entry) -> bool {
+        matches!(self.profile.frames[entry.frame as usize], Frame::Gap(_))
+    }
+
+    /// Fills `entries` with a stack, outermost first. Only the empty stack leaves it empty.
+    pub fn expand(&self, stack: StackId, entries: &mut Vec<Entry>) {
+        self.expand_as(stack, self.is_raw, entries);
+        if entries.iter().all(|entry| self.is_gap(entry)) {
+            self.expand_as(stack, true, entries);
+        }
+    }
+
+    fn expand_as(&self, stack: StackId, is_raw: bool, entries: &mut Vec<Entry>) {
+        entries.clear();
+        for frame in self.profile.frames_of(stack) {
+            let first_of_frame = entries.len();
+            for &place in self.profile.names.frames[frame as usize].places.iter().rev() {
+                let is_hidden = match place.role() {
+                    _ if is_raw => false,
+                    Role::Code => false,
+                    Role::Plumbing => true,
+                    Role::Adapter => entries
+                        .last()
+                        .is_some_and(|callee| self.function(&callee.place).name == self.function(&place).name),
+                };
+                if !is_hidden {
+                    entries.push(Entry { place, frame });
+                }
+            }
+            // Whatever is left outermost of a real frame stands for that frame.
+            if let Some(outermost) = entries[first_of_frame..].last_mut() {
+                outermost.place.inlined = false;
+            }
+        }
+        entries.reverse();
+    }
+}

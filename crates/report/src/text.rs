@@ -1,0 +1,187 @@
+//! A table as text. It always carries colour codes; the output stream strips them where they are unwanted.
+
+use crate::{Extra, Row, Site, Table, View, recursion};
+use anstyle::{AnsiColor, Style};
+use scoville_profile::Finding;
+use scoville_profile::text::printable;
+use std::fmt::Write;
+
+pub const HEADING: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const LOCATION: Style = AnsiColor::Cyan.on_default();
+pub const HOT: Style = AnsiColor::Red.on_default().bold();
+pub const WARM: Style = AnsiColor::Yellow.on_default();
+
+const LONGEST_NAME: usize = 120;
+const LONGEST_SOURCE: usize = 100;
+/// The width of the columns before `what`.
+const MARGIN: usize = 32;
+
+pub fn paint(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", printable(text))
+}
+
+pub fn duration(nanoseconds: u64) -> String {
+    match nanoseconds as f64 / 1e6 {
+        milliseconds @ ..1000.0 => format!("{milliseconds:.1} ms"),
+        milliseconds => format!("{:.2} s", milliseconds / 1000.0),
+    }
+}
+
+pub fn bytes(count: u64) -> String {
+    let power = (count.max(1).ilog2() / 10).min(4);
+    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
+    if power == 0 {
+        format!("{count}{unit}")
+    } else {
+        format!("{:.1}{unit}", count as f64 / 1024f64.powi(power as i32))
+    }
+}
+
+/// Cuts the middle, since a long name's ends say the most.
+pub fn shortened(text: &str, longest: usize) -> String {
+    let length = text.chars().count();
+    if length <= longest {
+        return text.to_owned();
+    }
+    let kept = longest.saturating_sub(1) / 2;
+    text.chars().take(kept).chain(['…']).chain(text.chars().skip(length - kept)).collect()
+}
+
+/// Writes tables for a reader who stands in one folder.
+pub struct Printer<'a> {
+    /// Paths under it are shown relative to it.
+    pub folder: &'a str,
+}
+
+impl Printer<'_> {
+    pub fn path<'p>(&self, path: &'p str) -> &'p str {
+        path.strip_prefix(self.folder)
+            .and_then(|rest| rest.strip_prefix(['/', '\\']))
+            .filter(|_| !self.folder.is_empty())
+            .unwrap_or(path)
+    }
+
+    /// The heading and the rows.
+    pub fn rows(&self, table: &Table) -> String {
+        let mut out = String::new();
+        if table.rows.is_empty() {
+            return out;
+        }
+        let weight_column = if table.measure.is_bytes() { "bytes" } else { "time" };
+        let total_column = if matches!(table.view, View::Procedures | View::Regions) { "   total " } else { "" };
+        let _ = writeln!(out, "{HEADING} samples {weight_column:>11}   percent{total_column}  what{HEADING:#}");
+        for row in &table.rows {
+            let percent = table.total.percent(row.amount.weight);
+            let heat = if percent >= 20.0 {
+                HOT
+            } else if percent >= 5.0 {
+                WARM
+            } else {
+                Style::new()
+            };
+            let weight = if table.measure.is_bytes() {
+                bytes(row.amount.weight)
+            } else {
+                format!("{:.1}ms", row.amount.weight as f64 / 1e6)
+            };
+            let _ = write!(out, "{:>8} {weight:>11} {heat}{percent:>7.1}%{heat:#}", row.amount.samples);
+            if let Extra::Total(total) = row.extra {
+                let _ = write!(out, " {:>7.1}%", table.total.percent(total));
+            }
+            let _ = writeln!(out, "   {}", self.what(row));
+            if let Extra::Stack { frames, .. } = &row.extra {
+                self.callers(frames, &mut out);
+            }
+        }
+        out
+    }
+
+    /// `path:line` and the function, or the function and its binary.
+    pub fn site(&self, site: &Site) -> String {
+        let location = site.file.map(|file| match site.line {
+            Some(line) => paint(LOCATION, &format!("{}:{line}", self.path(file))),
+            None => paint(LOCATION, self.path(file)),
+        });
+        let function = site.function.map(|function| paint(HEADING, &shortened(function, LONGEST_NAME)));
+        let module = site.module.as_deref().filter(|module| {
+            site.file.is_none() && site.function.is_none_or(|function| !function.starts_with(&format!("{module}+")))
+        });
+        let module = module.map(|module| paint(if function.is_some() { FAINT } else { HEADING }, module));
+        [location, function, module].into_iter().flatten().collect::<Vec<_>>().join("  ")
+    }
+
+    fn what(&self, row: &Row) -> String {
+        let source = row
+            .site
+            .text
+            .filter(|text| !text.is_empty())
+            .map(|text| printable(&shortened(&text.replace('\t', " "), LONGEST_SOURCE)).into_owned());
+        let after = match &row.extra {
+            Extra::Thread(thread) => {
+                let process = format!("thread {} of {} ({})", thread.tid, thread.process_name, thread.pid);
+                return format!("{}  {}", paint(HEADING, &thread.name), paint(FAINT, &process));
+            }
+            Extra::Address { address: Some(address), instruction } => {
+                vec![Some(paint(FAINT, &format!("{address:#x}"))), instruction.map(|text| printable(text).into_owned())]
+            }
+            _ => vec![
+                source,
+                row.main_callee().map(|callee| {
+                    let share = callee.weight as f64 * 100.0 / row.amount.weight.max(1) as f64;
+                    let share = if share < 95.0 { format!(" ({share:.0}%)") } else { String::new() };
+                    paint(WARM, &format!("-> {}{share}", shortened(callee.function, LONGEST_NAME)))
+                }),
+            ],
+        };
+        [self.site(&row.site)].into_iter().chain(after.into_iter().flatten()).collect::<Vec<_>>().join("  ")
+    }
+
+    fn callers(&self, frames: &[Site], out: &mut String) {
+        let callers: Vec<&Site> = frames.iter().rev().skip(1).collect();
+        for (run, times) in recursion::fold(&callers) {
+            for site in &callers[run.clone()] {
+                let inlined = if site.inlined { paint(FAINT, "  (inlined)") } else { String::new() };
+                let _ = writeln!(out, "{:MARGIN$}  {}{inlined}", "", self.site(site));
+            }
+            if times > 1 {
+                let what = if run.len() == 1 {
+                    "the frame above".to_owned()
+                } else {
+                    format!("the {} frames above", run.len())
+                };
+                let _ = writeln!(out, "{:MARGIN$}  {FAINT}({what}, {times} times in all){FAINT:#}", "");
+            }
+        }
+    }
+}
+
+/// The totals under a table.
+pub fn footer(table: &Table) -> String {
+    let (total, profile) = (&table.total, table.profile);
+    let count = |number: u64, what: &str| format!("{number} {what}{}", if number == 1 { "" } else { "s" });
+    let weight = if table.measure.is_bytes() { bytes(total.amount.weight) } else { duration(total.amount.weight) };
+    let mut line = format!(
+        "{}, {weight} {} in {}; {} lost, {}",
+        count(total.amount.samples, "sample"),
+        table.measure.describe(),
+        duration(profile.summary.duration_ns),
+        total.lost,
+        count(total.truncated_samples(), "incomplete stack"),
+    );
+    if table.hidden_rows > 0 {
+        let _ = write!(line, "; {} (-n 0 shows all)", count(table.hidden_rows as u64, "more row"));
+    }
+    paint(FAINT, &line) + "\n"
+}
+
+pub fn findings(findings: &[Finding]) -> String {
+    let mut out = String::new();
+    for finding in findings {
+        let _ = writeln!(out, "{} {}", paint(WARM, &format!("{}:", finding.code)), printable(&finding.message));
+        for (index, line) in finding.fix.iter().flat_map(|fix| fix.lines()).enumerate() {
+            let _ = writeln!(out, "  {} {}", paint(FAINT, if index == 0 { "fix:" } else { "    " }), printable(line));
+        }
+    }
+    out
+}

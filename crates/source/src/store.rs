@@ -1,0 +1,105 @@
+//! Finds and reads the source files that debug info and interpreters name.
+
+use crate::SourceText;
+use rustc_hash::FxHashMap;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+const LARGEST_SOURCE: u64 = 64 << 20;
+
+/// Pairs of a folder as the build named it, and where it is now.
+pub type SourceMap = Vec<(PathBuf, PathBuf)>;
+
+#[derive(Debug)]
+pub struct Located {
+    /// Where the file is, or where it was said to be.
+    pub path: PathBuf,
+    /// The path by which we can open it, if it exists.
+    pub readable: Option<PathBuf>,
+    text: OnceLock<Option<SourceText>>,
+}
+
+impl Located {
+    pub fn text(&self) -> Option<&SourceText> {
+        self.text.get_or_init(|| Some(SourceText::decode(&std::fs::read(self.readable.as_ref()?).ok()?))).as_ref()
+    }
+}
+
+#[derive(Default)]
+pub struct Sources {
+    map: SourceMap,
+    /// The root folders of processes in containers.
+    roots: Vec<PathBuf>,
+    known: Mutex<FxHashMap<PathBuf, Arc<Located>>>,
+}
+
+impl Sources {
+    pub fn new(map: SourceMap, roots: Vec<PathBuf>) -> Self {
+        Self { map, roots, known: Mutex::default() }
+    }
+
+    pub fn locate(&self, named: &Path) -> Arc<Located> {
+        let mut known = self.known.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if let Some(located) = known.get(named) {
+            return located.clone();
+        }
+        known.entry(named.to_owned()).or_insert(Arc::new(self.search(named))).clone()
+    }
+
+    fn search(&self, named: &Path) -> Located {
+        let tidy = tidied(named);
+        let moved = self.map.iter().find_map(|(old, new)| Some(new.join(tidy.strip_prefix(tidied(old)).ok()?)));
+        let found = |path: PathBuf, readable: Option<PathBuf>| Located { path, readable, text: OnceLock::new() };
+        if moved.is_none()
+            && let Ok(relative) = tidy.strip_prefix("/")
+            && let Some(readable) = self.roots.iter().map(|root| root.join(relative)).find(|path| is_source(path))
+        {
+            return found(tidy, Some(readable));
+        }
+        // A relative path counts from a build folder that is unknown, not from ours.
+        let candidates = match moved {
+            Some(moved) => vec![std::path::absolute(&moved).unwrap_or(moved)],
+            None if named.is_absolute() => vec![tidy.clone(), named.to_owned()],
+            None => Vec::new(),
+        };
+        match candidates.iter().find_map(|path| with_true_bytes(path).filter(|path| is_source(path))) {
+            Some(path) => found(path.clone(), Some(path)),
+            None => found(candidates.into_iter().next().unwrap_or(tidy), None),
+        }
+    }
+}
+
+fn is_source(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && (1..=LARGEST_SOURCE).contains(&file.len()))
+}
+
+/// Without `.` and `..`, which build folders leave in paths long after they are deleted.
+fn tidied(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
+            part => tidy.push(part),
+        }
+    }
+    tidy
+}
+
+/// The DWARF reader replaces bytes that are not UTF-8. This finds the one entry that each such name fits.
+fn with_true_bytes(path: &Path) -> Option<PathBuf> {
+    let mut found = PathBuf::new();
+    for part in path {
+        if !part.to_str().is_some_and(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
+            found.push(part);
+            continue;
+        }
+        let entries = found.read_dir().ok()?.flatten().map(|entry| entry.file_name());
+        let [only] = &entries.filter(|name| name.to_string_lossy() == part.to_string_lossy()).collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        found.push(only);
+    }
+    Some(found)
+}

@@ -1,0 +1,113 @@
+//! One module as the unwinder sees it: for each address, what to do next, worked out once.
+
+use rustc_hash::FxHashMap;
+use scoville_binary::disassemble::{LONGEST_CALL, ends_with_call};
+use scoville_binary::{CfaRule, DebugSearch, Image, RegisterRule, UnwindRule, UnwindTables};
+use scoville_machine::Arch;
+use scoville_profile::{Gap, ModuleId};
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub(crate) enum Step {
+    Unwind(UnwindRule),
+    /// A thread or coroutine begins here.
+    Root,
+    /// This frame is real, and its caller cannot be found.
+    Stuck(Gap),
+    /// No call returns here, so the step before was misled.
+    NotACaller,
+}
+
+pub struct Code {
+    pub module: ModuleId,
+    binary: Option<(Arc<Image>, DebugSearch)>,
+    tables: OnceCell<UnwindTables>,
+    steps: RefCell<FxHashMap<(u64, bool), Rc<Step>>>,
+}
+
+impl Code {
+    pub fn new(module: ModuleId, image: Arc<Image>, search: DebugSearch) -> Self {
+        Self { binary: Some((image, search)), ..Self::opaque(module) }
+    }
+
+    /// Code of which nothing is known but where it lies.
+    pub fn opaque(module: ModuleId) -> Self {
+        Self { module, binary: None, tables: OnceCell::new(), steps: RefCell::default() }
+    }
+
+    pub fn image(&self) -> Option<&Arc<Image>> {
+        self.binary.as_ref().map(|(image, _)| image)
+    }
+
+    pub(crate) fn step(&self, address: u64, is_return_address: bool) -> Rc<Step> {
+        let mut steps = self.steps.borrow_mut();
+        steps
+            .entry((address, is_return_address))
+            .or_insert_with(|| Rc::new(self.work_out(address, is_return_address)))
+            .clone()
+    }
+
+    fn work_out(&self, address: u64, is_return_address: bool) -> Step {
+        let Some((image, search)) = self.binary.as_ref().filter(|(image, _)| image.is_unchanged()) else {
+            return Step::Stuck(Gap::NoUnwindInfo);
+        };
+        let tables = self.tables.get_or_init(|| {
+            let mut tables = UnwindTables::of(image);
+            search.separate_file(image).iter().for_each(|file| tables.add_debug_frame(file));
+            tables
+        });
+        // A call that never returns may be a function's last instruction, so look inside the call.
+        let rule = tables.rule_at(address.wrapping_sub(is_return_address.into()));
+        if is_return_address && !rule.as_ref().is_some_and(|rule| rule.is_signal_frame) && !follows_call(image, address)
+        {
+            // A coroutine is started with its entry stub as a made-up return address.
+            return match tables.rule_at(address) {
+                Some(rule) if rule.is_signal_frame => Step::Unwind(rule),
+                Some(rule) if rule.function_start == address || rule.return_address == RegisterRule::Undefined => {
+                    Step::Root
+                }
+                _ => Step::NotACaller,
+            };
+        }
+        match rule {
+            Some(rule) => Step::Unwind(rule),
+            None if is_entry_stub(image, address) => Step::Root,
+            None if !is_return_address && is_linkage_jump(image, address) => {
+                Step::Unwind(at_function_entry(image.arch, address))
+            }
+            None => Step::Stuck(Gap::NoUnwindInfo),
+        }
+    }
+}
+
+fn follows_call(image: &Image, address: u64) -> bool {
+    let before =
+        (2..=LONGEST_CALL as u64).rev().find_map(|length| image.bytes_in(address.checked_sub(length)?..address));
+    before.is_none_or(|code| ends_with_call(image.arch, code))
+}
+
+/// The dynamic loader's entry code, and that of some C libraries, has no unwind table.
+fn is_entry_stub(image: &Image, address: u64) -> bool {
+    const LONGEST_STUB: u64 = 0x48;
+    image.entry != 0 && address.wrapping_sub(image.entry) < LONGEST_STUB
+}
+
+/// Some linkers write no unwind table for their stubs. A stub's first jump has not touched the stack.
+fn is_linkage_jump(image: &Image, address: u64) -> bool {
+    [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| image.section(name)).any(|section| {
+        // The first entry of `.plt` is the lazy binder, which does push.
+        let stubs = scoville_binary::disassemble::indirect_jumps(image.arch, &section.data, section.address);
+        stubs.iter().any(|(stub, _)| stub.contains(&address) && stub.start % 8 == 0)
+    })
+}
+
+/// How to leave a function that has not yet touched the stack.
+pub(crate) fn at_function_entry(arch: Arch, function_start: u64) -> UnwindRule {
+    let (offset, return_address) = match arch {
+        Arch::X86_64 => (8, RegisterRule::SavedAt(-8)),
+        Arch::Arm64 => (0, RegisterRule::Register(30)),
+    };
+    let cfa = CfaRule::Offset { register: arch.stack_pointer(), offset };
+    UnwindRule { cfa, return_address, registers: Vec::new(), is_signal_frame: false, function_start }
+}

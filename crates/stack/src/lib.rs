@@ -1,0 +1,12 @@
+//! Turns a copied stack into frames. It makes no system calls of its own.
+//!
+//! Internal to scoville: this API may change in any release.
+
+mod code;
+mod rule;
+mod space;
+mod unwind;
+
+pub use code::Code;
+pub use space::AddressSpace;
+pub use unwind::{NativeFrame, Walk, unwind};

@@ -1,0 +1,94 @@
+//! Walks a native stack. Each frame is proved by the one before it, or the walk stops and says why.
+
+use crate::code::Step;
+use crate::space::Placed;
+use crate::{AddressSpace, rule};
+use scoville_binary::RegisterRule;
+use scoville_machine::{Arch, Memory, Registers};
+use scoville_profile::{Frame, Gap, Label, MAX_STACK_DEPTH};
+
+/// Leaves room in a stored stack for script and kernel frames.
+const MOST_FRAMES: usize = MAX_STACK_DEPTH - 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NativeFrame {
+    pub frame: Frame,
+    pub pc: u64,
+    /// The frame's part of the stack is `sp..cfa`. They are equal when its size is unknown.
+    pub sp: u64,
+    pub cfa: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Walk {
+    /// Innermost first.
+    pub frames: Vec<NativeFrame>,
+    /// `None` when the walk reached the root of the thread or coroutine.
+    pub gap: Option<Gap>,
+}
+
+pub fn unwind(arch: Arch, space: &AddressSpace, registers: Registers, stack: &impl Memory) -> Walk {
+    let mut frames = Vec::with_capacity(32);
+    let gap = walk(arch, space, registers, stack, &mut frames).err();
+    Walk { frames, gap }
+}
+
+fn walk(
+    arch: Arch,
+    space: &AddressSpace,
+    mut registers: Registers,
+    stack: &impl Memory,
+    frames: &mut Vec<NativeFrame>,
+) -> Result<(), Gap> {
+    let mut is_interrupted = true;
+    let mut recent: Option<&Placed> = None;
+    while frames.len() < MOST_FRAMES {
+        let (pc, sp) = (registers.pc, registers.get(arch.stack_pointer()).ok_or(Gap::RegisterUnknown)?);
+        let inside = pc.wrapping_sub(u64::from(!is_interrupted));
+        recent = recent.filter(|placed| placed.range.contains(&inside)).or_else(|| space.at(inside));
+        let Some(placed) = recent else {
+            if frames.is_empty() {
+                frames.push(NativeFrame { frame: Frame::Label(Label::UnknownCode), pc, sp, cfa: sp });
+            }
+            return Err(Gap::UnmappedCode);
+        };
+        let mut push = |address: u64, cfa: u64| {
+            frames.push(NativeFrame {
+                frame: Frame::Native { module: placed.code.module, address: address.wrapping_sub(placed.bias) },
+                pc,
+                sp,
+                cfa,
+            });
+        };
+        let step = placed.code.step(pc.wrapping_sub(placed.bias), !is_interrupted);
+        let rule = match &*step {
+            Step::Unwind(rule) => rule,
+            Step::NotACaller => return Err(Gap::BadUnwindInfo),
+            Step::Root => {
+                push(pc, sp);
+                return Ok(());
+            }
+            Step::Stuck(gap) => {
+                push(inside, sp);
+                return Err(*gap);
+            }
+        };
+        let frame = rule::Frame { arch, registers: &registers, stack, is_interrupted };
+        let cfa = frame.cfa(rule);
+        push(if rule.is_signal_frame { pc } else { inside }, cfa.ok().filter(|_| !rule.is_signal_frame).unwrap_or(sp));
+        if rule.return_address == RegisterRule::Undefined {
+            return Ok(());
+        }
+        let cfa = cfa?;
+        // Only a signal may lead to another stack, and only an interrupted function may have no frame.
+        if !rule.is_signal_frame && (cfa < sp || (cfa == sp && !is_interrupted)) {
+            return Err(Gap::BadUnwindInfo);
+        }
+        registers = frame.caller(rule, cfa)?;
+        if registers.pc == 0 {
+            return Ok(());
+        }
+        is_interrupted = rule.is_signal_frame;
+    }
+    Err(Gap::TooDeep)
+}

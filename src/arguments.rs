@@ -1,0 +1,81 @@
+//! The command line: which command it means, and what a mistake in it costs.
+
+use crate::commands::{attach::Attach, demo::Demo, report::Report, run};
+use crate::console;
+use clap::{CommandFactory, Parser, Subcommand};
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+pub const MISUSE: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  scoville ./program args          record a program, then print its hot lines
+  scoville --mine ./program        charge library time to the lines that called it
+  scoville attach 1234             record a running process until Ctrl-C
+  scoville report --procedures     another view of the last recording
+
+`run` is the default command: `scoville help run` lists its options.";
+
+/// A profiler that answers in the lines you wrote
+#[derive(Parser)]
+#[command(name = "scoville", version, arg_required_else_help = true, after_help = EXAMPLES, max_term_width = 110)]
+#[command(override_usage = "scoville [run] [OPTIONS] [--] PROGRAM [ARG]...\n       scoville COMMAND [OPTIONS]")]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Record a program, then print its table
+    Run(run::Run),
+    /// Record a running process, and leave it running
+    Attach(Attach),
+    /// Profile a small built-in workload
+    Demo(Demo),
+    /// Print a view of saved profiles, added up
+    Report(Report),
+}
+
+/// A mistake on the command line that its parser cannot see.
+#[derive(Debug)]
+pub struct Misuse(pub String);
+
+impl std::fmt::Display for Misuse {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Misuse {}
+
+/// On a mistake, or after `--help`, returns the code to exit with.
+pub fn parse(mut words: Vec<OsString>) -> Result<Command, ExitCode> {
+    let is_command = |word: &OsString| {
+        ["help", "-h", "--help", "-V", "--version"].iter().any(|known| word == known)
+            || Arguments::command().find_subcommand(word).is_some()
+    };
+    if words.get(1).is_some_and(|word| !is_command(word)) {
+        words.insert(1, "run".into());
+    }
+    let error = match Arguments::try_parse_from(&words) {
+        Ok(arguments) => return Ok(arguments.command),
+        Err(error) => error,
+    };
+    let Some(command) = words.get(1).filter(|_| error.use_stderr()) else {
+        let _ = error.print();
+        return Err(ExitCode::from(if error.use_stderr() { MISUSE } else { 0 }));
+    };
+    let text = error.render().to_string();
+    let lines =
+        text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let lines: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).collect();
+    console::say(&format!(
+        "{}; see `scoville help {}`",
+        lines.join(" ").trim_start_matches("error: ").replace(" tip: ", "; "),
+        command.display()
+    ));
+    // Low codes belong to the program that `run` starts.
+    Err(ExitCode::from(if command == "run" { run::FAILED } else { MISUSE }))
+}

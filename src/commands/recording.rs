@@ -1,0 +1,41 @@
+//! What `run`, `attach` and `demo` share: record, then print.
+
+use crate::console::{self, Stream};
+use crate::options::{self, Showing};
+use crate::show;
+use anyhow::Result;
+use scoville_profile::text::from_path;
+use scoville_record::{Ending, Recording, Target, signal_name};
+use scoville_report::text::{FAINT, paint};
+
+pub fn record_and_show(
+    target: Target,
+    recording: &options::Recording,
+    showing: &Showing,
+    stream: Stream,
+) -> Result<Ending> {
+    let is_attach = matches!(target, Target::Attach(_));
+    let request = recording.request(target, showing.query()?.filter.detail());
+    let is_open_ended = request.capture.duration.is_none();
+    let mut running = Recording::start(request)?;
+    if is_attach && is_open_ended && !showing.json {
+        console::say("recording; Ctrl-C stops it and leaves the process running");
+    }
+    while running.advance(console::say) {}
+    let recorded = console::with_progress(|progress| running.finish(progress));
+
+    if let (Ending::Signalled(signal), false) = (recorded.ending, showing.json) {
+        console::say(&format!("the program was ended by {}", signal_name(signal)));
+    }
+    // From here on the program has run, so a failure to show its table must not hide its status.
+    let mut out = show::tables(&recorded.profile, showing, true).unwrap_or_else(|error| {
+        console::say(&format!("{error:#}"));
+        String::new()
+    });
+    if let Some(path) = recorded.path.filter(|_| !showing.json) {
+        out += &(paint(FAINT, &format!("Saved {}. `scoville help report` lists the other views.", from_path(&path)))
+            + "\n");
+    }
+    let _ = stream.print(&out);
+    Ok(recorded.ending)
+}

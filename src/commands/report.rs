@@ -1,0 +1,24 @@
+//! `scoville report`
+
+use crate::console::Stream;
+use crate::options::{Lookup, Showing};
+use crate::{load, show};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// The profiles to add up [default: profile.scov]
+    #[arg(value_name = "PROFILE")]
+    profiles: Vec<PathBuf>,
+    #[command(flatten)]
+    showing: Showing,
+    #[command(flatten)]
+    lookup: Lookup,
+}
+
+pub fn main(report: Report) -> anyhow::Result<ExitCode> {
+    let profile = load::sum(&report.profiles, report.showing.query()?.filter.detail(), &report.lookup)?;
+    Stream::Out.print(&show::tables(&profile, &report.showing, false)?)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,51 @@
+//! `scoville run`
+
+use super::recording::record_and_show;
+use crate::console::{self, Stream};
+use crate::options::{Recording, Showing};
+use scoville_record::{CaptureError, Ending, Launch, RecordError, Target};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+pub const FAILED: u8 = 125;
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+#[command(override_usage = "scoville [run] [OPTIONS] [--] PROGRAM [ARG]...")]
+pub struct Run {
+    /// The program, and everything that it should be given
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+    /// The program's working directory
+    #[arg(short, long, alias = "workingDir", value_name = "DIR", help_heading = "Recording")]
+    working_dir: Option<PathBuf>,
+    #[command(flatten)]
+    recording: Recording,
+    #[command(flatten)]
+    showing: Showing,
+}
+
+pub fn main(run: Run) -> ExitCode {
+    let mut words = run.command.into_iter();
+    let launch = Launch {
+        program: words.next().unwrap_or_default(),
+        arguments: words.collect(),
+        working_dir: run.working_dir,
+        ..Launch::default()
+    };
+    ExitCode::from(match record_and_show(Target::Launch(launch), &run.recording, &run.showing, Stream::Err) {
+        Ok(Ending::Exited(code)) => code as u8,
+        Ok(Ending::Signalled(signal)) => 128 + signal as u8,
+        Ok(Ending::NotSeen) => 0,
+        Err(error) => {
+            console::say(&error.to_string());
+            match error.downcast_ref() {
+                Some(RecordError::Capture(CaptureError::NotFound(_))) => NOT_FOUND,
+                Some(RecordError::Capture(CaptureError::CannotRun(_))) => CANNOT_RUN,
+                _ => FAILED,
+            }
+        }
+    })
+}

@@ -1,0 +1,28 @@
+//! The `scoville` command.
+
+mod arguments;
+mod commands;
+mod console;
+mod load;
+mod options;
+mod show;
+
+use arguments::Command;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let command = match arguments::parse(std::env::args_os().collect()) {
+        Ok(command) => command,
+        Err(code) => return code,
+    };
+    let outcome = match command {
+        Command::Run(run) => return commands::run::main(run),
+        Command::Attach(attach) => commands::attach::main(attach),
+        Command::Demo(demo) => commands::demo::main(demo),
+        Command::Report(report) => commands::report::main(report),
+    };
+    outcome.unwrap_or_else(|error| {
+        console::say(&format!("{error:#}"));
+        if error.is::<arguments::Misuse>() { ExitCode::from(arguments::MISUSE) } else { ExitCode::FAILURE }
+    })
+}

@@ -1,0 +1,197 @@
+//! The groups of options that several commands share.
+
+use crate::arguments::Misuse;
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::{Args, value_parser};
+use scoville_profile::{Detail, text};
+use scoville_record::{CaptureOptions, Request, Sampler, Target};
+use scoville_report::{Filter, Measure, Query, View};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub const DEFAULT_PROFILE: &str = "profile.scov";
+
+/// Accepts one of a few words, each standing for a value.
+pub fn one_of<T: Copy + Send + Sync + 'static>(
+    choices: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
+    let value = move |word: String| {
+        choices.iter().find(|(name, _)| *name == word).map(|&(_, value)| value).ok_or("no such choice")
+    };
+    PossibleValuesParser::new(choices.iter().map(|&(name, _)| name)).try_map(value)
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let units = [("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds =
+        units.iter().find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale));
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("give a time in seconds, such as 1.5 or 200ms")
+}
+
+fn old_and_new(pair: OsString) -> Result<(PathBuf, PathBuf), &'static str> {
+    let bytes = pair.as_encoded_bytes();
+    let split = bytes.iter().position(|&byte| byte == b'=').ok_or("give two folders as OLD=NEW")?;
+    Ok((text::to_path(&bytes[..split]), text::to_path(&bytes[split + 1..])))
+}
+
+fn folder(path: OsString) -> Result<PathBuf, &'static str> {
+    std::path::absolute(path).ok().filter(|path| path.is_dir()).ok_or("there is no such folder")
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Finding debug info and sources")]
+pub struct Lookup {
+    /// Another folder to look in for debug files
+    #[arg(long, value_name = "DIR", value_parser = OsStringValueParser::new().try_map(folder))]
+    debug_dir: Vec<PathBuf>,
+    /// Look under NEW for sources that were built under OLD
+    #[arg(long, value_name = "OLD=NEW", value_parser = OsStringValueParser::new().try_map(old_and_new))]
+    source_map: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Lookup {
+    pub fn options(&self) -> scoville_naming::Options {
+        scoville_naming::Options { debug_dirs: self.debug_dir.clone(), source_map: self.source_map.clone() }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Recording")]
+pub struct Recording {
+    /// Where the profile goes; %p, %h and %r stand for the pid, the host name and the MPI or Slurm rank
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PROFILE)]
+    output: PathBuf,
+    /// Samples per CPU second of each thread
+    #[arg(short, long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=50_000))]
+    rate: u32,
+    /// `auto` uses perf events, and pauses a thread only where the answer needs it
+    #[arg(long, default_value = "auto", value_parser = one_of(&[("auto", Sampler::Auto), ("perf", Sampler::Perf), ("pause", Sampler::Pause)]))]
+    sampler: Sampler,
+    /// Stop recording after this long, and leave the program running
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    duration: Option<Duration>,
+    #[command(flatten)]
+    lookup: Lookup,
+}
+
+impl Recording {
+    pub fn request(&self, target: Target, detail: Detail) -> Request {
+        let capture = CaptureOptions { rate: self.rate, sampler: self.sampler, duration: self.duration };
+        Request { target, capture, naming: self.lookup.options(), output: self.output.clone(), detail }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Views")]
+#[group(multiple = false)]
+pub struct Views {
+    /// One row per source line that was executing (the default)
+    #[arg(short, long)]
+    lines: bool,
+    /// One row per line of your own code, with what it was calling
+    #[arg(short, long)]
+    mine: bool,
+    /// One row per function, inlined ones included
+    #[arg(short, long)]
+    procedures: bool,
+    /// One row per function with a real stack frame
+    #[arg(long, alias = "frames", short_alias = 'f')]
+    regions: bool,
+    /// One row per instruction, with its disassembly
+    #[arg(short, long)]
+    addresses: bool,
+    /// One row per whole stack
+    #[arg(short, long)]
+    stacks: bool,
+    /// One row per binary
+    #[arg(long)]
+    modules: bool,
+    /// One row per thread
+    #[arg(long)]
+    threads: bool,
+}
+
+impl Views {
+    pub fn named(&self) -> Option<View> {
+        let views = [
+            (self.lines, View::Lines),
+            (self.mine, View::Mine),
+            (self.procedures, View::Procedures),
+            (self.regions, View::Regions),
+            (self.addresses, View::Addresses),
+            (self.stacks, View::Stacks),
+            (self.modules, View::Modules),
+            (self.threads, View::Threads),
+        ];
+        views.into_iter().find_map(|(is_named, view)| is_named.then_some(view))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Narrowing")]
+pub struct Narrowing {
+    /// What a sample weighs
+    #[arg(long, default_value = "cpu", value_parser = one_of(&Measure::NAMES))]
+    measure: Measure,
+    /// Only this thread, by name or id
+    #[arg(long, value_name = "THREAD")]
+    thread: Vec<String>,
+    /// Only this process, by name or id
+    #[arg(long, value_name = "PROCESS")]
+    process: Vec<String>,
+    /// Only stacks that pass through this function
+    #[arg(long, value_name = "FUNCTION")]
+    focus: Vec<String>,
+    /// Only from this long after the start
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    from: Option<Duration>,
+    /// Only up to this long after the start
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    to: Option<Duration>,
+    /// Keep the plumbing frames of interpreters
+    #[arg(long)]
+    raw: bool,
+    /// Count these sources or binaries, and no others, as your own code
+    #[arg(long, value_name = "GLOB")]
+    own: Vec<String>,
+}
+
+impl Narrowing {
+    pub fn query(&self) -> Result<Query, Misuse> {
+        let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
+        let filter = Filter {
+            threads: self.thread.clone(),
+            processes: self.process.clone(),
+            focus: self.focus.clone(),
+            from_ns: self.from.map(nanoseconds),
+            to_ns: self.to.map(nanoseconds),
+        };
+        let query = Query { measure: self.measure, filter, raw: self.raw, own: self.own.clone(), ..Query::default() };
+        query.check().map(|()| query).map_err(|error| Misuse(error.to_string()))
+    }
+}
+
+/// Everything that shapes a table.
+#[derive(Args)]
+pub struct Showing {
+    #[command(flatten)]
+    pub views: Views,
+    /// The most rows to show; 0 for all
+    #[arg(short, long, alias = "numLines", value_name = "N", default_value_t = 30, help_heading = "Views")]
+    num_lines: usize,
+    /// Print JSON instead of a table
+    #[arg(long, help_heading = "Views")]
+    pub json: bool,
+    #[command(flatten)]
+    narrowing: Narrowing,
+}
+
+impl Showing {
+    pub fn query(&self) -> Result<Query, Misuse> {
+        let limit = Some(self.num_lines).filter(|&limit| limit > 0);
+        Ok(Query { view: self.views.named().unwrap_or_default(), limit, ..self.narrowing.query()? })
+    }
+}
