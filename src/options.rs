@@ -73,14 +73,21 @@ pub struct Recording {
     /// Stop recording after this long, and leave the program running
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     duration: Option<Duration>,
+    /// Also record when and where threads block
+    #[arg(long)]
+    waits: bool,
+    /// Also record allocations
+    #[arg(long)]
+    heap: bool,
     #[command(flatten)]
     lookup: Lookup,
 }
 
 impl Recording {
     pub fn request(&self, target: Target, detail: Detail) -> Request {
-        let capture = CaptureOptions { rate: self.rate, sampler: self.sampler, duration: self.duration };
-        Request { target, capture, naming: self.lookup.options(), output: self.output.clone(), detail }
+        let capture =
+            CaptureOptions { rate: self.rate, sampler: self.sampler, duration: self.duration, waits: self.waits };
+        Request { target, capture, naming: self.lookup.options(), heap: self.heap, output: self.output.clone(), detail }
     }
 }
 

@@ -33,6 +33,8 @@ pub struct Options {
     pub rate: u32,
     pub sampler: Sampler,
     pub duration: Option<Duration>,
+    /// Whether to record when and where threads block.
+    pub waits: bool,
 }
 
 impl Options {

@@ -46,6 +46,10 @@ impl Profile {
         let moved =
             |sample: Sample| Sample { thread: sample.thread + first_thread, stack: stack(sample.stack), ..sample };
         self.samples.extend(other.samples.into_iter().map(moved));
+        let span_names = unite(&mut self.span_names, other.span_names, String::clone, |_, _| ());
+        let moved =
+            |span: Span| Span { thread: span.thread + first_thread, name: span_names[span.name as usize], ..span };
+        self.spans.extend(other.spans.into_iter().map(moved));
         self.counters.extend(other.counters);
         self.findings.extend(other.findings);
         self.summary.duration_ns = self.summary.duration_ns.max(other.summary.duration_ns);

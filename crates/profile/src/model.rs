@@ -34,6 +34,9 @@ pub struct Profile {
     pub threads: Vec<Thread>,
     pub samples: Vec<Sample>,
     pub counters: Vec<Counter>,
+    pub span_names: Vec<String>,
+    /// In order of their ends. Held only with [`Detail::Times`].
+    pub spans: Vec<Span>,
     pub findings: Vec<Finding>,
     /// Empty until the frames are named, which is the last step of a recording.
     pub names: Names,
@@ -53,6 +56,8 @@ impl Profile {
             threads: Vec::new(),
             samples: Vec::new(),
             counters: Vec::new(),
+            span_names: Vec::new(),
+            spans: Vec::new(),
             findings: Vec::new(),
             names: Names::default(),
             whole: false,
@@ -319,4 +324,35 @@ pub struct Counter {
 #[repr(i32)]
 pub enum CounterKind {
     ResidentBytes = 0,
+    /// Allocated and not yet freed.
+    HeapBytes = 1,
+}
+
+/// A stretch of one thread's time that the program named itself.
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub struct Span {
+    #[prost(uint32, tag = "1")]
+    pub thread: ThreadId,
+    /// An index into [`Profile::span_names`].
+    #[prost(uint32, tag = "2")]
+    pub name: u32,
+    #[prost(enumeration = "SpanKind", tag = "3")]
+    pub kind: i32,
+    #[prost(uint64, tag = "4")]
+    pub start_ns: u64,
+    #[prost(uint64, tag = "5")]
+    pub duration_ns: u64,
+    /// For [`SpanKind::Bytes`]: how many were taken, or if negative given back.
+    #[prost(sint64, tag = "6")]
+    pub bytes: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum SpanKind {
+    Plain = 0,
+    Work = 1,
+    Wait = 2,
+    /// A count of bytes, at one moment.
+    Bytes = 3,
 }

@@ -114,6 +114,13 @@ impl Loader {
                 && sample.time_ns.max(sample.weight) < MAX_AMOUNT;
             is_sound.then(|| self.keeper.keep(&mut profile.samples, sample))?;
         }
+        profile.span_names.append(&mut batch.span_names);
+        for span in &batch.spans {
+            let is_sound = within(span.thread, &profile.threads)
+                && within(span.name, &profile.span_names)
+                && span.start_ns.max(span.duration_ns) < MAX_AMOUNT;
+            is_sound.then(|| profile.spans.extend((self.keeper.detail == Detail::Times).then_some(*span)))?;
+        }
         profile.counters.append(&mut batch.counters);
         profile.findings.append(&mut batch.findings);
         profile.summary = batch.summary.unwrap_or(profile.summary);

@@ -1,8 +1,8 @@
 //! The body of a batch chunk: everything recorded since the last flush, in columns that pack well.
 
 use crate::{
-    Counter, Detail, Finding, Frame, Module, Sample, SampleKind, ScriptFunction, StackId, StackNode, Summary, Thread,
-    ThreadId,
+    Counter, Detail, Finding, Frame, Module, Sample, SampleKind, ScriptFunction, Span, StackId, StackNode, Summary,
+    Thread, ThreadId,
 };
 use rustc_hash::FxHashMap;
 
@@ -44,6 +44,10 @@ pub struct Batch {
     pub counters: Vec<Counter>,
     #[prost(message, repeated, tag = "17")]
     pub findings: Vec<Finding>,
+    #[prost(string, repeated, tag = "18")]
+    pub span_names: Vec<String>,
+    #[prost(message, repeated, tag = "19")]
+    pub spans: Vec<Span>,
 }
 
 /// Defines the next thread, or replaces an earlier one.
@@ -124,7 +128,7 @@ impl Batch {
 
 /// Adds samples to a list, at the level of detail asked for.
 pub struct SampleKeeper {
-    detail: Detail,
+    pub detail: Detail,
     totals: FxHashMap<(ThreadId, StackId, SampleKind), usize>,
 }
 

@@ -109,6 +109,17 @@ impl<W: Write> Writer<W> {
         self.profile.counters.push(counter);
     }
 
+    pub fn add_span_name(&mut self, name: String) -> u32 {
+        self.batch.span_names.push(name.clone());
+        self.profile.span_names.push(name);
+        self.profile.span_names.len() as u32 - 1
+    }
+
+    pub fn add_span(&mut self, span: Span) {
+        self.batch.spans.push(span);
+        self.profile.spans.extend((self.keeper.detail == Detail::Times).then_some(span));
+    }
+
     pub fn add_finding(&mut self, finding: Finding) {
         if !self.profile.findings.contains(&finding) {
             self.batch.findings.push(finding.clone());

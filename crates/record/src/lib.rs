@@ -25,6 +25,8 @@ pub struct Request {
     pub target: Target,
     pub capture: CaptureOptions,
     pub naming: scoville_naming::Options,
+    /// Whether to record allocations.
+    pub heap: bool,
     /// May hold `%p`, `%h` and `%r`.
     pub output: PathBuf,
     /// How much of the samples the returned profile holds. The file holds them all.
@@ -70,7 +72,8 @@ impl Recording {
             working_dir: working_dir.to_string_lossy().into_owned(),
             rank: output::rank(),
             boot_id: scoville_capture::boot_id(),
-            ..Meta::default()
+            has_waits: request.capture.waits,
+            has_heap: request.heap,
         };
         let writer = Writer::new(file, meta, request.detail);
         let path = output.commit(session.pid);

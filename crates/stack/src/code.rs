@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 pub(crate) enum Step {
     Unwind(UnwindRule),
+    /// Just after the system call that makes a thread: the rule holds for the parent, and the child begins here.
+    AfterClone(UnwindRule),
     /// A thread or coroutine begins here.
     Root,
     /// This frame is real, and its caller cannot be found.
@@ -72,6 +74,9 @@ impl Code {
         }
         match rule {
             Some(rule) => Step::Unwind(rule),
+            None if !is_return_address && let Some(rule) = before_clone(image, tables, address) => {
+                Step::AfterClone(rule)
+            }
             None if is_entry_stub(image, address) => Step::Root,
             None if !is_return_address && is_linkage_jump(image, address) => {
                 Step::Unwind(at_function_entry(image.arch, address))
@@ -85,6 +90,15 @@ fn follows_call(image: &Image, address: u64) -> bool {
     let before =
         (2..=LONGEST_CALL as u64).rev().find_map(|length| image.bytes_in(address.checked_sub(length)?..address));
     before.is_none_or(|code| ends_with_call(image.arch, code))
+}
+
+/// glibc ends the unwind table of `clone` just before its system call, where parent and child part.
+fn before_clone(image: &Image, tables: &UnwindTables, address: u64) -> Option<UnwindRule> {
+    const SYSCALL_THEN_TEST_RAX: [u8; 5] = [0x0f, 0x05, 0x48, 0x85, 0xc0];
+    let mut starts = address.checked_sub(9)?..=address;
+    let call =
+        starts.find(|&start| image.bytes_from(start).is_some_and(|code| code.starts_with(&SYSCALL_THEN_TEST_RAX)))?;
+    tables.rule_at(call.checked_sub(1)?)
 }
 
 /// The dynamic loader's entry code, and that of some C libraries, has no unwind table.

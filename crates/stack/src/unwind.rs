@@ -9,6 +9,7 @@ use scoville_profile::{Frame, Gap, Label, MAX_STACK_DEPTH};
 
 /// Leaves room in a stored stack for script and kernel frames.
 const MOST_FRAMES: usize = MAX_STACK_DEPTH - 1024;
+const X86_RESULT: u16 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct NativeFrame {
@@ -63,8 +64,9 @@ fn walk(
         let step = placed.code.step(pc.wrapping_sub(placed.bias), !is_interrupted);
         let rule = match &*step {
             Step::Unwind(rule) => rule,
+            Step::AfterClone(rule) if registers.get(X86_RESULT) != Some(0) => rule,
             Step::NotACaller => return Err(Gap::BadUnwindInfo),
-            Step::Root => {
+            Step::Root | Step::AfterClone(_) => {
                 push(pc, sp);
                 return Ok(());
             }

@@ -281,7 +281,7 @@ impl Recorder {
             }
             RawKind::Tick { cpu, snapshot } => {
                 self.ledger.tick(cpu, pid, tid, time_ns);
-                if self.pauser.on_tick(pid, tid, time_ns, !snapshot.kernel.is_empty(), &mut self.unordered) {
+                if self.pauser.on_tick(pid, tid, time_ns, &snapshot, &mut self.unordered) {
                     return;
                 }
                 EventKind::Sample(snapshot)

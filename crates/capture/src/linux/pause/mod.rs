@@ -17,6 +17,7 @@ use super::raw::Raw;
 use crate::{Command, Options, Sampler};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_machine::Interpreter;
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::RawFd;
 
@@ -37,7 +38,8 @@ struct Tracee {
     method: Method,
     /// When the method began, or last brought a sample.
     since_ns: u64,
-    last_sample_ns: u64,
+    /// The time and program counter of the latest pauses, newest last.
+    pauses: VecDeque<(u64, u64)>,
     /// The signal that our clock sends or sent, and the descriptor that marks it as ours.
     clock_signal: Option<(i32, RawFd)>,
     /// Perf ticks since the last pause; many mean that the clock's signal is not getting through.
@@ -55,7 +57,7 @@ impl Tracee {
             pid,
             method,
             since_ns: 0,
-            last_sample_ns: 0,
+            pauses: VecDeque::new(),
             clock_signal: None,
             unanswered_ticks: 0,
             is_interrupted: false,
@@ -74,6 +76,8 @@ impl Tracee {
 pub struct Pauser {
     sampler: Sampler,
     period_ns: u64,
+    /// A little longer, so that the perf clock does not keep ticking at one point of a pause.
+    clock_period_ns: u64,
     /// Whether there are no perf events to lean on.
     is_alone: bool,
     tracees: FxHashMap<u32, Tracee>,
@@ -93,6 +97,7 @@ impl Pauser {
         Self {
             sampler: options.sampler,
             period_ns,
+            clock_period_ns: period_ns + period_ns / 101,
             is_alone,
             tracees,
             timer: timer::Timer::new(period_ns),

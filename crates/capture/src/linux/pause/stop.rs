@@ -147,10 +147,10 @@ impl Pauser {
         let tracee = self.tracees.get_mut(&tid)?;
         let weight_ns = match tracee.method {
             Method::Nothing => return None,
-            Method::Clock(_) => self.period_ns,
+            Method::Clock(_) => self.clock_period_ns,
             Method::Timer => self.timer.weigh(tid, context.call().is_some(), out),
         };
-        (tracee.unanswered_ticks, tracee.last_sample_ns) = (0, time_ns);
+        tracee.note_pause(time_ns, context.registers().pc);
         let (pid, memory, registers, thread_pointer) =
             (tracee.pid, ProcessMemory(tid), context.registers(), context.thread_pointer());
         let stack = tracee.stack.copy(memory, registers.get(Arch::HOST.stack_pointer())?, thread_pointer);

@@ -7,11 +7,29 @@ use crate::linux::perf::Trigger;
 use crate::linux::procfs::Status;
 use crate::linux::raw::Raw;
 use crate::linux::{permission, sys};
-use crate::{EventKind, Sampler};
+use crate::{EventKind, Sampler, Snapshot};
 
 /// Both are ignored by default, so one that a killed profiler leaves behind does nothing.
 const CLOCK_SIGNALS: [i32; 2] = [libc::SIGURG, libc::SIGWINCH];
 const MOST_UNANSWERED_TICKS: u32 = 3;
+
+impl Tracee {
+    pub(super) fn note_pause(&mut self, time_ns: u64, pc: u64) {
+        const REMEMBERED: usize = 32;
+        self.unanswered_ticks = 0;
+        if self.pauses.len() == REMEMBERED {
+            self.pauses.pop_front();
+        }
+        self.pauses.push_back((time_ns, pc));
+    }
+
+    /// Whether time in the kernel was our doing: spent on the way into or out of a pause.
+    fn was_pausing(&self, time_ns: u64, pc: u64) -> bool {
+        self.pauses
+            .iter()
+            .any(|&(paused_ns, paused_pc)| paused_pc == pc && paused_ns.abs_diff(time_ns) < 5 * sys::MILLISECOND)
+    }
+}
 
 impl Pauser {
     fn wants(&self, pid: u32, tid: u32) -> bool {
@@ -19,7 +37,7 @@ impl Pauser {
     }
 
     /// Hears of a perf sample. Returns whether pauses stand in for it.
-    pub fn on_tick(&mut self, pid: u32, tid: u32, time_ns: u64, is_in_kernel: bool, out: &mut Vec<Raw>) -> bool {
+    pub fn on_tick(&mut self, pid: u32, tid: u32, time_ns: u64, snapshot: &Snapshot, out: &mut Vec<Raw>) -> bool {
         let Some(tracee) = self.tracees.get_mut(&tid).filter(|tracee| !matches!(tracee.method, Method::Nothing)) else {
             if let Some(ticks @ 1..) = self.deferred.get_mut(&tid) {
                 *ticks -= 1;
@@ -29,10 +47,13 @@ impl Pauser {
             return false;
         };
         let is_timed = matches!(tracee.method, Method::Timer);
-        if time_ns < tracee.since_ns || is_timed || is_in_kernel {
+        if time_ns < tracee.since_ns || is_timed {
             return is_timed && time_ns >= tracee.since_ns;
         }
-        tracee.unanswered_ticks += u32::from(time_ns > tracee.last_sample_ns);
+        if !snapshot.kernel.is_empty() {
+            return snapshot.registers.is_some_and(|registers| tracee.was_pausing(time_ns, registers.pc));
+        }
+        tracee.unanswered_ticks += u32::from(tracee.pauses.back().is_none_or(|&(paused_ns, _)| time_ns > paused_ns));
         if tracee.unanswered_ticks > MOST_UNANSWERED_TICKS {
             tracee.unanswered_ticks = 0;
             let is_blocked = |(signal, _)| Status::of(tid).is_some_and(|status| status.has_signal("SigBlk", signal));
@@ -92,7 +113,7 @@ impl Pauser {
         // Signals of one kind merge, so prefer one that the program has no use for.
         let usable = CLOCK_SIGNALS.into_iter().filter(|&signal| !status.has_signal("SigBlk", signal));
         let Some(signal) = usable.min_by_key(|&signal| status.has_signal("SigCgt", signal)) else { return false };
-        let period_ns = self.period_ns;
+        let period_ns = self.clock_period_ns;
         let Some(tracee) = self.trace(pid, tid, out) else { return true };
         let Ok(trigger) = Trigger::start(tid, period_ns, signal) else { return false };
         tracee.clock_signal = Some((signal, trigger.fd()));

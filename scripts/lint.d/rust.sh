@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+cargo fmt --all --check
+cargo clippy --locked --workspace --all-targets -- -D warnings

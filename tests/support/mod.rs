@@ -1,0 +1,12 @@
+//! What the end-to-end tests share: scratch folders, users, tools and parsed reports.
+
+// Each test program uses its own part of this.
+#![allow(dead_code, unused_imports)]
+
+mod report;
+mod scratch;
+mod tools;
+
+pub use report::{Report, assert_near};
+pub use scratch::{Background, Scratch, User, output_of, text, users, wait_until};
+pub use tools::{installed, on_path, skip};
