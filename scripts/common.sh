@@ -25,7 +25,7 @@ debian() {
     [ ${#wanted[@]} -gt 0 ] || return 0
     [ "$(id -u)" = 0 ] || sudo=(sudo -n)
     { "${sudo[@]}" apt-get update -qq &&
-        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${wanted[@]}"; } >/dev/null ||
+        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -o DPkg::Lock::Timeout=300 -y -qq --no-install-recommends "${wanted[@]}"; } >/dev/null ||
         missing "Debian's ${wanted[*]} (sudo apt-get install ${wanted[*]})"
 }
 

@@ -79,7 +79,11 @@ impl std::fmt::Display for Report {
         writeln!(out, "{} {}", self.0["total"], self.0["findings"])?;
         for row in self.rows().iter().take(12) {
             let stack = if row["frames"].is_array() { Self::functions(row).join(" > ") } else { String::new() };
-            writeln!(out, "{} {}:{} {} {} {stack:.900}", row["percent"], row["file"], row["line"], row["function"], row["callee"])?;
+            writeln!(
+                out,
+                "{} {}:{} {} {} {stack:.900}",
+                row["percent"], row["file"], row["line"], row["function"], row["callee"]
+            )?;
         }
         Ok(())
     }

@@ -34,7 +34,13 @@ pub fn text(bytes: &[u8]) -> String {
 #[track_caller]
 pub fn output_of(command: &mut Command) -> Output {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}\n{}{}", output.status, text(&output.stdout), text(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{}{}",
+        output.status,
+        text(&output.stdout),
+        text(&output.stderr)
+    );
     output
 }
 
@@ -82,8 +88,11 @@ impl Scratch {
             let source = if source.is_dir() { source.join(".") } else { source };
             output_of(Command::new("cp").arg("-R").arg(source).arg(self.path(".")));
         }
-        if is_root() && self.user == User::Ordinary {
-            let entries = fs::read_dir(self.dir.path()).unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with("scoville"));
+        if is_root() && self.user == User::Ordinary && !paths.is_empty() {
+            let entries = fs::read_dir(self.dir.path())
+                .unwrap()
+                .map(|entry| entry.unwrap().path())
+                .filter(|path| !path.ends_with("scoville"));
             output_of(Command::new("chown").args(["-hR", &format!("{NOBODY}:{NOBODY}")]).args(entries));
         }
         self
@@ -129,7 +138,9 @@ impl Scratch {
     /// Builds `NAME` from `tests/fixtures/NAME.c`.
     pub fn fixture(self, name: &str, flags: &str) -> Self {
         let scratch = self.copy(&["workloads/native/burn.h", &format!("fixtures/{name}.c")]);
-        scratch.sh(&format!("gcc -O2 -g -Wall -Wextra -Werror -fno-optimize-sibling-calls -pthread {name}.c -o {name} {flags}"));
+        scratch.sh(&format!(
+            "gcc -O2 -g -Wall -Wextra -Werror -fno-optimize-sibling-calls -pthread {name}.c -o {name} {flags}"
+        ));
         scratch
     }
 

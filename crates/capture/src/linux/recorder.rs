@@ -43,6 +43,8 @@ enum Break {
 pub struct Recorder {
     subject: Subject,
     deadline_ns: u64,
+    /// A shell that execs scoville passes on the account of its earlier children.
+    earlier_children_ns: u64,
     signals: Signals,
     perf: Option<Perf>,
     pauser: Pauser,
@@ -76,6 +78,7 @@ impl Recorder {
         Self {
             subject,
             deadline_ns: start_ns.saturating_add(duration_ns.unwrap_or(u64::MAX)),
+            earlier_children_ns: sys::children_cpu_ns(),
             signals,
             pauser: Pauser::new(options, perf.is_none()),
             ledger: Ledger::new(options.period_ns(), perf.as_ref().is_some_and(|perf| !perf.sees_kernel())),
@@ -119,6 +122,7 @@ impl Recorder {
     }
 
     fn trace(&mut self, is_first: bool) -> Break {
+        sys::ask_for_prompt_wakeups();
         self.reach_subject(is_first);
         let mut fds: Vec<_> =
             [self.signals.fd()].into_iter().chain(self.perf.iter().flat_map(Perf::fds)).map(sys::readable).collect();
@@ -149,16 +153,24 @@ impl Recorder {
 
     /// A child inherits the perf events. Any other case needs each process to be found and followed.
     fn reach_subject(&mut self, is_first: bool) {
+        const PASSES: usize = 8;
         let (pid, is_child) = (self.subject.pid(), matches!(self.subject, Subject::Child(_)));
         if self.perf.is_some() && (is_child || !is_first) {
             return;
         }
         let root = if is_child { std::process::id() } else { pid };
-        let others = std::iter::once_with(|| procfs::descendants(root, self.signals.witness_pid())).flatten();
-        for pid in [pid].into_iter().chain(others.filter(|&other| other != pid)) {
-            match &mut self.perf {
-                Some(perf) => perf.attach(pid, &mut self.unordered),
-                None => self.pauser.adopt(pid, is_child && is_first, &mut self.unordered),
+        let (mut reached, mut found) = (FxHashSet::default(), vec![pid]);
+        // A process may fork just before it is reached, so look again, a few times at most.
+        for _ in 0..PASSES {
+            for pid in found.drain(..).filter(|&pid| reached.insert(pid)) {
+                match &mut self.perf {
+                    Some(perf) => perf.attach(pid, &mut self.unordered),
+                    None => self.pauser.adopt(pid, is_child && is_first, &mut self.unordered),
+                }
+            }
+            found = procfs::descendants(root, self.signals.witness_pid());
+            if found.iter().all(|pid| reached.contains(pid)) {
+                break;
             }
         }
     }
@@ -360,7 +372,7 @@ impl Recorder {
         self.ledger.close_all(time_ns, &mut |event| self.feed.push(event));
         if let Subject::Child(pid) = self.subject {
             // What no sampler can see, such as the teardown of a process, is still in the kernel's account.
-            let weight_ns = sys::children_cpu_ns().saturating_sub(self.feed.charged_ns);
+            let weight_ns = sys::children_cpu_ns().saturating_sub(self.earlier_children_ns + self.feed.charged_ns);
             if weight_ns > 0 && !self.has_children {
                 self.feed.push(Event {
                     time_ns,

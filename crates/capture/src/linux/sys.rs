@@ -42,6 +42,23 @@ pub fn children_cpu_ns() -> u64 {
         .sum()
 }
 
+/// Asks for short turns on the CPU, which lets the calling thread in as soon as it wakes. It needs
+/// no privilege, and does nothing before Linux 6.12.
+pub fn ask_for_prompt_wakeups() {
+    const SHORTEST_TURN_NS: u64 = 100_000;
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: All zeroes is a valid `sched_attr`, and each call is given its address and size.
+    unsafe {
+        let mut attr: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attr, size, 0) == 0
+            && attr.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attr.sched_runtime = SHORTEST_TURN_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0);
+        }
+    }
+}
+
 pub fn page_size() -> usize {
     // SAFETY: The call takes no pointers.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
