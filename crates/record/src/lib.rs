@@ -4,6 +4,7 @@
 
 mod modules;
 mod output;
+mod probes;
 mod sampling;
 mod tracker;
 
@@ -11,6 +12,7 @@ pub use output::OutputError;
 pub use scoville_capture::{CaptureError, Ending, Launch, Options as CaptureOptions, Sampler, Target, signal_name};
 
 use output::Output;
+use probes::Probes;
 use scoville_capture::Session;
 use scoville_naming::{Materials, Progress};
 use scoville_profile::{Detail, Finding, Meta, Profile, Writer, text};
@@ -52,6 +54,7 @@ pub struct Recording {
     request: Request,
     session: Session,
     tracker: Tracker,
+    probes: Probes,
     path: PathBuf,
     flushed_ns: u64,
 }
@@ -61,7 +64,8 @@ impl Recording {
     pub fn start(request: Request) -> Result<Self, RecordError> {
         let (output, file) = Output::reserve(&request.output)?;
         let started_unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
-        let session = scoville_capture::start(&request.target, request.capture)?;
+        let (mut probes, target) = Probes::prepare(&request.target, request.heap);
+        let session = scoville_capture::start(&target, request.capture)?;
         let (command, working_dir) = scoville_capture::describe(&request.target);
         let meta = Meta {
             command: command.iter().map(|word| text::from_bytes(word.as_encoded_bytes())).collect(),
@@ -77,16 +81,19 @@ impl Recording {
         };
         let writer = Writer::new(file, meta, request.detail);
         let path = output.commit(session.pid);
-        let tracker = Tracker::new(writer, session.start_ns, request.naming.debug_dirs.clone());
-        Ok(Self { request, session, tracker, path, flushed_ns: 0 })
+        let mut tracker = Tracker::new(writer, session.start_ns, request.naming.debug_dirs.clone());
+        probes.begin(session.start_ns, &mut tracker);
+        Ok(Self { request, session, tracker, probes, path, flushed_ns: 0 })
     }
 
     /// Records for some milliseconds, and passes on any line for the user. False once the recording has ended.
     pub fn advance(&mut self, mut notice: impl FnMut(&str)) -> bool {
         let Some((events, until_ns)) = self.session.next_events() else { return false };
-        for event in events {
+        for mut event in events {
+            self.probes.before(&mut event, &mut self.tracker);
             self.tracker.handle(event, &self.session, &mut notice);
         }
+        self.probes.catch_up(until_ns, &mut self.tracker);
         let writer = &mut self.tracker.writer;
         let elapsed_ns = until_ns.saturating_sub(self.session.start_ns).max(writer.profile().summary.duration_ns);
         writer.summary_mut().duration_ns = elapsed_ns;
@@ -111,7 +118,8 @@ impl Recording {
     }
 
     /// Names the frames and closes the file, once [`Recording::advance`] has returned false.
-    pub fn finish(self, progress: Progress) -> Recorded {
+    pub fn finish(mut self, progress: Progress) -> Recorded {
+        self.probes.finish(&mut self.tracker);
         let Tracker { mut writer, modules, .. } = self.tracker;
         writer.flush();
         let ending = self.session.finish();

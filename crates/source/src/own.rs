@@ -24,7 +24,8 @@ const SYSTEM_FOLDERS: [&str; 18] = [
 ];
 
 /// Parts of a path that mark an installation, wherever it is.
-const MARKS: [&str; 29] = [
+const MARKS: [&str; 30] = [
+    "/memfd:scoville-probe",
     "/.cargo/registry/",
     "/.cargo/git/",
     "/cargo/registry/",

@@ -92,6 +92,14 @@ impl Files {
     }
 }
 
+/// The code in the text of a process's `maps` file, where `is_wanted` holds for its start.
+pub fn mappings_in(maps: &[u8], pid: u32, time_ns: u64, is_wanted: impl Fn(u64) -> bool) -> Vec<Mapping> {
+    let lines = maps.split_inclusive(|&byte| byte == b'\n').filter_map(|line| line.strip_suffix(b"\n"));
+    let entries = lines.filter_map(procfs::parse_map).filter(|entry| entry.is_executable);
+    let mut files = Files::default();
+    entries.filter(|entry| is_wanted(entry.range.start)).map(|entry| files.resolve(pid, &entry, time_ns)).collect()
+}
+
 /// A file system hands a freed inode number to the next new file, so the number alone proves little.
 fn was_written_since(file: &Metadata, time_ns: u64) -> bool {
     let age = file.modified().ok().and_then(|modified| SystemTime::now().duration_since(modified).ok());

@@ -13,6 +13,7 @@ mod recorder;
 mod signals;
 mod sys;
 
+pub use files::mappings_in;
 pub use memory::{ProcessMemory, own_vdso};
 pub use procfs::{boot_id, host_name, path_through};
 pub use signals::{restore_signals, signal_name};

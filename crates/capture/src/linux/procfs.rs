@@ -176,7 +176,7 @@ pub fn maps(tid: u32) -> Vec<MapEntry> {
     text.split(|&byte| byte == b'\n').filter_map(parse_map).collect()
 }
 
-fn parse_map(line: &[u8]) -> Option<MapEntry> {
+pub fn parse_map(line: &[u8]) -> Option<MapEntry> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || std::str::from_utf8(fields.next()?).ok();
     let hex = |text: &str| u64::from_str_radix(text, 16).ok();

@@ -1,0 +1,134 @@
+//! Offers the library and its channel to a program, as files that exist only in memory.
+
+use crate::keeper::Keeper;
+use crate::layout::{Channel, PATH_MARK};
+use crate::reader::Reader;
+use crate::{LIBRARY_PATH, Message};
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
+
+pub struct Probe {
+    library: Arc<File>,
+    library_path: String,
+    channel: &'static Channel,
+    _channel_file: File,
+    keeper: Option<Keeper>,
+    reader: Reader,
+    wants_heap: bool,
+}
+
+fn checked(result: i32) -> io::Result<i32> {
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+fn memory_file(name: &str) -> io::Result<File> {
+    /// A path into /proc may outlive us. Should the process id be used again, this number is rarely open.
+    const UNUSUAL_FD: i32 = 200;
+    let name = CString::new(name)?;
+    // SAFETY: The name is a C string, and each new descriptor gets one owner.
+    unsafe {
+        let fd = checked(libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING))?;
+        let file = File::from_raw_fd(fd);
+        Ok(checked(libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, UNUSUAL_FD)).map_or(file, |fd| File::from_raw_fd(fd)))
+    }
+}
+
+/// A file that shrank would fault whoever has it mapped.
+fn seal_size(file: &File) -> io::Result<()> {
+    // SAFETY: The call takes no pointers.
+    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_SHRINK) }).map(drop)
+}
+
+fn map_channel(file: &File) -> io::Result<&'static Channel> {
+    let length = size_of::<Channel>();
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is a valid place for the result.
+    checked(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
+    if limit.rlim_cur < length as u64 {
+        return Err(io::Error::other(format!("`ulimit -f` allows less than the {} MiB of its buffer", length >> 20)));
+    }
+    file.set_len(length as u64)?;
+    seal_size(file)?;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: The mapping is new, large enough and never unmapped, and any bytes are a valid channel.
+    unsafe {
+        match libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_SHARED, file.as_raw_fd(), 0) {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            start => Ok(&*start.cast()),
+        }
+    }
+}
+
+impl Probe {
+    /// Call it before this process has other threads.
+    pub fn new(wants_heap: bool) -> io::Result<Self> {
+        let mark = LIBRARY.windows(PATH_MARK.len()).position(|bytes| bytes == PATH_MARK);
+        let mark = mark.ok_or_else(|| io::Error::other("this scoville was not built for glibc"))?;
+        let mut library = memory_file(LIBRARY_PATH.trim_start_matches("/memfd:"))?;
+        let channel_file = memory_file("scoville-channel")?;
+        let channel = map_channel(&channel_file)?;
+        channel.wants_heap.store(wants_heap.into(), Relaxed);
+
+        // Nothing outlives the first process of a container.
+        let keeper = (wants_heap && std::process::id() != 1)
+            .then(|| Keeper::start(channel, channel_file.as_raw_fd(), library.as_raw_fd()))
+            .transpose()?;
+        let holder = keeper.as_ref().map_or(std::process::id(), |keeper| keeper.pid);
+        let path_of = |file: &File| format!("/proc/{holder}/fd/{}", file.as_raw_fd());
+
+        let mut path = path_of(&channel_file).into_bytes();
+        path.resize(PATH_MARK.len(), 0);
+        library.write_all(&[&LIBRARY[..mark], &path, &LIBRARY[mark + path.len()..]].concat())?;
+        seal_size(&library)?;
+        Ok(Self {
+            library_path: path_of(&library),
+            library: Arc::new(library),
+            channel,
+            _channel_file: channel_file,
+            keeper,
+            reader: Reader::default(),
+            wants_heap,
+        })
+    }
+
+    /// What to add to the program's environment.
+    pub fn environment(&self) -> Vec<(OsString, OsString)> {
+        let mut variables = vec![("SCOVILLE_SPANS_V1".into(), OsString::from(&self.library_path))];
+        if self.wants_heap {
+            let mut list = OsString::from(&self.library_path);
+            list.extend(std::env::var_os("LD_PRELOAD").into_iter().flat_map(|others| [":".into(), others]));
+            variables.push(("LD_PRELOAD".into(), list));
+        }
+        variables
+    }
+
+    /// The file that processes know as [`LIBRARY_PATH`].
+    pub fn library(&self) -> Arc<File> {
+        self.library.clone()
+    }
+
+    /// Appends what is new, in no order. Messages up to the returned time may be sorted and acted on.
+    pub fn read(&mut self, out: &mut Vec<Message>) -> u64 {
+        self.reader.read(self.channel, out)
+    }
+
+    pub fn lost_marks(&self) -> u64 {
+        self.channel.lost_marks.load(Relaxed)
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        self.channel.is_closed.store(1, Relaxed);
+        let reached = self.channel.processes_reached.load(Relaxed) as usize;
+        if self.channel.processes.iter().take(reached).all(|process| process.pid.load(Relaxed) == 0) {
+            self.keeper.iter_mut().for_each(Keeper::dismiss);
+        }
+    }
+}

@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Rust's standard library for another target, built from source, so that the installed toolchain stays as it is.
+
+build_std() {
+    local target=$1 version=$2 sysroot="$SCOVILLE_TOOLS/std-$1"
+    local crate="$sysroot/build" libraries="$sysroot/lib/rustlib/$target/lib"
+    conda rust-src --no-deps "rust-src=$version" &&
+        rm -rf "$sysroot" && mkdir -p "$crate/src" "$libraries" && touch "$crate/src/lib.rs" &&
+        printf '[package]\nname = "empty"\nedition = "2024"\n[workspace]\n[profile.release]\nopt-level = 1\n' >"$crate/Cargo.toml" &&
+        RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zforce-unstable-if-unmarked \
+            __CARGO_TESTS_ONLY_SRC_ROOT="$SCOVILLE_TOOLS/rust-src/lib/rustlib/src/rust/library" \
+            cargo build --quiet --release -Zbuild-std=std,panic_abort --target "$target" \
+            --manifest-path "$crate/Cargo.toml" --target-dir "$crate/target" &&
+        cp "$crate/target/$target/release/deps/"*.rlib "$libraries" &&
+        rm -r "$libraries"/libempty-* "$crate"
+}
+
+# use_target TARGET COMPILER: lets cargo build for it. A standard library that rustup installed is used as it is.
+use_target() {
+    local prefix="CARGO_TARGET_${1//-/_}"
+    export "${prefix^^}_LINKER=$2"
+    [ ! -d "$(rustc --print target-libdir --target "$1")" ] || return 0
+    once "std-$1" build_std "$1" "$(rustc -V | cut -d' ' -f2)"
+    export "${prefix^^}_RUSTFLAGS=--sysroot=$SCOVILLE_TOOLS/std-$1"
+}
