@@ -1,6 +1,6 @@
 //! The command line: which command it means, and what a mistake in it costs.
 
-use crate::commands::{attach::Attach, demo::Demo, report::Report, run};
+use crate::commands::{attach::Attach, demo::Demo, report::Report, run, timeline::Timeline};
 use crate::console;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::ffi::OsString;
@@ -36,6 +36,8 @@ pub enum Command {
     Demo(Demo),
     /// Print a view of saved profiles, added up
     Report(Report),
+    /// Show what each thread did over time, also from a libvips profile
+    Timeline(Timeline),
 }
 
 /// A mistake on the command line that its parser cannot see.

@@ -1,34 +1,83 @@
-//! Opens saved profiles.
+//! Opens saved profiles, and tells their kind by content.
 
 use crate::console;
 use crate::options::{DEFAULT_PROFILE, Lookup};
 use anyhow::{Context, Result, bail};
 use scoville_profile::{Detail, Profile, text};
+use scoville_report::Combined;
+use scoville_timeline::{Timeline, vips};
 use std::fs::File;
-use std::io::{BufReader, ErrorKind};
+use std::io::{BufReader, Cursor, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-/// One profile, named now if its recording was cut short.
-pub fn profile(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Profile> {
-    let cannot_read = || format!("cannot read {}", text::from_path(path));
-    let file = match File::open(path) {
+const VIPS_PROFILE: &str = "vips-profile.txt";
+/// Enough of a file's start to tell what it is.
+const TELLING_BYTES: u64 = 4096;
+
+pub enum Loaded {
+    Recorded(Box<Combined>),
+    Vips(Timeline),
+}
+
+fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
+    let name = text::from_path(path);
+    let cannot_read = || format!("cannot read {name}");
+    let mut file = match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             bail!("{}: there is no such file; record one with `scoville PROGRAM`", cannot_read())
         }
         other => other.with_context(cannot_read)?,
     };
-    let mut profile = scoville_profile::read(BufReader::new(file), detail).with_context(cannot_read)?;
+    let mut start = Vec::new();
+    file.by_ref().take(TELLING_BYTES).read_to_end(&mut start).with_context(cannot_read)?;
+    if start.is_empty() {
+        bail!("{}: it is empty; record it again", cannot_read());
+    }
+    if start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff") {
+        bail!("{}: it is UTF-16 text; if it is a libvips profile, save it as UTF-8", cannot_read());
+    }
+    let is_vips = !scoville_profile::is_profile(&start) && vips::is_profile(&start);
+    let input = BufReader::new(Cursor::new(start).chain(file));
+    if is_vips {
+        return Ok(Loaded::Vips(vips::read(input, &name).with_context(cannot_read)?));
+    }
+    let mut profile = scoville_profile::read(input, detail).with_context(cannot_read)?;
     if !profile.is_named() {
         console::with_progress(|progress| scoville_record::name_later(&mut profile, &lookup.options(), progress));
     }
-    Ok(profile)
+    Ok(Loaded::Recorded(Box::new(Combined::new(profile))))
+}
+
+/// One profile, named now if its recording was cut short.
+pub fn profile(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Profile> {
+    match one(path, detail, lookup)? {
+        Loaded::Recorded(combined) => Ok(combined.profile),
+        Loaded::Vips(timeline) => bail!(
+            "{} is a libvips profile, which has no stacks and cannot be added to others; \
+             give it alone to `scoville timeline`, or to `scoville export --format html` or `trace`",
+            timeline.title
+        ),
+    }
 }
 
 /// The sum of several profiles, or the default one if none is named.
-pub fn sum(paths: &[PathBuf], detail: Detail, lookup: &Lookup) -> Result<Profile> {
-    let mut sum = profile(paths.first().map_or(Path::new(DEFAULT_PROFILE), |path| path), detail, lookup)?;
+pub fn sum(paths: &[PathBuf], detail: Detail, lookup: &Lookup) -> Result<Combined> {
+    let mut sum =
+        Combined::new(profile(paths.first().map_or(Path::new(DEFAULT_PROFILE), |path| path), detail, lookup)?);
     for path in paths.iter().skip(1) {
         sum.add(profile(path, detail, lookup)?);
     }
     Ok(sum)
+}
+
+/// Like [`sum`] with every sample's time, but one libvips profile will do too.
+pub fn with_times(paths: &[PathBuf], lookup: &Lookup) -> Result<Loaded> {
+    match paths {
+        [] => {
+            let found = [DEFAULT_PROFILE, VIPS_PROFILE].into_iter().find(|name| Path::new(name).exists());
+            one(Path::new(found.unwrap_or(DEFAULT_PROFILE)), Detail::Times, lookup)
+        }
+        [path] => one(path, Detail::Times, lookup),
+        _ => Ok(Loaded::Recorded(Box::new(sum(paths, Detail::Times, lookup)?))),
+    }
 }

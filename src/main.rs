@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod load;
 mod options;
+mod save;
 mod show;
 
 use arguments::Command;
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
         Command::Attach(attach) => commands::attach::main(attach),
         Command::Demo(demo) => commands::demo::main(demo),
         Command::Report(report) => commands::report::main(report),
+        Command::Timeline(timeline) => commands::timeline::main(timeline),
     };
     outcome.unwrap_or_else(|error| {
         console::say(&format!("{error:#}"));

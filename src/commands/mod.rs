@@ -6,3 +6,4 @@ mod demo_workload;
 mod recording;
 pub mod report;
 pub mod run;
+pub mod timeline;

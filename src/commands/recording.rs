@@ -6,6 +6,7 @@ use crate::show;
 use anyhow::Result;
 use scoville_profile::text::from_path;
 use scoville_record::{Ending, Recording, Target, signal_name};
+use scoville_report::Combined;
 use scoville_report::text::{FAINT, paint};
 
 pub fn record_and_show(
@@ -28,7 +29,8 @@ pub fn record_and_show(
         console::say(&format!("the program was ended by {}", signal_name(signal)));
     }
     // From here on the program has run, so a failure to show its table must not hide its status.
-    let mut out = show::tables(&recorded.profile, showing, true).unwrap_or_else(|error| {
+    let combined = Combined::new(recorded.profile);
+    let mut out = show::tables(&combined, showing, true).unwrap_or_else(|error| {
         console::say(&format!("{error:#}"));
         String::new()
     });

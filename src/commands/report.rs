@@ -18,7 +18,7 @@ pub struct Report {
 }
 
 pub fn main(report: Report) -> anyhow::Result<ExitCode> {
-    let profile = load::sum(&report.profiles, report.showing.query()?.filter.detail(), &report.lookup)?;
-    Stream::Out.print(&show::tables(&profile, &report.showing, false)?)?;
+    let sum = load::sum(&report.profiles, report.showing.query()?.filter.detail(), &report.lookup)?;
+    Stream::Out.print(&show::tables(&sum, &report.showing, false)?)?;
     Ok(ExitCode::SUCCESS)
 }

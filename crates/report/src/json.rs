@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 pub const SCHEMA: u32 = 1;
 
-fn rounded(value: f64) -> f64 {
+pub fn rounded(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
 }
 

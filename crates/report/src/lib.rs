@@ -3,15 +3,20 @@
 //! Internal to scoville: this API may change in any release.
 
 mod caveats;
+mod combined;
 pub mod json;
+pub mod markup;
 mod query;
+mod ranks;
 mod recursion;
 mod select;
 mod stacks;
 mod table;
 pub mod text;
 
+pub use combined::{Combined, Part};
 pub use query::{Filter, Measure, Query, QueryError, View};
+pub use ranks::{Rank, Ranks};
 pub use select::Selection;
 pub use stacks::{Entry, Stacks};
 pub use table::{Amount, Callee, Extra, Row, Site, Table, Total, moved_share, table};

@@ -35,6 +35,16 @@ fn is_called(name: &str, given: &str) -> bool {
         || (name.ends_with('>') && name.match_indices('<').any(|(start, _)| ends_with_given(&name[..start])))
 }
 
+/// By stack: whether it holds one of the marked functions.
+pub(crate) fn passing_through(profile: &Profile, functions: &[bool]) -> Vec<bool> {
+    let mut passes = vec![false];
+    for node in profile.stacks.iter().skip(1) {
+        let places = &profile.names.frames[node.frame as usize].places;
+        passes.push(passes[node.parent as usize] || places.iter().any(|place| functions[place.function as usize]));
+    }
+    passes
+}
+
 impl<'p> Selection<'p> {
     pub fn new(profile: &'p Profile, query: &Query) -> Result<Self, QueryError> {
         match query.measure {
@@ -59,13 +69,7 @@ impl<'p> Selection<'p> {
                 marked(&profile.names.functions, &filter.focus, "function", "--procedures", |function, given| {
                     is_called(&function.name, given)
                 })?;
-            focused.push(false);
-            for node in profile.stacks.iter().skip(1) {
-                let places = &profile.names.frames[node.frame as usize].places;
-                focused.push(
-                    focused[node.parent as usize] || places.iter().any(|place| functions[place.function as usize]),
-                );
-            }
+            focused = passing_through(profile, &functions);
         }
         Ok(Self {
             profile,
@@ -75,6 +79,10 @@ impl<'p> Selection<'p> {
             from_ns: filter.from_ns.unwrap_or(0),
             to_ns: filter.to_ns.unwrap_or(u64::MAX),
         })
+    }
+
+    pub fn has_thread(&self, thread: scoville_profile::ThreadId) -> bool {
+        self.threads[thread as usize]
     }
 
     /// The selected samples. A wait counts only for its part inside the time range.

@@ -38,6 +38,11 @@ pub fn bytes(count: u64) -> String {
     }
 }
 
+/// A weight in its measure's unit.
+pub fn amount(measure: crate::Measure, weight: u64) -> String {
+    if measure.is_bytes() { bytes(weight) } else { duration(weight) }
+}
+
 /// Cuts the middle, since a long name's ends say the most.
 pub fn shortened(text: &str, longest: usize) -> String {
     let length = text.chars().count();
@@ -160,7 +165,7 @@ impl Printer<'_> {
 pub fn footer(table: &Table) -> String {
     let (total, profile) = (&table.total, table.profile);
     let count = |number: u64, what: &str| format!("{number} {what}{}", if number == 1 { "" } else { "s" });
-    let weight = if table.measure.is_bytes() { bytes(total.amount.weight) } else { duration(total.amount.weight) };
+    let weight = amount(table.measure, total.amount.weight);
     let mut line = format!(
         "{}, {weight} {} in {}; {} lost, {}",
         count(total.amount.samples, "sample"),

@@ -1,0 +1,177 @@
+//! The timeline of a scoville profile.
+
+use crate::model::NameTable;
+use crate::{Basis, Curve, Interval, Kind, Lane, Timeline, nesting};
+use rustc_hash::FxHashMap;
+use scoville_profile::{CounterKind, Finding, Sample, SampleKind, SpanKind, StackId, ThreadId, text};
+use scoville_report::{Combined, Entry, Query, QueryError, Site, Stacks};
+
+/// Names samples for the innermost place in the user's own code.
+struct Namer<'p> {
+    stacks: Stacks<'p>,
+    entries: Vec<Entry>,
+    known: FxHashMap<(StackId, SampleKind), u32>,
+    table: NameTable,
+}
+
+impl Namer<'_> {
+    fn name(&mut self, sample: &Sample) -> u32 {
+        let Self { stacks, entries, known, table } = self;
+        *known.entry((sample.stack, sample.kind)).or_insert_with(|| {
+            stacks.expand(sample.stack, entries);
+            let entry = entries.iter().rfind(|entry| stacks.is_own(&entry.place)).or(entries.last());
+            let site = entry.map(|entry| Site::of(stacks.profile, entry.place)).unwrap_or_default();
+            let function = site.function.unwrap_or_default();
+            let reason = match sample.kind {
+                SampleKind::BlockedOnLock => "lock",
+                SampleKind::Sleeping => "sleep",
+                SampleKind::BlockedOnIo => "I/O",
+                SampleKind::BlockedOnChild => "child",
+                SampleKind::BlockedOnInterpreter => "interpreter lock",
+                SampleKind::Blocked => "blocked",
+                _ => return table.id(function),
+            };
+            let line = site.file.zip(site.line).map(|(file, line)| format!(" ({}:{line})", text::file_name(file)));
+            table.id(&format!("{reason} in {function}{}", line.unwrap_or_default()))
+        })
+    }
+}
+
+/// Cuts intervals so that they follow each other within the lane, and gives the time between them to `filler`.
+fn in_sequence(mut intervals: Vec<Interval>, lane: &Lane, filler: Option<u32>) -> Vec<Interval> {
+    intervals.sort_by_key(|interval| interval.start);
+    let (mut states, mut now) = (Vec::<Interval>::new(), lane.start);
+    let between =
+        |start, end| filler.filter(|_| start < end).map(|name| Interval { start, end, name, kind: Kind::Work });
+    for interval in intervals {
+        let (start, end) = (interval.start.max(now), interval.end.min(lane.end));
+        if start < end {
+            states.extend(between(now, start));
+            match states.last_mut() {
+                Some(last) if (last.end, last.name, last.kind) == (start, interval.name, interval.kind) => {
+                    last.end = end
+                }
+                _ => states.push(Interval { start, end, ..interval }),
+            }
+            now = end;
+        }
+    }
+    states.extend(between(now, lane.end));
+    states
+}
+
+fn empty_lane(combined: &Combined, id: ThreadId) -> Lane {
+    let (thread, part, (pid, tid)) =
+        (&combined.profile.threads[id as usize], combined.part_of(id), combined.distinct_ids(id));
+    Lane {
+        name: combined.thread_name(id),
+        process: combined.process_name(id),
+        pid,
+        tid,
+        start: thread.start_ns,
+        end: thread.end_ns.unwrap_or(part.duration_ns).max(thread.start_ns),
+        basis: if part.has_waits { Basis::Switches } else { Basis::Samples { cpu_ns: 0 } },
+        states: Vec::new(),
+        spans: Vec::new(),
+        memory: Vec::new(),
+    }
+}
+
+/// The sum over all processes. One that ends well before the recording does stops counting then.
+fn curve(combined: &Combined, lanes: &[Lane], name: &'static str, kind: CounterKind) -> Option<Curve> {
+    let mut changes = Vec::new();
+    for part in &combined.parts {
+        let mut readings: Vec<_> =
+            combined.profile.counters[part.counters.clone()].iter().filter(|one| one.kind == kind as i32).collect();
+        readings.sort_by_key(|reading| reading.time_ns);
+        let (mut levels, mut ends) = (FxHashMap::<u32, (u64, i64)>::default(), FxHashMap::<u32, u64>::default());
+        for reading in readings {
+            let value = i64::try_from(reading.value).unwrap_or(i64::MAX);
+            let before = levels.insert(reading.pid, (reading.time_ns, value)).map_or(0, |(_, value)| value);
+            changes.push((reading.time_ns, value - before));
+        }
+        for id in part.threads.clone() {
+            let end = ends.entry(combined.profile.threads[id].pid).or_default();
+            *end = lanes[id].end.max(*end);
+        }
+        let last_end = ends.values().copied().max().unwrap_or(0);
+        for (pid, (time, level)) in levels {
+            changes.extend(ends.get(&pid).filter(|&&end| end < last_end).map(|&end| (end.max(time), -level)));
+        }
+    }
+    Curve::of_changes(name, changes)
+}
+
+impl Timeline {
+    /// The profile must hold every sample's time. Of the query, only the rule for own code and `raw` apply.
+    pub fn of(combined: &Combined, query: &Query) -> Result<Self, QueryError> {
+        let profile = &combined.profile;
+        let stacks = Stacks::new(profile, query)?;
+        let mut namer = Namer { stacks, entries: Vec::new(), known: FxHashMap::default(), table: NameTable::default() };
+        let [running, ready] = ["running", "ready, not scheduled"].map(|name| namer.table.id(name));
+        let mut lanes: Vec<Lane> = (0..profile.threads.len() as ThreadId).map(|id| empty_lane(combined, id)).collect();
+
+        let mut work = FxHashMap::<u32, u64>::default();
+        for sample in &profile.samples {
+            let (lane, start) = (&mut lanes[sample.thread as usize], sample.time_ns);
+            let lasting = |name, kind| Interval { start, end: start.saturating_add(sample.weight), name, kind };
+            match sample.kind {
+                SampleKind::Cpu => {
+                    let sum = work.entry(namer.name(sample)).or_default();
+                    *sum = sum.saturating_add(sample.weight);
+                    if let Basis::Samples { cpu_ns } = &mut lane.basis {
+                        *cpu_ns = cpu_ns.saturating_add(sample.weight);
+                        let began = start.saturating_sub(sample.weight);
+                        lane.states.push(Interval { start: began, end: start, name: running, kind: Kind::Work });
+                    }
+                }
+                SampleKind::Ready => lane.states.push(lasting(ready, Kind::Ready)),
+                kind if kind.is_blocked() => lane.states.push(lasting(namer.name(sample), Kind::Wait)),
+                _ => {}
+            }
+        }
+
+        let span_names: Vec<u32> = profile.span_names.iter().map(|name| namer.table.id(name)).collect();
+        for span in &profile.spans {
+            let (lane, start) = (&mut lanes[span.thread as usize], span.start_ns);
+            let kind = match span.kind() {
+                SpanKind::Work => Kind::Work,
+                SpanKind::Wait => Kind::Wait,
+                SpanKind::Plain => Kind::Plain,
+                SpanKind::Bytes => {
+                    lane.memory.push((start, span.bytes));
+                    continue;
+                }
+            };
+            let end = start.saturating_add(span.duration_ns);
+            lane.spans.push(Interval { start, end, name: span_names[span.name as usize], kind });
+        }
+
+        for lane in &mut lanes {
+            nesting::sort(&mut lane.spans);
+            lane.memory.sort_by_key(|&(time, _)| time);
+            let mut states = std::mem::take(&mut lane.states);
+            if lane.basis != Basis::Switches && lane.spans.iter().any(|span| span.kind != Kind::Plain) {
+                (lane.basis, states) = (Basis::Spans, nesting::states(&lane.spans));
+            }
+            lane.states = in_sequence(states, lane, (lane.basis == Basis::Switches).then_some(running));
+        }
+
+        let mut findings: Vec<Finding> = Vec::new();
+        for finding in &profile.findings {
+            findings.extend((!findings.contains(finding)).then(|| finding.clone()));
+        }
+        let heap = curve(combined, &lanes, "heap", CounterKind::HeapBytes);
+        let resident = curve(combined, &lanes, "resident", CounterKind::ResidentBytes);
+        Ok(Self {
+            title: combined.title(),
+            events: (profile.samples.len() + profile.spans.len()) as u64,
+            end: lanes.iter().map(|lane| lane.end).fold(profile.summary.duration_ns, u64::max),
+            names: namer.table.names,
+            curves: [heap, Curve::counted_by(&lanes), resident].into_iter().flatten().collect(),
+            lanes,
+            sampled_work: work.into_iter().collect(),
+            findings,
+        })
+    }
+}

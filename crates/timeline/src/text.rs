@@ -1,0 +1,100 @@
+//! The timeline's numbers as text.
+
+use crate::{Operation, Summary, ThreadRow};
+use scoville_profile::text::printable;
+use scoville_report::text::{FAINT, HEADING, findings, paint, shortened};
+use std::fmt::Write;
+
+const LONGEST_THREAD_NAME: usize = 40;
+
+fn mebibytes(bytes: i64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}
+
+/// `limit` is the most rows in each list of operations. Without one, short threads are listed too.
+pub fn of(summary: &Summary, limit: Option<usize>) -> String {
+    let mut out = format!("{} events, total time {:.6} s\n", summary.events, summary.total_s);
+    threads(summary, limit.is_none(), &mut out);
+    if !summary.memory.is_empty() {
+        out.push('\n');
+    }
+    for memory in &summary.memory {
+        let [peak, last] = [memory.peak_bytes, memory.final_bytes].map(mebibytes);
+        let _ = writeln!(out, "{} memory: peak {peak:.1} MiB, at the end {last:.1} MiB", memory.name);
+        if memory.name == "counted" && memory.final_bytes > 0 {
+            let note = "What is left at the end need not be a leak: it may be freed after a thread's last record.";
+            let _ = writeln!(out, "{}", paint(FAINT, note));
+        }
+    }
+    for (heading, list) in [("longest waits", &summary.waits), ("work", &summary.work), ("spans", &summary.spans)] {
+        operations(heading, list, limit, &mut out);
+    }
+    if !summary.overlaps.is_empty() {
+        let _ = writeln!(out, "\n{}", paint(HEADING, "overlaps, whose time counts toward the inner span"));
+    }
+    for overlap in summary.overlaps.iter().take(limit.unwrap_or(usize::MAX)) {
+        let line = format!("{}: {} inside {}", overlap.thread, overlap.inner, overlap.outer);
+        let _ = writeln!(out, "{:>9}x  {}, first at {:.6} s", overlap.count, printable(&line), overlap.first_s);
+    }
+    more(summary.overlaps.len(), limit, &mut out);
+    if !summary.findings.is_empty() {
+        out.push('\n');
+    }
+    out + &findings(summary.findings)
+}
+
+fn more(count: usize, limit: Option<usize>, out: &mut String) {
+    if let Some(limit) = limit.filter(|&limit| count > limit) {
+        let _ = writeln!(out, "{}", paint(FAINT, &format!("{:>10} more (-n 0 shows all)", count - limit)));
+    }
+}
+
+fn threads(summary: &Summary, with_short: bool, out: &mut String) {
+    let (rows, short): (Vec<&ThreadRow>, Vec<_>) = summary.threads.iter().partition(|row| with_short || !row.short);
+    let name = |row: &ThreadRow| shortened(&printable(row.name), LONGEST_THREAD_NAME);
+    let width = rows.iter().map(|row| name(row).chars().count()).fold("thread".len(), usize::max);
+    let has_ready = rows.iter().any(|row| row.ready_percent.is_some());
+    let has_memory = summary.memory.iter().any(|memory| memory.name == "counted");
+    let shown = [true, true, true, has_ready, true, has_memory, has_memory];
+    let line = |name: &str, cells: [String; 7]| {
+        let cells = cells.iter().zip(shown).filter(|&(_, is_shown)| is_shown);
+        cells.fold(format!("{name:width$}"), |line, (cell, _)| format!("{line} {cell:>9}"))
+    };
+    let headings = ["alive s", "wait%", "work%", "ready%", "unknown%", "mem MiB", "peak MiB"];
+    let _ = writeln!(out, "\n{}", paint(HEADING, &line("thread", headings.map(String::from))));
+    for row in &rows {
+        let figure = |value: Option<f64>| value.map_or("-".to_owned(), |value| format!("{value:.1}"));
+        let cells = [
+            format!("{:.*}", if row.alive_s < 0.01 { 4 } else { 2 }, row.alive_s),
+            figure(row.wait_percent),
+            figure(Some(row.work_percent)),
+            figure(row.ready_percent),
+            figure(Some(row.unknown_percent)),
+            figure(Some(mebibytes(row.bytes))),
+            figure(Some(mebibytes(row.peak_bytes))),
+        ];
+        let _ = writeln!(out, "{}", line(&name(row), cells));
+    }
+    if !short.is_empty() {
+        let (count, alive) = (short.len(), short.iter().map(|row| row.alive_s).sum::<f64>());
+        let note = format!("{count} more that lived under 10 ms, {alive:.3} s in all (-n 0 shows them)");
+        let _ = writeln!(out, "{}", paint(FAINT, &note));
+    }
+    if rows.iter().any(|row| row.wait_percent.is_none()) {
+        let _ = writeln!(
+            out,
+            "{}",
+            paint(FAINT, "Record with --waits to see what the unknown time was spent waiting for.")
+        );
+    }
+}
+
+fn operations(heading: &str, list: &[Operation], limit: Option<usize>, out: &mut String) {
+    if !list.is_empty() {
+        let _ = writeln!(out, "\n{}", paint(HEADING, &format!("   seconds  {heading}")));
+    }
+    for operation in list.iter().take(limit.unwrap_or(usize::MAX)) {
+        let _ = writeln!(out, "{:>10.3}  {}", operation.seconds, shortened(&printable(operation.name), 160));
+    }
+    more(list.len(), limit, out);
+}

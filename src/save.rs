@@ -1,0 +1,30 @@
+//! Writes the files that commands make.
+
+use anyhow::{Context, Result, bail};
+use scoville_profile::text::from_path;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::Path;
+
+/// A slip such as `-o *.scov` must not cost a recording.
+fn holds_a_profile(path: &Path) -> bool {
+    let mut start = Vec::new();
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
+        && (scoville_profile::is_profile(&start) || start.starts_with(b"thread: "))
+}
+
+/// `-` stands for standard output.
+pub fn to(path: &Path, contents: &[u8]) -> Result<()> {
+    if holds_a_profile(path) {
+        bail!("{} is a profile, and would be overwritten; choose another name for the output", from_path(path));
+    }
+    let written = match path == Path::new("-") {
+        true => io::stdout().write_all(contents).and_then(|()| io::stdout().flush()),
+        false => std::fs::write(path, contents),
+    };
+    match written {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other.with_context(|| format!("cannot write {}", from_path(path))),
+    }
+}
