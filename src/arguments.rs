@@ -1,6 +1,9 @@
 //! The command line: which command it means, and what a mistake in it costs.
 
-use crate::commands::{attach::Attach, demo::Demo, report::Report, run, timeline::Timeline};
+use crate::commands::{
+    annotate::Annotate, attach::Attach, demo::Demo, diff::Diff, export::Export, report::Report, run,
+    timeline::Timeline, top::Top,
+};
 use crate::console;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::ffi::OsString;
@@ -38,6 +41,14 @@ pub enum Command {
     Report(Report),
     /// Show what each thread did over time, also from a libvips profile
     Timeline(Timeline),
+    /// Show source and assembly with the time of each line
+    Annotate(Annotate),
+    /// Show what got slower or faster between two profiles
+    Diff(Diff),
+    /// Write the HTML report, or a file for another viewer
+    Export(Export),
+    /// Watch the hot lines of a running process
+    Top(Top),
 }
 
 /// A mistake on the command line that its parser cannot see.

@@ -6,6 +6,7 @@ mod console;
 mod load;
 mod options;
 mod save;
+mod screen;
 mod show;
 
 use arguments::Command;
@@ -22,6 +23,10 @@ fn main() -> ExitCode {
         Command::Demo(demo) => commands::demo::main(demo),
         Command::Report(report) => commands::report::main(report),
         Command::Timeline(timeline) => commands::timeline::main(timeline),
+        Command::Annotate(annotate) => commands::annotate::main(annotate),
+        Command::Diff(diff) => commands::diff::main(diff),
+        Command::Export(export) => commands::export::main(export),
+        Command::Top(top) => commands::top::main(top),
     };
     outcome.unwrap_or_else(|error| {
         console::say(&format!("{error:#}"));

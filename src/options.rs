@@ -79,6 +79,9 @@ pub struct Recording {
     /// Also record allocations
     #[arg(long)]
     heap: bool,
+    /// Also write the HTML report
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
     #[command(flatten)]
     lookup: Lookup,
 }

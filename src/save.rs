@@ -14,11 +14,20 @@ fn holds_a_profile(path: &Path) -> bool {
         && (scoville_profile::is_profile(&start) || start.starts_with(b"thread: "))
 }
 
-/// `-` stands for standard output.
-pub fn to(path: &Path, contents: &[u8]) -> Result<()> {
+/// Finds the faults that show before there is anything to write.
+pub fn check(path: &Path) -> Result<()> {
+    if path.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+        bail!("cannot write {}: its folder does not exist", from_path(path));
+    }
     if holds_a_profile(path) {
         bail!("{} is a profile, and would be overwritten; choose another name for the output", from_path(path));
     }
+    Ok(())
+}
+
+/// `-` stands for standard output.
+pub fn to(path: &Path, contents: &[u8]) -> Result<()> {
+    check(path)?;
     let written = match path == Path::new("-") {
         true => io::stdout().write_all(contents).and_then(|()| io::stdout().flush()),
         false => std::fs::write(path, contents),

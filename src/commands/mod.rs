@@ -1,9 +1,13 @@
 //! One module per command.
 
+pub mod annotate;
 pub mod attach;
 pub mod demo;
 mod demo_workload;
+pub mod diff;
+pub mod export;
 mod recording;
 pub mod report;
 pub mod run;
 pub mod timeline;
+pub mod top;

@@ -2,8 +2,10 @@
 
 use crate::console::{self, Stream};
 use crate::options::{self, Showing};
-use crate::show;
+use crate::{save, show};
 use anyhow::Result;
+use scoville_export::html;
+use scoville_profile::Detail;
 use scoville_profile::text::from_path;
 use scoville_record::{Ending, Recording, Target, signal_name};
 use scoville_report::Combined;
@@ -16,7 +18,12 @@ pub fn record_and_show(
     stream: Stream,
 ) -> Result<Ending> {
     let is_attach = matches!(target, Target::Attach(_));
-    let request = recording.request(target, showing.query()?.filter.detail());
+    let query = showing.query()?;
+    if let Some(path) = &recording.html {
+        save::check(path)?;
+    }
+    let request =
+        recording.request(target, if recording.html.is_some() { Detail::Times } else { query.filter.detail() });
     let is_open_ended = request.capture.duration.is_none();
     let mut running = Recording::start(request)?;
     if is_attach && is_open_ended && !showing.json {
@@ -39,5 +46,13 @@ pub fn record_and_show(
             + "\n");
     }
     let _ = stream.print(&out);
+    if let Some(path) = &recording.html {
+        let page = html::of_profile(&combined, &query, html::Tab::Overview).map_err(anyhow::Error::from);
+        match page.and_then(|page| save::to(path, page.as_bytes())) {
+            Ok(()) if showing.json => {}
+            Ok(()) => drop(stream.print(&(paint(FAINT, &format!("Wrote {}.", from_path(path))) + "\n"))),
+            Err(error) => console::say(&format!("{error:#}")),
+        }
+    }
     Ok(recorded.ending)
 }

@@ -9,19 +9,19 @@ pub fn rounded(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
 }
 
-fn joined(mut object: Value, more: Value) -> Value {
+pub(crate) fn joined(mut object: Value, more: Value) -> Value {
     if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
         object.extend(more);
     }
     object
 }
 
-fn amount(amount: Amount, measure: Measure) -> Value {
+pub(crate) fn amount(amount: Amount, measure: Measure) -> Value {
     let time_ms = (!measure.is_bytes()).then(|| rounded(amount.weight as f64 / 1e6));
     json!({"samples": amount.samples, "time_ms": time_ms, "bytes": measure.is_bytes().then_some(amount.weight)})
 }
 
-fn site(site: &Site) -> Value {
+pub(crate) fn site(site: &Site) -> Value {
     json!({"function": site.function, "file": site.file, "line": site.line, "module": site.module, "language": site.language})
 }
 

@@ -2,9 +2,12 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod annotate;
 mod caveats;
 mod combined;
+mod diff;
 pub mod json;
+pub mod loops;
 pub mod markup;
 mod query;
 mod ranks;
@@ -14,7 +17,9 @@ mod stacks;
 mod table;
 pub mod text;
 
+pub use annotate::Annotation;
 pub use combined::{Combined, Part};
+pub use diff::{Change, Diff};
 pub use query::{Filter, Measure, Query, QueryError, View};
 pub use ranks::{Rank, Ranks};
 pub use select::Selection;

@@ -39,6 +39,10 @@ impl Measure {
         ("leak", Self::Leak),
     ];
 
+    pub fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|&&(_, measure)| measure == self).map_or("", |&(name, _)| name)
+    }
+
     pub fn counts(self, kind: SampleKind) -> bool {
         match self {
             Self::Cpu => kind == SampleKind::Cpu,

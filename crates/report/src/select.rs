@@ -28,7 +28,7 @@ fn marked<T>(
 }
 
 /// A function may be named without its scope or its template arguments.
-fn is_called(name: &str, given: &str) -> bool {
+pub(crate) fn is_called(name: &str, given: &str) -> bool {
     let ends_with_given =
         |name: &str| name.strip_suffix(given).is_some_and(|scope| scope.is_empty() || scope.ends_with([':', '.', '#']));
     ends_with_given(name)

@@ -147,7 +147,7 @@ fn innermost_own(stacks: &Stacks, entries: &[Entry]) -> Option<usize> {
     entries.iter().rposition(|entry| stacks.is_own(&entry.place))
 }
 
-fn by_stack(profile: &Profile, selection: &Selection) -> Vec<(StackId, Amount)> {
+pub(crate) fn by_stack(profile: &Profile, selection: &Selection) -> Vec<(StackId, Amount)> {
     let mut amounts = vec![Amount::default(); profile.stacks.len()];
     selection.samples().for_each(|sample| {
         amounts[sample.stack as usize].add(Amount { weight: sample.weight, samples: sample.count.into() })

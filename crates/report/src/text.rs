@@ -116,7 +116,7 @@ impl Printer<'_> {
         [location, function, module].into_iter().flatten().collect::<Vec<_>>().join("  ")
     }
 
-    fn what(&self, row: &Row) -> String {
+    pub(crate) fn what(&self, row: &Row) -> String {
         let source = row
             .site
             .text

@@ -1,0 +1,196 @@
+// Sums over the selected samples. Nothing here touches the page.
+
+/**
+ * What lasts, as a wait does, counts for its part inside the time range.
+ * @param {Data} data
+ * @param {Rows} rows
+ * @param {State} state
+ * @returns {Weights}
+ */
+export function weigh(data, rows, { measure, thread, range }) {
+  const self = new Float64Array(data.nodes.place.length);
+  const instructions = new Float64Array(data.instructions.length);
+  const [from, to] = range ? range.map((column) => column / data.bucketColumns) : [0, Infinity];
+  const kinds = measure.kinds.reduce((mask, kind) => mask | (1 << kind), 0);
+  let [total, samples] = [0, 0];
+  for (let row = 0; row < rows.kind.length; row++) {
+    if (!(kinds & (1 << rows.kind[row])) || (thread !== null && rows.thread[row] !== thread)) continue;
+    const inside = Math.min(to, rows.first[row] + rows.buckets[row]) - Math.max(from, rows.first[row]);
+    if (inside <= 0) continue;
+    const weight = rows.weight[row] * (inside / rows.buckets[row]);
+    const instruction = data.stacks.instruction[rows.stack[row]];
+    self[data.stacks.node[rows.stack[row]]] += weight;
+    if (instruction >= 0) instructions[instruction] += weight;
+    total += weight;
+    samples += rows.count[row];
+  }
+  const under = self.slice();
+  for (let node = under.length - 1; node >= 0; node--) {
+    if (data.nodes.parent[node] >= 0) under[data.nodes.parent[node]] += under[node];
+  }
+  return { total, samples, self, under, instructions };
+}
+
+/**
+ * @param {Data} data
+ * @param {number} node
+ */
+export function placeOf(data, node) {
+  return data.places[data.nodes.place[node]];
+}
+
+/**
+ * @template Key
+ * @param {Map<Key, number>} sums
+ * @param {Key} key
+ * @param {number} weight
+ */
+export function addTo(sums, key, weight) {
+  sums.set(key, (sums.get(key) ?? 0) + weight);
+}
+
+/**
+ * @template Key
+ * @param {Map<Key, number>} sums
+ */
+export function heaviestFirst(sums) {
+  return [...sums].sort((a, b) => b[1] - a[1]);
+}
+
+/** @type {WeakMap<Data, { first: Int32Array, next: Int32Array }>} */
+const childLinks = new WeakMap();
+
+/**
+ * Visits a node's children, or for -1 the roots.
+ * @param {Data} data
+ * @param {number} parent
+ * @param {(node: number) => void} visit
+ */
+function eachChild(data, parent, visit) {
+  let links = childLinks.get(data);
+  if (!links) {
+    const parents = data.nodes.parent;
+    links = { first: new Int32Array(parents.length + 1).fill(-1), next: new Int32Array(parents.length) };
+    for (let node = 0; node < parents.length; node++) {
+      links.next[node] = links.first[parents[node] + 1];
+      links.first[parents[node] + 1] = node;
+    }
+    childLinks.set(data, links);
+  }
+  for (let node = links.first[parent + 1]; node >= 0; node = links.next[node]) visit(node);
+}
+
+/**
+ * The weight under each key, counted once where a stack holds that key many times.
+ * @template Key
+ * @param {App} app
+ * @param {(place: Place) => Key[]} keysOf
+ */
+export function totalsBy({ data, weights }, keysOf) {
+  /** @type {Map<Key, number>[]} */
+  const [totals, open] = [new Map(), new Map()];
+  const keys = data.places.map(keysOf);
+  // A node is entered as itself, and left as its complement.
+  const pending = /** @type {number[]} */ ([]);
+  const descend = (/** @type {number} */ node) => weights.under[node] > 0 && pending.push(node);
+  eachChild(data, -1, descend);
+  for (let node; (node = pending.pop()) !== undefined; ) {
+    for (const key of keys[data.nodes.place[node < 0 ? ~node : node]]) {
+      if (node >= 0 && !open.get(key)) addTo(totals, key, weights.under[node]);
+      addTo(open, key, node < 0 ? -1 : 1);
+    }
+    if (node < 0) continue;
+    pending.push(~node);
+    eachChild(data, node, descend);
+  }
+  return totals;
+}
+
+/**
+ * The weight of the stacks that end at each key.
+ * @template Key
+ * @param {App} app
+ * @param {(place: Place, node: number) => Key} keyOf
+ */
+export function selfBy({ data, weights }, keyOf) {
+  /** @type {Map<Key, number>} */
+  const sums = new Map();
+  weights.self.forEach((weight, node) => weight > 0 && addTo(sums, keyOf(placeOf(data, node), node), weight));
+  return sums;
+}
+
+/**
+ * @param {App} app
+ * @returns {Call}
+ */
+export function rootCall(app) {
+  return { function: -1, parent: null, total: app.weights.total, self: 0, nodes: [-1], weights: [] };
+}
+
+/**
+ * A call's callees, or bottom-up its callers, heaviest first. They are worked out when first asked for.
+ * @param {App} app
+ * @param {Call} call
+ * @param {boolean} isBottomUp
+ */
+export function childCalls({ data, weights }, call, isBottomUp) {
+  if (call.children) return call.children;
+  /** @type {Map<number, Call>} */
+  const children = new Map();
+  const add = (/** @type {number} */ node, /** @type {number} */ total, /** @type {number} */ self) => {
+    if (node < 0 || total <= 0) return;
+    const id = placeOf(data, node).function;
+    const child = children.get(id) ?? { function: id, parent: call, total: 0, self: 0, nodes: [], weights: [] };
+    children.set(id, child);
+    child.total += total;
+    child.self += self;
+    child.nodes.push(node);
+    child.weights.push(total);
+  };
+  if (!isBottomUp) call.nodes.forEach((parent) => eachChild(data, parent, (node) => add(node, weights.under[node], weights.self[node])));
+  else if (call.parent) call.nodes.forEach((node, index) => add(data.nodes.parent[node], call.weights[index], 0));
+  else weights.self.forEach((weight, node) => add(node, weight, weight));
+  return (call.children = [...children.values()].sort((a, b) => b.total - a.total));
+}
+
+/**
+ * The line through which most of a call's weight goes.
+ * @param {Data} data
+ * @param {Call} call
+ */
+export function hottestPlace(data, call) {
+  /** @type {Map<Place, number>} */
+  const sums = new Map();
+  call.nodes.forEach((node, index) => addTo(sums, placeOf(data, node), call.weights[index]));
+  return heaviestFirst(sums)[0][0];
+}
+
+/**
+ * @param {Data} data
+ * @param {Place} place
+ * @returns {Spot | null} Null unless the profile holds that line's text.
+ */
+export function spotOf(data, { file, line }) {
+  return file !== null && line !== null && data.files[file].lines.some(({ number }) => number === line) ? { file, line } : null;
+}
+
+/**
+ * `file:line`, or the binary where there is no line.
+ * @param {Data} data
+ * @param {Place} place
+ */
+export function whereIs(data, place) {
+  if (place.file === null) return data.functions[place.function].module;
+  return `${data.files[place.file].path.split(/[/\\]/).pop()}${place.line === null ? "" : `:${place.line}`}`;
+}
+
+/**
+ * The functions whose name or file holds the search text. Null when there is none.
+ * @param {App} app
+ */
+export function foundFunctions({ data, state }) {
+  if (!state.search) return null;
+  const has = (/** @type {string} */ text) => text.toLowerCase().includes(state.search.toLowerCase());
+  const [named, filed] = [data.functions.map(({ name }) => has(name)), data.files.map(({ path }) => has(path))];
+  return new Set(data.places.filter((place) => named[place.function] || filed[place.file ?? -1]).map((place) => place.function));
+}

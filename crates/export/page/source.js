@@ -1,0 +1,111 @@
+// A file's source with heat in the margin, and its assembly or generated C on demand.
+import { cell, element, percent, tableOf } from "./dom.js";
+import { heaviestFirst, selfBy, totalsBy } from "./model.js";
+
+const details = { assembly: false, generated: false };
+
+/**
+ * @param {App} app
+ * @param {number | undefined} weight
+ * @param {number} glow How strong the colour is for all of the weight.
+ */
+function heatCell(app, weight = 0, glow = 0) {
+  const strength = weight > 0 ? glow * Math.sqrt(weight / app.weights.total) : 0;
+  return element("td", { class: "number", style: `background:rgb(var(--heat)/${strength})` }, weight > 0 && percent(app, weight));
+}
+
+/**
+ * By line of a file, its instructions. Those from elsewhere go with the last line of this file before them.
+ * @param {Data} data
+ * @param {number} file
+ */
+function instructionsByLine(data, file) {
+  const byLine = /** @type {Map<number, number[]>} */ (new Map());
+  let [listing, line] = [-1, -1];
+  data.instructions.forEach((one, index) => {
+    if (one.listing !== listing) [listing, line] = [one.listing, -1];
+    if (one.file === file && one.line !== null) line = one.line;
+    if (line >= 0) byLine.set(line, byLine.get(line) ?? []).get(line)?.push(index);
+  });
+  return byLine;
+}
+
+/**
+ * @param {App} app
+ * @param {Spot} spot
+ * @param {Map<number, number[]>} assembly
+ */
+function sourceRows(app, { file, line: chosen }, assembly) {
+  const { lines } = app.data.files[file];
+  const loops = lines.filter(({ loopEnd }) => loopEnd !== null);
+  const self = selfBy(app, (place) => (place.file === file ? place.line : null));
+  // A loop's key is the negative of its first line.
+  const totals = totalsBy(app, ({ file: inFile, line }) =>
+    inFile !== file || line === null ? [] : [line, ...loops.filter((loop) => loop.number <= line && line <= (loop.loopEnd ?? 0)).map((loop) => -loop.number)]);
+  const isScored = lines.some(({ generated }) => generated);
+  const detail = (/** @type {string} */ text, weight = 0) =>
+    element("tr", { class: "code detail" }, heatCell(app, weight, 0.7), element("td", { colspan: isScored ? 4 : 3 }), cell("wide", text));
+  const rows = lines.flatMap(({ number, text, score, generated }, index) => [
+    ...(index > 0 && lines[index - 1].number + 1 !== number ? [detail("⋯")] : []),
+    element("tr", { class: "code", "aria-current": number === chosen, "data-line": number },
+      heatCell(app, self.get(number), 0.7), heatCell(app, totals.get(number), 0.25), heatCell(app, totals.get(-number)),
+      isScored && element("td", { class: "number", style: `background:rgb(240 200 0/${((score ?? 0) / ((score ?? 0) + 10)) * 0.7})` }, score ? `${score}` : ""),
+      cell("number faint", `${number}`), cell("wide", text)),
+    ...(details.generated && generated ? [detail(generated)] : []),
+    ...(details.assembly ? assembly.get(number) ?? [] : []).map((at) =>
+      detail(`    ${app.data.instructions[at].address}  ${app.data.instructions[at].text}`, app.weights.instructions[at])),
+  ]);
+  return tableOf(["#self", "#total", "#loop", ...(isScored ? ["#Python"] : []), "#line", ""], rows);
+}
+
+/**
+ * @param {App} app
+ * @param {number} file
+ * @returns {Spot}
+ */
+function hottestSpot(app, file) {
+  const lineOf = (/** @type {Place} */ place) => (place.file === file ? place.line : null);
+  const bySelf = heaviestFirst(selfBy(app, lineOf));
+  const hottest = [...bySelf, ...heaviestFirst(totalsBy(app, (place) => [lineOf(place)]))].find(([line]) => line !== null);
+  return { file, line: hottest?.[0] ?? 0 };
+}
+
+/**
+ * Without a spot, it opens on the hottest line of the user's hottest file.
+ * @param {App} app
+ * @param {Spot | null} wanted
+ */
+export function sourcePane(app, wanted) {
+  const { data } = app;
+  const [totals, self] = [totalsBy(app, ({ file }) => [file]), selfBy(app, ({ file }) => file)];
+  const own = new Set(data.places.filter((place) => place.own).map(({ file }) => file));
+  const files = [...data.files.keys()].filter((file) => data.files[file].lines.length);
+  const order = (/** @type {number} */ file) => (self.get(file) ?? 0) + (totals.get(file) ?? 0) / 100;
+  files.sort((a, b) => Number(own.has(b)) - Number(own.has(a)) || order(b) - order(a));
+  if (!files.length) return element("p", { class: "empty" }, "This profile holds no source. Build with -g, and keep the sources while recording.");
+  const pane = element("div", { class: "source" });
+  const show = (/** @type {Spot} */ spot, focusOn = "") => {
+    const options = files.map((file) =>
+      element("option", { value: file }, app.weights.total ? `${percent(app, totals.get(file) ?? 0)}  ` : "", data.files[file].path));
+    /** @type {HTMLSelectElement} */
+    const picker = element("select", { "aria-label": "File", name: "file", change: () => show(hottestSpot(app, Number(picker.value)), "file") }, options);
+    picker.value = `${spot.file}`;
+    const toggle = (/** @type {keyof details} */ name, /** @type {string} */ text) => {
+      const click = () => ((details[name] = !details[name]), show(spot, name));
+      return element("button", { name, "aria-pressed": details[name], click }, text);
+    };
+    const assembly = instructionsByLine(data, spot.file);
+    const scroller = element("div", { class: "scroll", tabindex: 0 }, sourceRows(app, spot, assembly));
+    const hasGenerated = data.files[spot.file].lines.some(({ generated }) => generated);
+    pane.replaceChildren(
+      element("div", { class: "bar" }, picker, assembly.size > 0 && toggle("assembly", "Assembly"), hasGenerated && toggle("generated", "Generated C")),
+      scroller);
+    /** @type {HTMLElement | null} */ (pane.querySelector(`[name="${focusOn}"]`))?.focus();
+    requestAnimationFrame(() => {
+      const row = /** @type {HTMLElement | null} */ (scroller.querySelector('[aria-current="true"]'));
+      scroller.scrollTop = (row?.offsetTop ?? 0) - scroller.clientHeight / 3;
+    });
+  };
+  show(wanted ?? hottestSpot(app, files[0]));
+  return pane;
+}

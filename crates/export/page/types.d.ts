@@ -1,0 +1,66 @@
+// The data that src/html/ writes, and the page's state. Numbers named for a table index it.
+
+interface Measure { name: string; says: string; isBytes: boolean; kinds: number[] }
+interface Finding { code: string; message: string; fix: string | null }
+interface ProgramFunction { name: string; language: string; colour: string; module: string }
+interface Place { function: number; file: number | null; line: number | null; own: boolean; inlined: boolean }
+interface SourceLine { number: number; text: string; loopEnd: number | null; score?: number | null; generated?: string }
+interface SourceFile { path: string; lines: SourceLine[] }
+interface Instruction { listing: number; function: number; address: string; text: string; file: number | null; line: number | null }
+interface Rank { rank: number; host: string; time_ms: number | null; mpi_time_ms: number | null; over_mean_percent: number }
+interface ThreadRow { name: string; alive_s: number; wait_percent: number | null; work_percent: number; unknown_percent: number }
+
+/** Start and end in columns, name, kind, and how many spans it stands for. */
+type Block = [number, number, number, number, number];
+/** `shares` holds three percentages for each column: work, ready and wait. */
+interface Lane { thread: number; start: number; end: number; shares: number[]; waits: Block[]; rows: Block[][]; marks: number[] }
+interface Curve { name: string; peak: number; levels: number[] }
+interface Timeline { end: number; columns: number; columnNs: number; names: string[]; threads: ThreadRow[]; lanes: Lane[]; curves: Curve[] }
+
+interface Data {
+  title: string;
+  about: string;
+  tab: string;
+  measure: string;
+  measures: Measure[];
+  findings: Finding[];
+  ranks: { verdict: string; ranks: Rank[] } | null;
+  functions: ProgramFunction[];
+  files: SourceFile[];
+  places: Place[];
+  /** A tree of places in which parents come first; a root's parent is -1. */
+  nodes: { parent: number[]; place: number[] };
+  stacks: { node: number[]; instruction: number[] };
+  instructions: Instruction[];
+  timeline: Timeline;
+  bucketColumns: number;
+}
+
+/** Samples added up by thread, kind, stack and the buckets of time that they cover. */
+type Rows = Record<"thread" | "kind" | "stack" | "first" | "buckets" | "weight" | "count", Float64Array>;
+
+/** What the current filter selects. */
+interface Weights { total: number; samples: number; self: Float64Array; under: Float64Array; instructions: Float64Array }
+
+/** A function, as reached along one path. `nodes` and `weights` are what lies behind it. */
+interface Call { function: number; parent: Call | null; total: number; self: number; nodes: number[]; weights: number[]; children?: Call[] }
+
+interface Spot { file: number; line: number }
+/** A start and an end, in the timeline's columns. */
+type Stretch = [number, number];
+
+interface State {
+  tab: string;
+  measure: Measure;
+  thread: number | null;
+  range: Stretch | null;
+  search: string;
+  spot: Spot | null;
+}
+
+interface App {
+  data: Data;
+  state: State;
+  weights: Weights;
+  change(changes: Partial<State>): void;
+}

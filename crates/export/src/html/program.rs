@@ -1,0 +1,94 @@
+//! A profile's calls, source and assembly as the page reads them. `page/types.d.ts` names the fields.
+
+use super::{Rows, describe_nodes};
+use crate::calls::{Calls, Numbered};
+use crate::flamegraph::colour;
+use rustc_hash::FxHashMap;
+use scoville_profile::{Frame, Function, Place, Profile, SampleKind, SourceFile};
+use scoville_report::text::duration;
+use scoville_report::{Amount, Combined, Measure, Query, QueryError, Ranks, Selection, Stacks, loops, table};
+use serde_json::{Value, json};
+
+fn measures(profile: &Profile) -> Value {
+    let is_held = |&measure: &Measure| Selection::new(profile, &Query { measure, ..Query::default() }).is_ok();
+    let describe = |measure: Measure| {
+        let kinds = (0..).map_while(|kind| SampleKind::try_from(kind).ok()).filter(|&kind| measure.counts(kind));
+        let kinds: Value = kinds.map(|kind| kind as u8).collect();
+        json!({"name": measure.name(), "says": measure.describe(), "isBytes": measure.is_bytes(), "kinds": kinds})
+    };
+    Measure::NAMES.into_iter().map(|(_, measure)| measure).filter(is_held).map(describe).collect()
+}
+
+fn file(file: &SourceFile) -> Value {
+    let line = |(line, loop_end): (&scoville_profile::SourceLine, Option<u32>)| json!({"number": line.number, "text": line.text, "loopEnd": loop_end});
+    json!({"path": file.path, "lines": file.lines.iter().zip(loops::ends(&file.lines)).map(line).collect::<Value>()})
+}
+
+pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<Value, QueryError> {
+    let (profile, names) = (&combined.profile, &combined.profile.names);
+    let stacks = Stacks::new(profile, query)?;
+    let calls = Calls::new(&stacks, profile.samples.iter().map(|sample| sample.stack));
+
+    let (mut instructions, mut at_address) = (Vec::new(), FxHashMap::default());
+    for (number, listing) in names.listings.iter().enumerate() {
+        for one in &listing.instructions {
+            at_address
+                .insert((names.functions[listing.function as usize].module, one.address), instructions.len() as i64);
+            let address = format!("{:x}", one.address);
+            instructions.push(json!({"listing": number, "function": listing.function, "address": address,
+                                     "text": one.text, "file": one.file, "line": one.line}));
+        }
+    }
+
+    // Stacks that look the same, and stop at the same listed instruction, become one.
+    let (mut shown, mut shown_as) = (Numbered::default(), vec![None; profile.stacks.len()]);
+    for sample in &profile.samples {
+        let stack = *shown_as[sample.stack as usize].get_or_insert_with(|| {
+            let instruction = match profile.frames[profile.stacks[sample.stack as usize].frame as usize] {
+                Frame::Native { module, address } => at_address.get(&(Some(module), address)).copied(),
+                _ => None,
+            };
+            shown.id((calls.node(sample.stack), instruction.unwrap_or(-1)))
+        });
+        let lasts = sample.kind.is_blocked() || sample.kind == SampleKind::Ready;
+        let time = [sample.time_ns, sample.time_ns.saturating_add(if lasts { sample.weight } else { 0 })];
+        rows.add(
+            sample.thread,
+            sample.kind as u8,
+            stack,
+            time,
+            Amount { weight: sample.weight, samples: sample.count.into() },
+        );
+    }
+
+    let function = |function: &Function| {
+        let module = function.module.map(|module| profile.modules[module as usize].name()).unwrap_or_default();
+        json!({"name": function.name, "language": function.language, "colour": colour(&function.language), "module": module})
+    };
+    let place = |place: &Place| json!({"function": place.function, "file": place.file, "line": place.line, "own": stacks.is_own(place), "inlined": place.inlined});
+    let ranks = Ranks::of(combined, query)?.map(|ranks| {
+        let mut described = json!({"verdict": ranks.verdict()});
+        ranks.add_to(&mut described);
+        described
+    });
+    let meta = &profile.meta;
+    let about = match combined.parts.len() {
+        _ if profile.threads.is_empty() => "not recorded".to_owned(),
+        1 => format!("{} on {}, {} sampler", duration(profile.summary.duration_ns), meta.host, meta.sampler),
+        count => format!("{count} profiles added up"),
+    };
+    let (nodes, stopped_at): (Vec<u32>, Vec<i64>) = shown.items.into_iter().unzip();
+    Ok(json!({
+        "about": about,
+        "measure": query.measure.name(),
+        "measures": measures(profile),
+        "findings": if profile.threads.is_empty() { profile.findings.clone() } else { table(profile, query)?.findings },
+        "ranks": ranks,
+        "functions": names.functions.iter().map(function).collect::<Value>(),
+        "files": names.files.iter().map(file).collect::<Value>(),
+        "places": calls.places.items.iter().map(place).collect::<Value>(),
+        "nodes": describe_nodes(&calls.nodes.items),
+        "stacks": {"node": nodes, "instruction": stopped_at},
+        "instructions": instructions,
+    }))
+}

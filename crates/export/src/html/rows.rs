@@ -1,0 +1,65 @@
+//! The samples as the page gets them: added up within buckets of time, so that their number has a bound.
+
+use rustc_hash::FxHashMap;
+use scoville_report::Amount;
+use scoville_timeline::pixels::Grid;
+
+const COLUMNS: usize = 4096;
+/// Past this, buckets double in length.
+const MOST_ROWS: usize = 600_000;
+const LONGEST_BUCKET_SHIFT: u32 = 7;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Key {
+    thread: u32,
+    kind: u8,
+    stack: u32,
+    first_bucket: u16,
+    last_bucket: u16,
+}
+
+pub struct Rows {
+    pub grid: Grid,
+    /// A bucket is two to this power of the grid's columns.
+    shift: u32,
+    sums: FxHashMap<Key, Amount>,
+}
+
+impl Rows {
+    pub fn new(end: u64) -> Self {
+        Self { grid: Grid::new(end, COLUMNS), shift: 0, sums: FxHashMap::default() }
+    }
+
+    pub fn bucket_columns(&self) -> u32 {
+        1 << self.shift
+    }
+
+    /// `time` is a start and an end, which are the same for what happens at one moment.
+    pub fn add(&mut self, thread: u32, kind: u8, stack: u32, time: [u64; 2], amount: Amount) {
+        let [first_bucket, last_bucket] = time.map(|time| (self.grid.column(time) >> self.shift) as u16);
+        self.sums.entry(Key { thread, kind, stack, first_bucket, last_bucket }).or_default().add(amount);
+        if self.sums.len() > MOST_ROWS && self.shift < LONGEST_BUCKET_SHIFT {
+            self.shift += 1;
+            for (key, amount) in std::mem::take(&mut self.sums) {
+                let key = Key { first_bucket: key.first_bucket / 2, last_bucket: key.last_bucket / 2, ..key };
+                self.sums.entry(key).or_default().add(amount);
+            }
+        }
+    }
+
+    /// Varints: the number of rows, then each column whole, in the order that `page/load.js` reads them.
+    pub fn encode(self) -> Vec<u8> {
+        let mut rows: Vec<(Key, Amount)> = self.sums.into_iter().collect();
+        rows.sort_unstable_by_key(|&(key, _)| key);
+        let cells = |(key, amount): &(Key, Amount)| {
+            let (first, buckets) = (key.first_bucket.into(), (key.last_bucket - key.first_bucket + 1).into());
+            [key.thread.into(), key.kind.into(), key.stack.into(), first, buckets, amount.weight, amount.samples]
+        };
+        let mut bytes = Vec::new();
+        prost::encoding::encode_varint(rows.len() as u64, &mut bytes);
+        for column in 0..7 {
+            rows.iter().for_each(|row| prost::encoding::encode_varint(cells(row)[column], &mut bytes));
+        }
+        bytes
+    }
+}

@@ -1,0 +1,56 @@
+//! A profile in the formats of other viewers, and as scoville's own HTML report.
+//!
+//! Internal to scoville: this API may change in any release.
+
+mod calls;
+mod firefox;
+mod flamegraph;
+mod folded;
+pub mod html;
+mod pprof;
+mod speedscope;
+pub mod trace;
+
+use scoville_report::{Combined, Query, QueryError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Html,
+    Flamegraph,
+    Folded,
+    Pprof,
+    Firefox,
+    Speedscope,
+    Trace,
+}
+
+impl Format {
+    pub const NAMES: [(&str, Self); 7] = [
+        ("html", Self::Html),
+        ("flamegraph", Self::Flamegraph),
+        ("folded", Self::Folded),
+        ("pprof", Self::Pprof),
+        ("firefox", Self::Firefox),
+        ("speedscope", Self::Speedscope),
+        ("trace", Self::Trace),
+    ];
+}
+
+/// The profile must be named, and hold every sample's time.
+pub fn export(format: Format, combined: &Combined, query: &Query) -> Result<Vec<u8>, QueryError> {
+    let selected = || calls::Selected::new(combined, query);
+    Ok(match format {
+        Format::Html => html::of_profile(combined, query, html::Tab::Overview)?.into(),
+        Format::Flamegraph => flamegraph::draw(&selected()?).into(),
+        Format::Folded => folded::write(&selected()?).into(),
+        Format::Pprof => pprof::write(&selected()?),
+        Format::Firefox => firefox::write(&selected()?).into(),
+        Format::Speedscope => speedscope::write(&selected()?).into(),
+        Format::Trace => trace::of_profile(&selected()?)?.into(),
+    })
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
+    std::io::Write::write_all(&mut encoder, bytes).and_then(|()| encoder.finish()).expect("a Vec takes every write")
+}

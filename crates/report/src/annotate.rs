@@ -1,0 +1,250 @@
+//! Source lines and instructions, each with its share of the profile.
+
+use crate::text::{FAINT, HEADING, HOT, LOCATION, Printer, WARM, amount, paint};
+use crate::{Measure, Query, QueryError, Selection, Stacks, loops, select};
+use anstyle::Style;
+use rustc_hash::FxHashMap;
+use scoville_profile::text::printable;
+use scoville_profile::{FileId, Frame, Function, Listing, ModuleId, Profile, SourceLine};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::ops::RangeInclusive;
+
+/// Unless asked for, a file or a listing with a smaller share than this is left out.
+const LEAST_PERCENT: f64 = 1.0;
+/// Lines shown around each that has weight.
+const CONTEXT: u32 = 3;
+
+#[derive(Clone, Copy, Default)]
+struct Weights {
+    own: u64,
+    /// With all that the line called.
+    total: u64,
+    /// The total of the loop that the line opens.
+    in_loop: u64,
+}
+
+#[derive(Default)]
+struct FileHeat {
+    own: u64,
+    total: u64,
+    lines: BTreeMap<u32, Weights>,
+    /// The stretches that `--only` asks for by function.
+    wanted: Vec<RangeInclusive<u32>>,
+}
+
+pub struct Annotation<'p> {
+    profile: &'p Profile,
+    measure: Measure,
+    only: Option<&'p str>,
+    total: u64,
+    files: Vec<FileHeat>,
+    instructions: FxHashMap<(Option<ModuleId>, u64), u64>,
+}
+
+fn grow(sum: &mut u64, weight: u64) {
+    *sum = sum.saturating_add(weight);
+}
+
+fn is_file(path: &str, given: &str) -> bool {
+    path.strip_suffix(given.trim_start_matches("./"))
+        .is_some_and(|folder| folder.is_empty() || folder.ends_with(['/', '\\']))
+}
+
+impl<'p> Annotation<'p> {
+    /// `only` names a file or a function.
+    pub fn new(profile: &'p Profile, query: &Query, only: Option<&'p str>) -> Result<Self, QueryError> {
+        let (stacks, names) = (Stacks::new(profile, query)?, &profile.names);
+        let files = names.files.iter().map(|_| FileHeat::default()).collect();
+        let mut this =
+            Self { profile, measure: query.measure, only, total: 0, files, instructions: FxHashMap::default() };
+        let loops_of = |lines: &[SourceLine]| -> Vec<RangeInclusive<u32>> {
+            lines.iter().zip(loops::ends(lines)).filter_map(|(line, end)| Some(line.number..=end?)).collect()
+        };
+        let loops: Vec<_> = names.files.iter().map(|file| loops_of(&file.lines)).collect();
+        let (mut entries, mut extents) = (Vec::new(), FxHashMap::<_, (u32, u32)>::default());
+        for (stack, amount) in crate::table::by_stack(profile, &Selection::new(profile, query)?) {
+            stacks.expand(stack, &mut entries);
+            if let Frame::Native { module, address } = profile.frames[profile.stacks[stack as usize].frame as usize] {
+                grow(this.instructions.entry((Some(module), address)).or_default(), amount.weight);
+            }
+            let lines: Vec<_> = entries.iter().map(|entry| entry.place.file.zip(entry.place.line)).collect();
+            this.add(&lines, &loops, amount.weight);
+            for (entry, (file, line)) in entries.iter().zip(&lines).filter_map(|(entry, line)| Some((entry, (*line)?)))
+            {
+                let function = stacks.function(&entry.place);
+                if only.is_some_and(|given| select::is_called(&function.name, given)) {
+                    let first = function.line.filter(|_| function.file == Some(file)).unwrap_or(line);
+                    let extent = extents.entry((file, entry.place.function)).or_insert((first, line));
+                    *extent = (extent.0.min(line), extent.1.max(line));
+                }
+            }
+        }
+        extents.into_iter().for_each(|((file, _), (first, last))| this.files[file as usize].wanted.push(first..=last));
+        let is_known = |given| {
+            names.files.iter().any(|file| is_file(&file.path, given))
+                || names.functions.iter().any(|function| select::is_called(&function.name, given))
+        };
+        match only.filter(|given| !is_known(given)) {
+            Some(given) => Err(QueryError::NoMatch {
+                what: "file or function",
+                given: given.to_owned(),
+                listed_by: "`scoville report`",
+            }),
+            None => Ok(this),
+        }
+    }
+
+    /// Adds one stack, given as its lines. Each line, loop and file counts once, however deep the recursion.
+    fn add(&mut self, stack: &[Option<(FileId, u32)>], loops: &[Vec<RangeInclusive<u32>>], weight: u64) {
+        grow(&mut self.total, weight);
+        if let Some(&Some((file, line))) = stack.last() {
+            let heat = &mut self.files[file as usize];
+            grow(&mut heat.own, weight);
+            grow(&mut heat.lines.entry(line).or_default().own, weight);
+        }
+        let mut lines: Vec<(FileId, u32)> = stack.iter().flatten().copied().collect();
+        lines.sort_unstable();
+        lines.dedup();
+        for in_file in lines.chunk_by(|a, b| a.0 == b.0) {
+            let file = in_file[0].0 as usize;
+            let heat = &mut self.files[file];
+            grow(&mut heat.total, weight);
+            in_file.iter().for_each(|&(_, line)| grow(&mut heat.lines.entry(line).or_default().total, weight));
+            for range in loops[file].iter().filter(|range| in_file.iter().any(|(_, line)| range.contains(line))) {
+                grow(&mut heat.lines.entry(*range.start()).or_default().in_loop, weight);
+            }
+        }
+    }
+
+    fn percent(&self, weight: u64) -> f64 {
+        weight as f64 * 100.0 / self.total.max(1) as f64
+    }
+
+    fn cell(&self, weight: u64, may_glow: bool) -> String {
+        let percent = self.percent(weight);
+        let style = match percent {
+            20.0.. if may_glow => HOT,
+            5.0.. if may_glow => WARM,
+            _ => Style::new(),
+        };
+        if weight == 0 { " ".repeat(7) } else { paint(style, &format!("{percent:>6.1}%")) }
+    }
+
+    /// The files, hottest first. Empty if none has both weight and stored source.
+    pub fn source(&self, printer: &Printer) -> String {
+        let mut files: Vec<_> =
+            self.profile.names.files.iter().zip(&self.files).filter(|(file, _)| !file.lines.is_empty()).collect();
+        files.sort_by_key(|(file, heat)| Reverse((file.own, heat.own, heat.total)));
+        let mut out = String::new();
+        for (file, heat) in files {
+            // With nothing recorded, the source itself is the answer.
+            let is_whole = self.only.map_or(self.profile.threads.is_empty(), |given| is_file(&file.path, given));
+            let matters = self.percent(if file.own { heat.total } else { heat.own }) >= LEAST_PERCENT;
+            let is_shown = |number: u32| match self.only {
+                _ if is_whole => true,
+                Some(_) => {
+                    heat.wanted.iter().any(|range| range.contains(&number) || range.contains(&number.saturating_sub(1)))
+                }
+                None => {
+                    matters
+                        && heat
+                            .lines
+                            .range(number.saturating_sub(CONTEXT)..=number.saturating_add(CONTEXT))
+                            .next()
+                            .is_some()
+                }
+            };
+            let lines: Vec<&SourceLine> = file.lines.iter().filter(|line| is_shown(line.number)).collect();
+            if !lines.is_empty() {
+                self.file(printer.path(&file.path), heat, &lines, &mut out);
+            }
+        }
+        out
+    }
+
+    fn file(&self, path: &str, heat: &FileHeat, lines: &[&SourceLine], out: &mut String) {
+        let is_timed = self.total > 0;
+        let sums = format!("  {} self, {} total", amount(self.measure, heat.own), amount(self.measure, heat.total));
+        let _ = writeln!(out, "{}{}", paint(LOCATION, path), if is_timed { &sums } else { "" });
+        let headings = if is_timed { "   self  total   loop" } else { "" };
+        let _ = writeln!(out, "{}", paint(HEADING, &format!("{headings}   line")));
+        for (index, line) in lines.iter().enumerate() {
+            if index > 0 && lines[index - 1].number.saturating_add(1) != line.number {
+                let _ = writeln!(out, "{}", paint(FAINT, &format!("{:1$}    ...", "", headings.len())));
+            }
+            if is_timed {
+                let weights = heat.lines.get(&line.number).copied().unwrap_or_default();
+                out.extend([
+                    self.cell(weights.own, true),
+                    self.cell(weights.total, false),
+                    self.cell(weights.in_loop, false),
+                ]);
+            }
+            let _ = writeln!(
+                out,
+                "{}  {}",
+                paint(FAINT, &format!("{:>7}", line.number)),
+                printable(&line.text.replace('\t', "    "))
+            );
+        }
+        out.push('\n');
+    }
+
+    /// The listings of the hot functions, hottest first, with the source line above each run of instructions.
+    pub fn assembly(&self, printer: &Printer) -> String {
+        let names = &self.profile.names;
+        let function = |listing: &Listing| -> &Function { &names.functions[listing.function as usize] };
+        let weight = |listing: &Listing, address| {
+            self.instructions.get(&(function(listing).module, address)).copied().unwrap_or(0)
+        };
+        let sum = |listing: &Listing| {
+            listing.instructions.iter().fold(0, |sum, one| weight(listing, one.address).saturating_add(sum))
+        };
+        let is_shown = |listing: &&Listing| match self.only {
+            Some(given) => {
+                select::is_called(&function(listing).name, given)
+                    || listing.instructions.iter().filter_map(|one| one.file.zip(one.line)).any(|(file, line)| {
+                        is_file(&names.files[file as usize].path, given)
+                            || self.files[file as usize].wanted.iter().any(|range| range.contains(&line))
+                    })
+            }
+            None => self.percent(sum(listing)) >= LEAST_PERCENT,
+        };
+        let mut listings: Vec<&Listing> = names.listings.iter().filter(is_shown).collect();
+        listings.sort_by_cached_key(|listing| Reverse(sum(listing)));
+        let mut out = String::new();
+        for listing in listings {
+            let _ = writeln!(
+                out,
+                "{}  {} self",
+                paint(HEADING, &function(listing).name),
+                amount(self.measure, sum(listing))
+            );
+            let mut last_line = None;
+            for one in &listing.instructions {
+                let line = one.file.zip(one.line);
+                if let Some((file, number)) = line.filter(|_| std::mem::replace(&mut last_line, line) != line) {
+                    let file = &names.files[file as usize];
+                    let place = paint(LOCATION, &format!("{}:{number}", printer.path(&file.path)));
+                    let _ = writeln!(
+                        out,
+                        "{:9}{place}  {}",
+                        "",
+                        printable(file.text_of(number).unwrap_or_default().trim())
+                    );
+                }
+                let address = paint(FAINT, &format!("{:>10x}", one.address));
+                let _ = writeln!(
+                    out,
+                    "{}{address}  {}",
+                    self.cell(weight(listing, one.address), true),
+                    printable(&one.text)
+                );
+            }
+            out.push('\n');
+        }
+        out
+    }
+}

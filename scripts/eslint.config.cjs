@@ -1,0 +1,9 @@
+// scripts/lint.d/javascript.sh puts these packages on NODE_PATH.
+const { configs } = require("@eslint/js");
+const globals = require("globals");
+
+module.exports = [
+  configs.recommended,
+  { files: ["crates/export/page/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["**/*.cjs"], languageOptions: { globals: globals.node } },
+];

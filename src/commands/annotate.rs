@@ -1,0 +1,60 @@
+//! `scoville annotate`
+
+use crate::console::Stream;
+use crate::options::{Lookup, Narrowing};
+use crate::{load, save, show};
+use anyhow::bail;
+use scoville_export::html;
+use scoville_profile::Detail;
+use scoville_report::text::{self, Printer};
+use scoville_report::{Annotation, table};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Annotate {
+    /// The profiles to add up [default: profile.scov]
+    #[arg(value_name = "PROFILE")]
+    inputs: Vec<PathBuf>,
+    /// Show only this file or function, with its cold lines too
+    #[arg(long, value_name = "FILE_OR_FUNCTION", conflicts_with = "html")]
+    only: Option<String>,
+    /// Also show the assembly of the hot functions
+    #[arg(long)]
+    asm: bool,
+    /// Write the HTML report, opened on the source, instead of printing
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["thread", "process", "focus", "from", "to"])]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    narrowing: Narrowing,
+    #[command(flatten)]
+    lookup: Lookup,
+}
+
+pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
+    let query = options.narrowing.query()?;
+    let detail = if options.html.is_some() { Detail::Times } else { query.filter.detail() };
+    let sum = load::sum(&options.inputs, detail, &options.lookup)?;
+    if let Some(path) = &options.html {
+        return save::to(path, html::of_profile(&sum, &query, html::Tab::Source)?.as_bytes())
+            .map(|()| ExitCode::SUCCESS);
+    }
+    let (profile, printer) = (&sum.profile, Printer { folder: &show::current_folder() });
+    let annotation = Annotation::new(profile, &query, options.only.as_deref())?;
+    let mut out = annotation.source(&printer);
+    if options.asm {
+        out += &annotation.assembly(&printer);
+    }
+    let is_empty = out.is_empty();
+    if !profile.threads.is_empty() {
+        let totals = table(profile, &query)?;
+        out += &(text::footer(&totals) + &text::findings(&totals.findings));
+    }
+    Stream::Out.print(&out)?;
+    if is_empty {
+        bail!(
+            "the profile holds no source for that code; build it with -g and keep its sources while recording, or try --asm"
+        );
+    }
+    Ok(ExitCode::SUCCESS)
+}

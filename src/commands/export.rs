@@ -1,0 +1,47 @@
+//! `scoville export`
+
+use crate::arguments::Misuse;
+use crate::load::{self, Loaded};
+use crate::options::{Lookup, Narrowing, one_of};
+use crate::save;
+use anyhow::bail;
+use scoville_export::{Format, html, trace};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// The profiles to add up, or for html and trace one from libvips [default: profile.scov]
+    #[arg(value_name = "PROFILE")]
+    profiles: Vec<PathBuf>,
+    /// What to write
+    #[arg(long, value_parser = one_of(&Format::NAMES))]
+    format: Format,
+    /// Where to write it; - for standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    narrowing: Narrowing,
+    #[command(flatten)]
+    lookup: Lookup,
+}
+
+pub fn main(export: Export) -> anyhow::Result<ExitCode> {
+    let (query, format) = (export.narrowing.query()?, export.format);
+    if format == Format::Html && !query.filter.is_empty() {
+        bail!(Misuse("the HTML report holds the whole profile; choose threads and times in the page".into()));
+    }
+    if format == Format::Trace && query.measure.is_bytes() {
+        bail!(Misuse("a trace shows time; export bytes as pprof, speedscope, firefox, flamegraph or folded".into()));
+    }
+    let contents = match (load::with_times(&export.profiles, &export.lookup)?, format) {
+        (Loaded::Recorded(sum), _) => scoville_export::export(format, &sum, &query)?,
+        (Loaded::Vips(_), _) if !query.filter.is_empty() => {
+            bail!("a libvips profile cannot be narrowed; export it whole")
+        }
+        (Loaded::Vips(timeline), Format::Html) => html::of_timeline(&timeline).into(),
+        (Loaded::Vips(timeline), Format::Trace) => trace::of_timeline(&timeline).into(),
+        (Loaded::Vips(_), _) => bail!("a libvips profile has no stacks; export it as html or trace"),
+    };
+    save::to(&export.output, &contents).map(|()| ExitCode::SUCCESS)
+}
