@@ -1,0 +1,54 @@
+//! Our lines and inlined calls against those of elfutils, on a large binary.
+
+mod support;
+use scoville_binary::{DebugInfo, DebugSearch, Image, Storage, Symbols, UnwindTables};
+use std::process::Command;
+use support::{Scratch, installed, on_path, output_of, text};
+
+const ADDRESSES: usize = 12_000;
+
+fn file_and_line(path: &str, line: u32) -> String {
+    format!("{}:{line}", path.rsplit('/').next().unwrap())
+}
+
+#[test]
+fn lines_agree_with_elfutils() {
+    let (Some(oracle), Some(path)) = (on_path("eu-addr2line"), installed("python-3.12/bin/python3.12")) else { return };
+    let (image, search, storage) = (Image::open(&path).unwrap(), DebugSearch::default(), Storage::default());
+    let files = search.find(&image);
+    let debug = DebugInfo::load(&storage, &image, &files, &search).unwrap().unwrap();
+    let symbols = Symbols::of(&image, [], &UnwindTables::of(&image));
+    let all: Vec<u64> = symbols.iter().flat_map(|symbol| symbol.range.clone().step_by(7)).collect();
+    let addresses: Vec<u64> = all.iter().step_by(all.len() / ADDRESSES).copied().collect();
+
+    let scratch = Scratch::with(&[]);
+    scratch.write("addresses", addresses.iter().map(|address| format!("{address:#x}\n")).collect::<String>());
+    let input = std::fs::File::open(scratch.path("addresses")).unwrap();
+    let answers = text(&output_of(Command::new(oracle).args(["-a", "-i", "-e"]).arg(&path).stdin(input)).stdout);
+    let answers = format!("\n{answers}");
+    let (mut compared, mut different) = (0, Vec::new());
+    for (&address, answer) in addresses.iter().zip(answers.split("\n0x").skip(1)) {
+        let place = |line: &str| {
+            line.split_once(':')
+                .map(|(path, rest)| file_and_line(path, rest.split(':').next().unwrap().parse().unwrap_or(0)))
+        };
+        let theirs: Vec<String> = answer.lines().skip(1).filter_map(place).collect();
+        let ours: Vec<String> = debug
+            .frames(address)
+            .unwrap()
+            .iter()
+            .rev()
+            .map(|frame| file_and_line(frame.file.unwrap_or("??"), frame.line.unwrap_or(0)))
+            .collect();
+        if theirs.iter().all(|place| !place.starts_with("??")) {
+            compared += 1;
+            different.extend((ours != theirs).then(|| format!("{address:#x}: {ours:?} against {theirs:?}")));
+        }
+    }
+    assert!(
+        compared >= 10_000 && different.is_empty(),
+        "{} of {compared}: {:#?}",
+        different.len(),
+        &different[..different.len().min(8)]
+    );
+}
