@@ -122,6 +122,9 @@ pub struct Views {
     /// One row per thread
     #[arg(long)]
     threads: bool,
+    /// One row per phase of a runtime: running, compiling, garbage collection, loading
+    #[arg(long)]
+    phases: bool,
 }
 
 impl Views {
@@ -135,6 +138,7 @@ impl Views {
             (self.stacks, View::Stacks),
             (self.modules, View::Modules),
             (self.threads, View::Threads),
+            (self.phases, View::Phases),
         ];
         views.into_iter().find_map(|(is_named, view)| is_named.then_some(view))
     }

@@ -119,7 +119,7 @@ fn every_view_and_filter_works_after_the_sources_are_gone() {
     assert!(
         (doubled.total("time_ms") - 2.0 * all).abs() < 0.01 && doubled.rows().len() == scratch.report(&[]).rows().len()
     );
-    assert_eq!(scratch.report(&["--mine", "--own", "*.h"]).rows()[0]["line"], 5);
+    assert_eq!(scratch.report(&["--mine", "--own", "burn.h"]).rows()[0]["line"], 5);
 }
 
 #[test]

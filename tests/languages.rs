@@ -105,5 +105,9 @@ fn stacks_of_real_programs_reach_their_root() {
     if on_path("openssl").is_some() {
         assert_whole_stacks(&scratch, "openssl speed -seconds 1 -bytes 8192 sha256 rsa2048", "libcrypto");
     }
-    assert_whole_stacks(&rust_scratch(), &format!("{} -O iterators.rs", rustc().display()), "libLLVM");
+    assert_whole_stacks(
+        &rust_scratch(),
+        &format!("sh -c 'for round in 1 2 3 4 5 6; do {} -O iterators.rs; done'", rustc().display()),
+        "libLLVM",
+    );
 }

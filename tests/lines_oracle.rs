@@ -1,9 +1,9 @@
-//! Our lines and inlined calls against those of elfutils, on a large binary.
+//! Our lines and inlined calls against those of elfutils, on the C library.
 
 mod support;
 use scoville_binary::{DebugInfo, DebugSearch, Image, Storage, Symbols, UnwindTables};
 use std::process::Command;
-use support::{Scratch, installed, on_path, output_of, text};
+use support::{Scratch, on_path, skip, text};
 
 const ADDRESSES: usize = 12_000;
 
@@ -13,18 +13,22 @@ fn file_and_line(path: &str, line: u32) -> String {
 
 #[test]
 fn lines_agree_with_elfutils() {
-    let (Some(oracle), Some(path)) = (on_path("eu-addr2line"), installed("python-3.12/bin/python3.12")) else { return };
+    let (Some(oracle), Some(path)) = (on_path("eu-addr2line"), on_path("/usr/lib/x86_64-linux-gnu/libc.so.6")) else {
+        return;
+    };
     let (image, search, storage) = (Image::open(&path).unwrap(), DebugSearch::default(), Storage::default());
     let files = search.find(&image);
-    let debug = DebugInfo::load(&storage, &image, &files, &search).unwrap().unwrap();
-    let symbols = Symbols::of(&image, [], &UnwindTables::of(&image));
+    let Some(debug) = DebugInfo::load(&storage, &image, &files, &search).unwrap() else {
+        return skip("libc6-dbg is missing");
+    };
+    let symbols = Symbols::of(&image, files.with_symbols(), &UnwindTables::of(&image));
     let all: Vec<u64> = symbols.iter().flat_map(|symbol| symbol.range.clone().step_by(7)).collect();
     let addresses: Vec<u64> = all.iter().step_by(all.len() / ADDRESSES).copied().collect();
 
     let scratch = Scratch::with(&[]);
     scratch.write("addresses", addresses.iter().map(|address| format!("{address:#x}\n")).collect::<String>());
     let input = std::fs::File::open(scratch.path("addresses")).unwrap();
-    let answers = text(&output_of(Command::new(oracle).args(["-a", "-i", "-e"]).arg(&path).stdin(input)).stdout);
+    let answers = text(&Command::new(oracle).args(["-a", "-i", "-e"]).arg(&path).stdin(input).output().unwrap().stdout);
     let answers = format!("\n{answers}");
     let (mut compared, mut different) = (0, Vec::new());
     for (&address, answer) in addresses.iter().zip(answers.split("\n0x").skip(1)) {

@@ -86,7 +86,7 @@ impl Scratch {
         for path in paths {
             let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(path);
             let source = if source.is_dir() { source.join(".") } else { source };
-            output_of(Command::new("cp").arg("-R").arg(source).arg(self.path(".")));
+            output_of(Command::new("cp").args(["-R", "--preserve=timestamps"]).arg(source).arg(self.path(".")));
         }
         if is_root() && self.user == User::Ordinary && !paths.is_empty() {
             let entries = fs::read_dir(self.dir.path())

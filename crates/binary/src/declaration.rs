@@ -82,6 +82,7 @@ impl<'a> Declarations<'a> {
         }
         if let Some(name) = text(gimli::DW_AT_name) {
             let has_scopes = parts.mangled.is_none() && matches!(function.language, Some("c++" | "rust"));
+            function.plain_name = name.clone();
             function.name = if has_scopes { self.qualify(unit, offset, name) } else { name };
         }
         let links_left = links_left.checked_sub(1)?;

@@ -64,6 +64,8 @@ impl Storage {
 pub struct SourceFunction {
     /// The mangled name if there is one, else the plain name within its scopes.
     pub name: Vec<u8>,
+    /// The name as DWARF gives it.
+    pub plain_name: Vec<u8>,
     pub file: Option<String>,
     pub line: Option<u32>,
     /// The language of its compilation unit, as reports spell it.

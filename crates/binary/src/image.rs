@@ -95,6 +95,27 @@ impl Image {
         Self::from_bytes(bytes, path)
     }
 
+    /// From an object file that a JIT has loaded. Its addresses are those of the process.
+    pub fn from_jit_object(mut bytes: Vec<u8>) -> Option<Self> {
+        crate::relocate::in_place(&mut bytes)?;
+        let mut image = Self::from_bytes(bytes, Path::new("[jit]")).ok()?;
+        let code = |section: object::Section| {
+            let (offset, file_size) = section
+                .file_range()
+                .filter(|_| section.kind() == object::SectionKind::Text && section.address() != 0)?;
+            Some(Segment { address: section.address(), offset, file_size, executable: true })
+        };
+        image.segments = image.object()?.sections().filter_map(code).collect();
+        Some(image)
+    }
+
+    pub fn code_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.segments
+            .iter()
+            .filter(|segment| segment.executable)
+            .map(|segment| segment.address..segment.address.saturating_add(segment.file_size))
+    }
+
     fn parse(bytes: Bytes, path: &Path) -> Result<Self, ImageError> {
         let file = object::File::parse(&*bytes)?;
         let arch = match file.architecture() {

@@ -5,6 +5,7 @@
 
 mod bytes;
 mod cfi;
+pub mod clues;
 mod debug_search;
 #[cfg(target_os = "linux")]
 mod debuginfod;
@@ -13,6 +14,7 @@ pub mod demangle;
 pub mod disassemble;
 mod dwarf;
 mod image;
+mod relocate;
 mod section;
 mod symbols;
 

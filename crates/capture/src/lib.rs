@@ -13,5 +13,8 @@ mod request;
 pub use event::*;
 pub use feed::{Command, Session};
 #[cfg(target_os = "linux")]
-pub use linux::{ProcessMemory, boot_id, describe, host_name, mappings_in, own_vdso, path_through, signal_name, start};
+pub use linux::{
+    ProcessMemory, boot_id, describe, host_name, mappings_in, now_ns, own_vdso, path_through, perf_map, signal_name,
+    start,
+};
 pub use request::*;

@@ -9,4 +9,4 @@ mod script;
 
 pub use memory::{Memory, Region, StackCopy};
 pub use registers::{Arch, Registers};
-pub use script::{Interpreter, ScriptFrame, ScriptStack, Segment, StoppedThread};
+pub use script::{Anchor, Interpreter, ScriptFrame, ScriptStack, Segment, StoppedThread};

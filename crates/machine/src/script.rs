@@ -7,8 +7,8 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug)]
 pub struct StoppedThread {
     pub tid: u32,
-    /// The base of its thread-local storage, where the sampler can see it.
-    pub thread_pointer: Option<u64>,
+    /// The base of its thread-local storage.
+    pub thread_pointer: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,18 +18,32 @@ pub struct ScriptFrame {
     pub line: u32,
 }
 
-/// The frames that one native call into the interpreter is running, innermost first.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Ties script frames to their place among the native ones.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Anchor {
+    /// They are run by the native frame that holds this stack address.
+    Stack(u64),
+    /// They are run by one call of the interpreter's loop, found by counting.
+    Loop,
+    /// The frame stands for the native function that starts at this address.
+    Function(u64),
+}
+
+/// Frames with no native frame between them, innermost first.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Segment {
     pub frames: Vec<ScriptFrame>,
-    /// An address inside that call's native frame, where the interpreter keeps one.
-    pub stack_address: Option<u64>,
+    pub anchor: Anchor,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScriptStack {
     /// Innermost first.
     pub segments: Vec<Segment>,
+    /// An address inside the interpreter's loop, from a runtime that may not name it.
+    pub loop_address: Option<u64>,
+    /// Whether some thread of the process is collecting garbage, from a runtime that says so.
+    pub is_collecting: bool,
 }
 
 /// Reads the stacks of one process.

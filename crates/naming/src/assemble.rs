@@ -4,6 +4,7 @@ use crate::Heat;
 use crate::resolved::{Line, NamedModule, Resolved};
 use rustc_hash::FxHashMap;
 use scoville_profile::*;
+use scoville_source::cython::Generated;
 use scoville_source::{Located, Sources, own};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use std::sync::Arc;
 const CONTEXT: u32 = 3;
 const LONGEST_FUNCTION: u32 = 2000;
 const LONGEST_LINE: usize = 400;
+const LONGEST_TRANSLATION: usize = 3000;
 
 #[derive(Default)]
 struct Tables {
@@ -20,6 +22,7 @@ struct Tables {
     functions: FxHashMap<Function, FunctionId>,
     files: FxHashMap<PathBuf, FileId>,
     located: Vec<Arc<Located>>,
+    generated: FxHashMap<FileId, Arc<Generated>>,
 }
 
 #[derive(Clone, Copy)]
@@ -33,9 +36,17 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, sources: &Sources
     let mut tables = Tables::default();
     tables.names.frames = profile.frames.iter().map(|&frame| tables.without_module(profile, frame, sources)).collect();
     modules.sort_by_key(|module| module.id);
+    // All of a JIT's code counts as one module, so that a function compiled twice has one row.
+    let is_jit = |module: &Module| module.kind() == ModuleKind::Jit;
+    let first_jit = profile.modules.iter().position(is_jit).map(|id| id as ModuleId);
     for module in modules {
         let has_lines = module.frames.iter().any(|(_, named)| named.places.iter().any(|place| place.line.is_some()));
-        let origin = Origin { module: Some(module.id), is_own: module.is_own, has_lines };
+        // Where some of the user's sources are at hand, one that is not is a library's.
+        let lines =
+            || module.frames.iter().flat_map(|(_, named)| &named.places).filter_map(|place| place.line.as_ref());
+        let has_sources = || lines().any(|line| line.file.readable.is_some() && !own::is_installed(&line.file.path));
+        let id = if is_jit(&profile.modules[module.id as usize]) { first_jit } else { Some(module.id) };
+        let origin = Origin { module: id, is_own: module.is_own && !has_sources(), has_lines };
         for (id, named) in module.frames {
             let places = named
                 .places
@@ -114,9 +125,17 @@ impl Tables {
             line: place.defined.as_ref().map(|line| line.number),
             own: origin.is_own && !origin.has_lines && &*place.name != "_start" && !place.name.ends_with("@plt"),
         };
+        let file = place.line.as_ref().map(|line| self.file(&line.file, origin));
+        if let Some((file, generated)) = file.zip(place.line.as_ref().and_then(|line| line.generated.clone())) {
+            // Cython ran here, so its input is the user's unless it was installed.
+            self.generated.entry(file).or_insert_with(|| {
+                self.names.files[file as usize].own = !own::is_installed(&self.located[file as usize].path);
+                generated
+            });
+        }
         Place {
             function: self.function(function),
-            file: place.line.as_ref().map(|line| self.file(&line.file, origin)),
+            file,
             line: place.line.as_ref().map(|line| line.number),
             inlined: false,
             role: place.role as i32,
@@ -158,13 +177,21 @@ impl Tables {
             wanted[file as usize]
                 .extend(self.located[file as usize].text().into_iter().flat_map(|source| source.function(first, last)));
         }
-        for ((file, located), numbers) in
-            self.names.files.iter_mut().zip(&self.located).zip(wanted).filter(|(_, numbers)| !numbers.is_empty())
-        {
+        for (id, numbers) in (0..).zip(wanted).filter(|(_, numbers)| !numbers.is_empty()) {
+            let located = &self.located[id as usize];
+            let compiled =
+                self.generated.get(&id).map(|generated| generated.lines_of(&located.path)).unwrap_or_default();
             let line = |number| {
-                Some(SourceLine { number, text: located.text()?.line(number)?.chars().take(LONGEST_LINE).collect() })
+                let compiled = compiled.get(&number);
+                // What was compiled is the truth, whatever the file says now.
+                let text = compiled.map(|line| &*line.text).or_else(|| located.text()?.line(number))?;
+                let translation = compiled.map(|line| Translation {
+                    score: line.score,
+                    code: line.code.chars().take(LONGEST_TRANSLATION).collect(),
+                });
+                Some(SourceLine { number, text: text.chars().take(LONGEST_LINE).collect(), translation })
             };
-            file.lines = numbers.into_iter().filter_map(line).collect();
+            self.names.files[id as usize].lines = numbers.into_iter().filter_map(line).collect();
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::Heat;
 use crate::native::Binary;
 use crate::resolved::NamedModule;
+use crate::runtime::Runtime;
 use scoville_binary::{DebugFiles, FileStamp};
 use scoville_profile::{Finding, Module, Role, text};
 
@@ -32,7 +33,7 @@ pub fn of_binary(binary: &Binary, files: &DebugFiles, module: &NamedModule, heat
                 .with_fix("Name the folder with the .dwo or .dwp files in --debug-dir."),
         );
     }
-    if lacks_lines(module, heat) {
+    if !binary.runtime.is_interpreter() && lacks_lines(module, heat) {
         for path in &files.refused {
             let message =
                 format!("{} was not used: it is damaged or belongs to another build of {name}.", text::from_path(path));
@@ -48,10 +49,11 @@ pub fn of_binary(binary: &Binary, files: &DebugFiles, module: &NamedModule, heat
                     .with_fix("Check DEBUGINFOD_URLS, or allow more seconds in DEBUGINFOD_TIMEOUT."),
             );
         }
-        if binary.damage.get().is_none() {
+        if binary.damage.get().is_none() && binary.runtime.faults().is_empty() {
             findings.extend(no_lines(binary, module.is_own));
         }
     }
+    findings.extend(binary.runtime.faults());
     findings.extend(stale_source(binary, module));
     findings.into_iter().map(|finding| finding.in_module(name)).collect()
 }
@@ -62,7 +64,7 @@ fn lacks_lines(module: &NamedModule, heat: &Heat) -> bool {
         module
             .frames
             .iter()
-            .filter_map(|(id, named)| Some((*id, named.places.last().filter(|place| place.role == Role::Code)?)))
+            .filter_map(|(id, named)| Some((*id, named.places.iter().rfind(|place| place.role != Role::Plumbing)?)))
     };
     let without: f64 = shown().filter(|(_, place)| place.line.is_none()).map(|(id, _)| heat.executing(id)).sum();
     let with: f64 = shown().filter(|(_, place)| place.line.is_some()).map(|(id, _)| heat.executing(id)).sum();
@@ -72,7 +74,9 @@ fn lacks_lines(module: &NamedModule, heat: &Heat) -> bool {
 
 fn no_lines(binary: &Binary, is_own: bool) -> Vec<Finding> {
     let name = &binary.name;
-    let fix = if is_own {
+    let fix = if let Runtime::Cython(_) = binary.runtime {
+        crate::cython::BUILD_FOR_LINES
+    } else if is_own {
         flags_for_lines(binary)
     } else {
         "Install its debug package, or set DEBUGINFOD_URLS to your distribution's server."

@@ -3,13 +3,18 @@
 //! Internal to scoville: this API may change in any release.
 
 mod assemble;
+mod cpython;
+mod cython;
 mod findings;
 mod heat;
+mod jit;
+mod julia;
 mod kernel;
 mod listing;
 mod native;
 mod nim;
 mod resolved;
+mod runtime;
 
 use heat::Heat;
 use resolved::{Named, NamedModule};
@@ -45,6 +50,8 @@ pub struct Materials {
     pub held: FxHashMap<ModuleId, Held>,
     /// Why some binaries could not be opened.
     pub faults: FxHashMap<ModuleId, scoville_profile::Finding>,
+    /// For a function from a jitdump: from each offset on, its file and line.
+    pub jit_lines: FxHashMap<ModuleId, Vec<(u64, PathBuf, u32)>>,
     /// Whether the profile was recorded under the kernel that is running now.
     pub is_same_boot: bool,
 }
@@ -63,6 +70,7 @@ struct Namer<'a> {
     options: &'a Options,
     materials: &'a Materials,
     sources: Sources,
+    julia: julia::Installation,
     heat: Heat,
 }
 
@@ -70,8 +78,13 @@ pub fn name(profile: &Profile, materials: &Materials, options: &Options, progres
     let mut roots: Vec<PathBuf> = materials.held.values().filter_map(|held| held.root.clone()).collect();
     roots.sort();
     roots.dedup();
-    let namer =
-        Namer { options, materials, sources: Sources::new(options.source_map.clone(), roots), heat: Heat::of(profile) };
+    let namer = Namer {
+        options,
+        materials,
+        sources: Sources::new(options.source_map.clone(), roots),
+        julia: julia::Installation::of(profile),
+        heat: Heat::of(profile),
+    };
     let jobs = jobs(profile);
     let (started, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let work = || {
@@ -115,6 +128,8 @@ impl Namer<'_> {
             (_, Some(held)) if held.image.is_unchanged() => held.clone(),
             (_, Some(_)) => return NamedModule::unreadable(job, "it was overwritten while it was in use"),
             (ModuleKind::Kernel, _) => return kernel::name(job, self.materials.is_same_boot),
+            (ModuleKind::Jit, _) => return jit::name(job, self),
+            (ModuleKind::Anonymous, _) => return jit::unnamed(job),
             (ModuleKind::File, _) => match reopen(job.module) {
                 Ok(image) => Held { image: Arc::new(image), root: None },
                 Err(reason) => return NamedModule::unreadable(job, &reason),
@@ -126,7 +141,7 @@ impl Namer<'_> {
         };
         let use_servers = job.module.kind() == ModuleKind::File && self.heat.is_worth_a_download(job.id);
         let search = DebugSearch { debug_dirs: self.options.debug_dirs.clone(), root: held.root, use_servers };
-        native::name(job, &held.image, &search, &self.sources, &self.heat)
+        native::name(job, &held.image, &search, self)
     }
 }
 

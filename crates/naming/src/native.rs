@@ -1,7 +1,8 @@
 //! Names the addresses of one binary from its DWARF, its symbols and its unwind tables.
 
 use crate::resolved::{Line, Named, NamedModule, Resolved};
-use crate::{Heat, Job, findings, listing, nim};
+use crate::runtime::Runtime;
+use crate::{Job, Namer, findings, julia, listing, nim};
 use rustc_hash::FxHashMap;
 use scoville_binary::{DebugInfo, DebugSearch, Image, SourceFrame, Storage, Symbols, UnwindTables, demangle};
 use scoville_profile::{ModuleKind, Role, text};
@@ -21,13 +22,16 @@ pub struct Binary<'a> {
     pub symbols: Symbols<'a>,
     pub debug: Option<DebugInfo<'a>>,
     pub sources: &'a Sources,
+    pub julia: &'a julia::Installation,
     pub has_nim: bool,
+    pub runtime: Runtime,
     /// The first fault met in its DWARF.
     pub damage: OnceCell<String>,
     spellings: RefCell<FxHashMap<(Vec<u8>, bool), Spelled>>,
 }
 
-pub fn name(job: &Job, image: &Image, search: &DebugSearch, sources: &Sources, heat: &Heat) -> NamedModule {
+pub fn name(job: &Job, image: &Image, search: &DebugSearch, namer: &Namer) -> NamedModule {
+    let Namer { sources, julia, heat, .. } = namer;
     let (files, storage) = (search.find(image), Storage::default());
     let mut tables = UnwindTables::of(image);
     files.separate.iter().for_each(|file| tables.add_debug_frame(file));
@@ -39,6 +43,7 @@ pub fn name(job: &Job, image: &Image, search: &DebugSearch, sources: &Sources, h
     let debug = DebugInfo::load(&storage, image, &files, search).map_err(|error| damage.set(error)).unwrap_or_default();
     let has_nim =
         symbols.iter().any(|symbol| symbol.name.ends_with(b"NimMain") || symbol.name.ends_with(b"NimMainModule"));
+    let runtime = Runtime::of(image, &symbols, &tables);
     let binary = Binary {
         name: job.module.name(),
         image,
@@ -46,7 +51,9 @@ pub fn name(job: &Job, image: &Image, search: &DebugSearch, sources: &Sources, h
         symbols,
         debug,
         sources,
+        julia,
         has_nim,
+        runtime,
         damage,
         spellings: RefCell::default(),
     };
@@ -75,12 +82,10 @@ impl Binary<'_> {
     pub fn places(&self, address: u64) -> Vec<Resolved> {
         let frames = self.source_frames(address);
         let symbol = self.symbols.at(address).map(|symbol| &*symbol.name);
-        let Some((outer, inlined)) = frames.split_first() else {
-            return vec![self.place(address, symbol, None)];
-        };
-        let mut places = vec![self.place(address, symbol, Some(outer))];
-        places.extend(inlined.iter().map(|frame| self.place(address, None, Some(frame))));
-        if self.has_nim {
+        let mut places = vec![self.place(address, symbol, frames.first())];
+        places.extend(frames.iter().skip(1).map(|frame| self.place(address, None, Some(frame))));
+        self.runtime.refine(self, address, &frames, &mut places);
+        if self.has_nim && !frames.is_empty() {
             nim::restore_iterators(self, address, &frames, &mut places);
         }
         places
@@ -97,7 +102,7 @@ impl Binary<'_> {
 
     pub fn line(&self, file: Option<&str>, number: Option<u32>) -> Option<Line> {
         let file = file.filter(|file| !(self.has_nim && scoville_source::nim::is_generated(file)))?;
-        Some(Line { number: number.filter(|&number| number > 0)?, file: self.sources.locate(Path::new(file)) })
+        Some(Line::new(self.sources.locate(Path::new(file)), number.filter(|&number| number > 0)?))
     }
 
     fn place(&self, address: u64, symbol: Option<&[u8]>, frame: Option<&SourceFrame>) -> Resolved {

@@ -4,7 +4,7 @@
 use crate::native::Binary;
 use crate::resolved::{Line, Resolved};
 use scoville_binary::{SourceFrame, disassemble};
-use scoville_source::nim;
+use scoville_source::{Located, nim};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ pub fn restore_iterators(binary: &Binary, address: u64, frames: &[SourceFrame], 
         if place.language != "nim" || Arc::ptr_eq(&defined.file, &line.file) {
             continue;
         }
+        let line = &Line { file: with_known_folder(binary, address, &line.file), ..line.clone() };
         let routine = line.file.text().map(|source| nim::routine_around(source, line.number));
         let (name, defined_at) = match routine {
             Some(Some((name, number))) => (name, Some(Line { number, ..line.clone() })),
@@ -24,9 +25,24 @@ pub fn restore_iterators(binary: &Binary, address: u64, frames: &[SourceFrame], 
         };
         let caller = calling_line(binary, address, &frames[depth], depth, defined)
             .map(|number| Line { number, ..defined.clone() });
-        let line = std::mem::replace(&mut places[depth].line, caller);
+        let line = Some(line.clone());
+        places[depth].line = caller;
         places.insert(depth + 1, Resolved { defined: defined_at, line, ..Resolved::plain(name, "nim") });
     }
+}
+
+/// Nim 1.6 names some library files without their folder, beside rows that give it.
+fn with_known_folder(binary: &Binary, address: u64, file: &Arc<Located>) -> Arc<Located> {
+    let rows = binary
+        .debug
+        .as_ref()
+        .zip(binary.function_range(address))
+        .filter(|_| file.readable.is_none())
+        .map(|(debug, range)| debug.rows(range));
+    let mut namesakes = rows.iter().flatten().map(|row| binary.sources.locate(row.file.as_ref()));
+    namesakes
+        .find(|other| other.readable.is_some() && other.path.file_name() == file.path.file_name())
+        .unwrap_or_else(|| file.clone())
 }
 
 fn calling_line(binary: &Binary, address: u64, frame: &SourceFrame, depth: usize, defined: &Line) -> Option<u32> {

@@ -2,12 +2,21 @@
 
 use scoville_profile::{Finding, FrameId, ModuleId, Role};
 use scoville_source::Located;
+use scoville_source::cython::Generated;
 use std::sync::Arc;
 
 #[derive(Clone, Debug)]
 pub struct Line {
     pub file: Arc<Located>,
     pub number: u32,
+    /// The generated C that this line became, which also holds its text.
+    pub generated: Option<Arc<Generated>>,
+}
+
+impl Line {
+    pub fn new(file: Arc<Located>, number: u32) -> Self {
+        Self { file, number, generated: None }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -64,6 +64,19 @@ pub struct SourceLine {
     pub number: u32,
     #[prost(string, tag = "2")]
     pub text: String,
+    #[prost(message, optional, tag = "3")]
+    pub translation: Option<Translation>,
+}
+
+/// What Cython made of one line.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Translation {
+    /// How much it talks to Python, as `cython -a` counts.
+    #[prost(uint32, tag = "1")]
+    pub score: u32,
+    /// The generated C, cut if it is long.
+    #[prost(string, tag = "2")]
+    pub code: String,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -2,10 +2,13 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod jit;
 mod modules;
 mod output;
 mod probes;
 mod sampling;
+mod scripts;
+mod switches;
 mod tracker;
 
 pub use output::OutputError;
@@ -61,8 +64,9 @@ pub struct Recording {
 
 impl Recording {
     /// Starts the program, or attaches. Call it before this process has other threads.
-    pub fn start(request: Request) -> Result<Self, RecordError> {
+    pub fn start(mut request: Request) -> Result<Self, RecordError> {
         let (output, file) = Output::reserve(&request.output)?;
+        let switches = switches::Switches::set(&mut request.target);
         let started_unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
         let (mut probes, target) = Probes::prepare(&request.target, request.heap);
         let session = scoville_capture::start(&target, request.capture)?;
@@ -81,7 +85,7 @@ impl Recording {
         };
         let writer = Writer::new(file, meta, request.detail);
         let path = output.commit(session.pid);
-        let mut tracker = Tracker::new(writer, session.start_ns, request.naming.debug_dirs.clone());
+        let mut tracker = Tracker::new(writer, switches, session.start_ns, request.naming.debug_dirs.clone());
         probes.begin(session.start_ns, &mut tracker);
         Ok(Self { request, session, tracker, probes, path, flushed_ns: 0 })
     }
@@ -89,6 +93,7 @@ impl Recording {
     /// Records for some milliseconds, and passes on any line for the user. False once the recording has ended.
     pub fn advance(&mut self, mut notice: impl FnMut(&str)) -> bool {
         let Some((events, until_ns)) = self.session.next_events() else { return false };
+        self.tracker.poll_jits();
         for mut event in events {
             self.probes.before(&mut event, &mut self.tracker);
             self.tracker.handle(event, &self.session, &mut notice);
@@ -120,7 +125,8 @@ impl Recording {
     /// Names the frames and closes the file, once [`Recording::advance`] has returned false.
     pub fn finish(mut self, progress: Progress) -> Recorded {
         self.probes.finish(&mut self.tracker);
-        let Tracker { mut writer, modules, .. } = self.tracker;
+        let Tracker { mut writer, modules, switches, .. } = self.tracker;
+        switches.clean_up();
         writer.flush();
         let ending = self.session.finish();
         let names = scoville_naming::name(writer.profile(), &modules.materials, &self.request.naming, progress);

@@ -58,6 +58,13 @@ impl Modules {
         entry.or_insert_with_key(|module| Rc::new(Code::opaque(writer.add_module(module.clone())))).clone()
     }
 
+    /// A module for one object file from a JIT.
+    pub fn jit_object(&mut self, image: Arc<Image>, writer: &mut ProfileWriter) -> Rc<Code> {
+        let id = writer.add_module(described(&image.path, ModuleKind::Jit));
+        self.materials.held.insert(id, Held { image: image.clone(), root: None });
+        Rc::new(Code::new(id, image, DebugSearch::default()))
+    }
+
     /// The code behind a mapping, and its bias.
     pub fn of_mapping(&mut self, mapping: Mapping, writer: &mut ProfileWriter) -> (Rc<Code>, u64) {
         let code = match mapping.backing {

@@ -10,16 +10,10 @@ use std::path::Path;
 impl Tracker {
     pub fn sample(&mut self, time_ns: u64, pid: u32, tid: u32, snapshot: &Snapshot, session: &Session) {
         let thread = self.thread(time_ns, pid, tid);
-        let walk = match snapshot.registers.zip(self.processes.get(&pid)) {
-            Some((registers, process)) => {
-                scoville_stack::unwind(Arch::HOST, &process.space, registers, &snapshot.stack)
-            }
-            None => Walk { frames: Vec::new(), gap: Some(Gap::RegisterUnknown) },
-        };
+        let walk = self.walk(time_ns, pid, tid, snapshot);
         self.ask_for_whole_stacks(pid, tid, &walk, snapshot.was_paused, session);
 
-        let mut frames: Vec<Frame> =
-            walk.gap.map(Frame::Gap).into_iter().chain(walk.frames.iter().rev().map(|native| native.frame)).collect();
+        let mut frames = self.with_script_frames(pid, tid, &walk, snapshot, session);
         if !snapshot.kernel.is_empty() {
             // During exec and exit a thread has no user code, and nothing is missing from its stack.
             if matches!(frames[..], [Frame::Gap(_)] | [Frame::Gap(_), Frame::Label(Label::UnknownCode)]) {
@@ -46,6 +40,21 @@ impl Tracker {
             count: 1,
             kind: SampleKind::Cpu,
         });
+    }
+
+    pub fn walk(&mut self, time_ns: u64, pid: u32, tid: u32, snapshot: &Snapshot) -> Walk {
+        /// Each round names at least one more piece of a JIT's code.
+        const MOST_ROUNDS: usize = 64;
+        self.advance_jit(pid, time_ns);
+        let mut walk = Walk { frames: Vec::new(), gap: Some(Gap::RegisterUnknown) };
+        for _ in 0..MOST_ROUNDS {
+            let Some((registers, process)) = snapshot.registers.zip(self.processes.get(&pid)) else { break };
+            walk = scoville_stack::unwind(Arch::HOST, &process.space, registers, &snapshot.stack);
+            if !self.place_jit_code(time_ns, pid, tid, &walk) {
+                break;
+            }
+        }
+        walk
     }
 
     pub fn unplaced(&mut self, time_ns: u64, pid: u32, tid: u32, weight: u64, cause: Unplaced) {

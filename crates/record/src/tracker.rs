@@ -1,6 +1,9 @@
 //! Follows processes and threads through the event stream.
 
+use crate::jit::Jit;
 use crate::modules::Modules;
+use crate::scripts::{Script, Scripts};
+use crate::switches::Switches;
 use rustc_hash::FxHashMap;
 use scoville_capture::{Event, EventKind, Session};
 use scoville_profile::{Counter, CounterKind, Frame, StackId, Thread, ThreadId, Writer, text};
@@ -13,6 +16,7 @@ pub type ProfileWriter = Writer<File>;
 #[derive(Clone, Default)]
 pub struct Process {
     pub space: AddressSpace,
+    pub script: Option<Script>,
     name: String,
     live_threads: u32,
     resident_bytes: u64,
@@ -29,17 +33,20 @@ pub struct LiveThread {
 pub struct Tracker {
     pub writer: ProfileWriter,
     pub modules: Modules,
+    pub scripts: Scripts,
+    pub switches: Switches,
+    pub jits: FxHashMap<u32, Jit>,
     pub processes: FxHashMap<u32, Process>,
     pub threads: FxHashMap<u32, LiveThread>,
     /// Threads that have ended, since some of their time may be reported later.
     ended: FxHashMap<u32, ThreadId>,
-    start_ns: u64,
+    pub start_ns: u64,
 }
 
 impl Tracker {
-    pub fn new(writer: ProfileWriter, start_ns: u64, debug_dirs: Vec<PathBuf>) -> Self {
-        let (processes, threads, ended) = Default::default();
-        Self { writer, modules: Modules::new(debug_dirs), processes, threads, ended, start_ns }
+    pub fn new(writer: ProfileWriter, switches: Switches, start_ns: u64, debug_dirs: Vec<PathBuf>) -> Self {
+        let (scripts, jits, processes, threads, ended) = Default::default();
+        Self { writer, modules: Modules::new(debug_dirs), scripts, switches, jits, processes, threads, ended, start_ns }
     }
 
     pub fn handle(&mut self, event: Event, session: &Session, notice: &mut impl FnMut(&str)) {
@@ -50,14 +57,21 @@ impl Tracker {
             EventKind::Unplaced { weight_ns, cause } => self.unplaced(time_ns, pid, tid, weight_ns, cause),
             EventKind::Map(mapping) => {
                 let range = mapping.range.clone();
+                if self.is_jit_dump(pid, tid, &mapping) {
+                    return;
+                }
                 let (code, bias) = self.modules.of_mapping(*mapping, &mut self.writer);
-                self.processes.entry(pid).or_default().space.map(range, bias, code);
+                self.processes.entry(pid).or_default().space.map(range.clone(), bias, code.clone());
+                self.look_for_interpreter(pid, &code, bias, session);
+                self.look_for_jit(pid, tid, &code, range, bias, notice);
             }
             EventKind::Start { parent_pid, parent_tid } => self.start(time_ns, pid, tid, parent_pid, parent_tid),
             EventKind::Exec => {
                 self.ended.remove(&tid);
                 self.thread(time_ns, pid, tid);
-                self.processes.entry(pid).or_default().space = AddressSpace::default();
+                let process = self.processes.entry(pid).or_default();
+                (process.space, process.script) = (AddressSpace::default(), None);
+                self.end_jit(pid);
             }
             EventKind::Name(name) => self.rename(time_ns, pid, tid, text::from_bytes(&name)),
             EventKind::Exit => self.end(time_ns, pid, tid),
@@ -121,6 +135,8 @@ impl Tracker {
         if process.live_threads == 0 {
             self.resident(time_ns, pid, 0);
             self.processes.remove(&pid);
+            self.end_jit(pid);
+            self.switches.on_process_end(pid);
         }
     }
 

@@ -45,6 +45,11 @@ fn row(table: &Table, row: &Row) -> Value {
                 frames.iter().map(|frame| joined(site(frame), json!({"inlined": frame.inlined}))).collect();
             json!({"complete": complete, "frames": frames})
         }
+        Extra::Phase { name, parts } => {
+            let parts: Value =
+                parts.iter().map(|part| json!({"name": part.function, "percent": percent(part.weight)})).collect();
+            json!({"phase": name, "parts": parts})
+        }
         Extra::Thread(thread) => {
             json!({"thread": thread.name, "tid": thread.tid, "process": thread.process_name, "pid": thread.pid})
         }

@@ -9,6 +9,7 @@ mod diff;
 pub mod json;
 pub mod loops;
 pub mod markup;
+mod phases;
 mod query;
 mod ranks;
 mod recursion;

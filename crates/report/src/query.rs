@@ -14,6 +14,7 @@ pub enum View {
     Stacks,
     Modules,
     Threads,
+    Phases,
 }
 
 /// What a sample weighs.

@@ -67,13 +67,19 @@ impl<'p> Stacks<'p> {
 
     /// Fills `entries` with a stack, outermost first. Only the empty stack leaves it empty.
     pub fn expand(&self, stack: StackId, entries: &mut Vec<Entry>) {
-        self.expand_as(stack, self.is_raw, entries);
-        if entries.iter().all(|entry| self.is_gap(entry)) {
+        let has_hidden = self.expand_as(stack, self.is_raw, entries);
+        // With no line of a script to charge it to, as when an interpreter starts, plumbing is all there is.
+        let is_script = |entry: &Entry| {
+            ["python", "cython", "ruby", "julia", "javascript"].contains(&&*self.function(&entry.place).language)
+        };
+        if has_hidden && !entries.iter().any(is_script) {
             self.expand_as(stack, true, entries);
         }
     }
 
-    fn expand_as(&self, stack: StackId, is_raw: bool, entries: &mut Vec<Entry>) {
+    /// Returns whether it hid anything.
+    fn expand_as(&self, stack: StackId, is_raw: bool, entries: &mut Vec<Entry>) -> bool {
+        let mut has_hidden = false;
         entries.clear();
         for frame in self.profile.frames_of(stack) {
             let first_of_frame = entries.len();
@@ -86,6 +92,7 @@ impl<'p> Stacks<'p> {
                         .last()
                         .is_some_and(|callee| self.function(&callee.place).name == self.function(&place).name),
                 };
+                has_hidden |= is_hidden;
                 if !is_hidden {
                     entries.push(Entry { place, frame });
                 }
@@ -96,5 +103,6 @@ impl<'p> Stacks<'p> {
             }
         }
         entries.reverse();
+        has_hidden
     }
 }

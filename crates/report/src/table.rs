@@ -1,6 +1,6 @@
 //! Adds the selected samples up into the rows of a view.
 
-use crate::{Entry, Measure, Query, QueryError, Selection, Stacks, View, caveats};
+use crate::{Entry, Measure, Query, QueryError, Selection, Stacks, View, caveats, phases};
 use rustc_hash::FxHashMap;
 use scoville_profile::{FileId, Finding, Frame, FunctionId, Gap, ModuleId, Place, Profile, StackId, Thread, ThreadId};
 use std::cmp::Reverse;
@@ -90,6 +90,11 @@ pub enum Extra<'p> {
         complete: bool,
     },
     Thread(&'p Thread),
+    /// With its parts, such as LLVM's passes, heaviest first.
+    Phase {
+        name: &'static str,
+        parts: Vec<Callee<'p>>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -126,6 +131,7 @@ enum Key {
     Stack(Vec<(FunctionId, Option<FileId>, Option<u32>, bool)>),
     Module(ModuleId),
     Thread(ThreadId),
+    Phase(&'static str),
 }
 
 #[derive(Default)]
@@ -221,13 +227,18 @@ fn add_stack(
     let profile = stacks.profile;
     let executing = profile.frames[profile.stacks[stack as usize].frame as usize];
     let own = (view == View::Mine).then(|| innermost_own(stacks, entries)).flatten();
+    let phase = (view == View::Phases).then(|| phases::of(profile, stack));
     let is_row = |entry: &&Entry| !stacks.is_gap(entry) && (view == View::Procedures || !entry.place.inlined);
     let key = match (view, executing) {
         (View::Procedures | View::Regions, _) => {
             Key::Function(entries.iter().rfind(is_row).unwrap_or(leaf).place.function)
         }
+        _ if let Some((name, _)) = phase => Key::Phase(name),
         (View::Addresses, Frame::Native { module, address }) => Key::Address(module, address),
-        (View::Modules, Frame::Native { module, .. }) => Key::Module(module),
+        (View::Modules, Frame::Native { module, .. }) => {
+            let named = &profile.names.frames[profile.stacks[stack as usize].frame as usize];
+            Key::Module(named.places.first().and_then(|place| stacks.function(place).module).unwrap_or(module))
+        }
         (View::Stacks, _) => Key::Stack(
             entries.iter().map(|Entry { place, .. }| (place.function, place.file, place.line, place.inlined)).collect(),
         ),
@@ -235,8 +246,12 @@ fn add_stack(
     };
     let sum = sums.entry(key).or_insert_with(|| Sum { example: stack, ..Sum::default() });
     sum.own.add(amount);
-    if let Some(callee) = own.and_then(|own| entries.get(own + 1)) {
-        let weight = sum.callees.entry(callee.place.function).or_default();
+    if let Some(callee) = own
+        .and_then(|own| entries.get(own + 1))
+        .map(|callee| callee.place.function)
+        .or(phase.and_then(|(_, pass)| pass))
+    {
+        let weight = sum.callees.entry(callee).or_default();
         *weight = weight.saturating_add(amount.weight);
     }
     if matches!(view, View::Procedures | View::Regions) {
@@ -283,6 +298,7 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key, sum: &Sum) -> Row<'p> {
         Key::Module(module) => {
             (Site { module: Some(profile.modules[module as usize].name()), ..Site::default() }, Extra::Nothing)
         }
+        Key::Phase(name) => (Site::default(), Extra::Phase { name, parts: phases::passes(callees(profile, sum)) }),
         Key::Thread(thread) => (Site::default(), Extra::Thread(&profile.threads[thread as usize])),
     };
     Row { amount: sum.own, site, extra }

@@ -13,6 +13,7 @@ pub const HOT: Style = AnsiColor::Red.on_default().bold();
 pub const WARM: Style = AnsiColor::Yellow.on_default();
 
 const LONGEST_NAME: usize = 120;
+const MOST_PARTS: usize = 12;
 const LONGEST_SOURCE: usize = 100;
 /// The width of the columns before `what`.
 const MARGIN: usize = 32;
@@ -98,6 +99,17 @@ impl Printer<'_> {
             if let Extra::Stack { frames, .. } = &row.extra {
                 self.callers(frames, &mut out);
             }
+            if let Extra::Phase { parts, .. } = &row.extra {
+                for part in parts.iter().take(MOST_PARTS) {
+                    let _ = writeln!(
+                        out,
+                        "{:21}{:>7.1}%     {}",
+                        "",
+                        table.total.percent(part.weight),
+                        printable(part.function)
+                    );
+                }
+            }
         }
         out
     }
@@ -123,6 +135,7 @@ impl Printer<'_> {
             .filter(|text| !text.is_empty())
             .map(|text| printable(&shortened(&text.replace('\t', " "), LONGEST_SOURCE)).into_owned());
         let after = match &row.extra {
+            Extra::Phase { name, .. } => return paint(HEADING, name),
             Extra::Thread(thread) => {
                 let process = format!("thread {} of {} ({})", thread.tid, thread.process_name, thread.pid);
                 return format!("{}  {}", paint(HEADING, &thread.name), paint(FAINT, &process));

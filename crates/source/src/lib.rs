@@ -2,6 +2,8 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+pub mod cython;
+pub mod julia;
 pub mod nim;
 pub mod own;
 mod store;

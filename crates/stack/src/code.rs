@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use scoville_binary::disassemble::{LONGEST_CALL, ends_with_call};
-use scoville_binary::{CfaRule, DebugSearch, Image, RegisterRule, UnwindRule, UnwindTables};
+use scoville_binary::{CfaRule, DebugSearch, Image, RegisterRule, UnwindRule, UnwindTables, clues};
 use scoville_machine::Arch;
 use scoville_profile::{Gap, ModuleId};
 use std::cell::{OnceCell, RefCell};
@@ -25,6 +25,8 @@ pub struct Code {
     pub module: ModuleId,
     binary: Option<(Arc<Image>, DebugSearch)>,
     tables: OnceCell<UnwindTables>,
+    /// For one function of a JIT that gives no unwind table: its code.
+    jit_function: Option<Vec<u8>>,
     steps: RefCell<FxHashMap<(u64, bool), Rc<Step>>>,
 }
 
@@ -35,7 +37,23 @@ impl Code {
 
     /// Code of which nothing is known but where it lies.
     pub fn opaque(module: ModuleId) -> Self {
-        Self { module, binary: None, tables: OnceCell::new(), steps: RefCell::default() }
+        Self { module, binary: None, jit_function: None, tables: OnceCell::new(), steps: RefCell::default() }
+    }
+
+    /// One function from a JIT, whose addresses count from its start.
+    pub fn jit_function(module: ModuleId, code: Vec<u8>) -> Self {
+        Self { jit_function: Some(code), ..Self::opaque(module) }
+    }
+
+    /// Its binary and that binary's unwind tables, while the file is as it was.
+    pub fn tables(&self) -> Option<(&Image, &UnwindTables)> {
+        let (image, search) = self.binary.as_ref().filter(|(image, _)| image.is_unchanged())?;
+        let tables = self.tables.get_or_init(|| {
+            let mut tables = UnwindTables::of(image);
+            search.separate_file(image).iter().for_each(|file| tables.add_debug_frame(file));
+            tables
+        });
+        Some((image, tables))
     }
 
     pub fn image(&self) -> Option<&Arc<Image>> {
@@ -51,14 +69,10 @@ impl Code {
     }
 
     fn work_out(&self, address: u64, is_return_address: bool) -> Step {
-        let Some((image, search)) = self.binary.as_ref().filter(|(image, _)| image.is_unchanged()) else {
-            return Step::Stuck(Gap::NoUnwindInfo);
-        };
-        let tables = self.tables.get_or_init(|| {
-            let mut tables = UnwindTables::of(image);
-            search.separate_file(image).iter().for_each(|file| tables.add_debug_frame(file));
-            tables
-        });
+        if let Some(code) = &self.jit_function {
+            return jit_step(code, address as usize, is_return_address);
+        }
+        let Some((image, tables)) = self.tables() else { return Step::Stuck(Gap::NoUnwindInfo) };
         // A call that never returns may be a function's last instruction, so look inside the call.
         let rule = tables.rule_at(address.wrapping_sub(is_return_address.into()));
         if is_return_address && !rule.as_ref().is_some_and(|rule| rule.is_signal_frame) && !follows_call(image, address)
@@ -78,7 +92,9 @@ impl Code {
                 Step::AfterClone(rule)
             }
             None if is_entry_stub(image, address) => Step::Root,
-            None if !is_return_address && is_linkage_jump(image, address) => {
+            None if !is_return_address
+                && (is_linkage_jump(image, address) || clues::starts_function(image, address)) =>
+            {
                 Step::Unwind(at_function_entry(image.arch, address))
             }
             None => Step::Stuck(Gap::NoUnwindInfo),
@@ -124,4 +140,38 @@ pub(crate) fn at_function_entry(arch: Arch, function_start: u64) -> UnwindRule {
     };
     let cfa = CfaRule::Offset { register: arch.stack_pointer(), offset };
     UnwindRule { cfa, return_address, registers: Vec::new(), is_signal_frame: false, function_start }
+}
+
+/// How to leave a function whose frame pointer is set up. It says nothing of the other registers.
+pub(crate) fn by_frame_pointer(arch: Arch, function_start: u64) -> UnwindRule {
+    let saved = (0..32).filter(|number| arch.callee_saved() >> number & 1 == 1);
+    let registers = saved.map(|number| {
+        (number, if number == arch.frame_pointer() { RegisterRule::SavedAt(-16) } else { RegisterRule::Undefined })
+    });
+    let cfa = CfaRule::Offset { register: arch.frame_pointer(), offset: 16 };
+    UnwindRule {
+        cfa,
+        return_address: RegisterRule::SavedAt(-8),
+        registers: registers.collect(),
+        is_signal_frame: false,
+        function_start,
+    }
+}
+
+/// Outside the instructions that set its frame pointer up, a function's frame pointer is still its caller's.
+fn jit_step(code: &[u8], offset: usize, is_return_address: bool) -> Step {
+    const PUSH_AND_SET: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
+    const LONGEST_PREAMBLE: usize = 96;
+    let set_up = code.windows(PUSH_AND_SET.len()).take(LONGEST_PREAMBLE).position(|bytes| bytes == PUSH_AND_SET);
+    let mut rule = at_function_entry(Arch::X86_64, 0);
+    match set_up.filter(|_| Arch::HOST == Arch::X86_64) {
+        None => return Step::Stuck(Gap::NoUnwindInfo),
+        Some(_) if is_return_address => rule = by_frame_pointer(Arch::X86_64, 0),
+        Some(push) if offset <= push || matches!(code.get(offset), Some(0xc2 | 0xc3)) => {}
+        Some(push) if offset == push + 1 => {
+            rule.cfa = CfaRule::Offset { register: Arch::X86_64.stack_pointer(), offset: 16 }
+        }
+        Some(_) => rule = by_frame_pointer(Arch::X86_64, 0),
+    }
+    Step::Unwind(rule)
 }

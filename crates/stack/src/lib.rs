@@ -3,10 +3,14 @@
 //! Internal to scoville: this API may change in any release.
 
 mod code;
+pub mod jit;
+mod merge;
 mod rule;
+pub mod runtimes;
 mod space;
 mod unwind;
 
 pub use code::Code;
+pub use merge::{Merged, merge};
 pub use space::AddressSpace;
 pub use unwind::{NativeFrame, Walk, unwind};

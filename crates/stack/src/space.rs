@@ -16,6 +16,8 @@ pub struct Placed {
 #[derive(Clone, Default)]
 pub struct AddressSpace {
     by_start: BTreeMap<u64, Placed>,
+    /// Whether code without unwind tables is known to keep frame pointers, as Julia's and V8's does.
+    pub trusts_frame_pointers: bool,
 }
 
 impl AddressSpace {

@@ -15,6 +15,8 @@ const X86_RESULT: u16 = 0;
 pub struct NativeFrame {
     pub frame: Frame,
     pub pc: u64,
+    /// Where its function starts, when that is known.
+    pub function: Option<u64>,
     /// The frame's part of the stack is `sp..cfa`. They are equal when its size is unknown.
     pub sp: u64,
     pub cfa: u64,
@@ -41,6 +43,7 @@ fn walk(
     stack: &impl Memory,
     frames: &mut Vec<NativeFrame>,
 ) -> Result<(), Gap> {
+    let by_frame_pointer = std::cell::LazyCell::new(|| crate::code::by_frame_pointer(arch, 0));
     let mut is_interrupted = true;
     let mut recent: Option<&Placed> = None;
     while frames.len() < MOST_FRAMES {
@@ -49,14 +52,15 @@ fn walk(
         recent = recent.filter(|placed| placed.range.contains(&inside)).or_else(|| space.at(inside));
         let Some(placed) = recent else {
             if frames.is_empty() {
-                frames.push(NativeFrame { frame: Frame::Label(Label::UnknownCode), pc, sp, cfa: sp });
+                frames.push(NativeFrame { frame: Frame::Label(Label::UnknownCode), pc, function: None, sp, cfa: sp });
             }
             return Err(Gap::UnmappedCode);
         };
-        let mut push = |address: u64, cfa: u64| {
+        let mut push = |address: u64, function: Option<u64>, cfa: u64| {
             frames.push(NativeFrame {
                 frame: Frame::Native { module: placed.code.module, address: address.wrapping_sub(placed.bias) },
                 pc,
+                function: function.map(|start| start.wrapping_add(placed.bias)),
                 sp,
                 cfa,
             });
@@ -65,19 +69,24 @@ fn walk(
         let rule = match &*step {
             Step::Unwind(rule) => rule,
             Step::AfterClone(rule) if registers.get(X86_RESULT) != Some(0) => rule,
+            Step::Stuck(Gap::NoUnwindInfo) if space.trusts_frame_pointers => &*by_frame_pointer,
             Step::NotACaller => return Err(Gap::BadUnwindInfo),
             Step::Root | Step::AfterClone(_) => {
-                push(pc, sp);
+                push(pc, None, sp);
                 return Ok(());
             }
             Step::Stuck(gap) => {
-                push(inside, sp);
+                push(inside, None, sp);
                 return Err(*gap);
             }
         };
         let frame = rule::Frame { arch, registers: &registers, stack, is_interrupted };
         let cfa = frame.cfa(rule);
-        push(if rule.is_signal_frame { pc } else { inside }, cfa.ok().filter(|_| !rule.is_signal_frame).unwrap_or(sp));
+        push(
+            if rule.is_signal_frame { pc } else { inside },
+            matches!(*step, Step::Unwind(_)).then_some(rule.function_start),
+            cfa.ok().filter(|_| !rule.is_signal_frame).unwrap_or(sp),
+        );
         if rule.return_address == RegisterRule::Undefined {
             return Ok(());
         }

@@ -119,3 +119,23 @@ fn loaded_parts(tid: u32, wanted: &MapEntry) -> Option<Vec<u8>> {
     }
     Some(bytes)
 }
+
+/// The file in which a JIT lists its code. Anyone may write to /tmp, and an earlier process with this
+/// id may have left one, so it must be this process's own and no older than it.
+pub fn perf_map(pid: u32, tid: u32) -> Option<File> {
+    let status = procfs::Status::of(tid);
+    let inner_pid = status
+        .as_ref()
+        .and_then(|status| status.field("NStgid")?.split_whitespace().last()?.parse().ok())
+        .unwrap_or(pid);
+    let root = if status.is_some() { format!("/proc/{tid}/root") } else { String::new() };
+    let file = File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW)
+        .open(format!("{root}/tmp/perf-{inner_pid}.map"))
+        .ok()?;
+    let metadata = file.metadata().ok().filter(Metadata::is_file)?;
+    let owner = fs::metadata(format!("/proc/{tid}")).or_else(|_| fs::metadata("/proc/self")).ok()?.uid();
+    let age = metadata.modified().ok()?.elapsed().unwrap_or_default();
+    (metadata.uid() == owner && age <= procfs::age(pid).unwrap_or_default() + Duration::from_secs(1)).then_some(file)
+}

@@ -7,6 +7,9 @@ use rustc_hash::FxHashMap;
 /// The most time, in periods, that a thread's last sample may stand for besides its own.
 pub const LONGEST_TAIL: u64 = 2;
 
+/// The kernel brings a running thread's account up to date only with each scheduler tick.
+const ACCOUNT_LAG_NS: u64 = 4_000_000;
+
 #[derive(Default)]
 struct Account {
     pid: u32,
@@ -14,9 +17,21 @@ struct Account {
     ran_ns: Vec<(u32, u64)>,
     ticks: u64,
     charged_ns: u64,
-    kernel_ns: u64,
+    /// The time of missing ticks that has been dealt with.
+    explained_ns: u64,
     has_sample: bool,
     is_due: bool,
+}
+
+/// A process's run time against the kernel's account of it. In a virtual machine the first is
+/// larger, by the time that the host took away.
+#[derive(Default)]
+struct Audit {
+    ran_ns: u64,
+    /// CPU time from before the recording.
+    earlier_ns: Option<u64>,
+    stolen_ns: u64,
+    excused_ns: u64,
 }
 
 pub struct Ledger {
@@ -24,6 +39,7 @@ pub struct Ledger {
     /// Whether the clock's ticks in the kernel are dropped, as they are for an ordinary user.
     drops_kernel_ticks: bool,
     accounts: FxHashMap<u32, Account>,
+    audits: FxHashMap<u32, Audit>,
     /// By CPU: the thread on it, and since when.
     running: FxHashMap<u32, (u32, u64)>,
     due: Vec<u32>,
@@ -35,8 +51,8 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(period_ns: u64, drops_kernel_ticks: bool) -> Self {
-        let (accounts, running, due) = Default::default();
-        Self { period_ns, drops_kernel_ticks, accounts, running, due, balance_ns: 0, lost_ns: 0 }
+        let (accounts, audits, running, due) = Default::default();
+        Self { period_ns, drops_kernel_ticks, accounts, audits, running, due, balance_ns: 0, lost_ns: 0 }
     }
 
     fn account(&mut self, pid: u32, tid: u32) -> &mut Account {
@@ -59,6 +75,7 @@ impl Ledger {
                 None => account.ran_ns.push((cpu, ran_ns)),
             }
             self.balance_ns += ran_ns as i64;
+            self.audits.entry(account.pid).or_default().ran_ns += ran_ns;
             if !std::mem::replace(&mut account.is_due, true) {
                 self.due.push(tid);
             }
@@ -86,8 +103,17 @@ impl Ledger {
     }
 
     /// Reports what the threads that ran lately have clearly left unplaced.
-    pub fn settle(&mut self, time_ns: u64, emit: &mut impl FnMut(Event)) {
+    pub fn settle(&mut self, time_ns: u64, cpu_ns_of: impl Fn(u32) -> Option<u64>, emit: &mut impl FnMut(Event)) {
         self.read_running_clocks(time_ns);
+        let mut active: Vec<u32> = self.due.iter().filter_map(|tid| Some(self.accounts.get(tid)?.pid)).collect();
+        active.sort_unstable();
+        active.dedup();
+        for pid in active {
+            let (Some(audit), Some(cpu_ns)) = (self.audits.get_mut(&pid), cpu_ns_of(pid)) else { continue };
+            let earlier_ns = *audit.earlier_ns.get_or_insert(cpu_ns.saturating_sub(audit.ran_ns));
+            let lag_ns = self.running.len() as u64 * ACCOUNT_LAG_NS;
+            audit.stolen_ns = audit.stolen_ns.max((audit.ran_ns + earlier_ns).saturating_sub(cpu_ns + lag_ns));
+        }
         for tid in std::mem::take(&mut self.due) {
             self.settle_thread(tid, time_ns, false, emit);
         }
@@ -99,6 +125,10 @@ impl Ledger {
         }
         self.settle_thread(tid, time_ns, true, emit);
         self.accounts.remove(&tid);
+    }
+
+    pub fn on_process_end(&mut self, pid: u32) {
+        self.audits.remove(&pid);
     }
 
     pub fn close_all(&mut self, time_ns: u64, emit: &mut impl FnMut(Event)) {
@@ -126,16 +156,22 @@ impl Ledger {
         let missing_ns =
             ran_ns.saturating_sub(account.charged_ns).min(self.balance_ns.max(0) as u64).saturating_sub(reserved_ns);
 
+        let audit = self.audits.entry(account.pid).or_default();
+        let excused_ns = missing_ns.min(audit.stolen_ns - audit.excused_ns);
+        let missing_ns = missing_ns - excused_ns;
+        audit.excused_ns += excused_ns;
+        account.explained_ns += excused_ns;
+
         let dropped_ns =
-            (ran_ns - part_periods_ns).saturating_sub(account.ticks * period_ns + account.kernel_ns).min(missing_ns);
+            (ran_ns - part_periods_ns).saturating_sub(account.ticks * period_ns + account.explained_ns).min(missing_ns);
         let lost_ns = dropped_ns.min(self.lost_ns);
         let kernel_ns = if self.drops_kernel_ticks { dropped_ns - lost_ns } else { 0 };
         let tail_ns =
             if is_last && account.has_sample { (missing_ns - dropped_ns).min(LONGEST_TAIL * period_ns) } else { 0 };
         self.lost_ns -= lost_ns;
-        account.kernel_ns += dropped_ns;
-        account.charged_ns += missing_ns;
-        self.balance_ns -= missing_ns as i64;
+        account.explained_ns += dropped_ns;
+        account.charged_ns += missing_ns + excused_ns;
+        self.balance_ns -= (missing_ns + excused_ns) as i64;
 
         let parts = [
             (Unplaced::Kernel, kernel_ns),
@@ -178,6 +214,19 @@ mod tests {
     #[test]
     fn lost_ticks_are_not_kernel_time() {
         assert_eq!(left_over(1000, 6, 3), [(Unplaced::Kernel, 100), (Unplaced::Unsampled, 300)]);
+    }
+
+    #[test]
+    fn time_that_the_host_took_is_not_the_programs() {
+        const MS: u64 = 1_000_000;
+        let (mut ledger, mut unplaced_ns) = (Ledger::new(MS, true), 0);
+        ledger.switch_in(0, 1, 1, 0);
+        ledger.settle(100 * MS, |_| Some(40 * MS), &mut |event| {
+            if let EventKind::Unplaced { weight_ns, .. } = event.kind {
+                unplaced_ns += weight_ns;
+            }
+        });
+        assert_eq!(unplaced_ns, 40 * MS + ACCOUNT_LAG_NS - LONGEST_TAIL * MS);
     }
 
     #[test]

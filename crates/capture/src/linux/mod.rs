@@ -14,9 +14,11 @@ mod signals;
 mod sys;
 
 pub use files::mappings_in;
+pub use files::perf_map;
 pub use memory::{ProcessMemory, own_vdso};
 pub use procfs::{boot_id, host_name, path_through};
 pub use signals::{restore_signals, signal_name};
+pub use sys::now_ns;
 
 use crate::{CaptureError, Event, EventKind, Options, Sampler, Session, Target, feed};
 use recorder::{Recorder, Subject};

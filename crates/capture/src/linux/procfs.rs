@@ -66,6 +66,13 @@ pub fn main_stack_top(tid: u32) -> Option<u64> {
     stat_field(tid, 28).filter(|&top| top != 0)
 }
 
+/// How long ago a process started.
+pub fn age(pid: u32) -> Option<std::time::Duration> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+    std::time::Duration::try_from_secs_f64(uptime - stat_field(pid, 22)? as f64 / TICKS_PER_SECOND).ok()
+}
+
 pub fn name(tid: u32) -> Option<Vec<u8>> {
     let mut name = fs::read(thread_file(tid, "comm")).ok()?;
     name.pop();
@@ -151,7 +158,16 @@ impl Gauge {
 
     /// For `schedstat`: the thread's CPU time, which is exact while it is off the CPU.
     pub fn cpu_ns(&mut self) -> Option<u64> {
-        std::str::from_utf8(self.read(&mut [0; 96])?).ok()?.split(' ').next()?.parse().ok()
+        self.number(0)
+    }
+
+    /// For `schedstat`: how long it has waited for a CPU, less any wait that is still going on.
+    pub fn queued_ns(&mut self) -> Option<u64> {
+        self.number(1)
+    }
+
+    fn number(&mut self, index: usize) -> Option<u64> {
+        std::str::from_utf8(self.read(&mut [0; 96])?).ok()?.split(' ').nth(index)?.parse().ok()
     }
 }
 

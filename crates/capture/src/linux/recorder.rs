@@ -267,7 +267,7 @@ impl Recorder {
             self.pass_on(raw);
         }
         if now_ns >= self.next_settle_ns {
-            self.ledger.settle(now_ns, &mut |event| self.feed.push(event));
+            self.ledger.settle(now_ns, sys::process_cpu_ns, &mut |event| self.feed.push(event));
             self.measure_memory(now_ns);
             self.next_settle_ns = now_ns + SETTLE_EVERY.max((sys::now_ns() - now_ns) * 50).min(10 * SETTLE_EVERY);
         }
@@ -332,6 +332,7 @@ impl Recorder {
                 if self.processes.get_mut(&pid).is_some_and(|threads| threads.remove(&tid) && threads.is_empty()) {
                     self.processes.remove(&pid);
                     self.pauser.on_process_end(pid);
+                    self.ledger.on_process_end(pid);
                 }
             }
             _ => {}

@@ -68,8 +68,11 @@ impl Tracee {
         }
     }
 
-    fn interrupt(&mut self, tid: u32) {
-        self.is_interrupted = self.is_interrupted || ptrace::interrupt(tid);
+    /// False if an interrupt is already on its way.
+    fn interrupt(&mut self, tid: u32) -> bool {
+        let is_new = !self.is_interrupted && ptrace::interrupt(tid);
+        self.is_interrupted |= is_new;
+        is_new
     }
 }
 
@@ -118,7 +121,7 @@ impl Pauser {
     }
 
     pub fn beat(&mut self, now_ns: u64, out: &mut Vec<Raw>) {
-        let interrupt = |tid| self.tracees.get_mut(&tid).into_iter().for_each(|tracee| tracee.interrupt(tid));
+        let interrupt = |tid| self.tracees.get_mut(&tid).is_some_and(|tracee| tracee.interrupt(tid));
         self.timer.beat(now_ns, interrupt, out);
     }
 

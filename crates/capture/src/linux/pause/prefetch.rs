@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use scoville_machine::Memory;
 use std::cell::RefCell;
 
-const BLOCK: usize = 1024;
+const BLOCK: usize = 512;
 /// The kernel takes no more ranges than this in one call.
 const MOST_BLOCKS: usize = 1024;
 /// How many walks a block is fetched for after its last use.
@@ -66,7 +66,7 @@ impl Prefetch {
 
 impl Memory for Paused<'_> {
     fn read(&self, mut address: u64, mut buffer: &mut [u8]) -> Option<()> {
-        if buffer.len() > 16 * BLOCK {
+        if buffer.len() > 32 * BLOCK {
             return self.process.read(address, buffer);
         }
         let mut cache = self.cache.borrow_mut();

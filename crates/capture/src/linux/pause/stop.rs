@@ -148,6 +148,7 @@ impl Pauser {
         let weight_ns = match tracee.method {
             Method::Nothing => return None,
             Method::Clock(_) => self.clock_period_ns,
+            Method::Timer if !self.timer.was_running(tid, time_ns) => return None,
             Method::Timer => self.timer.weigh(tid, context.call().is_some(), out),
         };
         tracee.note_pause(time_ns, context.registers().pc);
@@ -155,7 +156,7 @@ impl Pauser {
             (tracee.pid, ProcessMemory(tid), context.registers(), context.thread_pointer());
         let stack = tracee.stack.copy(memory, registers.get(Arch::HOST.stack_pointer())?, thread_pointer);
         let script = self.interpreters.get_mut(&pid).and_then(|interpreter| {
-            interpreter.walk(StoppedThread { tid, thread_pointer }, &tracee.prefetch.begin(memory))
+            interpreter.walk(StoppedThread { tid, thread_pointer: thread_pointer? }, &tracee.prefetch.begin(memory))
         });
         if self.is_alone {
             let maps = self.maps.entry(pid).or_default();

@@ -21,6 +21,8 @@ struct Timed {
     clock: Gauge,
     charged_ns: u64,
     has_sample: bool,
+    /// When it was interrupted, and its time in the run queue until then.
+    interrupted: Option<(u64, u64)>,
 }
 
 #[derive(Default)]
@@ -57,7 +59,10 @@ impl Timer {
         let charged_ns = if from_birth { 0 } else { clock.cpu_ns().unwrap_or(0) };
         if self
             .threads
-            .insert(tid, Timed { pid, state: Gauge::new(tid, "stat"), clock, charged_ns, has_sample: false })
+            .insert(
+                tid,
+                Timed { pid, state: Gauge::new(tid, "stat"), clock, charged_ns, has_sample: false, interrupted: None },
+            )
             .is_none()
         {
             self.processes.entry(pid).or_default().threads += 1;
@@ -89,6 +94,17 @@ impl Timer {
         ran_ns
     }
 
+    /// Whether this stopped thread was on a CPU when its beat came. One that was waiting for a CPU
+    /// stands where the scheduler likes to switch, not where it spends its time.
+    pub fn was_running(&mut self, tid: u32, stopped_ns: u64) -> bool {
+        /// Our own waking can have taken its CPU.
+        const WAKING_NS: u64 = 60_000;
+        let Some(thread) = self.threads.get_mut(&tid) else { return false };
+        let Some((beat_ns, queued_ns)) = thread.interrupted.take() else { return false };
+        thread.clock.queued_ns().unwrap_or(0).saturating_sub(queued_ns)
+            <= stopped_ns.saturating_sub(beat_ns) + WAKING_NS
+    }
+
     /// The weight of a sample of this stopped thread. A system call cannot be stopped half-way, so a
     /// sample at its end stands for all of it.
     pub fn weigh(&mut self, tid: u32, ends_a_call: bool, out: &mut Vec<Raw>) -> u64 {
@@ -105,8 +121,8 @@ impl Timer {
         (!self.threads.is_empty()).then_some(self.next_beat_ns)
     }
 
-    /// Calls `interrupt` for each running thread, if a beat is due.
-    pub fn beat(&mut self, now_ns: u64, mut interrupt: impl FnMut(u32), out: &mut Vec<Raw>) {
+    /// Calls `interrupt` for each running thread, if a beat is due. It answers whether that was new.
+    pub fn beat(&mut self, now_ns: u64, mut interrupt: impl FnMut(u32) -> bool, out: &mut Vec<Raw>) {
         if self.threads.is_empty() || now_ns < self.next_beat_ns {
             return;
         }
@@ -118,7 +134,10 @@ impl Timer {
         self.watched.retain(|&tid, patience| {
             let Some(thread) = self.threads.get_mut(&tid) else { return false };
             if thread.state.is_runnable() {
-                interrupt(tid);
+                let queued_ns = thread.clock.queued_ns().unwrap_or(0);
+                if interrupt(tid) {
+                    thread.interrupted = Some((now_ns, queued_ns));
+                }
                 return true;
             }
             *patience -= 1;

@@ -1,0 +1,126 @@
+//! What a stripped binary still tells about its functions, through its code and its data.
+
+use crate::{CfaRule, Image, UnwindTables, disassemble};
+use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind};
+use object::{Object, ObjectSymbol, RelocationTarget};
+use rustc_hash::FxHashMap;
+use scoville_machine::Arch;
+use std::ops::Range;
+
+/// Where a name is defined, exported or not.
+pub fn symbol(image: &Image, name: &str) -> Option<u64> {
+    image
+        .exported(name)
+        .or_else(|| Some(image.object()?.symbol_by_name(name).filter(|symbol| symbol.is_definition())?.address()))
+}
+
+/// The function around an address, then the other parts that the compiler split it into.
+pub fn function_parts(image: &Image, tables: &UnwindTables, address: u64) -> Vec<Range<u64>> {
+    let mut parts: Vec<Range<u64>> = tables.function_at(address).into_iter().collect();
+    let Some(first) = parts.first().cloned() else { return parts };
+    // A jump that lands where a frame is already built stays within one function.
+    let is_mid_frame = |target| {
+        tables.rule_at(target).is_some_and(|rule| !matches!(rule.cfa, CfaRule::Offset { register, offset: ..=8 } if register == image.arch.stack_pointer()))
+    };
+    let mut seen = rustc_hash::FxHashSet::default();
+    for instruction in
+        disassemble::instructions(image.arch, image.bytes_in(first.clone()).unwrap_or_default(), first.start)
+    {
+        let leaves = |target: &u64| parts.iter().all(|part| !part.contains(target)) && seen.insert(*target);
+        let target = instruction.target.filter(leaves).filter(|&target| is_mid_frame(target));
+        parts.extend(target.and_then(|target| tables.function_at(target)));
+    }
+    parts
+}
+
+/// The addresses of the x86 instructions that seem to name the C string that begins with `text`.
+pub fn string_users(image: &Image, text: &str) -> Vec<u64> {
+    let (Some(strings), Some(code), Arch::X86_64) = (image.section(".rodata"), image.section(".text"), image.arch)
+    else {
+        return Vec::new();
+    };
+    let Some(target) =
+        memchr::memmem::find(&strings.data, text.as_bytes()).map(|offset| strings.address + offset as u64)
+    else {
+        return Vec::new();
+    };
+    let names_target = |&(bytes, address): &(&[u8], u64)| {
+        let operand = i32::from_le_bytes([bytes[2], bytes[3], bytes[4], bytes[5]]).into();
+        let is_relative_lea =
+            bytes[0] == 0x8d && bytes[1] & 0xc7 == 0x05 && (address + 6).wrapping_add_signed(operand) == target;
+        is_relative_lea || (bytes[1] & 0xf8 == 0xb8 && operand as u64 == target)
+    };
+    code.data.windows(6).zip(code.address..).filter(names_target).map(|(_, address)| address + 1).collect()
+}
+
+/// How a small x86 function finds the one bit that it returns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FlagPath {
+    pub start: u64,
+    /// Added before each load. All but the last load a pointer.
+    pub offsets: Vec<u64>,
+    pub bit: u8,
+}
+
+pub fn flag_path(image: &Image, function: u64) -> Option<FlagPath> {
+    let code = image.bytes_from(function).filter(|_| image.arch == Arch::X86_64)?;
+    let (mut start, mut offsets, mut bit) = (None, Vec::new(), None);
+    for instruction in Decoder::with_ip(64, code, function, DecoderOptions::NONE).into_iter().take(16) {
+        match (instruction.mnemonic(), instruction.op1_kind()) {
+            (Mnemonic::Lea | Mnemonic::Mov, OpKind::Memory)
+                if instruction.is_ip_rel_memory_operand() && start.is_none() =>
+            {
+                start = Some(instruction.ip_rel_memory_address());
+                offsets.extend((instruction.mnemonic() == Mnemonic::Mov).then_some(0));
+            }
+            (Mnemonic::Mov | Mnemonic::Movzx, OpKind::Memory) => offsets.push(instruction.memory_displacement64()),
+            (Mnemonic::Shr, OpKind::Immediate8) => bit = Some(instruction.immediate8()).filter(|&bit| bit < 8),
+            (Mnemonic::Ret, _) => return Some(FlagPath { start: start?, offsets, bit: bit? }),
+            (Mnemonic::Endbr64 | Mnemonic::Test | Mnemonic::Je | Mnemonic::And, _) => {}
+            _ => return None,
+        }
+    }
+    None
+}
+
+/// The words of the initialised data sections, as they are once loaded at address 0.
+pub fn data_words(image: &Image) -> Vec<Vec<u64>> {
+    let relocations = image
+        .object()
+        .into_iter()
+        .flat_map(|file| file.dynamic_relocations().into_iter().flatten().collect::<Vec<_>>());
+    let relative = relocations.filter(|(_, relocation)| {
+        relocation.target() == RelocationTarget::Absolute && !relocation.has_implicit_addend()
+    });
+    let pointers: FxHashMap<u64, u64> = relative.map(|(slot, relocation)| (slot, relocation.addend() as u64)).collect();
+    let words = |section: crate::section::Section| {
+        let slots = section.data.as_chunks::<8>().0.iter().zip((section.address..).step_by(8));
+        slots.map(|(bytes, slot)| pointers.get(&slot).copied().unwrap_or(u64::from_le_bytes(*bytes))).collect()
+    };
+    [".data", ".data.rel.ro", ".rodata"].into_iter().filter_map(|name| image.section(name)).map(words).collect()
+}
+
+/// The C string at an address, if it is short and printable ASCII.
+pub fn short_string(image: &Image, address: u64) -> Option<&str> {
+    let bytes = image.bytes_from(address)?;
+    let text = &bytes[..memchr::memchr(0, &bytes[..bytes.len().min(200)])?];
+    std::str::from_utf8(text).ok().filter(|_| !text.is_empty() && text.iter().all(u8::is_ascii_graphic))
+}
+
+/// The functions of this binary that the one at `function` calls or jumps to directly.
+pub fn local_callees(image: &Image, tables: &UnwindTables, function: u64) -> Vec<u64> {
+    let Some(range) = tables.function_at(function) else { return Vec::new() };
+    let instructions =
+        disassemble::instructions(image.arch, image.bytes_in(range.clone()).unwrap_or_default(), range.start);
+    instructions
+        .filter_map(|instruction| instruction.target)
+        .filter(|&target| tables.function_at(target).is_some_and(|callee| callee.start == target))
+        .collect()
+}
+
+/// Whether a symbol or a start-up section says that a function begins at this very address.
+pub fn starts_function(image: &Image, address: u64) -> bool {
+    let is_start = |symbol: object::Symbol| symbol.address() == address && symbol.kind() == object::SymbolKind::Text;
+    [".init", ".fini"].iter().any(|name| image.section_range(name).is_some_and(|range| range.start == address))
+        || image.object().is_some_and(|file| file.symbols().any(is_start))
+}

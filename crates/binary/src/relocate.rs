@@ -1,0 +1,55 @@
+//! Finishes the object files that JITs hand to debuggers. Their sections state where they were
+//! loaded, but their symbols and relocations still count from each section's start.
+
+use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
+
+const SYMBOL_SIZE: u64 = 24;
+const SYMBOL_VALUE_OFFSET: u64 = 8;
+
+/// A file offset, the value for it, and its width in bytes.
+type Patch = (u64, u64, usize);
+
+/// `None` if the object is damaged.
+pub fn in_place(bytes: &mut [u8]) -> Option<()> {
+    for (offset, value, width) in patches(bytes)? {
+        bytes
+            .get_mut(usize::try_from(offset).ok()?..)?
+            .get_mut(..width)?
+            .copy_from_slice(value.to_le_bytes().get(..width)?);
+    }
+    Some(())
+}
+
+fn patches(bytes: &[u8]) -> Option<Vec<Patch>> {
+    let file = ElfFile64::<Endianness>::parse(bytes).ok()?;
+    if file.elf_header().e_type(file.endian()) != object::elf::ET_REL {
+        return Some(Vec::new());
+    }
+    let loaded_at = |index| {
+        let symbol = file.symbol_by_index(index).ok()?;
+        Some(file.section_by_index(symbol.section_index()?).ok()?.address().wrapping_add(symbol.address()))
+    };
+    let table = file.elf_section_table().section(file.elf_symbol_table().section()).ok()?.sh_offset(file.endian());
+    let moved = |index: object::SymbolIndex| {
+        Some((table.checked_add(index.0 as u64 * SYMBOL_SIZE + SYMBOL_VALUE_OFFSET)?, loaded_at(index)?, 8))
+    };
+    let mut patches: Vec<Patch> = file.symbols().filter_map(|symbol| moved(symbol.index())).collect();
+    for section in file
+        .sections()
+        .filter(|section| section.name().is_ok_and(|name| name == ".eh_frame" || name.starts_with(".debug_")))
+    {
+        let Some((start, _)) = section.file_range() else { continue };
+        patches.extend(section.relocations().filter_map(|(offset, relocation)| {
+            let RelocationTarget::Symbol(symbol) = relocation.target() else { return None };
+            let from = match relocation.kind() {
+                RelocationKind::Absolute => 0,
+                RelocationKind::Relative => section.address().wrapping_add(offset),
+                _ => return None,
+            };
+            let value = loaded_at(symbol)?.wrapping_add_signed(relocation.addend()).wrapping_sub(from);
+            Some((start.checked_add(offset)?, value, usize::from(relocation.size() / 8)))
+        }));
+    }
+    Some(patches)
+}

@@ -1,0 +1,63 @@
+//! CPython's own code: plumbing, except for built-in functions and the garbage collector.
+
+use crate::native::Binary;
+use crate::resolved::Resolved;
+use crate::runtime::hide_interpreter;
+use rustc_hash::FxHashMap;
+use scoville_binary::{Image, Symbols, UnwindTables, clues, demangle};
+use scoville_profile::{Label, Role};
+use std::ops::Range;
+
+/// The functions that a binary offers to Python, by start address, from its `PyMethodDef` records.
+/// These survive stripping. A function with several names gets none.
+pub fn method_names(image: &Image) -> FxHashMap<u64, Option<String>> {
+    const KNOWN_FLAGS: Range<u64> = 1..0x400;
+    let mut names: FxHashMap<u64, Option<String>> = FxHashMap::default();
+    for words in clues::data_words(image) {
+        for record in words.windows(4).filter(|record| KNOWN_FLAGS.contains(&record[2]) && image.is_code(record[1])) {
+            let is_name = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            let Some(name) = clues::short_string(image, record[0])
+                .filter(is_name)
+                .filter(|_| record[3] == 0 || image.bytes_from(record[3]).is_some())
+            else {
+                continue;
+            };
+            names.entry(record[1]).or_insert_with(|| Some(name.to_owned())).take_if(|known| known != name);
+        }
+    }
+    names
+}
+
+pub struct Interpreter {
+    methods: FxHashMap<u64, Option<String>>,
+    collector: Vec<Range<u64>>,
+}
+
+impl Interpreter {
+    pub fn of(image: &Image, symbols: &Symbols, tables: &UnwindTables) -> Self {
+        let is_collector = |name: &[u8]| {
+            std::str::from_utf8(name).is_ok_and(|name| {
+                ["gc_collect_main", "_PyGC_Collect", "collect"].contains(&demangle::without_clone_suffix(name))
+            })
+        };
+        let mut collector: Vec<_> =
+            symbols.iter().filter(|symbol| is_collector(&symbol.name)).map(|symbol| symbol.range.clone()).collect();
+        if !symbols.has_local_names() {
+            // Only the collector prints this, when asked to.
+            let users = clues::string_users(image, "gc: collecting generation");
+            collector.extend(users.into_iter().flat_map(|address| clues::function_parts(image, tables, address)));
+        }
+        Self { methods: method_names(image), collector }
+    }
+
+    pub fn refine(&self, binary: &Binary, address: u64, places: &mut [Resolved]) {
+        hide_interpreter(places);
+        let Some(outer) = places.first_mut().filter(|outer| outer.role == Role::Plumbing) else { return };
+        if self.collector.iter().any(|range| range.contains(&address)) {
+            *outer = Resolved { role: Role::Adapter, ..Resolved::plain(Label::GarbageCollection.name(), "") };
+        } else if let Some(Some(name)) = binary.function_range(address).and_then(|range| self.methods.get(&range.start))
+        {
+            *outer = Resolved::plain(&**name, "c");
+        }
+    }
+}

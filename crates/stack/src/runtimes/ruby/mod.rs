@@ -1,0 +1,206 @@
+//! CRuby 2.7 and 3.1 to 4.0: from a thread to its control frames. It needs no symbol that a stripped build lacks.
+
+mod layout;
+mod methods;
+mod objects;
+
+use super::{Detection, MOST_LINKS, Runtime, word};
+use layout::Layout;
+use objects::Heap;
+use scoville_binary::clues::{self, FlagPath};
+use scoville_binary::{Image, UnwindTables};
+use scoville_machine::{Anchor, Arch, Interpreter, Memory, ScriptStack, Segment, StoppedThread};
+use std::ops::Range;
+
+const FRAME_KIND: u64 = 0x7fff_0001;
+const C_METHOD: u64 = 0x5555_0001;
+const DUMMY: u64 = 0x7999_0001;
+/// The frame is the first of one call of the interpreter's loop.
+const ENTRY_FLAG: u64 = 0x20;
+const NOT_RUBY_FLAG: u64 = 0x80;
+
+#[derive(Clone)]
+struct Ruby {
+    version: String,
+    layout: Layout,
+    data: Range<u64>,
+    collecting: Option<FlagPath>,
+    unlocked: Vec<Range<u64>>,
+    lock_waiters: Vec<Range<u64>>,
+}
+
+pub fn detect(image: &Image, tables: &dyn Fn() -> UnwindTables) -> Detection {
+    let version = clues::short_string(image, image.exported("ruby_version")?)?.to_owned();
+    let data = image.section_range(".data").filter(|data| data.end - data.start < 16 << 20);
+    let (Some(layout), Some(data)) = (layout::of(&version), data) else { return Some(Err(format!("Ruby {version}"))) };
+    let tables = tables();
+    let functions =
+        |names: &[&str]| names.iter().filter_map(|name| tables.function_at(clues::symbol(image, name)?)).collect();
+    Some(Ok(Box::new(Ruby {
+        collecting: image.exported("rb_during_gc").and_then(|function| clues::flag_path(image, function)),
+        unlocked: functions(&[
+            "rb_nogvl",
+            "rb_thread_call_without_gvl",
+            "rb_thread_io_blocking_region",
+            "rb_thread_io_blocking_call",
+        ]),
+        lock_waiters: functions(&[
+            "gvl_acquire_common",
+            "thread_sched_to_running_common",
+            "thread_sched_yield",
+            "gvl_yield",
+            "blocking_region_end",
+        ]),
+        version,
+        layout,
+        data,
+    })))
+}
+
+impl Runtime for Ruby {
+    fn name(&self) -> String {
+        format!("Ruby {}", self.version)
+    }
+
+    fn interpreter(&self, bias: u64) -> Box<dyn Interpreter> {
+        Box::new(Reader { ruby: self.clone(), bias, slot: None, symbols: None, methods: Default::default() })
+    }
+
+    fn loop_address(&self) -> Option<u64> {
+        None
+    }
+
+    fn unlocked(&self) -> &[Range<u64>] {
+        &self.unlocked
+    }
+
+    fn lock_waiters(&self) -> &[Range<u64>] {
+        &self.lock_waiters
+    }
+}
+
+/// A thread-local variable, by its offset from the thread pointer.
+#[derive(Clone, Copy)]
+enum Slot {
+    Context(i64),
+    Thread(i64),
+}
+
+struct Reader {
+    ruby: Ruby,
+    bias: u64,
+    slot: Option<Slot>,
+    symbols: Option<u64>,
+    methods: methods::Methods,
+}
+
+impl Interpreter for Reader {
+    fn walk(&mut self, thread: StoppedThread, memory: &dyn Memory) -> Option<ScriptStack> {
+        self.slot = self.slot.or_else(|| self.find_slot(thread, memory));
+        let context = self.context(self.slot?, thread, memory)?;
+        if context == 0 {
+            return Some(ScriptStack::default());
+        }
+        let layout = self.ruby.layout;
+        let mut heap = Heap {
+            layout: &layout,
+            memory,
+            symbols: self.symbols,
+            thread: word(memory, context, layout.context_thread)?,
+        };
+        if self.symbols.is_none() {
+            self.symbols = heap
+                .find_symbols(self.ruby.data.start.wrapping_add(self.bias)..self.ruby.data.end.wrapping_add(self.bias));
+            heap.symbols = self.symbols;
+        }
+        self.methods.begin_walk();
+        let stack = self.frames(&heap, control_frames(memory, context)?)?;
+        Some(ScriptStack { is_collecting: self.is_collecting(memory).unwrap_or(false), ..stack })
+    }
+
+    fn forked(&self) -> Box<dyn Interpreter> {
+        Box::new(Self { ruby: self.ruby.clone(), methods: Default::default(), ..*self })
+    }
+}
+
+/// Where the control frames of an execution context lie. They fill its stack from the top down.
+fn control_frames(memory: &dyn Memory, context: u64) -> Option<Range<u64>> {
+    let (stack, words, innermost) = (word(memory, context, 0)?, word(memory, context, 8)?, word(memory, context, 16)?);
+    let end = stack.checked_add(words.checked_mul(8)?)?;
+    (stack..=end).contains(&innermost).then_some(innermost..end)
+}
+
+impl Reader {
+    /// 0 for a thread that is not Ruby's.
+    fn context(&self, slot: Slot, thread: StoppedThread, memory: &dyn Memory) -> Option<u64> {
+        let (Slot::Context(offset) | Slot::Thread(offset)) = slot;
+        match (slot, memory.u64_at(thread.thread_pointer.wrapping_add_signed(offset))?) {
+            (Slot::Thread(_), ruby_thread @ 1..) => word(memory, ruby_thread, self.ruby.layout.thread_context),
+            (_, context) => Some(context),
+        }
+    }
+
+    /// Searches the thread's own storage for its context or its thread, each of which points at the
+    /// other. That finding one succeeds also proves the layout.
+    fn find_slot(&self, thread: StoppedThread, memory: &dyn Memory) -> Option<Slot> {
+        let (below, above) = if Arch::HOST == Arch::X86_64 { (4096, 2048) } else { (2048, 4096) };
+        let layout = &self.ruby.layout;
+        let is_context = |context: u64| {
+            let frames = || {
+                control_frames(memory, context).filter(|frames| {
+                    !frames.is_empty() && (frames.end - frames.start).is_multiple_of(layout.frame_size)
+                })
+            };
+            context > 0xffff
+                && word(memory, context, layout.context_thread)
+                    .and_then(|owner| word(memory, owner, layout.thread_context))
+                    == Some(context)
+                && frames().is_some()
+        };
+        let offsets = (-below..above).step_by(8);
+        let slots = offsets.clone().map(Slot::Context).chain(offsets.map(Slot::Thread));
+        slots.into_iter().find(|&slot| self.context(slot, thread, memory).is_some_and(is_context))
+    }
+
+    fn frames(&mut self, heap: &Heap, frames: Range<u64>) -> Option<ScriptStack> {
+        let mut stack = ScriptStack::default();
+        // The frames since the last entry to the loop, innermost first.
+        let mut written = Vec::new();
+        for frame in frames.clone().step_by(heap.layout.frame_size as usize).take(MOST_LINKS) {
+            let (pc, sequence, scope) = (heap.word(frame, 0)?, heap.word(frame, 16)?, heap.word(frame, 32)?);
+            // The innermost frame may be half made.
+            let may_fail = frame == frames.start;
+            let flags = heap.word(scope, 0).or(may_fail.then_some(DUMMY))?;
+            if flags & FRAME_KIND == C_METHOD {
+                match self.methods.native(heap, scope, self.bias) {
+                    Some((frame, _)) if !written.is_empty() => written.push(frame),
+                    Some((frame, function)) => {
+                        stack.segments.push(Segment { frames: vec![frame], anchor: Anchor::Function(function) })
+                    }
+                    None => may_fail.then_some(())?,
+                }
+            } else if flags & FRAME_KIND != DUMMY && flags & NOT_RUBY_FLAG == 0 && sequence != 0 && pc != 0 {
+                let Some((frame, start)) = self.methods.written(heap, sequence, scope, pc) else {
+                    may_fail.then_some(())?;
+                    continue;
+                };
+                // An instruction is the address of its code in the loop.
+                stack.loop_address = stack.loop_address.or_else(|| heap.word(start, 0));
+                written.push(frame);
+                if flags & ENTRY_FLAG != 0 {
+                    stack.segments.push(Segment { frames: std::mem::take(&mut written), anchor: Anchor::Loop });
+                }
+            }
+        }
+        stack.segments.extend((!written.is_empty()).then_some(Segment { frames: written, anchor: Anchor::Loop }));
+        Some(stack)
+    }
+
+    fn is_collecting(&self, memory: &dyn Memory) -> Option<bool> {
+        let path = self.ruby.collecting.as_ref()?;
+        let (last, pointers) = path.offsets.split_last()?;
+        let holder =
+            pointers.iter().try_fold(path.start.wrapping_add(self.bias), |base, &offset| word(memory, base, offset))?;
+        Some(memory.u8_at(holder.wrapping_add(*last))? >> path.bit & 1 == 1)
+    }
+}
