@@ -47,7 +47,18 @@ fn other_linkers_and_forms_of_debug_info_give_the_same() {
         ("gcc", "$CC -fno-asynchronous-unwind-tables split.c -o split"),
         ("gcc", "$CC -gz=zlib-gnu split.c -o split"),
         ("objcopy", "$CC split.c -o split; objcopy --compress-debug-sections=zstd split"),
-        ("dwp", "$CC -gdwarf-4 -gsplit-dwarf -c split.c; $CC split.o -o split; dwp -e split; rm split.dwo"),
+        (
+            "llvm-dwp",
+            "$CC -gdwarf-4 -gsplit-dwarf -c split.c; $CC split.o -o split; llvm-dwp split.dwo -o split.dwp; rm split.dwo",
+        ),
+        (
+            "llvm-dwp",
+            "clang -O2 -g -gsplit-dwarf -c split.c; $CC split.o -o split; llvm-dwp split.dwo -o split.dwp; rm split.dwo",
+        ),
+        (
+            "dwp",
+            "$CC -gdwarf-4 -gsplit-dwarf -c split.c; $CC split.o -o split; dwp split.dwo -o split.dwp; rm split.dwo",
+        ),
         ("dwz", "$CC split.c -o split; cp split twin; dwz -m shared.debug -M shared.debug split twin"),
         (
             "objcopy",

@@ -124,3 +124,40 @@ pub fn starts_function(image: &Image, address: u64) -> bool {
     [".init", ".fini"].iter().any(|name| image.section_range(name).is_some_and(|range| range.start == address))
         || image.object().is_some_and(|file| file.symbols().any(is_start))
 }
+
+/// How far below its frame pointer an x86 function's prologue moves the stack pointer, and whether
+/// the function moves it further by an amount that only it knows.
+pub fn frame_size(image: &Image, function: Range<u64>) -> Option<(u64, bool)> {
+    use iced_x86::{FlowControl, Register};
+    let code = image.bytes_in(function.clone()).filter(|_| image.arch == Arch::X86_64)?;
+    let sets_frame_pointer = |one: &iced_x86::Instruction| {
+        (one.mnemonic(), one.op0_register(), one.op1_register()) == (Mnemonic::Mov, Register::RBP, Register::RSP)
+    };
+    let (mut size, mut is_variable, mut is_prologue) = (None::<u64>, false, true);
+    for instruction in Decoder::with_ip(64, code, function.start, DecoderOptions::NONE) {
+        let Some(size) = size.as_mut() else {
+            size = sets_frame_pointer(&instruction).then_some(0);
+            continue;
+        };
+        is_prologue &= instruction.flow_control() == FlowControl::Next;
+        let moves_sp = instruction.op0_kind() == OpKind::Register && instruction.op0_register() == Register::RSP;
+        match (instruction.mnemonic(), instruction.try_immediate(1).ok().filter(|_| moves_sp)) {
+            (Mnemonic::Push, _) if is_prologue => *size = size.wrapping_add(8),
+            (Mnemonic::Sub, Some(amount)) if is_prologue => *size = size.wrapping_add(amount),
+            (Mnemonic::Add, Some(amount)) if is_prologue && (amount as i64) < 0 => *size = size.wrapping_sub(amount),
+            (Mnemonic::Sub, Some(amount)) => is_variable |= amount > 32,
+            (Mnemonic::Sub | Mnemonic::And, _) => is_variable |= moves_sp,
+            _ => {}
+        }
+    }
+    size.map(|size| (size, is_variable))
+}
+
+/// The target of the direct x86 call that returns to this address.
+pub fn called_before(image: &Image, return_address: u64) -> Option<u64> {
+    let [0xe8, distance @ ..] = *image.bytes_in(return_address.checked_sub(5)?..return_address)?.first_chunk::<5>()?
+    else {
+        return None;
+    };
+    (image.arch == Arch::X86_64).then(|| return_address.wrapping_add_signed(i32::from_le_bytes(distance).into()))
+}

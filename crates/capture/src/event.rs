@@ -24,6 +24,9 @@ pub enum EventKind {
         weight_ns: u64,
         cause: Unplaced,
     },
+    /// Only when waits are recorded.
+    Switch(State),
+    Wait(Box<Wait>),
     /// Executable memory appeared, replacing whatever was there.
     Map(Box<Mapping>),
     /// A new thread; with a `parent_pid` of another process, a fork.
@@ -48,6 +51,22 @@ pub enum Unplaced {
     Unsampled,
     /// The part of a period between a thread's last sample and its end.
     AfterLastSample,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    /// It could run, and has no CPU.
+    Ready,
+    Blocked,
+}
+
+/// Where a blocked thread stands. It holds only if the thread has not run since `since_ns`.
+#[derive(Debug)]
+pub struct Wait {
+    pub since_ns: u64,
+    pub kind: scoville_profile::SampleKind,
+    pub snapshot: Snapshot,
 }
 
 #[derive(Debug, Default)]

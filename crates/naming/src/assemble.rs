@@ -117,13 +117,16 @@ impl Tables {
     }
 
     fn place(&mut self, place: &Resolved, origin: Origin) -> Place {
+        let is_defined_in_own = |line: &Line| line.file.readable.is_some() && !own::is_installed(&line.file.path);
+        let is_own_script = place.language == "javascript" && place.defined.as_ref().is_some_and(is_defined_in_own);
         let function = Function {
             name: place.name.to_string(),
             language: place.language.to_owned(),
             module: origin.module,
             file: place.defined.as_ref().map(|line| self.file(&line.file, origin)),
             line: place.defined.as_ref().map(|line| line.number),
-            own: origin.is_own && !origin.has_lines && &*place.name != "_start" && !place.name.ends_with("@plt"),
+            own: is_own_script
+                || (origin.is_own && !origin.has_lines && &*place.name != "_start" && !place.name.ends_with("@plt")),
         };
         let file = place.line.as_ref().map(|line| self.file(&line.file, origin));
         if let Some((file, generated)) = file.zip(place.line.as_ref().and_then(|line| line.generated.clone())) {

@@ -158,12 +158,11 @@ impl Module {
                 )
                 .into();
         }
-        // The dispatcher of a fused function is a body by its symbol, but only passes the call on.
-        if (declared..declared + 60)
+        // A fused function's dispatcher and a cpdef's Python side are bodies by their symbols, but only pass the call on.
+        let mut start = (declared..declared.saturating_add(60))
             .filter_map(|number| unit.generated.source.line(number))
-            .take_while(|line| *line != "}")
-            .any(|line| line.contains("__pyx_v_signatures"))
-        {
+            .take_while(|line| *line != "}");
+        if (written.is_cpdef && symbol.contains("__pyx_pf_")) || start.any(|line| line.contains("__pyx_v_signatures")) {
             place.role = Role::Adapter;
         }
         (place.defined, place.line) = (Some(line(written.defined)), Some(line(statement.unwrap_or(written.defined))));

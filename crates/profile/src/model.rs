@@ -233,6 +233,8 @@ pub enum Label {
     GarbageCollection = 2,
     /// A sampled address outside any known mapping.
     UnknownCode = 3,
+    /// Time that a thread could have run, and had no CPU.
+    Ready = 4,
 }
 
 impl Label {
@@ -242,6 +244,7 @@ impl Label {
             Self::Kernel => "[kernel]",
             Self::GarbageCollection => "[garbage collection]",
             Self::UnknownCode => "[unknown code]",
+            Self::Ready => "[ready to run]",
         }
     }
 }
@@ -302,6 +305,18 @@ pub enum SampleKind {
 }
 
 impl SampleKind {
+    /// What a blocked thread was waiting for, where that is known.
+    pub fn waited_for(self) -> Option<&'static str> {
+        match self {
+            Self::BlockedOnLock => Some("lock"),
+            Self::Sleeping => Some("sleep"),
+            Self::BlockedOnIo => Some("I/O"),
+            Self::BlockedOnChild => Some("child"),
+            Self::BlockedOnInterpreter => Some("GIL/GVL"),
+            _ => None,
+        }
+    }
+
     pub fn is_blocked(self) -> bool {
         (Self::Blocked as i32..=Self::BlockedOnInterpreter as i32).contains(&(self as i32))
     }

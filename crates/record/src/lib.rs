@@ -10,6 +10,7 @@ mod sampling;
 mod scripts;
 mod switches;
 mod tracker;
+mod waits;
 
 pub use output::OutputError;
 pub use scoville_capture::{CaptureError, Ending, Launch, Options as CaptureOptions, Sampler, Target, signal_name};
@@ -124,6 +125,7 @@ impl Recording {
 
     /// Names the frames and closes the file, once [`Recording::advance`] has returned false.
     pub fn finish(mut self, progress: Progress) -> Recorded {
+        self.tracker.close_waits();
         self.probes.finish(&mut self.tracker);
         let Tracker { mut writer, modules, switches, .. } = self.tracker;
         switches.clean_up();

@@ -10,6 +10,9 @@ use std::path::Path;
 impl Tracker {
     pub fn sample(&mut self, time_ns: u64, pid: u32, tid: u32, snapshot: &Snapshot, session: &Session) {
         let thread = self.thread(time_ns, pid, tid);
+        if snapshot.was_paused {
+            self.note_pause(tid);
+        }
         let walk = self.walk(time_ns, pid, tid, snapshot);
         self.ask_for_whole_stacks(pid, tid, &walk, snapshot.was_paused, session);
 

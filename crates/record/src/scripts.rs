@@ -108,7 +108,7 @@ impl Tracker {
         }
 
         let is_unread = merged.contains(&Merged::Other(Frame::Gap(Gap::ScriptNotRead)));
-        if is_unread && !snapshot.was_paused && snapshot.kernel.is_empty() {
+        if is_unread && !snapshot.was_paused && snapshot.kernel.is_empty() && snapshot.weight_ns > 0 {
             session.send(Command::PauseThread { pid, tid });
         }
         if snapshot.was_paused {

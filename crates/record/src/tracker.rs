@@ -26,6 +26,7 @@ pub struct LiveThread {
     pub id: ThreadId,
     /// The last stack, outermost first, with the id of each prefix. The next one mostly begins the same.
     pub recent: Vec<(Frame, StackId)>,
+    pub absence: Option<crate::waits::Absence>,
     pub samples: u64,
     pub cut_samples: u64,
 }
@@ -55,6 +56,8 @@ impl Tracker {
         match event.kind {
             EventKind::Sample(snapshot) => self.sample(time_ns, pid, tid, &snapshot, session),
             EventKind::Unplaced { weight_ns, cause } => self.unplaced(time_ns, pid, tid, weight_ns, cause),
+            EventKind::Switch(state) => self.switch(time_ns, tid, state),
+            EventKind::Wait(wait) => self.place_wait(time_ns, pid, tid, &wait, session),
             EventKind::Map(mapping) => {
                 let range = mapping.range.clone();
                 if self.is_jit_dump(pid, tid, &mapping) {
@@ -97,7 +100,7 @@ impl Tracker {
             start_ns: time_ns,
             end_ns: None,
         });
-        self.threads.insert(tid, LiveThread { id, recent: Vec::new(), samples: 0, cut_samples: 0 });
+        self.threads.insert(tid, LiveThread { id, recent: Vec::new(), absence: None, samples: 0, cut_samples: 0 });
         id
     }
 
@@ -127,6 +130,7 @@ impl Tracker {
     }
 
     fn end(&mut self, time_ns: u64, pid: u32, tid: u32) {
+        self.switch(time_ns, tid, scoville_capture::State::Running);
         let Some(thread) = self.threads.remove(&tid) else { return };
         self.writer.update_thread(thread.id, |thread| thread.end_ns = Some(time_ns));
         self.ended.insert(tid, thread.id);

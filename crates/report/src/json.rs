@@ -54,9 +54,14 @@ fn row(table: &Table, row: &Row) -> Value {
             json!({"thread": thread.name, "tid": thread.tid, "process": thread.process_name, "pid": thread.pid})
         }
     };
-    [json!({"percent": percent(row.amount.weight)}), site(&row.site), json!({"source": row.site.text}), extra]
-        .into_iter()
-        .fold(amount(row.amount, table.measure), joined)
+    [
+        json!({"percent": percent(row.amount.weight)}),
+        site(&row.site),
+        json!({"source": row.site.text, "wait": row.waited_for}),
+        extra,
+    ]
+    .into_iter()
+    .fold(amount(row.amount, table.measure), joined)
 }
 
 pub fn of_table(table: &Table) -> Value {

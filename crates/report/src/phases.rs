@@ -107,7 +107,8 @@ fn marked_by(function: &Function) -> Option<&'static str> {
 pub fn of(profile: &Profile, stack: StackId) -> (&'static str, Option<FunctionId>) {
     let mut pass = None;
     for frame in profile.frames_of(stack) {
-        if let Frame::Label(label @ (Label::Kernel | Label::Unsampled)) = profile.frames[frame as usize] {
+        if let Frame::Label(label @ (Label::Kernel | Label::Unsampled | Label::Ready)) = profile.frames[frame as usize]
+        {
             return (label.name(), None);
         }
         for place in profile.names.frames[frame as usize].places.iter().rev() {

@@ -102,6 +102,8 @@ pub struct Row<'p> {
     pub amount: Amount,
     pub site: Site<'p>,
     pub extra: Extra<'p>,
+    /// What most of its waiting was for, when waiting is measured.
+    pub waited_for: Option<&'static str>,
 }
 
 impl<'p> Row<'p> {
@@ -141,8 +143,9 @@ struct Sum {
     /// The last stack that counted toward `total`, so that recursion counts once.
     counted_for: StackId,
     callees: FxHashMap<FunctionId, u64>,
-    /// One of the stacks behind the row.
+    /// The heaviest of the stacks behind the row.
     example: StackId,
+    example_weight: u64,
 }
 
 fn line_key(place: &Place) -> Key {
@@ -202,7 +205,13 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
     let mut sums: Vec<(Key, Sum)> = sums.into_iter().collect();
     sums.sort_unstable_by(|(a_key, a), (b_key, b)| (b.own, b.total, a_key).cmp(&(a.own, a.total, b_key)));
     let shown = query.limit.unwrap_or(usize::MAX).min(sums.len());
-    let rows = sums[..shown].iter().map(|(key, sum)| row(query.view, &stacks, key, sum)).collect();
+    let waits = selection.samples().take_while(|_| matches!(query.measure, Measure::Wait | Measure::Wall));
+    let waits: FxHashMap<StackId, &str> =
+        waits.filter_map(|sample| Some((sample.stack, sample.kind.waited_for()?))).collect();
+    let rows = sums[..shown]
+        .iter()
+        .map(|(key, sum)| Row { waited_for: waits.get(&sum.example).copied(), ..row(query.view, &stacks, key, sum) })
+        .collect();
     let findings = caveats::findings(profile, query, &total, &amounts);
     Ok(Table {
         profile,
@@ -244,7 +253,10 @@ fn add_stack(
         ),
         _ => line_key(&own.map_or(leaf, |own| &entries[own]).place),
     };
-    let sum = sums.entry(key).or_insert_with(|| Sum { example: stack, ..Sum::default() });
+    let sum = sums.entry(key).or_default();
+    if amount.weight >= sum.example_weight {
+        (sum.example, sum.example_weight) = (stack, amount.weight);
+    }
     sum.own.add(amount);
     if let Some(callee) = own
         .and_then(|own| entries.get(own + 1))
@@ -301,7 +313,7 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key, sum: &Sum) -> Row<'p> {
         Key::Phase(name) => (Site::default(), Extra::Phase { name, parts: phases::passes(callees(profile, sum)) }),
         Key::Thread(thread) => (Site::default(), Extra::Thread(&profile.threads[thread as usize])),
     };
-    Row { amount: sum.own, site, extra }
+    Row { amount: sum.own, site, extra, waited_for: None }
 }
 
 fn callees<'p>(profile: &'p Profile, sum: &Sum) -> Vec<Callee<'p>> {

@@ -95,7 +95,8 @@ impl Printer<'_> {
             if let Extra::Total(total) = row.extra {
                 let _ = write!(out, " {:>7.1}%", table.total.percent(total));
             }
-            let _ = writeln!(out, "   {}", self.what(row));
+            let waited_for = row.waited_for.map(|kind| paint(WARM, &format!("  [{kind}]"))).unwrap_or_default();
+            let _ = writeln!(out, "   {}{waited_for}", self.what(row));
             if let Extra::Stack { frames, .. } = &row.extra {
                 self.callers(frames, &mut out);
             }

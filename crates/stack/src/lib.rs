@@ -3,6 +3,7 @@
 //! Internal to scoville: this API may change in any release.
 
 mod code;
+mod frame_pointer;
 pub mod jit;
 mod merge;
 mod rule;

@@ -2,8 +2,8 @@
 
 use crate::code::Step;
 use crate::space::Placed;
-use crate::{AddressSpace, rule};
-use scoville_binary::RegisterRule;
+use crate::{AddressSpace, frame_pointer, rule};
+use scoville_binary::{CfaRule, RegisterRule};
 use scoville_machine::{Arch, Memory, Registers};
 use scoville_profile::{Frame, Gap, Label, MAX_STACK_DEPTH};
 
@@ -80,6 +80,10 @@ fn walk(
                 return Err(*gap);
             }
         };
+        if matches!(rule.cfa, CfaRule::Offset { register, .. } if register == arch.frame_pointer() && registers.get(register).is_none())
+        {
+            registers.set(arch.frame_pointer(), frame_pointer::recover(space, placed, rule.function_start, sp, stack));
+        }
         let frame = rule::Frame { arch, registers: &registers, stack, is_interrupted };
         let cfa = frame.cfa(rule);
         push(

@@ -12,6 +12,7 @@ mod raw;
 mod recorder;
 mod signals;
 mod sys;
+mod waits;
 
 pub use files::mappings_in;
 pub use files::perf_map;
@@ -42,6 +43,16 @@ pub fn start(target: &Target, options: Options) -> Result<Session, CaptureError>
     let ptrace_error = needs_ptrace.then(|| pause::probe(signals.witness_pid()).err()).flatten();
     if let Some(notice) = permission::decide(options.sampler, perf_error.as_ref(), ptrace_error.as_ref())? {
         feed.push(Event { time_ns: 0, pid: 0, tid: 0, kind: EventKind::Notice(notice) });
+    }
+
+    if options.waits && perf.is_none() {
+        let message = "Without perf events, waits are found by looking every 5 ms or so. Shorter ones are missed, and time spent ready counts as running.";
+        feed.push(Event {
+            time_ns: 0,
+            pid: 0,
+            tid: 0,
+            kind: EventKind::Finding(scoville_profile::Finding::new("coarse-waits", message).into()),
+        });
     }
 
     let start_ns = sys::now_ns();

@@ -1,7 +1,7 @@
 //! What the samplers report, before it is put in order and accounted for.
 
 use super::procfs::{self, MapEntry};
-use crate::{EventKind, Snapshot};
+use crate::{EventKind, Snapshot, State};
 
 pub struct Raw {
     pub time_ns: u64,
@@ -18,7 +18,7 @@ pub enum RawKind {
     },
     Switch {
         cpu: u32,
-        is_in: bool,
+        state: State,
     },
     /// The buffer of this CPU overflowed.
     Overflow {

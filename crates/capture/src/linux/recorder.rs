@@ -8,13 +8,16 @@ use super::procfs;
 use super::raw::{Raw, RawKind};
 use super::signals::{self, Signals};
 use super::sys::{self, MILLISECOND, Waited};
+use super::waits::Waits;
 use crate::feed::Feed;
-use crate::{Command, Ending, Event, EventKind, Options, Unplaced};
+use crate::{Command, Ending, Event, EventKind, Options, State, Unplaced};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const DRAIN_EVERY: u64 = 10 * MILLISECOND;
 /// After an exec, or where new threads must be paused, their first samples depend on our speed.
 const EAGER_DRAIN_EVERY: u64 = MILLISECOND;
+/// A wait shorter than this may end before its stack is read.
+const WAITS_DRAIN_EVERY: u64 = 3 * MILLISECOND;
 const EAGER_FOR: u64 = 30 * MILLISECOND;
 const SETTLE_EVERY: u64 = 50 * MILLISECOND;
 /// Tools such as `timeout` signal the process and then its group; the program should get one.
@@ -49,6 +52,7 @@ pub struct Recorder {
     perf: Option<Perf>,
     pauser: Pauser,
     ledger: Ledger,
+    waits: Option<Waits>,
     files: Files,
     feed: Feed,
     unordered: Vec<Raw>,
@@ -83,6 +87,7 @@ impl Recorder {
             pauser: Pauser::new(options, perf.is_none()),
             ledger: Ledger::new(options.period_ns(), perf.as_ref().is_some_and(|perf| !perf.sees_kernel())),
             perf,
+            waits: options.waits.then(Waits::default),
             files: Files::default(),
             feed,
             unordered: Vec::new(),
@@ -132,7 +137,8 @@ impl Recorder {
             if now_ns >= next_drain_ns || fds[1..].iter().any(|ring| ring.revents != 0) {
                 self.drain();
                 let is_eager = now_ns < self.eager_until_ns || self.pauser.is_eager();
-                next_drain_ns = now_ns + if is_eager { EAGER_DRAIN_EVERY } else { DRAIN_EVERY };
+                let usual = if self.waits.is_some() { WAITS_DRAIN_EVERY } else { DRAIN_EVERY };
+                next_drain_ns = now_ns + if is_eager { EAGER_DRAIN_EVERY } else { usual };
             }
             if let Some(signal) = self.forward_signals(now_ns) {
                 break Break::Suspend(signal);
@@ -266,6 +272,15 @@ impl Recorder {
         for raw in std::mem::replace(&mut self.unordered, later) {
             self.pass_on(raw);
         }
+        if let Some(waits) = &mut self.waits {
+            waits.look(&mut self.pauser, &mut self.unordered);
+            if self.perf.is_none() {
+                waits.poll(
+                    self.processes.iter().flat_map(|(&pid, threads)| threads.iter().map(move |&tid| (pid, tid))),
+                    &mut self.unordered,
+                );
+            }
+        }
         if now_ns >= self.next_settle_ns {
             self.ledger.settle(now_ns, sys::process_cpu_ns, &mut |event| self.feed.push(event));
             self.measure_memory(now_ns);
@@ -284,8 +299,16 @@ impl Recorder {
 
     fn pass_on(&mut self, Raw { time_ns, pid, tid, kind }: Raw) {
         let kind = match kind {
-            RawKind::Switch { cpu, is_in: true } => return self.ledger.switch_in(cpu, pid, tid, time_ns),
-            RawKind::Switch { cpu, is_in: false } => return self.ledger.switch_out(cpu, tid, time_ns),
+            RawKind::Switch { cpu, state } => {
+                match state {
+                    State::Running => self.ledger.switch_in(cpu, pid, tid, time_ns),
+                    State::Ready | State::Blocked => self.ledger.switch_out(cpu, tid, time_ns),
+                }
+                if self.waits.is_none() {
+                    return;
+                }
+                EventKind::Switch(state)
+            }
             RawKind::Overflow { cpu, records } => {
                 self.ledger.overflow(cpu, records);
                 self.reread_maps(time_ns);
@@ -302,10 +325,21 @@ impl Recorder {
             RawKind::Ready(kind) => kind,
         };
         self.take_note(time_ns, pid, tid, &kind);
+        let is_start = matches!(kind, EventKind::Start { .. });
         self.feed.push(Event { time_ns, pid, tid, kind });
+        // A new thread waits for its first turn. One that we attach to may have been blocked all along.
+        if let Some(waits) = self.waits.as_mut().filter(|_| is_start && self.perf.is_some()) {
+            waits.begin(pid, tid, time_ns);
+            self.feed.push(Event { time_ns, pid, tid, kind: EventKind::Switch(State::Ready) });
+        }
     }
 
     fn take_note(&mut self, time_ns: u64, pid: u32, tid: u32, kind: &EventKind) {
+        match (&mut self.waits, kind) {
+            (Some(waits), EventKind::Switch(State::Blocked)) => waits.begin(pid, tid, time_ns),
+            (Some(waits), EventKind::Switch(_) | EventKind::Sample(_) | EventKind::Exit) => waits.end(tid),
+            _ => {}
+        }
         match kind {
             EventKind::Sample(snapshot) if self.perf.is_some() => self.ledger.charge(pid, tid, snapshot.weight_ns),
             EventKind::Unplaced { weight_ns, .. } if self.perf.is_some() => self.ledger.charge(pid, tid, *weight_ns),

@@ -35,6 +35,8 @@ pub struct Function {
     pub defined: Position,
     /// The name on that line.
     pub name: Option<String>,
+    /// A `cpdef` has a Python body that only calls its C body.
+    pub is_cpdef: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -114,10 +116,8 @@ impl Generated {
         // Decorators stand first. The comment shows the lines that follow too, and so do later comments.
         let near = (before[opening].first..=before[opening].last).filter_map(|number| self.source.line(number));
         let from_marked = near.skip_while(|line| !line.ends_with(LINE_MARK)).filter_map(|line| line.get(3..));
-        Some(Function {
-            defined,
-            name: from_marked.into_iter().find(|line| !line.trim_start().starts_with('@')).and_then(defined_name),
-        })
+        let heading = from_marked.into_iter().find(|line| !line.trim_start().starts_with('@')).unwrap_or_default();
+        Some(Function { defined, name: defined_name(heading), is_cpdef: heading.trim_start().starts_with("cpdef ") })
     }
 
     /// The line of a statement in the C function that starts at `function_line`, if any precedes it there.
@@ -217,7 +217,7 @@ static void helper(void) {}
         let generated = Generated::parse(EXAMPLE.as_bytes()).unwrap();
         assert_eq!(
             generated.function_at(7),
-            Some(Function { defined: Position { file: 0, line: 4 }, name: Some("pair".into()) })
+            Some(Function { defined: Position { file: 0, line: 4 }, name: Some("pair".into()), is_cpdef: false })
         );
         assert_eq!(
             [(7, 7), (11, 7), (13, 13), (15, 1)]

@@ -3,6 +3,7 @@
 //! Beside perf events, it takes over single threads as they prove busy (`takeover`). Alone, it
 //! traces every thread and reports what perf events would have (`family`).
 
+mod blocked;
 mod family;
 mod maps;
 mod prefetch;
@@ -91,11 +92,14 @@ pub struct Pauser {
     /// Threads not to try again for this many of their ticks.
     deferred: FxHashMap<u32, u32>,
     maps: FxHashMap<u32, maps::MapWatch>,
+    /// As seen at each thread's last pause.
+    thread_pointers: FxHashMap<u32, u64>,
+    blocked_prefetch: prefetch::Prefetch,
 }
 
 impl Pauser {
     pub fn new(options: Options, is_alone: bool) -> Self {
-        let (tracees, interpreters, insisted, deferred, maps) = Default::default();
+        let (tracees, interpreters, insisted, deferred, maps, thread_pointers, blocked_prefetch) = Default::default();
         let period_ns = options.period_ns();
         Self {
             sampler: options.sampler,
@@ -108,6 +112,8 @@ impl Pauser {
             insisted,
             deferred,
             maps,
+            thread_pointers,
+            blocked_prefetch,
         }
     }
 
@@ -148,6 +154,8 @@ impl Pauser {
     pub fn on_fork(&mut self, parent_pid: u32, pid: u32) {
         if let Some(interpreter) = self.interpreters.get(&parent_pid).map(|parent| parent.forked()) {
             self.interpreters.insert(pid, interpreter);
+            // Most forks are the main thread's. A wrong pointer matches no thread of the child.
+            self.thread_pointers.extend(self.thread_pointers.get(&parent_pid).map(|&pointer| (pid, pointer)));
         }
     }
 

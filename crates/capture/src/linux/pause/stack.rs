@@ -25,6 +25,11 @@ impl StackPlan {
         }
     }
 
+    /// For a copy that cannot be made again if it proves too small.
+    pub fn generous(pid: u32, tid: u32) -> Self {
+        Self { guess: 8 * FIRST_GUESS, ..Self::new(pid, tid) }
+    }
+
     pub fn copy_more(&mut self) {
         self.guess = (self.guess * 2).min(LARGEST_COPY);
     }

@@ -154,6 +154,7 @@ impl Pauser {
         tracee.note_pause(time_ns, context.registers().pc);
         let (pid, memory, registers, thread_pointer) =
             (tracee.pid, ProcessMemory(tid), context.registers(), context.thread_pointer());
+        self.thread_pointers.extend(thread_pointer.map(|pointer| (tid, pointer)));
         let stack = tracee.stack.copy(memory, registers.get(Arch::HOST.stack_pointer())?, thread_pointer);
         let script = self.interpreters.get_mut(&pid).and_then(|interpreter| {
             interpreter.walk(StoppedThread { tid, thread_pointer: thread_pointer? }, &tracee.prefetch.begin(memory))

@@ -74,6 +74,7 @@ impl Pauser {
     }
 
     pub fn on_thread_end(&mut self, tid: u32) {
+        self.thread_pointers.remove(&tid);
         self.insisted.remove(&tid);
         self.deferred.remove(&tid);
     }

@@ -2,7 +2,7 @@
 
 use crate::linux::procfs::MapEntry;
 use crate::linux::raw::{Raw, RawKind};
-use crate::{EventKind, Snapshot};
+use crate::{EventKind, Snapshot, State};
 use perf_event_open_sys::bindings as perf;
 use scoville_machine::{Arch, Region, Registers};
 
@@ -73,7 +73,15 @@ pub fn record(
     }
     let kind = match kind {
         perf::PERF_RECORD_SAMPLE => RawKind::Tick { cpu, snapshot: Box::new(sample(fields, period_ns)?) },
-        perf::PERF_RECORD_SWITCH => RawKind::Switch { cpu, is_in: flags & perf::PERF_RECORD_MISC_SWITCH_OUT == 0 },
+        perf::PERF_RECORD_SWITCH => {
+            let state =
+                match (flags & perf::PERF_RECORD_MISC_SWITCH_OUT, flags & perf::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) {
+                    (0, _) => State::Running,
+                    (_, 0) => State::Blocked,
+                    _ => State::Ready,
+                };
+            RawKind::Switch { cpu, state }
+        }
         perf::PERF_RECORD_LOST => RawKind::Overflow { cpu, records: fields.u64().and(fields.u64())? },
         perf::PERF_RECORD_MMAP2 => {
             let (_ids, start, length, offset) = (fields.u64()?, fields.u64()?, fields.u64()?, fields.u64()?);
@@ -89,8 +97,13 @@ pub fn record(
         perf::PERF_RECORD_COMM => {
             (pid, tid) = (fields.u32()?, fields.u32()?);
             if flags & perf::PERF_RECORD_MISC_COMM_EXEC != 0 {
-                out.push(Raw { time_ns, pid, tid, kind: RawKind::Switch { cpu, is_in: false } });
-                out.push(Raw { time_ns, pid, tid, kind: RawKind::Switch { cpu, is_in: true } });
+                // Counting may begin here, with the thread already on its CPU.
+                out.extend([State::Ready, State::Running].map(|state| Raw {
+                    time_ns,
+                    pid,
+                    tid,
+                    kind: RawKind::Switch { cpu, state },
+                }));
                 out.push(Raw::ready(time_ns, pid, tid, EventKind::Exec));
             }
             RawKind::Ready(EventKind::Name(fields.text()))

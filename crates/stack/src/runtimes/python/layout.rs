@@ -117,7 +117,7 @@ pub fn of(minor: u8, runtime: &[u8]) -> Option<Layout> {
 /// Reads `_Py_DebugOffsets`, whose own layout differs between minor versions.
 fn described(minor: u8, runtime: &[u8]) -> Option<Layout> {
     const LARGEST_OFFSET: u64 = 1 << 20;
-    let (words, _) = runtime.starts_with(b"xdebugpy").then(|| runtime.as_chunks::<8>())?;
+    let (words, _) = runtime.starts_with(b"xdebugpy").then_some(runtime.as_chunks::<8>())?;
     let at = |position: usize| {
         words.get(position / 8).map(|&bytes| u64::from_le_bytes(bytes)).filter(|&offset| offset < LARGEST_OFFSET)
     };

@@ -1,0 +1,76 @@
+//! Turns switches into stretches of time that a thread spent ready or blocked.
+
+use crate::tracker::Tracker;
+use scoville_capture::{Session, State, Wait};
+use scoville_profile::{Frame, Label, Sample, SampleKind, StackId};
+
+/// What a thread has been doing while off the CPU.
+#[derive(Clone, Copy)]
+pub struct Absence {
+    since_ns: u64,
+    kind: SampleKind,
+    /// Known once the thread has been looked at.
+    stack: Option<StackId>,
+}
+
+impl Tracker {
+    pub fn switch(&mut self, time_ns: u64, tid: u32, state: State) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let kind = match state {
+            State::Running => None,
+            State::Ready => Some(SampleKind::Ready),
+            State::Blocked => Some(SampleKind::Blocked),
+        };
+        let next = kind.map(|kind| Absence { since_ns: time_ns, kind, stack: None });
+        let (Some(Absence { since_ns, kind, stack }), thread) =
+            (std::mem::replace(&mut thread.absence, next), thread.id)
+        else {
+            return;
+        };
+        let label = if kind == SampleKind::Ready { Label::Ready } else { Label::Unsampled };
+        let (count, stack) =
+            (stack.is_some().into(), stack.unwrap_or_else(|| self.writer.stack([Frame::Label(label)])));
+        self.writer.add_sample(Sample {
+            time_ns: since_ns,
+            weight: time_ns.saturating_sub(since_ns),
+            thread,
+            stack,
+            count,
+            kind,
+        });
+    }
+
+    /// A thread that we paused was not waiting for anything of its own.
+    pub fn note_pause(&mut self, tid: u32) {
+        if let Some(absence) = self.threads.get_mut(&tid).and_then(|thread| thread.absence.as_mut()) {
+            (absence.kind, absence.stack) = (SampleKind::Ready, None);
+        }
+    }
+
+    pub fn place_wait(&mut self, time_ns: u64, pid: u32, tid: u32, wait: &Wait, session: &Session) {
+        let since_ns = wait.since_ns.saturating_sub(self.start_ns);
+        if self.threads.get(&tid).and_then(|thread| thread.absence).is_none_or(|absence| absence.since_ns != since_ns) {
+            return;
+        }
+        let walk = self.walk(time_ns, pid, tid, &wait.snapshot);
+        let host = self.processes.get(&pid).and_then(|process| process.script.as_ref()).map(|script| &script.host);
+        let is_for_interpreter = host
+            .is_some_and(|host| walk.frames.iter().take(8).any(|frame| host.is_in(frame, host.runtime.lock_waiters())));
+        let kind = if wait.kind == SampleKind::BlockedOnLock && is_for_interpreter {
+            SampleKind::BlockedOnInterpreter
+        } else {
+            wait.kind
+        };
+        let frames = self.with_script_frames(pid, tid, &walk, &wait.snapshot, session);
+        let stack = Some(self.writer.stack(frames.into_iter().take(scoville_profile::MAX_STACK_DEPTH)));
+        self.threads.entry(tid).and_modify(|thread| thread.absence = Some(Absence { since_ns, kind, stack }));
+    }
+
+    /// Ends the waits that outlast the recording.
+    pub fn close_waits(&mut self) {
+        let end_ns = self.writer.profile().summary.duration_ns;
+        for tid in self.threads.keys().copied().collect::<Vec<_>>() {
+            self.switch(end_ns, tid, State::Running);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Julia, Node and a JIT of our own: code that is made on the fly gets names and whole stacks.
+
+mod support;
+use support::{Report, Scratch, assert_near, installed, on_path};
+
+fn every_julia() -> impl Iterator<Item = String> {
+    ["1.10", "1.12"]
+        .into_iter()
+        .filter_map(|version| installed(&format!("julia-{version}/bin/julia")))
+        .map(|path| path.display().to_string())
+}
+
+fn assert_three_to_one(scratch: &Scratch) {
+    let mine = scratch.report(&["--mine"]);
+    let [heavy, light] = ["HOT75", "HOT25"].map(|mark| mine.percent_at("hot.jl", scratch.marked_line("hot.jl", mark)));
+    assert!(
+        heavy + light > 40.0 && mine.rows()[0]["function"] == "heavy" && mine.rows()[0]["language"] == "julia",
+        "{mine}"
+    );
+    assert_near(100.0 * heavy / (heavy + light), 75.0, &mine);
+}
+
+#[test]
+fn julia_lines_need_no_set_up() {
+    for julia in every_julia() {
+        let scratch = Scratch::with(&["workloads/julia"]);
+        let said = scratch.sh(&format!("./scoville sh -c '{julia} hot.jl 1.5; true'"));
+        assert!(said.contains("set ENABLE_GDBLISTENER=1") && !scratch.path(".debug").exists(), "{said}");
+        assert_three_to_one(&scratch);
+        let stacks = scratch.report(&["--stacks"]);
+        assert!(
+            stacks.percent_in("[unnamed JIT code]") < 1.0
+                && stacks.percent_under(&["jl_repl_entrypoint", "main", "heavy", ">>"]) > 5.0,
+            "{stacks}"
+        );
+    }
+}
+
+#[test]
+fn the_users_own_setting_is_kept_and_a_jitdump_serves_too() {
+    let Some(julia) = every_julia().next() else { return };
+    let scratch = Scratch::with(&["workloads/julia"]);
+    scratch.sh(&format!("ENABLE_GDBLISTENER=0 ENABLE_JITPROFILING=1 ./scoville {julia} hot.jl 1"));
+    let stacks = scratch.report(&["--stacks"]);
+    let [heavy, light] = ["heavy", "light"].map(|name| stacks.percent_under(&["jl_repl_entrypoint", "main", name]));
+    assert_near(100.0 * heavy / (heavy + light), 75.0, &stacks);
+}
+
+#[test]
+fn julias_compiler_has_whole_stacks_and_phases() {
+    for julia in every_julia() {
+        let scratch = Scratch::with(&["workloads/julia"]);
+        scratch.sh(&format!("./scoville {julia} compile.jl"));
+        let main = scratch.report(&["--threads"]).rows()[0]["tid"].to_string();
+        let stacks = scratch.report(&["--stacks", "--thread", &main]);
+        assert!(stacks.total("truncated") <= 0.02 * stacks.total("samples"), "{stacks}");
+        let names: Vec<&str> = stacks.rows().iter().flat_map(Report::functions).collect();
+        assert!(names.iter().any(|name| name.starts_with("llvm::")) && names.iter().any(|name| name.ends_with('!')));
+        let mangled: Vec<_> = names
+            .iter()
+            .filter(|name| ["_ZN4llvm", "jfptr_", "japi1_"].iter().any(|start| name.starts_with(start)))
+            .collect();
+        assert!(mangled.len() * 1000 <= names.len(), "{mangled:?}");
+
+        let phases = scratch.report(&["--phases"]);
+        let share = |phase: &str| phases.sum("percent", |row| row["phase"] == phase);
+        assert!(
+            (phases.sum("percent", |_| true) - 100.0).abs() < 0.1
+                && share("LLVM") > 25.0
+                && share("inference") > 3.0
+                && share("code generation") > 0.5,
+            "{}",
+            phases.0
+        );
+        assert!(phases.rows()[0]["parts"].as_array().unwrap().iter().any(|part| part["name"] == "InstCombinePass"));
+    }
+}
+
+#[test]
+fn julia_tasks_and_threads_have_their_own_stacks() {
+    for julia in every_julia() {
+        let scratch = Scratch::with(&[]);
+        scratch.write("tasks.jl", "@noinline work() = (x = 1.0; for _ in 1:30_000_000; x = sqrt(x + 2); end; GC.gc(false); x)\nforeach(wait, [Threads.@spawn work() for _ in 1:4])\n");
+        scratch.sh(&format!("./scoville {julia} -t 2 tasks.jl"));
+        let stacks = scratch.report(&["--stacks", "--focus", "work"]);
+        assert!(stacks.total("time_ms") > 300.0 && stacks.percent_under(&["start_task", "work"]) > 95.0, "{stacks}");
+    }
+}
+
+#[test]
+fn node_gets_function_names_and_leaves_no_files() {
+    let Some(node) = on_path("node") else { return };
+    let scratch = Scratch::new(support::users()[0]);
+    let function = |name| {
+        format!(
+            "function {name}(n) {{ let x = 1; for (let i = 0; i < n; i++) x = (x * 31 + i) % 1000003; return x; }}\n"
+        )
+    };
+    scratch.write(
+        "hot.js",
+        function("heavy")
+            + &function("light")
+            + "for (let round = 0; round < 30; round++) { heavy(3e6); light(1e6); }\nconsole.log(process.pid);",
+    );
+    let pid = scratch.sh(&format!("./scoville {} hot.js 2> table", node.display()));
+    let stacks = scratch.report(&["--stacks"]);
+    assert!(
+        stacks.percent_under(&["node::Start", "heavy"]) > 30.0 && stacks.rows()[0]["language"] == "javascript",
+        "{stacks}"
+    );
+    assert_eq!(
+        scratch.sh(&format!("ls; ls /tmp/perf-{}.map 2> /dev/null || true", pid.trim())),
+        "hot.js\nprofile.scov\nscoville\ntable\n"
+    );
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn replaced_code_is_named_by_its_time_and_damage_is_passed_over() {
+    let scratch = Scratch::with(&[]).fixture("tiny_jit", "");
+    for source in ["dump", "map"] {
+        scratch.sh(&format!("./scoville ./tiny_jit {source}"));
+        let stacks = scratch.report(&["--stacks"]);
+        let [first, second] = ["first", "second"].map(|name| stacks.percent_under(&["main", name]));
+        assert!((55.0..70.0).contains(&first) && (22.0..37.0).contains(&second), "{source}: {stacks}");
+        stacks.finding("damaged-jit-info");
+    }
+}
