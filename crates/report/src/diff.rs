@@ -12,7 +12,7 @@ use std::fmt::Write;
 /// A change within this many standard errors is noise. Three, since a table tests many rows at once.
 const STANDARD_ERRORS: f64 = 3.0;
 /// Allocations at least this large are taken as counted, not sampled.
-const COARSEST_HEAP_SAMPLE: f64 = 524_288.0;
+const COARSEST_HEAP_SAMPLE: f64 = 262_144.0;
 
 #[derive(Clone, Copy, Default)]
 pub struct Change {
@@ -108,6 +108,10 @@ impl<'p> Diff<'p> {
             let sided =
                 |finding: Finding| Finding { message: format!("{side} profile: {}", finding.message), ..finding };
             findings.extend(table.findings.into_iter().map(sided));
+        }
+        if query.measure.is_bytes() && query.filter.is_empty() {
+            // Only the stacks of allocations are sampled. Their total is counted.
+            total.variance = 0.0;
         }
         rows.sort_by_key(|(_, change)| {
             std::cmp::Reverse((change.is_real(), change.new.weight.abs_diff(change.old.weight)))

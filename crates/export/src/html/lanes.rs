@@ -8,7 +8,9 @@ const MOST_LANES: usize = 128;
 const MOST_BLOCKS: usize = 200_000;
 
 pub fn describe(timeline: &Timeline, grid: Grid) -> Value {
-    let shown = timeline.main_lanes(0, MOST_LANES);
+    let (mut shown, shortest) = (timeline.main_lanes(0, MOST_LANES), timeline.shortest_listed());
+    // Only the first few lanes are in sight, so short threads go last.
+    shown.sort_by_key(|&lane| timeline.lanes[lane].alive() < shortest);
     let position = |time| (grid.position(time) * 100.0).round() / 100.0;
     let block = |Block { extent, count, .. }: &Block| {
         json!([position(extent.start), position(extent.end), extent.name, extent.kind as u8, count])

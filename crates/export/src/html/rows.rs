@@ -6,7 +6,7 @@ use scoville_timeline::pixels::Grid;
 
 const COLUMNS: usize = 4096;
 /// Past this, buckets double in length.
-const MOST_ROWS: usize = 600_000;
+const MOST_ROWS: usize = 1_200_000;
 const LONGEST_BUCKET_SHIFT: u32 = 7;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
