@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod console;
+mod cython_build;
 mod load;
 mod options;
 mod save;

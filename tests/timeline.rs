@@ -1,4 +1,4 @@
-//! `scoville timeline` on libvips's profiles, sound and damaged.
+//! `scoville timeline` on recordings, and on libvips's profiles, sound and damaged.
 
 mod support;
 
@@ -166,4 +166,14 @@ fn a_fresh_profile_from_vips_is_read() {
         );
         scratch.sh("./scoville timeline --svg out.svg; xmllint --noout out.svg");
     }
+}
+
+#[test]
+fn a_recording_with_waits_agrees_with_its_report() {
+    let scratch = Scratch::native(User::Ordinary, &["waits"]);
+    scratch.sh("./scoville --waits bin/waits");
+    let (found, report) = (timeline(&scratch, "profile.scov").0, scratch.report(&["--measure", "wait"]));
+    let waited: f64 = found["waits"].as_array().unwrap().iter().map(|wait| wait["seconds"].as_f64().unwrap()).sum();
+    assert!(waited > 1.0 && (waited * 1000.0 / report.total("time_ms") - 1.0).abs() < 0.05, "{found}\n{report}");
+    assert!(found["threads"].as_array().unwrap().iter().all(|thread| thread["unknown_percent"] == 0.0), "{found}");
 }

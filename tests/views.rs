@@ -1,9 +1,10 @@
 //! `annotate`, `diff` and `top`.
 
 mod made;
+mod readers;
 mod support;
 
-use support::{Background, Report, Scratch, User, on_path, output_of, text, wait_until};
+use support::{Background, Report, Scratch, User, installed, on_path, output_of, text, wait_until};
 
 fn words_of<'t>(printed: &'t str, mark: &str) -> Vec<&'t str> {
     printed
@@ -47,6 +48,46 @@ fn annotate_needs_neither_the_source_nor_the_binary() {
     let listing = printed.split("\nhot_three_quarters ").nth(1).unwrap().split("\n\n").next().unwrap();
     let listed: f64 = listing.lines().filter_map(|line| share(line.split_whitespace().next()?)).sum();
     assert!((listed - reported).abs() < 2.0, "{printed}");
+}
+
+#[test]
+fn annotate_shows_what_cython_a_does_with_or_without_a_profile() {
+    let Some(bin) = installed("cython-3/bin") else { return };
+    let scratch = Scratch::with(&["workloads/cython"]);
+    let path = format!("export PATH={}:$PATH PYTHONPATH=site OPENBLAS_NUM_THREADS=1;", bin.display());
+    scratch.sh(&format!(
+        "{path} pip install -q --no-index --no-deps --no-build-isolation --target site -Cbuild-dir=build \\
+             -Csetup-args=-Ddebug=true -Csetup-args=-Doptimization=0 .
+         cython -3 -a -I src src/hotcy/_kernels.pyx -o reference.c
+         ./scoville python -c 'import driver; driver.hot(0.3)'"
+    ));
+    let of_build = scratch.sh("./scoville annotate build --only _kernels.pyx");
+    let (reference, source) = (scratch.read("reference.html"), scratch.read("src/hotcy/_kernels.pyx"));
+    let mut scored = 0;
+    // `cython -a` shares a function's own set-up differently, so only statements are compared.
+    for (number, line) in (1..).zip(source.lines()).filter(|(_, line)| line.trim_start().starts_with("return ")) {
+        let before = reference.split(&format!(">{number:02}</span>:")).next().unwrap();
+        let score = before.rsplit("cython line score-").next().unwrap().split('"').next().unwrap();
+        let shown = format!("{:>7}{number:>7}  {line}\n", if score == "0" { "" } else { score });
+        assert!(of_build.contains(&shown), "{shown} is not in\n{of_build}");
+        scored += usize::from(score != "0");
+    }
+    assert!(scored >= 3);
+    for module in ["site/hotcy/_kernels*.so", "build/_kernels*.so"] {
+        assert_eq!(scratch.sh(&format!("./scoville annotate {module} --only _kernels.pyx")), of_build);
+    }
+    let recorded = scratch.sh("./scoville annotate --only _kernels.pyx --generated");
+    assert!(recorded.contains("loop python   line") && recorded.contains("PyFloat_FromDouble"), "{recorded}");
+    assert!(words_of(&recorded, "# HOT75")[0].ends_with('%'));
+
+    let edited = scratch
+        .sh("sed -i 1d src/hotcy/_kernels.pyx; ./scoville annotate build --html build.html; ./scoville annotate build");
+    assert!(
+        edited.contains("stale-source") && words_of(&edited, "# HOT75")[0] == words_of(&of_build, "# HOT75")[0],
+        "{edited}"
+    );
+    assert!(scratch.sh("rm -r build; ! ./scoville annotate site/hotcy/_kernels*.so").contains("keep the build folder"));
+    readers::read_with("report.cjs", &scratch, &["cython", "build.html"]);
 }
 
 #[test]

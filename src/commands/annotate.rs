@@ -2,19 +2,19 @@
 
 use crate::console::Stream;
 use crate::options::{Lookup, Narrowing};
-use crate::{load, save, show};
+use crate::{cython_build, load, save, show};
 use anyhow::bail;
 use scoville_export::html;
 use scoville_profile::Detail;
 use scoville_report::text::{self, Printer};
-use scoville_report::{Annotation, table};
+use scoville_report::{Annotation, Combined, table};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Annotate {
-    /// The profiles to add up [default: profile.scov]
-    #[arg(value_name = "PROFILE")]
+    /// Profiles to add up; or, for Cython with no profile, a build folder or a built module [default: profile.scov]
+    #[arg(value_name = "PROFILE | BUILD_DIR | MODULE")]
     inputs: Vec<PathBuf>,
     /// Show only this file or function, with its cold lines too
     #[arg(long, value_name = "FILE_OR_FUNCTION", conflicts_with = "html")]
@@ -22,6 +22,9 @@ pub struct Annotate {
     /// Also show the assembly of the hot functions
     #[arg(long)]
     asm: bool,
+    /// Also show the C that Cython made of each line
+    #[arg(long)]
+    generated: bool,
     /// Write the HTML report, opened on the source, instead of printing
     #[arg(long, value_name = "FILE", conflicts_with_all = ["thread", "process", "focus", "from", "to"])]
     html: Option<PathBuf>,
@@ -34,19 +37,24 @@ pub struct Annotate {
 pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
     let query = options.narrowing.query()?;
     let detail = if options.html.is_some() { Detail::Times } else { query.filter.detail() };
-    let sum = load::sum(&options.inputs, detail, &options.lookup)?;
+    let sum = match options.inputs.first().is_some_and(|path| cython_build::is_build(path)) {
+        true => Combined::new(cython_build::profile(&options.inputs, &options.lookup.options().debug_dirs)?),
+        false => load::sum(&options.inputs, detail, &options.lookup)?,
+    };
     if let Some(path) = &options.html {
         return save::to(path, html::of_profile(&sum, &query, html::Tab::Source)?.as_bytes())
             .map(|()| ExitCode::SUCCESS);
     }
     let (profile, printer) = (&sum.profile, Printer { folder: &show::current_folder() });
     let annotation = Annotation::new(profile, &query, options.only.as_deref())?;
-    let mut out = annotation.source(&printer);
+    let mut out = annotation.source(&printer, options.generated);
     if options.asm {
         out += &annotation.assembly(&printer);
     }
     let is_empty = out.is_empty();
-    if !profile.threads.is_empty() {
+    if profile.threads.is_empty() {
+        out += &text::findings(&profile.findings);
+    } else {
         let totals = table(profile, &query)?;
         out += &(text::footer(&totals) + &text::findings(&totals.findings));
     }

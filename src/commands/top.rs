@@ -15,7 +15,7 @@ use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-const VIEWS: [(u8, &str, View); 8] = [
+const VIEWS: [(u8, &str, View); 9] = [
     (b'l', "lines", View::Lines),
     (b'm', "mine", View::Mine),
     (b'p', "procedures", View::Procedures),
@@ -24,6 +24,7 @@ const VIEWS: [(u8, &str, View); 8] = [
     (b's', "stacks", View::Stacks),
     (b'o', "modules", View::Modules),
     (b't', "threads", View::Threads),
+    (b'h', "phases", View::Phases),
 ];
 const REFRESH: Duration = Duration::from_secs(1);
 /// How many refreshes the table looks back over.

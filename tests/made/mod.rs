@@ -28,11 +28,7 @@ fn names() -> Names {
         "    sleep()",
         "    odd()",
     ];
-    let line = |(number, text): (u32, &str)| {
-        let mut line = SourceLine { number, ..SourceLine::default() };
-        line.text = text.into();
-        line
-    };
+    let line = |(number, text): (u32, &str)| SourceLine { number, text: text.into(), translation: None };
     let function = |name: &str| Function {
         name: name.into(),
         language: "python".into(),

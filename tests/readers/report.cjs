@@ -85,6 +85,12 @@ const scenes = {
     assert.equal(await bar(page, "vips_sequential_generate::wait").count(), 1);
   },
 
+  async cython(page) {
+    await shows(page, "thead", /Python/);
+    await page.getByRole("button", { name: "Generated C" }).click();
+    await shows(page, "#view", /PyFloat_FromDouble/);
+  },
+
   async ranks(page) {
     await shows(page, "#view", /Imbalance: outside MPI, rank 1 is/);
   },

@@ -24,8 +24,8 @@ function setTheme(isDark) {
 
 /** @param {App} app */
 function mountTabs(app) {
-  const { files, places } = app.data;
-  const tabs = TABS.filter(({ id }) => id === app.state.tab || (id === "source" ? files : places).length);
+  const { files, places, findings } = app.data;
+  const tabs = TABS.filter(({ id }) => id === app.state.tab || (id === "source" ? files : id === "overview" && findings.length ? findings : places).length);
   const choose = (/** @type {number} */ index) => {
     app.change({ tab: tabs[index].id });
     byId(`tab-${tabs[index].id}`).focus();

@@ -43,19 +43,22 @@ function sourceRows(app, { file, line: chosen }, assembly) {
   const totals = totalsBy(app, ({ file: inFile, line }) =>
     inFile !== file || line === null ? [] : [line, ...loops.filter((loop) => loop.number <= line && line <= (loop.loopEnd ?? 0)).map((loop) => -loop.number)]);
   const isScored = lines.some(({ generated }) => generated);
+  const isTimed = app.data.places.length > 0;
+  const headings = [...(isTimed ? ["#self", "#total", "#loop"] : []), ...(isScored ? ["#Python"] : []), "#line", ""];
   const detail = (/** @type {string} */ text, weight = 0) =>
-    element("tr", { class: "code detail" }, heatCell(app, weight, 0.7), element("td", { colspan: isScored ? 4 : 3 }), cell("wide", text));
+    element("tr", { class: "code detail" }, isTimed && heatCell(app, weight, 0.7),
+      element("td", { colspan: headings.length - (isTimed ? 2 : 1) }), cell("wide", text));
   const rows = lines.flatMap(({ number, text, score, generated }, index) => [
     ...(index > 0 && lines[index - 1].number + 1 !== number ? [detail("⋯")] : []),
     element("tr", { class: "code", "aria-current": number === chosen, "data-line": number },
-      heatCell(app, self.get(number), 0.7), heatCell(app, totals.get(number), 0.25), heatCell(app, totals.get(-number)),
+      isTimed && [heatCell(app, self.get(number), 0.7), heatCell(app, totals.get(number), 0.25), heatCell(app, totals.get(-number))],
       isScored && element("td", { class: "number", style: `background:rgb(240 200 0/${((score ?? 0) / ((score ?? 0) + 10)) * 0.7})` }, score ? `${score}` : ""),
       cell("number faint", `${number}`), cell("wide", text)),
     ...(details.generated && generated ? [detail(generated)] : []),
     ...(details.assembly ? assembly.get(number) ?? [] : []).map((at) =>
       detail(`    ${app.data.instructions[at].address}  ${app.data.instructions[at].text}`, app.weights.instructions[at])),
   ]);
-  return tableOf(["#self", "#total", "#loop", ...(isScored ? ["#Python"] : []), "#line", ""], rows);
+  return tableOf(headings, rows);
 }
 
 /**

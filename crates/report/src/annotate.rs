@@ -133,7 +133,7 @@ impl<'p> Annotation<'p> {
     }
 
     /// The files, hottest first. Empty if none has both weight and stored source.
-    pub fn source(&self, printer: &Printer) -> String {
+    pub fn source(&self, printer: &Printer, with_generated: bool) -> String {
         let mut files: Vec<_> =
             self.profile.names.files.iter().zip(&self.files).filter(|(file, _)| !file.lines.is_empty()).collect();
         files.sort_by_key(|(file, heat)| Reverse((file.own, heat.own, heat.total)));
@@ -158,17 +158,19 @@ impl<'p> Annotation<'p> {
             };
             let lines: Vec<&SourceLine> = file.lines.iter().filter(|line| is_shown(line.number)).collect();
             if !lines.is_empty() {
-                self.file(printer.path(&file.path), heat, &lines, &mut out);
+                self.file(printer.path(&file.path), heat, &lines, with_generated, &mut out);
             }
         }
         out
     }
 
-    fn file(&self, path: &str, heat: &FileHeat, lines: &[&SourceLine], out: &mut String) {
+    fn file(&self, path: &str, heat: &FileHeat, lines: &[&SourceLine], with_generated: bool, out: &mut String) {
         let is_timed = self.total > 0;
         let sums = format!("  {} self, {} total", amount(self.measure, heat.own), amount(self.measure, heat.total));
         let _ = writeln!(out, "{}{}", paint(LOCATION, path), if is_timed { &sums } else { "" });
-        let headings = if is_timed { "   self  total   loop" } else { "" };
+        let is_scored = lines.iter().any(|line| line.translation.is_some());
+        let headings = [(is_timed, "   self  total   loop"), (is_scored, " python")];
+        let headings: String = headings.into_iter().filter_map(|(is_shown, text)| is_shown.then_some(text)).collect();
         let _ = writeln!(out, "{}", paint(HEADING, &format!("{headings}   line")));
         for (index, line) in lines.iter().enumerate() {
             if index > 0 && lines[index - 1].number.saturating_add(1) != line.number {
@@ -182,12 +184,17 @@ impl<'p> Annotation<'p> {
                     self.cell(weights.in_loop, false),
                 ]);
             }
-            let _ = writeln!(
-                out,
-                "{}  {}",
-                paint(FAINT, &format!("{:>7}", line.number)),
-                printable(&line.text.replace('\t', "    "))
-            );
+            if is_scored {
+                let score = line.translation.as_ref().map(|made| made.score).filter(|&score| score > 0);
+                *out += &score.map_or(" ".repeat(7), |score| paint(WARM, &format!("{score:>7}")));
+            }
+            let spaced = |text: &str| text.replace('\t', "    ");
+            let _ =
+                writeln!(out, "{}  {}", paint(FAINT, &format!("{:>7}", line.number)), printable(&spaced(&line.text)));
+            for code in line.translation.iter().filter(|_| with_generated).flat_map(|made| made.code.lines()) {
+                let _ =
+                    writeln!(out, "{:1$}{2}", "", headings.len() + 7, paint(FAINT, &format!("  | {}", spaced(code))));
+            }
         }
         out.push('\n');
     }

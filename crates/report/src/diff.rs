@@ -68,6 +68,7 @@ fn identity(row: &Row, view: View) -> Vec<String> {
     let site = &row.site;
     let function = site.function.or(site.module.as_deref()).unwrap_or_default().to_owned();
     match &row.extra {
+        Extra::Phase { name, .. } => vec![(*name).to_owned()],
         Extra::Thread(thread) => vec![thread.name.clone()],
         Extra::Stack { frames, .. } => {
             frames.iter().map(|frame| frame.function.unwrap_or_default().to_owned()).collect()
@@ -164,6 +165,7 @@ impl<'p> Diff<'p> {
         };
         let row = |(row, figures): &(Row, Change)| {
             let extra = match &row.extra {
+                Extra::Phase { name, .. } => json!({"phase": name}),
                 Extra::Thread(thread) => json!({"thread": thread.name}),
                 Extra::Stack { frames, .. } => {
                     json!({"frames": frames.iter().map(crate::json::site).collect::<Value>()})

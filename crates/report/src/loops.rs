@@ -43,11 +43,7 @@ mod tests {
     use super::*;
 
     fn loops(source: &str) -> Vec<(u32, u32)> {
-        let line = |(number, text): (u32, &str)| {
-            let mut line = SourceLine::default();
-            (line.number, line.text) = (number, text.to_owned());
-            line
-        };
+        let line = |(number, text): (u32, &str)| SourceLine { number, text: text.to_owned(), translation: None };
         let lines: Vec<SourceLine> = (1..).zip(source.lines()).map(line).collect();
         (1..).zip(ends(&lines)).filter_map(|(first, last)| Some((first, last?))).collect()
     }

@@ -22,15 +22,10 @@ impl Namer<'_> {
             let entry = entries.iter().rfind(|entry| stacks.is_own(&entry.place)).or(entries.last());
             let site = entry.map(|entry| Site::of(stacks.profile, entry.place)).unwrap_or_default();
             let function = site.function.unwrap_or_default();
-            let reason = match sample.kind {
-                SampleKind::BlockedOnLock => "lock",
-                SampleKind::Sleeping => "sleep",
-                SampleKind::BlockedOnIo => "I/O",
-                SampleKind::BlockedOnChild => "child",
-                SampleKind::BlockedOnInterpreter => "interpreter lock",
-                SampleKind::Blocked => "blocked",
-                _ => return table.id(function),
-            };
+            if !sample.kind.is_blocked() {
+                return table.id(function);
+            }
+            let reason = sample.kind.waited_for().unwrap_or("blocked");
             let line = site.file.zip(site.line).map(|(file, line)| format!(" ({}:{line})", text::file_name(file)));
             table.id(&format!("{reason} in {function}{}", line.unwrap_or_default()))
         })

@@ -20,7 +20,10 @@ fn measures(profile: &Profile) -> Value {
 }
 
 fn file(file: &SourceFile) -> Value {
-    let line = |(line, loop_end): (&scoville_profile::SourceLine, Option<u32>)| json!({"number": line.number, "text": line.text, "loopEnd": loop_end});
+    let line = |(line, loop_end): (&scoville_profile::SourceLine, Option<u32>)| {
+        let (score, generated) = line.translation.as_ref().map(|made| (made.score, made.code.trim_end())).unzip();
+        json!({"number": line.number, "text": line.text, "loopEnd": loop_end, "score": score, "generated": generated})
+    };
     json!({"path": file.path, "lines": file.lines.iter().zip(loops::ends(&file.lines)).map(line).collect::<Value>()})
 }
 
