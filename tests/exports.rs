@@ -122,6 +122,7 @@ fn the_timeline_of_a_profile_has_its_waits_spans_and_memory() {
     let waits = json!([{"name": "lock in work (app.py:6)", "seconds": 0.5}, {"name": "sleep in main (app.py:9)", "seconds": 0.3}]);
     assert_eq!((&found["waits"], &found["spans"][0]), (&waits, &json!({"name": "request", "seconds": 0.4})));
     assert_eq!([&found["peak_bytes"], &found["final_bytes"]], [3 << 20, 1 << 20]);
+    assert!(scratch.sh("./scoville timeline --svg -").contains(">sleep in main (app.py:9)</text>"));
     // Two machines may use the same pid, and their memory must still add up.
     let twice: Value =
         serde_json::from_str(&scratch.sh("./scoville timeline --json profile.scov profile.scov")).unwrap();

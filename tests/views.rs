@@ -109,6 +109,7 @@ fn diff_follows_moved_lines_and_tells_change_from_noise() {
     assert!(same["verdict"] == "noise" && same["old"]["samples"].as_u64() > Some(20), "{same}");
     let status =
         |arguments: &str| scratch.scoville(&["diff"]).args(arguments.split(' ')).output().unwrap().status.code();
+    assert!(scratch.sh("./scoville diff old.scov new.scov --phases --json").contains("\"phase\":\"running\""));
     assert_eq!(status("old.scov new.scov --fail-above 20"), Some(1));
     assert_eq!(status("old.scov new.scov --fail-above 300"), Some(0));
     assert_eq!(status("new.scov old.scov --fail-above 0"), Some(0));

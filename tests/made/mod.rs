@@ -81,6 +81,7 @@ pub fn profile(rank: Option<u32>) -> Vec<u8> {
     add(0, sleep, SampleKind::Ready, 700, 50 * MS);
     add(1, work, SampleKind::BlockedOnLock, 500, 500 * MS);
     add(0, parse, SampleKind::Allocated, 100, 3 << 20);
+    add(0, parse, SampleKind::NeverFreed, 100, 1 << 20);
     for (name, kind, start, length) in [("request", SpanKind::Plain, 0, 400), (AWKWARD, SpanKind::Work, 100, 200)] {
         let name = writer.add_span_name(name.into());
         writer.add_span(Span {

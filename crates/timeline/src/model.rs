@@ -77,6 +77,8 @@ impl Lane {
 pub struct Curve {
     pub name: &'static str,
     pub points: Vec<(u64, i64)>,
+    /// What was still held when the program ended. Its exit may then take the points to zero.
+    pub left: i64,
 }
 
 impl Curve {
@@ -88,7 +90,7 @@ impl Curve {
             level = level.saturating_add(*value);
             *value = level;
         }
-        (!points.is_empty()).then_some(Self { name, points })
+        (!points.is_empty()).then_some(Self { name, points, left: level })
     }
 
     /// What the lanes counted themselves.
@@ -98,10 +100,6 @@ impl Curve {
 
     pub fn peak(&self) -> i64 {
         self.points.iter().fold(0, |peak, &(_, value)| peak.max(value))
-    }
-
-    pub fn last(&self) -> i64 {
-        self.points.last().map_or(0, |&(_, value)| value)
     }
 }
 

@@ -94,7 +94,15 @@ fn curve(combined: &Combined, lanes: &[Lane], name: &'static str, kind: CounterK
             changes.extend(ends.get(&pid).filter(|&&end| end < last_end).map(|&end| (end.max(time), -level)));
         }
     }
-    Curve::of_changes(name, changes)
+    let curve = Curve::of_changes(name, changes)?;
+    let never_freed = combined.profile.samples.iter().filter(|sample| sample.kind == SampleKind::NeverFreed);
+    let left = match kind {
+        CounterKind::HeapBytes if combined.profile.whole => {
+            never_freed.fold(0i64, |sum, sample| sum.saturating_add_unsigned(sample.weight))
+        }
+        _ => curve.points.iter().map(|&(_, level)| level).rfind(|&level| level != 0).unwrap_or(0),
+    };
+    Some(Curve { left, ..curve })
 }
 
 impl Timeline {

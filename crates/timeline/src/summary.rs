@@ -84,7 +84,7 @@ fn thread_row(lane: &Lane, shortest: u64) -> ThreadRow<'_> {
         unknown_percent: percent(
             lane.alive().saturating_sub(spent.iter().fold(0, |sum, &time| time.saturating_add(sum))),
         ),
-        bytes: memory.as_ref().map_or(0, Curve::last),
+        bytes: memory.as_ref().map_or(0, |curve| curve.left),
         peak_bytes: memory.as_ref().map_or(0, Curve::peak),
         short: lane.alive() < shortest,
     }
@@ -150,13 +150,13 @@ impl<'t> Summary<'t> {
                     .filter(move |span| is_sampled || lane.basis != Basis::Spans || span.kind == Kind::Plain),
             )
         });
-        let memory = |curve: &Curve| Memory { name: curve.name, peak_bytes: curve.peak(), final_bytes: curve.last() };
+        let memory = |curve: &Curve| Memory { name: curve.name, peak_bytes: curve.peak(), final_bytes: curve.left };
         Self {
             schema: SCHEMA,
             events: timeline.events,
             total_s: seconds(timeline.end),
             peak_bytes: timeline.curves.first().map(Curve::peak),
-            final_bytes: timeline.curves.first().map(Curve::last),
+            final_bytes: timeline.curves.first().map(|curve| curve.left),
             memory: timeline.curves.iter().map(memory).collect(),
             threads: lanes.iter().map(|lane| thread_row(lane, shortest)).collect(),
             waits: by_name(timeline, in_state(Kind::Wait)),

@@ -2,7 +2,7 @@
 
 use crate::pixels::{Block, Grid};
 use crate::summary::seconds;
-use crate::{Kind, Lane, Timeline};
+use crate::{Basis, Interval, Kind, Lane, Timeline};
 use scoville_report::markup::{CHARACTER_WIDTH, escape, label};
 use scoville_report::text::{bytes, duration};
 use std::fmt::Write;
@@ -83,6 +83,13 @@ impl Picture<'_> {
         }
     }
 
+    fn name_inside(&mut self, interval: &Interval, baseline: usize) {
+        let (x, width) = (self.x(interval.start), self.x(interval.end) - self.x(interval.start));
+        if width >= 50.0 {
+            self.text(x + 3.0, baseline, &self.timeline.names[interval.name as usize], width - 6.0);
+        }
+    }
+
     fn path(&mut self, class: &str, data: &str) {
         if !data.is_empty() {
             let _ = writeln!(self.body, "<path class=\"{class}\" d=\"{data}\"/>");
@@ -143,6 +150,9 @@ impl Picture<'_> {
                 self.path(kind.name(), &format!("M{LEFT} {bottom}{}V{bottom}z", steps(shares.iter().map(height))));
             }
         }
+        // Where waits come from spans, the rows below name them.
+        let waits = lane.states.iter().filter(|state| state.kind == Kind::Wait && lane.basis != Basis::Spans);
+        waits.for_each(|wait| self.name_inside(wait, bottom - 5));
         self.y = bottom + 1;
         let marks = self.grid.memory_marks(lane);
         if !marks.is_empty() {
@@ -168,10 +178,7 @@ impl Picture<'_> {
             }
             self.path(kind.name(), &data);
         }
-        for block in blocks.iter().filter(|block| block.count == 1 && place(block).1 >= 50.0) {
-            let (x, width) = place(block);
-            self.text(x + 3.0, top + 10, &self.timeline.names[block.extent.name as usize], width - 6.0);
-        }
+        blocks.iter().filter(|block| block.count == 1).for_each(|block| self.name_inside(&block.extent, top + 10));
         self.y += ROW_HEIGHT;
     }
 
