@@ -15,8 +15,9 @@ fn built(environment: &str, script: &str) -> Option<(Scratch, String)> {
     Some((scratch, format!("{path} ./scoville python")))
 }
 
-fn with_setuptools(environment: &str, options: &str) -> Option<(Scratch, String)> {
-    let extension = "Extension('hotcy._kernels', ['src/hotcy/_kernels.pyx'], extra_compile_args=['-O1', '-g', '-fopenmp'], extra_link_args=['-fopenmp'])";
+fn with_setuptools(environment: &str, language: &str, options: &str) -> Option<(Scratch, String)> {
+    let flags = "extra_compile_args=['-O1', '-g', '-fopenmp'], extra_link_args=['-fopenmp']";
+    let extension = format!("Extension('hotcy._kernels', ['src/hotcy/_kernels.pyx'], language='{language}', {flags})");
     let setup = format!(
         "from setuptools import *; from Cython.Build import cythonize; setup(package_dir={{'': 'src'}}, ext_modules=cythonize([{extension}], include_path=['src'], {options}))"
     );
@@ -106,14 +107,14 @@ fn a_meson_build_gives_lines_and_then_says_what_has_gone() {
 
 #[test]
 fn cython_0_29_gives_the_same() {
-    let Some((scratch, record)) = with_setuptools("cython-0.29", "") else { return };
+    let Some((scratch, record)) = with_setuptools("cython-0.29", "c", "") else { return };
     assert_split(&scratch, &record);
     assert_clean_names(&scratch, &record);
 }
 
 #[test]
 fn cpp_output_gives_the_same() {
-    let Some((scratch, record)) = with_setuptools("cython-3.0", "language='c++'") else { return };
+    let Some((scratch, record)) = with_setuptools("cython-3.0", "c++", "") else { return };
     assert!(scratch.path("src/hotcy/_kernels.cpp").exists());
     assert_split(&scratch, &record);
     assert_clean_names(&scratch, &record);
@@ -121,7 +122,7 @@ fn cpp_output_gives_the_same() {
 
 #[test]
 fn line_directives_give_the_same_lines() {
-    let Some((scratch, record)) = with_setuptools("cython-3.0", "emit_linenums=True") else { return };
+    let Some((scratch, record)) = with_setuptools("cython-3.0", "c", "emit_linenums=True") else { return };
     assert_split(&scratch, &record);
 }
 

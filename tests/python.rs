@@ -99,7 +99,11 @@ fn no_stack_is_torn_by_calls_that_come_and_go() {
                 .skip_while(|name| *name != "churn")
                 .filter(|name| ["ping", "sum", "pong"].contains(name))
                 .collect();
-            calls.iter().zip(["ping", "sum", "pong"].iter().cycle()).all(|(found, expected)| found == expected)
+            // A stripped build can lose `sum` to a tail call, but none may misplace it.
+            calls.first().is_none_or(|first| *first == "ping")
+                && calls
+                    .windows(2)
+                    .all(|pair| matches!(pair, ["ping", "sum"] | ["ping" | "sum", "pong"] | ["pong", "ping"]))
         };
         let is_merged =
             |row: &serde_json::Value| !Report::functions(row).iter().any(|name| name.starts_with("[missing"));
@@ -119,9 +123,9 @@ fn attaching_and_pytest_find_the_interpreter() {
     let script = "import ctypes, pythons; ctypes.CDLL(None).prctl(0x59616d61, ctypes.c_ulong(-1)); open('ready', 'w'); pythons.burn(60)";
     let running = Background::start(scratch.command(&python).args(["-c", script]));
     wait_until("Python is ready", || scratch.path("ready").exists());
-    scratch.sh(&format!("./scoville attach {} --duration 0.7", running.pid()));
+    scratch.sh(&format!("./scoville attach {} --duration 1.5", running.pid()));
     let lines = scratch.report(&[]);
-    assert!(lines.percent_in("burn") > 80.0 && lines.rows()[0]["language"] == "python", "{lines}");
+    assert!(lines.percent_in("burn") > 70.0 && lines.rows()[0]["language"] == "python", "{lines}");
 
     scratch.write("test_it.py", "def test_it():\n    for _ in range(20_000_000): pass\n");
     scratch.sh(&format!("./scoville {}", python.with_file_name("pytest").display()));

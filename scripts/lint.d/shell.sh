@@ -1,3 +1,3 @@
 # shellcheck shell=bash
 debian shellcheck
-grep -rlE '^(#!/usr/bin/env bash|# shellcheck shell=)' .ci scripts | xargs shellcheck -x
+grep -rlE '^(#!/usr/bin/env bash|# shellcheck shell=)' .ci scripts bench tools | xargs shellcheck -x

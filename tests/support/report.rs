@@ -26,8 +26,10 @@ impl Report {
         self.0["total"][field].as_f64().unwrap()
     }
 
+    /// Leaves out `mostly-idle`, which any program earns on a busy enough machine.
     pub fn codes(&self) -> Vec<&str> {
-        self.0["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect()
+        let codes = self.0["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap());
+        codes.filter(|code| *code != "mostly-idle").collect()
     }
 
     #[track_caller]

@@ -16,8 +16,9 @@ use typed_arena::Arena;
 
 pub(crate) type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
-/// The sections that lines and names need. The others can be large and are left packed.
-const NEEDED: [SectionId; 12] = [
+/// The sections that lines and names need. The others can be large and are left packed,
+/// except in a package, whose index must fit them all.
+const NEEDED: [SectionId; 10] = [
     SectionId::DebugInfo,
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
@@ -28,8 +29,6 @@ const NEEDED: [SectionId; 12] = [
     SectionId::DebugRngLists,
     SectionId::DebugStr,
     SectionId::DebugStrOffsets,
-    SectionId::DebugCuIndex,
-    SectionId::DebugTuIndex,
 ];
 
 /// Owns the unpacked sections and `.dwo` files that a [`DebugInfo`] borrows.
@@ -43,7 +42,7 @@ impl Storage {
     fn section<'a>(&'a self, image: &'a Image, id: SectionId, is_split: bool) -> Result<Slice<'a>, Infallible> {
         let name = if is_split { id.dwo_name() } else { Some(id.name()) };
         let data = match name
-            .filter(|_| NEEDED.contains(&id))
+            .filter(|_| is_split || NEEDED.contains(&id))
             .and_then(|name| image.section(name))
             .map(|section| section.data)
         {

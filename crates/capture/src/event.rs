@@ -89,6 +89,13 @@ pub struct Mapping {
     pub backing: Backing,
 }
 
+/// Whether a mapped file is a jitdump, which its writer maps only to announce it.
+pub fn is_jit_dump(path: &std::path::Path) -> bool {
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .is_some_and(|name| name.starts_with("jit-") && name.ends_with(".dump"))
+}
+
 #[derive(Debug)]
 pub enum Backing {
     Anonymous,

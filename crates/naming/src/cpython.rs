@@ -30,6 +30,8 @@ pub fn method_names(image: &Image) -> FxHashMap<u64, Option<String>> {
 
 pub struct Interpreter {
     methods: FxHashMap<u64, Option<String>>,
+    /// The same names by symbol, which also finds the parts that a function was split into.
+    methods_by_symbol: FxHashMap<String, String>,
     collector: Vec<Range<u64>>,
 }
 
@@ -47,7 +49,11 @@ impl Interpreter {
             let users = clues::string_users(image, "gc: collecting generation");
             collector.extend(users.into_iter().flat_map(|address| clues::function_parts(image, tables, address)));
         }
-        Self { methods: method_names(image), collector }
+        let methods = method_names(image);
+        let by_symbol = |(&address, name): (&u64, &Option<String>)| {
+            Some((stem(&symbols.at(address)?.name)?.to_owned(), name.clone()?))
+        };
+        Self { methods_by_symbol: methods.iter().filter_map(by_symbol).collect(), methods, collector }
     }
 
     pub fn refine(&self, binary: &Binary, address: u64, places: &mut [Resolved]) {
@@ -55,9 +61,19 @@ impl Interpreter {
         let Some(outer) = places.first_mut().filter(|outer| outer.role == Role::Plumbing) else { return };
         if self.collector.iter().any(|range| range.contains(&address)) {
             *outer = Resolved { role: Role::Adapter, ..Resolved::plain(Label::GarbageCollection.name(), "") };
-        } else if let Some(Some(name)) = binary.function_range(address).and_then(|range| self.methods.get(&range.start))
-        {
-            *outer = Resolved::plain(&**name, "c");
+        } else if let Some(name) = self.method_at(binary, address) {
+            *outer = Resolved { role: Role::Adapter, ..Resolved::plain(&**name, "c") };
         }
     }
+
+    fn method_at(&self, binary: &Binary, address: u64) -> Option<&String> {
+        let by_start = self.methods.get(&binary.function_range(address)?.start).and_then(Option::as_ref);
+        by_start.or_else(|| self.methods_by_symbol.get(stem(&binary.symbols.at(address)?.name)?))
+    }
+}
+
+/// CPython's generated argument parser `x` passes its call on to `x_impl`.
+fn stem(symbol: &[u8]) -> Option<&str> {
+    let name = demangle::without_clone_suffix(std::str::from_utf8(symbol).ok()?);
+    Some(name.strip_suffix("_impl").unwrap_or(name))
 }

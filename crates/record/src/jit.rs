@@ -87,10 +87,7 @@ impl Tracker {
     /// A JIT announces its dump by mapping it.
     pub fn is_jit_dump(&mut self, pid: u32, tid: u32, mapping: &Mapping) -> bool {
         let Backing::File { path, content: Content::Open(file), .. } = &mapping.backing else { return false };
-        let is_dump = path
-            .file_name()
-            .and_then(|name| name.to_str())
-            .is_some_and(|name| name.starts_with("jit-") && name.ends_with(".dump"));
+        let is_dump = scoville_capture::is_jit_dump(path);
         if is_dump {
             let jit = self.jits.entry(pid).or_default();
             jit.tid = tid;

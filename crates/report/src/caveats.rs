@@ -2,7 +2,7 @@
 
 use crate::text::duration;
 use crate::{Amount, Measure, Query, Total};
-use scoville_profile::{Finding, Frame, Gap, Label, Profile, StackId};
+use scoville_profile::{Finding, Frame, FrameId, Gap, Label, ModuleKind, Profile, StackId};
 
 /// With fewer samples than this, the order of the rows is mostly chance.
 const FEW_SAMPLES: u64 = 10;
@@ -24,6 +24,7 @@ pub fn findings(profile: &Profile, query: &Query, total: &Total, amounts: &[(Sta
         derived.push(idle(profile, total).or_else(|| too_short(total)));
         derived.extend(unplaced.into_iter().flatten());
     }
+    derived.push(unread_scripts(profile, total, amounts));
     let mut findings = Vec::new();
     for finding in profile.findings.iter().chain(&profile.names.findings).cloned().chain(derived.into_iter().flatten())
     {
@@ -55,12 +56,30 @@ fn truncated(total: &Total) -> Option<Finding> {
     );
     let finding = Finding::new("truncated-stacks", message);
     (share >= 0.05 && total.truncated_samples() > 2).then(|| match gap {
-        Gap::StackNotCopied | Gap::ScriptNotRead => {
+        Gap::StackNotCopied => {
             finding.with_fix("Record with `--sampler auto` or `--sampler pause`, where ptrace is allowed.")
         }
         Gap::NoUnwindInfo => finding
             .with_fix("Build with `-fasynchronous-unwind-tables`, and give hand-written assembly `.cfi` directives."),
         _ => finding,
+    })
+}
+
+/// Samples inside the kernel never have script frames, and are not counted here.
+fn unread_scripts(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)]) -> Option<Finding> {
+    let mark = profile.frames.iter().position(|&frame| frame == Frame::Gap(Gap::ScriptNotRead))? as FrameId;
+    let is_in_kernel = |frame: FrameId| matches!(profile.frames[frame as usize], Frame::Native { module, .. } if profile.modules[module as usize].kind() == ModuleKind::Kernel);
+    let is_unread = |&&(stack, _): &&(StackId, Amount)| {
+        profile.frames_of(stack).take_while(|&frame| !is_in_kernel(frame)).any(|frame| frame == mark)
+    };
+    let unread: u64 = amounts.iter().filter(is_unread).map(|(_, amount)| amount.samples).sum();
+    let message = format!(
+        "{unread} of {} samples lack their Python or Ruby frames, which are read only while a thread is paused.",
+        total.amount.samples
+    );
+    (unread > FEW_SAMPLES.max(total.amount.samples / 10)).then(|| {
+        Finding::new("script-frames-missing", message)
+            .with_fix("Record with `--sampler auto`, where ptrace is allowed.")
     })
 }
 
@@ -81,7 +100,9 @@ fn idle(profile: &Profile, total: &Total) -> Option<Finding> {
         duration(cpu_ns),
         duration(wall_ns)
     );
-    (wall_ns > 100_000_000 && cpu_ns < wall_ns / 5).then(|| Finding::new("mostly-idle", message))
+    (!profile.meta.has_waits && wall_ns > 100_000_000 && cpu_ns < wall_ns / 5).then(|| {
+        Finding::new("mostly-idle", message).with_fix("To see what it waited for, add `--waits --measure wait`.")
+    })
 }
 
 fn kernel(percent: f64) -> Option<Finding> {

@@ -2,7 +2,7 @@
 
 use crate::{Query, QueryError};
 use globset::{Glob, GlobSet};
-use scoville_profile::{Frame, FrameId, Function, Place, Profile, Role, StackId};
+use scoville_profile::{Frame, FrameId, Function, Gap, Place, Profile, Role, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
@@ -70,7 +70,8 @@ impl<'p> Stacks<'p> {
         let has_hidden = self.expand_as(stack, self.is_raw, entries);
         // With no line of a script to charge it to, as when an interpreter starts, plumbing is all there is.
         let is_script = |entry: &Entry| {
-            ["python", "cython", "ruby", "julia", "javascript"].contains(&&*self.function(&entry.place).language)
+            self.profile.frames[entry.frame as usize] == Frame::Gap(Gap::ScriptNotRead)
+                || ["python", "cython", "ruby", "julia", "javascript"].contains(&&*self.function(&entry.place).language)
         };
         if has_hidden && !entries.iter().any(is_script) {
             self.expand_as(stack, true, entries);

@@ -3,7 +3,7 @@
 use super::memory::ProcessMemory;
 use super::procfs::{self, MapEntry};
 use super::sys;
-use crate::{Backing, Content, Mapping};
+use crate::{Backing, Content, Mapping, is_jit_dump};
 use rustc_hash::FxHashMap;
 use scoville_profile::text;
 use std::fs::{self, File, Metadata};
@@ -48,6 +48,8 @@ impl Files {
             format!("/proc/{tid}/exe").into(),
             procfs::mapped_file_link(tid, &entry.range).into(),
         ];
+        // A JIT's dump is written all the time.
+        let time_ns = if is_jit_dump(path) { u64::MAX } else { time_ns };
         let mut failure = "it was deleted or replaced before it could be opened".to_owned();
         // In another root, our file of that name may have the same inode number by chance.
         for candidate in candidates.iter().skip(usize::from(self.root(tid).is_some())) {

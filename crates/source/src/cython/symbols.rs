@@ -64,7 +64,7 @@ pub fn decode(symbol: &str, module: &str, is_known: impl Fn(&str) -> bool) -> Op
     let readings: Vec<String> = (first..=scopes.len()).rev().map(reading).collect();
     let is_ambiguous = prefix != "f_" && readings.len() > 1;
     let name = readings.iter().find(|name| is_ambiguous && is_known(name)).or(readings.first())?.clone();
-    (!name.is_empty() && !scopes.iter().any(|(name, _)| name.contains("_dot_"))).then_some(Decoded { name, kind })
+    (!name.is_empty() && !symbol.contains("View_dot_MemoryView")).then_some(Decoded { name, kind })
 }
 
 #[cfg(test)]

@@ -3,6 +3,8 @@
 mod code;
 mod layout;
 mod lines;
+#[cfg(all(test, target_os = "linux"))]
+mod replay;
 
 use super::{Detection, MOST_LINKS, Runtime, word};
 use layout::{Chain, Layout};
@@ -13,6 +15,7 @@ use std::ops::Range;
 
 /// The owner of a marker frame: the C stack until 3.13, the interpreter from 3.14.
 const FIRST_MARKER_OWNER: u8 = 3;
+const LARGEST_STATE: u64 = 512;
 
 struct Python {
     layout: Layout,
@@ -140,11 +143,15 @@ impl Reader {
                 for frame in linked(memory, Some(top), self.layout.previous_frame) {
                     segments.push(Segment { frames: vec![self.frame(memory, frame?)?], anchor: Anchor::Loop });
                 }
-                // The last record belongs to the thread. The innermost call may be ahead of its frame, or behind.
-                let calls = calls.map_or(Some(Vec::new()), |(first, previous)| {
-                    linked(memory, word(memory, state, first), previous).collect()
-                })?;
-                for (segment, &call) in segments.iter_mut().rev().zip(calls.iter().rev().skip(1)) {
+                // The last record lies within the thread's state, and its link is never set.
+                let is_on_stack = |call: &Option<u64>| call.is_none_or(|call| call.wrapping_sub(state) > LARGEST_STATE);
+                let calls: Vec<u64> = calls
+                    .iter()
+                    .flat_map(|&(first, previous)| linked(memory, word(memory, state, first), previous))
+                    .take_while(is_on_stack)
+                    .collect::<Option<_>>()?;
+                // The innermost call may be ahead of its frame, or behind.
+                for (segment, &call) in segments.iter_mut().rev().zip(calls.iter().rev()) {
                     segment.anchor = Anchor::Stack(call);
                 }
             }

@@ -15,6 +15,8 @@ pub enum ClassFields {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Layout {
+    /// 2.7 has no thread-local context; it keeps its thread under a pthread key.
+    pub has_local_context: bool,
     pub frame_size: u64,
     pub context_thread: u64,
     pub thread_context: u64,
@@ -30,6 +32,7 @@ pub struct Layout {
 }
 
 const V2_7: Layout = Layout {
+    has_local_context: false,
     frame_size: 56,
     context_thread: 56,
     thread_context: 32,
@@ -41,7 +44,14 @@ const V2_7: Layout = Layout {
     class_fields: ClassFields::Table,
 };
 
-const V3_1: Layout = Layout { frame_size: 64, context_thread: 48, thread_context: 40, line_entry_size: 12, ..V2_7 };
+const V3_1: Layout = Layout {
+    has_local_context: true,
+    frame_size: 64,
+    context_thread: 48,
+    thread_context: 40,
+    line_entry_size: 12,
+    ..V2_7
+};
 
 const V3_2: Layout = Layout {
     thread_context: 48,

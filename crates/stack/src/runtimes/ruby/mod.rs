@@ -18,6 +18,8 @@ const DUMMY: u64 = 0x7999_0001;
 /// The frame is the first of one call of the interpreter's loop.
 const ENTRY_FLAG: u64 = 0x20;
 const NOT_RUBY_FLAG: u64 = 0x80;
+/// The part of glibc's thread control block that holds the first pthread keys.
+const CONTROL_BLOCK_SIZE: i64 = 1536;
 
 #[derive(Clone)]
 struct Ruby {
@@ -45,6 +47,8 @@ pub fn detect(image: &Image, tables: &dyn Fn() -> UnwindTables) -> Detection {
             "rb_thread_io_blocking_call",
         ]),
         lock_waiters: functions(&[
+            "rb_threadptr_execute_interrupts",
+            "thread_sched_to_running",
             "gvl_acquire_common",
             "thread_sched_to_running_common",
             "thread_sched_yield",
@@ -79,17 +83,11 @@ impl Runtime for Ruby {
     }
 }
 
-/// A thread-local variable, by its offset from the thread pointer.
-#[derive(Clone, Copy)]
-enum Slot {
-    Context(i64),
-    Thread(i64),
-}
-
 struct Reader {
     ruby: Ruby,
     bias: u64,
-    slot: Option<Slot>,
+    /// Where each thread keeps its context or its thread, from its thread pointer.
+    slot: Option<i64>,
     symbols: Option<u64>,
     methods: methods::Methods,
 }
@@ -123,6 +121,17 @@ impl Interpreter for Reader {
     }
 }
 
+/// How far thread-local variables reach below the thread pointer. The thread's stack comes next, and
+/// may hold another thread's context. The C library lists each binary's block in a vector.
+fn local_storage_size(thread: StoppedThread, memory: &dyn Memory) -> Option<i64> {
+    const SHORTEST_VECTOR: u64 = 28;
+    const LARGEST: u64 = 64 << 10;
+    let vector = word(memory, thread.thread_pointer, 8)?;
+    let distances =
+        (0..SHORTEST_VECTOR).filter_map(|index| thread.thread_pointer.checked_sub(word(memory, vector, index * 8)?));
+    distances.filter(|&distance| distance <= LARGEST).max().map(|distance| distance.next_multiple_of(8) as i64)
+}
+
 /// Where the control frames of an execution context lie. They fill its stack from the top down.
 fn control_frames(memory: &dyn Memory, context: u64) -> Option<Range<u64>> {
     let (stack, words, innermost) = (word(memory, context, 0)?, word(memory, context, 8)?, word(memory, context, 16)?);
@@ -132,18 +141,18 @@ fn control_frames(memory: &dyn Memory, context: u64) -> Option<Range<u64>> {
 
 impl Reader {
     /// 0 for a thread that is not Ruby's.
-    fn context(&self, slot: Slot, thread: StoppedThread, memory: &dyn Memory) -> Option<u64> {
-        let (Slot::Context(offset) | Slot::Thread(offset)) = slot;
-        match (slot, memory.u64_at(thread.thread_pointer.wrapping_add_signed(offset))?) {
-            (Slot::Thread(_), ruby_thread @ 1..) => word(memory, ruby_thread, self.ruby.layout.thread_context),
-            (_, context) => Some(context),
+    fn context(&self, slot: i64, thread: StoppedThread, memory: &dyn Memory) -> Option<u64> {
+        match memory.u64_at(thread.thread_pointer.wrapping_add_signed(slot))? {
+            ruby_thread @ 1.. if !self.ruby.layout.has_local_context => {
+                word(memory, ruby_thread, self.ruby.layout.thread_context)
+            }
+            context => Some(context),
         }
     }
 
     /// Searches the thread's own storage for its context or its thread, each of which points at the
     /// other. That finding one succeeds also proves the layout.
-    fn find_slot(&self, thread: StoppedThread, memory: &dyn Memory) -> Option<Slot> {
-        let (below, above) = if Arch::HOST == Arch::X86_64 { (4096, 2048) } else { (2048, 4096) };
+    fn find_slot(&self, thread: StoppedThread, memory: &dyn Memory) -> Option<i64> {
         let layout = &self.ruby.layout;
         let is_context = |context: u64| {
             let frames = || {
@@ -157,9 +166,13 @@ impl Reader {
                     == Some(context)
                 && frames().is_some()
         };
-        let offsets = (-below..above).step_by(8);
-        let slots = offsets.clone().map(Slot::Context).chain(offsets.map(Slot::Thread));
-        slots.into_iter().find(|&slot| self.context(slot, thread, memory).is_some_and(is_context))
+        let slots = match (Arch::HOST, layout.has_local_context) {
+            (Arch::X86_64, true) => -local_storage_size(thread, memory)?..0,
+            (Arch::X86_64, false) => 0..CONTROL_BLOCK_SIZE,
+            (Arch::Arm64, true) => 0..8192,
+            (Arch::Arm64, false) => -CONTROL_BLOCK_SIZE..0,
+        };
+        slots.step_by(8).find(|&slot| self.context(slot, thread, memory).is_some_and(is_context))
     }
 
     fn frames(&mut self, heap: &Heap, frames: Range<u64>) -> Option<ScriptStack> {

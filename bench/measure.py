@@ -1,0 +1,59 @@
+"""Runs commands in turn, and sums up their figures."""
+
+import os
+import signal
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
+
+
+class NoFigure(Exception):
+    """A command refused to run, or ran out of time."""
+
+
+@dataclass
+class Run:
+    stdout: str
+    seconds: float
+    ended_at: float
+
+
+def run(command: str, limit: float = 60) -> Run:
+    started = time.perf_counter()
+    with subprocess.Popen(
+        command, shell=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+    ) as process:
+        try:
+            stdout, stderr = process.communicate(timeout=limit)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise NoFigure(f"not finished after {limit:g} s") from None
+    if process.returncode != 0:
+        raise NoFigure("refused: " + " ".join(stderr.split())[:140])
+    return Run(stdout, time.perf_counter() - started, time.time())
+
+
+def compare(title: str, measures: dict[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, float]:
+    """Takes each measure in turn, so that all meet the same noise. Ratios are to the first."""
+    figures: dict[str, list[float]] = {name: [] for name in measures}
+    failures: dict[str, str] = {}
+    for _ in range(rounds):
+        for name, measure in measures.items():
+            try:
+                figures[name] += [] if name in failures else [measure()]
+            except NoFigure as failure:
+                failures[name] = str(failure)
+    medians = {name: statistics.median(values) for name, values in figures.items() if name not in failures}
+    first = next(iter(medians.values()), 0.0)
+    print(f"{title} (median, range and ratio of {rounds})")
+    for name, values in figures.items():
+        if name in failures:
+            print(f"  {name:34} {failures[name]}")
+        else:
+            ratio = f"{medians[name] / first:9.3f}x" if first else ""
+            print(f"  {name:34} {medians[name]:10.4g}  {min(values):.4g} to {max(values):<10.4g} {ratio}", flush=True)
+    return medians

@@ -1,0 +1,155 @@
+"""The sampling benchmarks. bench/cases/sampling.sh runs this in a folder of built workloads."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from measure import compare, run
+
+SCOVILLE = os.environ["SCOVILLE"]
+TOOLS = os.environ["SCOVILLE_TOOLS"]
+PYTHON = f"{TOOLS}/python-3.12/bin/python"
+RUBY = f"{TOOLS}/ruby-3.4/bin/ruby"
+PERF = "perf record -q -N -e cpu-clock -F 942"
+PERF_STACKS = f"{PERF} --call-graph dwarf"
+PERF_LINES = "perf report --stdio --no-children -g none --sort srcline"
+
+
+def printed(command: str, limit: float = 60) -> Callable[[], float]:
+    """The first line of the command's output that is a number."""
+    return lambda: next(float(line) for line in run(command, limit).stdout.splitlines() if line[:1].isdigit())
+
+
+def timed(command: str, less: float = 0) -> Callable[[], float]:
+    return lambda: run(command).seconds - less
+
+
+def report(*options: str) -> Any:
+    return json.loads(run(f"{SCOVILLE} report --json -n 0 {' '.join(options)}").stdout)
+
+
+def stolen() -> None:
+    ways = {
+        "no profiler": "./stolen",
+        "perf, no stacks": f"{PERF} ./stolen",
+        "samply": f"{TOOLS}/samply/bin/samply record --save-only ./stolen",
+        "scoville": f"{SCOVILLE} ./stolen",
+        "pause": f"{SCOVILLE} --sampler pause ./stolen",
+        "pause, 1,000 idle threads": f"{SCOVILLE} --sampler pause ./stolen_idle",
+        "perf denied": f"./deny perf {SCOVILLE} ./stolen",
+        "perf denied, 1,000 idle threads": f"./deny perf {SCOVILLE} ./stolen_idle",
+    }
+    medians = compare("percent of a thread's time taken from it", {name: printed(way) for name, way in ways.items()})
+    floor = medians.pop("no profiler")
+    print("  microseconds a sample:", {name: round((percent - floor) * 1e4 / 942) for name, percent in medians.items()})
+
+
+def own_cpu() -> None:
+    def percent() -> float:
+        with subprocess.Popen([SCOVILLE, "./stolen"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            readings = []
+            for pause in (0.4, 1.2):
+                time.sleep(pause)
+                clocks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+                readings.append(sum(int(clock.read_text().split()[0]) for clock in clocks))
+        return (readings[1] - readings[0]) / 1.2e7
+
+    compare("percent of a core used while recording one thread", {"scoville": percent})
+
+
+def to_the_table() -> None:
+    compare("seconds for `true`", {"perf": timed(f"{PERF_STACKS} true"), "scoville": timed(f"{SCOVILLE} true")})
+    alone = run("./split").seconds
+    both = {"perf": timed(f"{PERF_STACKS} ./split && {PERF_LINES}", alone), "scoville": timed(f"{SCOVILLE} ./split", alone)}
+    compare("seconds added to `split`", both, 3)
+    sizes = {"perf": "perf.data", "scoville": "profile.scov"}
+    compare("bytes for `split`", {name: partial(os.path.getsize, path) for name, path in sizes.items()}, 1)
+
+    def after_exit(command: str) -> float:
+        ended_at = run(f"{SCOVILLE} sh -c '{command}; date +%s.%N > ended'").ended_at
+        return ended_at - float(Path("ended").read_text())
+
+    run(f"{PERF_STACKS} {PYTHON} overhead.py")
+    python = {"perf report": timed(PERF_LINES), "scoville": partial(after_exit, f"{PYTHON} overhead.py")}
+    compare("seconds from exit to the table, CPython with DWARF", python, 3)
+    julia = f"{TOOLS}/julia-1.12/bin/julia compile.jl"
+    compare("the same for Julia's compile.jl", {"scoville": partial(after_exit, julia)}, 3)
+    compare("peak MB for it", {"scoville": partial(peak_megabytes, julia)}, 1)
+
+
+def peak_megabytes(command: str) -> float:
+    peak = 0.0
+    with subprocess.Popen([SCOVILLE, "sh", "-c", command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+            peak = max([peak] + [int(line.split()[1]) / 1000 for line in status if line.startswith("VmHWM")])
+            time.sleep(0.002)
+    return peak
+
+
+def scripts() -> None:
+    peers = {
+        f"{PYTHON} overhead.py": f"{TOOLS}/py-spy/bin/py-spy record --native -f raw -o peer.out",
+        f"{RUBY} overhead.rb": f"{TOOLS}/rbspy/bin/rbspy record --silent --file peer.out --raw-file peer.raw",
+    }
+    for command, peer in peers.items():
+        ways = {"no profiler": printed(command)}
+        for rate in (100, 1000):
+            ways[f"peer at {rate} Hz"] = printed(f"{peer} --rate {rate} -- {command}", 10)
+            ways[f"scoville at {rate} Hz"] = printed(f"{SCOVILLE} --rate {rate} {command}")
+        compare(f"seconds for {command.split()[1]}, beside {Path(peer.split()[0]).name}", ways)
+        stacks = report("--stacks")
+        unmerged = [row for row in stacks["rows"] if any("were not read" in frame["function"] for frame in row["frames"])]
+        in_kernel = sum(row["samples"] for row in unmerged if row["language"] == "kernel")
+        others = sum(row["samples"] for row in unmerged) - in_kernel
+        print(f"  without script frames: {others} of {stacks['total']['samples']} samples, and {in_kernel} in the kernel")
+
+
+def scale() -> None:
+    def lost() -> float:
+        run(f"{SCOVILLE} --rate 10000 ./threads_idle")
+        return float(report()["total"]["lost"])
+
+    compare("samples lost at 10 kHz on two busy threads", {"scoville": lost})
+    loads = {"seconds": "./split", "threads": "./threads_short 5000", "processes": "for i in $(seq 100); do /bin/true; done"}
+    for name, command in loads.items():
+        tenfold = "./threads_short 500" if name == "threads" else f"for j in $(seq 10); do {command}; done"
+        Path("once").write_text(command)
+        Path("tenfold").write_text(tenfold)
+        files = ("once", "tenfold")
+        compare(f"peak MB for ten times the {name}", {file: partial(peak_megabytes, f"sh {file}") for file in files}, 1)
+        if name == "processes":
+            compare("seconds for them", {file: timed(f"{SCOVILLE} sh {file}") for file in files}, 3)
+
+
+def accuracy() -> None:
+    cases = [
+        ("split", "hot_three_quarters", 75),
+        ("lockstep", "phase_thirty", 30),
+        ("syscalls", "read_zeroes", 50),
+        ("forktree", "hot_grandchild", 40),
+        ("threads_short", "hot_short_thread", 50),
+        ("deep", "main", 100),
+        ("signal altstack", "main", 100),
+    ]
+    print("percent of the time under a function: true, scoville, perf at 1,000 Hz")
+    for command, function, truth in cases:
+        run(f"{SCOVILLE} ./{command}")
+        ours = sum(row["total_percent"] for row in report("--procedures")["rows"] if row["function"] == function)
+        run(f"{PERF_STACKS.replace('942', '1000')} ./{command}")
+        samples = run("perf script --no-inline -F ip,sym").stdout.strip().split("\n\n")
+        theirs = 100 * sum(function in sample.split() for sample in samples) / len(samples)
+        print(f"  {command:16} {function:20} {truth:4} {ours:6.1f} {theirs:6.1f}", flush=True)
+
+
+PARTS = {part.__name__: part for part in (stolen, own_cpu, to_the_table, scripts, scale, accuracy)}
+
+if __name__ == "__main__":
+    for chosen in sys.argv[1:] or PARTS:
+        PARTS[chosen]()

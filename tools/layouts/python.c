@@ -1,0 +1,45 @@
+/* Prints the offsets that crates/stack/src/runtimes/python/layout.rs needs:
+ *   cc -I"$INCLUDE" -I"$INCLUDE/internal" -I"$INCLUDE/internal/mimalloc" python.c && ./a.out
+ * For 3.13 and later they are positions within _Py_DebugOffsets. */
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#include <stddef.h>
+#if PY_MINOR_VERSION < 11
+#include <frameobject.h>
+#elif PY_MINOR_VERSION < 13
+#include <internal/pycore_frame.h>
+#endif
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+
+#define SHOW(type, field) printf("%s.%s %zu\n", #type, #field, offsetof(type, field))
+
+int main(void) {
+#if PY_MINOR_VERSION >= 13
+    SHOW(_Py_DebugOffsets, thread_state.next);
+    SHOW(_Py_DebugOffsets, interpreter_frame.previous);
+    SHOW(_Py_DebugOffsets, code_object.filename);
+    SHOW(_Py_DebugOffsets, pyobject.ob_type);
+    SHOW(_Py_DebugOffsets, unicode_object.asciiobject_size);
+#else
+    SHOW(_PyRuntimeState, interpreters.head);
+    SHOW(PyThreadState, thread_id);
+    SHOW(PyCodeObject, co_filename);
+    SHOW(PyCodeObject, co_firstlineno);
+#if PY_MINOR_VERSION >= 11
+    SHOW(PyInterpreterState, threads.head);
+    SHOW(PyThreadState, cframe);
+    SHOW(_PyInterpreterFrame, previous);
+    SHOW(_PyInterpreterFrame, f_code);
+    SHOW(_PyInterpreterFrame, prev_instr);
+    SHOW(PyCodeObject, co_qualname);
+    SHOW(PyCodeObject, co_code_adaptive);
+#else
+    SHOW(PyInterpreterState, tstate_head);
+    SHOW(PyThreadState, frame);
+    SHOW(PyFrameObject, f_lasti);
+    SHOW(PyCodeObject, co_name);
+#endif
+#endif
+    return 0;
+}
