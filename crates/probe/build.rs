@@ -14,7 +14,7 @@ fn main() {
     }
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.args(["library/lib.rs", "--crate-name=scoville_probe", "--crate-type=cdylib", "--edition=2024"]);
-    rustc.args(["-Copt-level=3", "-Clto", "-Cpanic=abort", "-Cforce-unwind-tables", "-Cstrip=debuginfo"]);
+    rustc.args(["-Copt-level=3", "-Ccodegen-units=1", "-Cpanic=abort", "-Cforce-unwind-tables", "-Cstrip=debuginfo"]);
     rustc.args(["-Clink-arg=-Wl,-z,defs,-z,nodelete", "--target", &variable("TARGET"), "-o"]).arg(output);
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     // Other flags, such as those for coverage or a sanitizer, would bring a runtime into the program.

@@ -13,4 +13,5 @@ unpack_qemu() (
 
 debian gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross cpio
 once qemu unpack_qemu
-use_target aarch64-unknown-linux-gnu aarch64-linux-gnu-gcc
+conda python-arm64 --platform linux-aarch64 --no-deps python=3.12
+cross_build aarch64-unknown-linux-gnu aarch64-linux-gnu-gcc

@@ -15,11 +15,13 @@ build_std() {
         rm -r "$libraries"/libempty-* "$crate"
 }
 
-# use_target TARGET COMPILER: lets cargo build for it. A standard library that rustup installed is used as it is.
-use_target() {
+# cross_build TARGET COMPILER: builds target/TARGET/cross/scoville. A standard library from rustup is used as it is.
+cross_build() {
     local prefix="CARGO_TARGET_${1//-/_}"
     export "${prefix^^}_LINKER=$2"
-    [ ! -d "$(rustc --print target-libdir --target "$1")" ] || return 0
-    once "std-$1" build_std "$1" "$(rustc -V | cut -d' ' -f2)"
-    export "${prefix^^}_RUSTFLAGS=--sysroot=$SCOVILLE_TOOLS/std-$1"
+    if [ ! -d "$(rustc --print target-libdir --target "$1")" ]; then
+        once "std-$1" build_std "$1" "$(rustc -V | cut -d' ' -f2)"
+        export "${prefix^^}_RUSTFLAGS=--sysroot=$SCOVILLE_TOOLS/std-$1"
+    fi
+    cargo build --locked --profile cross --target "$1" --bin scoville
 }

@@ -1,6 +1,7 @@
 //! Unwind tables: for each address, how to find the caller's registers.
 
 use crate::Image;
+use crate::arm64_vdso::Arm64Vdso;
 use gimli::{
     BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
     UnwindSection,
@@ -53,6 +54,7 @@ struct Table {
 pub struct UnwindTables {
     arch: Arch,
     tables: Vec<Table>,
+    vdso: Option<Arm64Vdso>,
 }
 
 /// Runs `$body` with `$section` bound to the table as gimli's type for it.
@@ -73,7 +75,7 @@ macro_rules! with_section {
 
 impl UnwindTables {
     pub fn of(image: &Image) -> Self {
-        let mut tables = Self { arch: image.arch, tables: Vec::new() };
+        let mut tables = Self { arch: image.arch, tables: Vec::new(), vdso: Arm64Vdso::of(image) };
         tables.add_eh_frame(image);
         tables.add_debug_frame(image);
         tables
@@ -114,6 +116,9 @@ impl UnwindTables {
     }
 
     pub fn rule_at(&self, address: u64) -> Option<UnwindRule> {
+        if let Some(rule) = self.vdso.as_ref().and_then(|vdso| vdso.rule_at(address)) {
+            return Some(rule);
+        }
         self.tables.iter().find_map(|table| {
             with_section!(table, self.arch, |section| rule(&section, table, &entry(&section, table, address)?, address))
         })

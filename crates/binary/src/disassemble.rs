@@ -1,5 +1,7 @@
 //! Machine code as text and as control flow.
 
+pub(crate) mod arm64;
+
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, IntelFormatter, Mnemonic, OpKind};
 use scoville_machine::Arch;
 use std::ops::Range;
@@ -31,15 +33,19 @@ pub fn instructions(arch: Arch, code: &[u8], address: u64) -> impl Iterator<Item
     options.set_branch_leading_zeros(false);
     options.set_show_branch_size(false);
     options.set_space_after_operand_separator(true);
-    x86(arch, code, address).map(move |instruction| {
+    let on_x86 = x86(arch, code, address).map(move |instruction| {
         let mut text = String::new();
         formatter.format(&instruction, &mut text);
         Instruction { range: instruction.ip()..instruction.next_ip(), text, target: direct_target(&instruction) }
-    })
+    });
+    on_x86.chain(arm64::instructions(if arch == Arch::Arm64 { code } else { &[] }, address))
 }
 
 /// The span of each backward jump within a function: its loops, as the compiler laid them out.
 pub fn loops(arch: Arch, code: &[u8], address: u64) -> Vec<Range<u64>> {
+    if arch == Arch::Arm64 {
+        return arm64::loops(code, address);
+    }
     let jumps = x86(arch, code, address).filter(|instruction| instruction.flow_control() != FlowControl::Call);
     jumps
         .filter_map(|jump| {
@@ -50,12 +56,18 @@ pub fn loops(arch: Arch, code: &[u8], address: u64) -> Vec<Range<u64>> {
 
 /// The target of a function that consists of one jump.
 pub fn sole_jump(arch: Arch, code: &[u8], address: u64) -> Option<u64> {
+    if arch == Arch::Arm64 {
+        return arm64::sole_jump(code, address);
+    }
     let first = x86(arch, code, address).find(|instruction| instruction.mnemonic() != Mnemonic::Endbr64)?;
     direct_target(&first).filter(|_| first.flow_control() == FlowControl::UnconditionalBranch)
 }
 
 /// Each jump through a fixed slot, with that slot. The range starts at the stub's landing pad.
 pub fn indirect_jumps(arch: Arch, code: &[u8], address: u64) -> Vec<(Range<u64>, u64)> {
+    if arch == Arch::Arm64 {
+        return arm64::indirect_jumps(code, address);
+    }
     let mut jumps = Vec::new();
     let mut stub = None;
     for instruction in x86(arch, code, address) {
@@ -74,6 +86,9 @@ pub const LONGEST_CALL: usize = 8;
 
 /// Whether `code` can end in a call, as the code before every true return address does.
 pub fn ends_with_call(arch: Arch, code: &[u8]) -> bool {
+    if arch == Arch::Arm64 {
+        return arm64::ends_with_call(code);
+    }
     (2..=code.len().min(LONGEST_CALL)).any(|length| {
         x86(arch, &code[code.len() - length..], 0)
             .next()

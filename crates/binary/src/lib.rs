@@ -3,6 +3,7 @@
 //! Addresses here are the file's own, before loading moved them.
 //! Internal to scoville: this API may change in any release.
 
+mod arm64_vdso;
 mod bytes;
 mod cfi;
 pub mod clues;

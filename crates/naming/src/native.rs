@@ -116,7 +116,9 @@ impl Binary<'_> {
             _ => described.or(symbol),
         };
         let (name, spelled_as) = match raw {
-            _ if raw.is_none_or(|raw| raw.starts_with(b"__restore")) && self.is_signal_frame(address) => {
+            _ if raw.is_none_or(|raw| raw.starts_with(b"__restore") || raw.ends_with(b"_sigreturn"))
+                && self.is_signal_frame(address) =>
+            {
                 return Resolved::plain("[signal frame]", "native");
             }
             Some(raw) => self.spell(raw, may_be_nim),

@@ -128,7 +128,7 @@ fn is_linkage_jump(image: &Image, address: u64) -> bool {
     [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| image.section(name)).any(|section| {
         // The first entry of `.plt` is the lazy binder, which does push.
         let stubs = scoville_binary::disassemble::indirect_jumps(image.arch, &section.data, section.address);
-        stubs.iter().any(|(stub, _)| stub.contains(&address) && stub.start % 8 == 0)
+        stubs.iter().any(|(stub, _)| stub.contains(&address) && (stub.start % 8 == 0 || image.arch == Arch::Arm64))
     })
 }
 

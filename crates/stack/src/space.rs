@@ -38,6 +38,12 @@ impl AddressSpace {
         self.by_start.insert(range.start, Placed { range, bias, code });
     }
 
+    /// Clears the bits above every address in use, where arm64 keeps the signature of a return address.
+    pub fn without_signature(&self, address: u64) -> u64 {
+        let highest = self.by_start.last_key_value().map_or(u64::MAX, |(_, placed)| placed.range.end - 1);
+        address & u64::MAX >> (highest | 1).leading_zeros()
+    }
+
     pub fn at(&self, address: u64) -> Option<&Placed> {
         self.by_start
             .range(..=address)

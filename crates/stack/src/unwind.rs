@@ -100,6 +100,9 @@ fn walk(
             return Err(Gap::BadUnwindInfo);
         }
         registers = frame.caller(rule, cfa)?;
+        if arch == Arch::Arm64 {
+            registers.pc = space.without_signature(registers.pc);
+        }
         if registers.pc == 0 {
             return Ok(());
         }

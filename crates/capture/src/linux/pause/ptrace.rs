@@ -1,6 +1,10 @@
 //! The ptrace requests that the pause sampler makes. All must come from one thread.
 
+#[cfg(target_arch = "aarch64")]
+mod arm64;
+
 use crate::linux::sys::check;
+#[cfg(target_arch = "x86_64")]
 use scoville_machine::Registers;
 use std::io;
 use std::os::fd::RawFd;
