@@ -36,6 +36,8 @@ pub fn main(run: Run) -> ExitCode {
         ..Launch::default()
     };
     ExitCode::from(match record_and_show(Target::Launch(launch), &run.recording, &run.showing, Stream::Err) {
+        // A status has 32 bits there, which `ExitCode` cannot hold.
+        Ok(Ending::Exited(code)) if cfg!(windows) => std::process::exit(code),
         Ok(Ending::Exited(code)) => code as u8,
         Ok(Ending::Signalled(signal)) => 128 + signal as u8,
         Ok(Ending::NotSeen) => 0,

@@ -2,6 +2,7 @@
 
 use crate::Image;
 use crate::arm64_vdso::Arm64Vdso;
+use crate::pe::FunctionTable;
 use gimli::{
     BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
     UnwindSection,
@@ -55,6 +56,7 @@ pub struct UnwindTables {
     arch: Arch,
     tables: Vec<Table>,
     vdso: Option<Arm64Vdso>,
+    function_table: Option<FunctionTable>,
 }
 
 /// Runs `$body` with `$section` bound to the table as gimli's type for it.
@@ -75,14 +77,23 @@ macro_rules! with_section {
 
 impl UnwindTables {
     pub fn of(image: &Image) -> Self {
-        let mut tables = Self { arch: image.arch, tables: Vec::new(), vdso: Arm64Vdso::of(image) };
+        let mut tables = Self {
+            arch: image.arch,
+            tables: Vec::new(),
+            vdso: Arm64Vdso::of(image),
+            function_table: FunctionTable::of(image),
+        };
         tables.add_eh_frame(image);
         tables.add_debug_frame(image);
         tables
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tables.iter().all(|table| table.index.is_empty())
+        self.tables.iter().all(|table| table.index.is_empty()) && self.function_table.is_none()
+    }
+
+    pub(crate) fn function_table(&self) -> Option<&FunctionTable> {
+        self.function_table.as_ref()
     }
 
     fn add_eh_frame(&mut self, image: &Image) {
@@ -116,6 +127,9 @@ impl UnwindTables {
     }
 
     pub fn rule_at(&self, address: u64) -> Option<UnwindRule> {
+        if let Some(table) = &self.function_table {
+            return table.rule_at(address);
+        }
         if let Some(rule) = self.vdso.as_ref().and_then(|vdso| vdso.rule_at(address)) {
             return Some(rule);
         }
@@ -126,6 +140,9 @@ impl UnwindTables {
 
     /// The bounds of the function around an address, which stripping leaves intact.
     pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        if let Some(table) = &self.function_table {
+            return table.function_at(address);
+        }
         self.tables.iter().find_map(|table| {
             with_section!(table, self.arch, |section| {
                 entry(&section, table, address).map(|entry| entry.initial_address()..entry.end_address())

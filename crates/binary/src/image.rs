@@ -128,7 +128,8 @@ impl Image {
             Segment { address: segment.address(), offset, file_size, executable: segment.permissions().executable() }
         });
         let segments = segments.collect();
-        let build_id = file.build_id().ok().flatten().unwrap_or_default().to_vec();
+        let build_id = file.build_id().ok().flatten().map(<[u8]>::to_vec);
+        let build_id = build_id.or_else(|| crate::pe::build_id(&file)).unwrap_or_default();
         let entry = file.entry();
         Ok(Self {
             bytes,
@@ -162,6 +163,9 @@ impl Image {
 
     /// What to subtract from a run-time address in an executable mapping of this file.
     pub fn load_bias(&self, mapping: Range<u64>, file_offset: u64) -> Option<u64> {
+        if let Some(base) = crate::pe::base(self) {
+            return Some(mapping.start.wrapping_sub(base));
+        }
         let mapped_end = file_offset.saturating_add(mapping.end.saturating_sub(mapping.start));
         let overlap = |segment: &&Segment| {
             let end = segment.offset.saturating_add(segment.file_size).min(mapped_end);

@@ -15,6 +15,7 @@ pub mod demangle;
 pub mod disassemble;
 mod dwarf;
 mod image;
+pub mod pe;
 mod relocate;
 mod section;
 mod symbols;

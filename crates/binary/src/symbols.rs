@@ -34,6 +34,7 @@ impl<'a> Symbols<'a> {
             entries.extend(file.dynamic_symbols().filter_map(|symbol| function(&symbol, tables)));
         }
         entries.extend(linkage_stubs(image).unwrap_or_default());
+        entries.extend(crate::pe::exports(image, tables).unwrap_or_default());
         entries.sort_unstable_by(|a, b| {
             let by_name = || (obscurity(&a.name), &a.name).cmp(&(obscurity(&b.name), &b.name));
             a.range.start.cmp(&b.range.start).then_with(by_name)

@@ -73,7 +73,7 @@ impl Session {
 
     pub fn finish(self) -> Ending {
         let ending = self.worker.join().unwrap_or(Ending::NotSeen);
-        crate::linux::restore_signals();
+        crate::system::restore_signals();
         ending
     }
 }

@@ -19,6 +19,14 @@ pub struct Launch {
     pub environment: Vec<(OsString, OsString)>,
 }
 
+impl Launch {
+    /// The command line and the working directory.
+    pub(crate) fn describe(&self) -> (Vec<OsString>, PathBuf) {
+        let dir = std::path::absolute(self.working_dir.as_deref().unwrap_or(".".as_ref())).unwrap_or_default();
+        ([&self.program].into_iter().chain(&self.arguments).cloned().collect(), dir)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sampler {
     /// Perf events, pausing a thread only where the answer needs it.
@@ -42,6 +50,11 @@ impl Options {
     /// the golden ratio's digits keep it furthest from every simple fraction of one.
     pub fn period_ns(&self) -> u64 {
         1_061_803_399 / u64::from(self.rate.max(1))
+    }
+
+    pub(crate) fn deadline_ns(&self, start_ns: u64) -> u64 {
+        let duration_ns = self.duration.and_then(|duration| u64::try_from(duration.as_nanos()).ok());
+        start_ns.saturating_add(duration_ns.unwrap_or(u64::MAX))
     }
 }
 

@@ -4,6 +4,7 @@ use crate::resolved::{Line, Named, NamedModule, Resolved};
 use crate::runtime::Runtime;
 use crate::{Job, Namer, findings, julia, listing, nim};
 use rustc_hash::FxHashMap;
+use scoville_binary::pe::{Pdb, PdbFile};
 use scoville_binary::{DebugInfo, DebugSearch, Image, SourceFrame, Storage, Symbols, UnwindTables, demangle};
 use scoville_profile::{ModuleKind, Role, text};
 use scoville_source::{Sources, own};
@@ -21,6 +22,7 @@ pub struct Binary<'a> {
     pub tables: UnwindTables,
     pub symbols: Symbols<'a>,
     pub debug: Option<DebugInfo<'a>>,
+    pdb: Option<Pdb<'a>>,
     pub sources: &'a Sources,
     pub julia: &'a julia::Installation,
     pub has_nim: bool,
@@ -32,7 +34,8 @@ pub struct Binary<'a> {
 
 pub fn name(job: &Job, image: &Image, search: &DebugSearch, namer: &Namer) -> NamedModule {
     let Namer { sources, julia, heat, .. } = namer;
-    let (files, storage) = (search.find(image), Storage::default());
+    let (mut files, storage) = (search.find(image), Storage::default());
+    let pdb_file = PdbFile::find(image, search, &mut files.refused);
     let mut tables = UnwindTables::of(image);
     files.separate.iter().for_each(|file| tables.add_debug_frame(file));
     let mut symbols = Symbols::of(image, files.with_symbols(), &tables);
@@ -41,6 +44,7 @@ pub fn name(job: &Job, image: &Image, search: &DebugSearch, namer: &Namer) -> Na
     }
     let damage = OnceCell::new();
     let debug = DebugInfo::load(&storage, image, &files, search).map_err(|error| damage.set(error)).unwrap_or_default();
+    let pdb = pdb_file.as_ref().and_then(|file| Pdb::new(file).map_err(|error| damage.set(error)).ok());
     let has_nim =
         symbols.iter().any(|symbol| symbol.name.ends_with(b"NimMain") || symbol.name.ends_with(b"NimMainModule"));
     let runtime = Runtime::of(image, &symbols, &tables);
@@ -50,6 +54,7 @@ pub fn name(job: &Job, image: &Image, search: &DebugSearch, namer: &Namer) -> Na
         tables,
         symbols,
         debug,
+        pdb,
         sources,
         julia,
         has_nim,
@@ -93,11 +98,16 @@ impl Binary<'_> {
 
     pub fn source_frames(&self, address: u64) -> Vec<SourceFrame<'_>> {
         let frames = self.debug.as_ref().map_or(Ok(Vec::new()), |debug| debug.frames(address));
+        let frames = match (frames, &self.pdb) {
+            (Ok(none), Some(pdb)) if none.is_empty() => pdb.frames(address, &self.tables),
+            (frames, _) => frames,
+        };
         frames.map_err(|error| self.damage.set(error)).unwrap_or_default()
     }
 
     pub fn function_range(&self, address: u64) -> Option<Range<u64>> {
-        self.symbols.at(address).map(|symbol| symbol.range.clone()).or_else(|| self.tables.function_at(address))
+        let by_tables = || self.tables.function_at(address).or_else(|| self.pdb.as_ref()?.function_at(address));
+        self.symbols.at(address).map(|symbol| symbol.range.clone()).or_else(by_tables)
     }
 
     pub fn line(&self, file: Option<&str>, number: Option<u32>) -> Option<Line> {

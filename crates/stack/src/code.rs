@@ -73,6 +73,9 @@ impl Code {
             return jit_step(code, address as usize, is_return_address);
         }
         let Some((image, tables)) = self.tables() else { return Step::Stuck(Gap::NoUnwindInfo) };
+        if !is_return_address && let Some(rule) = scoville_binary::pe::rule_between_calls(image, tables, address) {
+            return Step::Unwind(rule);
+        }
         // A call that never returns may be a function's last instruction, so look inside the call.
         let rule = tables.rule_at(address.wrapping_sub(is_return_address.into()));
         if is_return_address && !rule.as_ref().is_some_and(|rule| rule.is_signal_frame) && !follows_call(image, address)

@@ -70,10 +70,7 @@ pub fn start(target: &Target, options: Options) -> Result<Session, CaptureError>
 /// The target's command line and working directory.
 pub fn describe(target: &Target) -> (Vec<std::ffi::OsString>, std::path::PathBuf) {
     match target {
-        Target::Launch(launch) => {
-            let dir = std::path::absolute(launch.working_dir.as_deref().unwrap_or(".".as_ref())).unwrap_or_default();
-            ([&launch.program].into_iter().chain(&launch.arguments).cloned().collect(), dir)
-        }
+        Target::Launch(launch) => launch.describe(),
         Target::Attach(pid) => {
             (procfs::command_line(*pid), std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default())
         }

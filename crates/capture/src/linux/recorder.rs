@@ -78,10 +78,9 @@ impl Recorder {
         perf: Option<Perf>,
         feed: Feed,
     ) -> Self {
-        let duration_ns = options.duration.and_then(|duration| u64::try_from(duration.as_nanos()).ok());
         Self {
             subject,
-            deadline_ns: start_ns.saturating_add(duration_ns.unwrap_or(u64::MAX)),
+            deadline_ns: options.deadline_ns(start_ns),
             earlier_children_ns: sys::children_cpu_ns(),
             signals,
             pauser: Pauser::new(options, perf.is_none()),
