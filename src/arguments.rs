@@ -17,6 +17,8 @@ Examples:
   scoville --mine ./program        charge library time to the lines that called it
   scoville attach 1234             record a running process until Ctrl-C
   scoville report --procedures     another view of the last recording
+  scoville --html out.html python x.py
+                                   also write a report to open in a browser
 
 `run` is the default command: `scoville help run` lists its options.";
 
@@ -49,6 +51,10 @@ pub enum Command {
     Export(Export),
     /// Watch the hot lines of a running process
     Top(Top),
+    /// Print the completion script for a shell
+    Completions(crate::commands::manual::Completions),
+    /// Print the manual page, for `man -l -`
+    Manual,
 }
 
 /// A mistake on the command line that its parser cannot see.

@@ -145,3 +145,17 @@ fn the_demo_finds_its_own_lines() {
         "{report}"
     );
 }
+
+#[test]
+fn completions_the_manual_and_the_version_are_there() {
+    let scratch = Scratch::with(&[]);
+    let complete = "source <(./scoville completions bash); COMP_WORDS=(scoville --proc); COMP_CWORD=1; _scoville scoville --proc scoville";
+    assert_eq!(scratch.sh(&format!("{complete}; echo ${{COMPREPLY[@]}}")), "--procedures --process\n");
+    let page = scratch.sh("./scoville manual");
+    assert!(
+        page.contains(".TH scoville 1") && page.contains(".SH \"SCOVILLE ATTACH\"") && page.contains("sampler"),
+        "{page}"
+    );
+    assert_eq!(scratch.sh("./scoville --version"), format!("scoville {}\n", env!("CARGO_PKG_VERSION")));
+    assert!(scratch.sh("./scoville --help").contains("Examples:"));
+}

@@ -6,6 +6,7 @@ pub mod demo;
 mod demo_workload;
 pub mod diff;
 pub mod export;
+pub mod manual;
 mod recording;
 pub mod report;
 pub mod run;
