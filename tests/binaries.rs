@@ -147,6 +147,21 @@ fn a_binary_that_is_replaced_while_it_runs_keeps_its_names() {
 }
 
 #[test]
+fn a_library_that_was_deleted_before_attaching_is_still_unwound() {
+    let scratch = Scratch::with(&[]).fixture("plugins", "");
+    scratch.sh(&format!("{CC} -shared -fPIC -DNAME=first plugins.c -o first.so"));
+    let printed = std::fs::File::create(scratch.path("printed")).unwrap();
+    let running = Background::start(
+        scratch.command("./plugins").env("LD_PRELOAD", "./first.so").args(["./first.so"; 200]).stdout(printed),
+    );
+    wait_until("it is loaded", || !scratch.read("printed").is_empty());
+    scratch.sh(&format!("rm first.so; ./scoville attach {} --duration 0.5", running.pid()));
+    let stacks = scratch.report(&["--stacks"]);
+    assert!(stacks.percent_under(&["main"]) > 85.0 && stacks.rows()[0]["module"] == "first.so", "{stacks}");
+    assert_eq!(stacks.codes(), ["unreadable-module"]);
+}
+
+#[test]
 fn two_libraries_at_one_address_keep_their_own_names() {
     let scratch = Scratch::with(&[]).fixture("plugins", "").fixture("deny", "");
     scratch.sh(&format!("for name in first other; do {CC} -shared -fPIC -DNAME=$name plugins.c -o $name.so; done"));

@@ -88,6 +88,20 @@ fn julia_tasks_and_threads_have_their_own_stacks() {
 }
 
 #[test]
+fn a_precompiled_package_has_its_lines() {
+    for julia in every_julia() {
+        let scratch = Scratch::with(&[]);
+        scratch.sh("mkdir -p Hot/src");
+        let spin = "spin(n) = (x = 1.0; for _ in 1:n; x = sqrt(x + 2); end; x)";
+        scratch.write("Hot/src/Hot.jl", format!("module Hot\n@noinline {spin}\nprecompile(spin, (Int,))\nend\n"));
+        scratch.sh(&format!("export JULIA_LOAD_PATH=.:; {julia} -e 'using Hot'; ./scoville {julia} -e 'using Hot; print(Hot.spin(60_000_000))'"));
+        let mine = scratch.report(&["--mine"]);
+        let top = &mine.rows()[0];
+        assert!(Report::is_at(top, "Hot.jl", 2) && top["function"] == "spin" && top["module"] != "[jit]", "{mine}");
+    }
+}
+
+#[test]
 fn node_gets_function_names_and_leaves_no_files() {
     let Some(node) = on_path("node") else { return };
     let scratch = Scratch::new(support::users()[0]);

@@ -141,7 +141,16 @@ impl Namer<'_> {
         };
         let use_servers = job.module.kind() == ModuleKind::File && self.heat.is_worth_a_download(job.id);
         let search = DebugSearch { debug_dirs: self.options.debug_dirs.clone(), root: held.root, use_servers };
-        native::name(job, &held.image, &search, self)
+        let mut named = native::name(job, &held.image, &search, self);
+        // Only its loaded parts were read, so what it seems to lack says nothing about its build.
+        if job.module.kind() == ModuleKind::File
+            && held.image.stamp == FileStamp::default()
+            && !named.findings.is_empty()
+        {
+            named.findings =
+                NamedModule::unreadable(job, "it was deleted or replaced before scoville could open it").findings;
+        }
+        named
     }
 }
 
