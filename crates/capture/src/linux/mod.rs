@@ -11,6 +11,7 @@ mod procfs;
 mod raw;
 mod recorder;
 mod signals;
+mod stream;
 mod sys;
 mod waits;
 
@@ -61,7 +62,8 @@ pub fn start(target: &Target, options: Options) -> Result<Session, CaptureError>
         Target::Attach(pid) => Subject::Other(procfs::process_of(*pid).unwrap_or(*pid)),
     };
     let pid = subject.pid();
-    let recorder = Recorder::new(subject, options, start_ns, signals, perf, feed);
+    let recorder =
+        Recorder::new(subject, options, start_ns, signals, stream::Stream::new(options, start_ns, perf, feed));
     let worker = std::thread::Builder::new().name("capture".into()).spawn(|| recorder.run());
     let worker = worker.map_err(|error| failed("start a thread", error))?;
     Ok(Session { pid, start_ns, sampler: if needs_ptrace { "pause" } else { "perf" }, link, worker })
