@@ -161,3 +161,16 @@ pub fn called_before(image: &Image, return_address: u64) -> Option<u64> {
     };
     (image.arch == Arch::X86_64).then(|| return_address.wrapping_add_signed(i32::from_le_bytes(distance).into()))
 }
+
+/// Every function with one of these names, and every copy or part that the optimiser made of one.
+pub fn functions_named(image: &Image, names: &[&str]) -> Vec<Range<u64>> {
+    let Some(file) = image.object() else { return Vec::new() };
+    let is_named = |symbol: &object::Symbol| {
+        symbol.name().is_ok_and(|name| names.contains(&crate::demangle::without_clone_suffix(name)))
+    };
+    file.symbols()
+        .chain(file.dynamic_symbols())
+        .filter(is_named)
+        .map(|symbol| symbol.address()..symbol.address().saturating_add(symbol.size()))
+        .collect()
+}

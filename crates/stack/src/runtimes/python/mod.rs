@@ -39,13 +39,12 @@ pub fn detect(image: &Image, tables: &dyn Fn() -> UnwindTables) -> Detection {
         let runtime = find("_PyRuntime")?;
         let layout = layout::of(minor, image.bytes_from(runtime).unwrap_or_default())?;
         let tables = tables();
-        // The lock is taken in a function that these call first, or inline.
-        let takers = ["take_gil", "take_gil.lto_priv.0", "PyEval_RestoreThread", "PyEval_AcquireThread"]
-            .into_iter()
-            .filter_map(|name| clues::symbol(image, name));
+        let mut lock_waiters =
+            clues::functions_named(image, &["take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread"]);
+        // A stripped build does not name `take_gil`, but calls it from here.
         let called =
             find("PyEval_RestoreThread").into_iter().flat_map(|start| clues::local_callees(image, &tables, start));
-        let lock_waiters = takers.chain(called).filter_map(|address| tables.function_at(address)).collect();
+        lock_waiters.extend(called.filter_map(|address| tables.function_at(address)));
         Some(Box::new(Python { layout, runtime, eval: Some(eval), lock_waiters }) as Box<dyn Runtime>)
     };
     Some(python().ok_or_else(|| format!("CPython 3.{minor}")))

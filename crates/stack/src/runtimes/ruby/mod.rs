@@ -31,11 +31,10 @@ struct Ruby {
     lock_waiters: Vec<Range<u64>>,
 }
 
-pub fn detect(image: &Image, tables: &dyn Fn() -> UnwindTables) -> Detection {
+pub fn detect(image: &Image, _: &dyn Fn() -> UnwindTables) -> Detection {
     let version = clues::short_string(image, image.exported("ruby_version")?)?.to_owned();
     let data = image.section_range(".data").filter(|data| data.end - data.start < 16 << 20);
     let (Some(layout), Some(data)) = (layout::of(&version), data) else { return Some(Err(format!("Ruby {version}"))) };
-    let tables = tables();
     let functions =
         |names: &[&str]| names.iter().filter_map(|name| tables.function_at(clues::symbol(image, name)?)).collect();
     Some(Ok(Box::new(Ruby {
@@ -154,17 +153,20 @@ impl Reader {
     /// other. That finding one succeeds also proves the layout.
     fn find_slot(&self, thread: StoppedThread, memory: &dyn Memory) -> Option<i64> {
         let layout = &self.ruby.layout;
+        // The allocator's own thread-local lists also point back at themselves, so the frames must fit too.
         let is_context = |context: u64| {
-            let frames = || {
-                control_frames(memory, context).filter(|frames| {
-                    !frames.is_empty() && (frames.end - frames.start).is_multiple_of(layout.frame_size)
-                })
+            let fits = || {
+                let frames = control_frames(memory, context).filter(|frames| !frames.is_empty())?;
+                let base_scope = word(memory, frames.end.wrapping_sub(layout.frame_size), 32)?;
+                let owner = word(memory, context, layout.context_thread)?;
+                let is_whole = (frames.end - frames.start).is_multiple_of(layout.frame_size);
+                Some(
+                    is_whole
+                        && word(memory, owner, layout.thread_context)? == context
+                        && word(memory, base_scope, 0)? & FRAME_KIND == DUMMY,
+                )
             };
-            context > 0xffff
-                && word(memory, context, layout.context_thread)
-                    .and_then(|owner| word(memory, owner, layout.thread_context))
-                    == Some(context)
-                && frames().is_some()
+            context > 0xffff && fits() == Some(true)
         };
         let slots = match (Arch::HOST, layout.has_local_context) {
             (Arch::X86_64, true) => -local_storage_size(thread, memory)?..0,
