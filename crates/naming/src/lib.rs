@@ -142,6 +142,10 @@ impl Namer<'_> {
         let use_servers = job.module.kind() == ModuleKind::File && self.heat.is_worth_a_download(job.id);
         let search = DebugSearch { debug_dirs: self.options.debug_dirs.clone(), root: held.root, use_servers };
         let mut named = native::name(job, &held.image, &search, self);
+        // Nobody can rebuild a library that exists only in memory, such as the one for `--heap`.
+        if job.module.path.starts_with(b"/memfd:") {
+            named.findings.clear();
+        }
         // Only its loaded parts were read, so what it seems to lack says nothing about its build.
         if job.module.kind() == ModuleKind::File
             && held.image.stamp == FileStamp::default()

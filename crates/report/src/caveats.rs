@@ -110,7 +110,7 @@ fn kernel(percent: f64) -> Option<Finding> {
         format!("{percent:.0}% of the time was spent in the kernel, where only a privileged user may sample.");
     (percent >= 20.0).then(|| {
         Finding::new("kernel-not-sampled", message)
-            .with_fix("To see which lines called it, run with sudo or with CAP_PERFMON.")
+            .with_fix("On Linux, run with sudo or with CAP_PERFMON to see which lines called it.")
     })
 }
 

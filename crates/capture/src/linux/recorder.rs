@@ -94,11 +94,16 @@ impl Recorder {
             .map(sys::readable)
             .collect();
         let mut next_drain_ns = 0;
+        // A fork that was under way when its parent was seized is not traced, and shows up a little later.
+        let mut second_looks = [200, 20].map(|delay| sys::now_ns() + delay * MILLISECOND).to_vec();
         let reason = loop {
             let now_ns = sys::now_ns();
             if now_ns >= next_drain_ns || fds[1..].iter().any(|ring| ring.revents != 0) {
                 self.stream.drain();
                 next_drain_ns = self.stream.next_drain_ns(now_ns);
+            }
+            if second_looks.pop_if(|due_ns| *due_ns <= now_ns).is_some() {
+                self.reach_subject(false);
             }
             if self.mention_daemon_ns.take_if(|due_ns| *due_ns <= now_ns).is_some() && self.has_children {
                 self.stream.notify("the program went into the background; recording until it ends (Ctrl-C stops recording and leaves it running)");

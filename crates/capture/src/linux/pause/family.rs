@@ -9,7 +9,7 @@ impl Pauser {
     /// Traces every thread of a running process. With `from_birth`, its time so far counts too.
     pub fn adopt(&mut self, pid: u32, from_birth: bool, out: &mut Vec<Raw>) {
         let time_ns = sys::now_ns();
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen: rustc_hash::FxHashSet<u32> = self.tracees.keys().copied().collect();
         // Threads born to a traced thread are traced from birth, so this ends.
         loop {
             let traced = self.tracees.len();

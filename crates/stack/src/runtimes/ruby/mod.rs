@@ -35,8 +35,7 @@ pub fn detect(image: &Image, _: &dyn Fn() -> UnwindTables) -> Detection {
     let version = clues::short_string(image, image.exported("ruby_version")?)?.to_owned();
     let data = image.section_range(".data").filter(|data| data.end - data.start < 16 << 20);
     let (Some(layout), Some(data)) = (layout::of(&version), data) else { return Some(Err(format!("Ruby {version}"))) };
-    let functions =
-        |names: &[&str]| names.iter().filter_map(|name| tables.function_at(clues::symbol(image, name)?)).collect();
+    let functions = |names: &[&str]| clues::functions_named(image, names);
     Some(Ok(Box::new(Ruby {
         collecting: image.exported("rb_during_gc").and_then(|function| clues::flag_path(image, function)),
         unlocked: functions(&[
