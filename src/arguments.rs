@@ -1,7 +1,7 @@
 //! The command line: which command it means, and what a mistake in it costs.
 
 use crate::commands::{
-    annotate::Annotate, attach::Attach, demo::Demo, diff::Diff, export::Export, report::Report, run,
+    annotate::Annotate, attach::Attach, demo::Demo, diff::Diff, doctor::Doctor, export::Export, report::Report, run,
     timeline::Timeline, top::Top,
 };
 use crate::console;
@@ -55,6 +55,8 @@ pub enum Command {
     Completions(crate::commands::manual::Completions),
     /// Print the manual page, for `man -l -`
     Manual,
+    /// Check this machine or a build, and say how to fix it
+    Doctor(Doctor),
 }
 
 /// A mistake on the command line that its parser cannot see.

@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use scoville_binary::{DebugInfo, DebugSearch, Image, Storage};
 use scoville_profile::text::{file_name, from_path};
 use scoville_profile::{Finding, Meta, Profile, SourceFile, SourceLine, Translation};
-use scoville_source::cython::{CompiledLine, Generated};
-use scoville_source::{SourceText, own};
+use scoville_source::cython::{self, CompiledLine, Generated};
+use scoville_source::{SourceText, Sources, own};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Read;
@@ -71,22 +71,15 @@ fn generated_for(module: &Path, debug_dirs: &[PathBuf]) -> Vec<PathBuf> {
     Vec::from_iter(candidates.find(|path| is_generated(path)))
 }
 
-/// A comment's path counts from a package's root or from where Cython ran, and either lies above the C.
 fn find_source(c_file: &Path, named: &str) -> Option<PathBuf> {
-    let c_file = c_file.canonicalize().ok()?;
-    let mut candidates =
-        c_file.ancestors().skip(1).flat_map(|folder| ["", "src", "lib"].map(|root| folder.join(root).join(named)));
-    candidates.find(|path| path.is_file())?.canonicalize().ok()
+    let folders = cython::search_folders(None, &c_file.canonicalize().ok()?, None);
+    cython::locate(&Sources::default(), &folders, named).readable.as_ref()?.canonicalize().ok()
 }
 
-/// The whole file where it still says what was compiled. Comments in the C keep only its ASCII.
+/// The whole file where it still says what was compiled.
 fn unchanged_source(path: &Path, compiled: &BTreeMap<u32, CompiledLine>) -> Option<BTreeMap<u32, String>> {
     let source = SourceText::decode(&fs::read(path).ok()?);
-    let is_same = |(&number, line): (&u32, &CompiledLine)| {
-        let [now, then] = [source.line(number).unwrap_or_default(), &line.text]
-            .map(|text| text.chars().filter(char::is_ascii_alphanumeric));
-        line.text.contains("[inserted by cython") || now.eq(then)
-    };
+    let is_same = |(&number, line): (&u32, &CompiledLine)| cython::is_same_line(source.line(number), &line.text);
     let lines = (1..=source.line_count()).filter_map(|number| Some((number, source.line(number)?.to_owned())));
     compiled.iter().all(is_same).then(|| lines.collect())
 }

@@ -23,7 +23,7 @@ fn assert_lines(scratch: &Scratch, command: &str) {
     assert_near(stacks.percent_under(&["main", "hot_one_quarter"]), 25.0, &stacks);
     assert_eq!(
         (&stacks.rows()[0]["source"], stacks.codes()),
-        (&"BURN_MS(75); /* HOT75 */".into(), vec![]),
+        (&"BURN_MS(75); /* HOT75 */".into(), Vec::from_iter(command.ends_with("-O0").then_some("unoptimized"))),
         "{command}"
     );
 }

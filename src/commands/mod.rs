@@ -5,6 +5,7 @@ pub mod attach;
 pub mod demo;
 mod demo_workload;
 pub mod diff;
+pub mod doctor;
 pub mod export;
 pub mod manual;
 mod recording;

@@ -170,6 +170,13 @@ impl<'a> DebugInfo<'a> {
         self.finish(self.context.find_dwarf_and_unit(address))?.comp_dir.map(|dir| path_of(dir.slice()))
     }
 
+    /// The compiler of the code at this address, with its options if it recorded them.
+    pub fn producer(&self, address: u64) -> Option<String> {
+        let unit = self.finish(self.context.find_dwarf_and_unit(address))?;
+        let producer = unit.entry(unit.header.root_offset()).ok()?.attr_value(gimli::DW_AT_producer)?;
+        Some(unit.attr_string(producer).ok()?.to_string_lossy().into_owned())
+    }
+
     fn finish<L: LookupContinuation<Buf = Slice<'a>>>(&self, mut lookup: LookupResult<L>) -> L::Output {
         loop {
             match lookup {

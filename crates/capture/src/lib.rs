@@ -19,6 +19,8 @@ use windows as system;
 
 pub use event::*;
 pub use feed::{Command, Session};
+#[cfg(target_os = "linux")]
+pub use linux::allowance;
 pub use request::*;
 pub use system::{
     ProcessMemory, boot_id, describe, host_name, mappings_in, now_ns, own_vdso, path_through, perf_map, signal_name,

@@ -12,10 +12,6 @@ use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub const BUILD_FOR_LINES: &str = "Rebuild it with debug info, and keep the build folder. With meson-python:
-pip install --no-build-isolation -Cbuild-dir=build -Csetup-args=-Ddebug=true .
-With setuptools: CFLAGS='-O2 -g' python setup.py build_ext --inplace --force";
-
 /// A generated C file, with the place of each source that it names.
 struct Unit {
     generated: Arc<Generated>,
@@ -30,10 +26,6 @@ pub struct Module {
     methods: OnceCell<FxHashMap<u64, Option<String>>>,
     units: RefCell<FxHashMap<String, Option<Arc<Unit>>>>,
     faults: RefCell<Vec<Finding>>,
-}
-
-fn is_cython_source(path: &str) -> bool {
-    [".pyx", ".pxd", ".pxi", ".py"].iter().any(|ending| path.ends_with(ending))
 }
 
 impl Module {
@@ -119,7 +111,7 @@ impl Module {
         let name = if is_generator { format!("[{} of {}]", decoded.name, self.name) } else { decoded.name.clone() };
         let plain = std::mem::replace(place, Resolved { role, ..Resolved::plain(name, "cython") });
         let Some((frame, function)) = frame.and_then(|frame| Some((frame, frame.function.as_deref()?))) else { return };
-        if frame.file.is_some_and(is_cython_source) {
+        if frame.file.is_some_and(cython::is_source) {
             return with_directives(binary, address, frame, plain, is_generator, place);
         }
         let Some((file, declared)) =
@@ -173,26 +165,20 @@ impl Module {
             return known.clone();
         }
         let located = binary.sources.locate(Path::new(c_file));
-        let generated = located
-            .readable
-            .as_ref()
-            .and_then(|path| Generated::parse(&std::fs::read(path).ok()?))
-            .filter(|generated| !generated.files.is_empty());
+        let generated = Generated::read(&located);
         if generated.is_none() {
             let message =
                 format!("{c_file} is gone or has no position comments, so the rows of {} show functions.", binary.name);
-            self.report("generated-source-missing", message, BUILD_FOR_LINES);
+            self.report("generated-source-missing", message, scoville_doctor::PYTHON_BUILD_FOR_LINES);
         }
         let unit = generated.map(|generated| {
             let folders = search_folders(binary, address, &located.path);
-            let files: Vec<_> = generated.files.iter().map(|file| locate(binary, &folders, file)).collect();
-            let differs = |(at, text): &(Position, &str)| {
-                files[at.file].text().is_some_and(|source| !is_same_line(source.line(at.line), text))
-            };
-            if let Some((at, _)) = generated.texts().find(differs) {
+            let files: Vec<_> =
+                generated.files.iter().map(|file| cython::locate(binary.sources, &folders, file)).collect();
+            if let Some(changed) = generated.changed_among(&files) {
                 let message = format!(
                     "{} has changed since {} was built. Rows show its lines as they were then.",
-                    text::from_path(&files[at.file].path),
+                    text::from_path(&changed.path),
                     binary.name
                 );
                 self.report("stale-source", message, "Rebuild and reinstall the module, then record again.");
@@ -201,12 +187,6 @@ impl Module {
         });
         self.units.borrow_mut().entry(c_file.to_owned()).or_insert(unit).clone()
     }
-}
-
-/// Comments drop what is not ASCII, and break up what would end a C comment.
-fn is_same_line(now: Option<&str>, then: &str) -> bool {
-    let letters = |text: &str| text.bytes().filter(u8::is_ascii_alphanumeric).collect::<Vec<_>>();
-    then.contains("[inserted by cython") || now.is_some_and(|now| letters(now) == letters(then))
 }
 
 fn is_helper(symbol: &str, frame: Option<&SourceFrame>) -> bool {
@@ -226,20 +206,9 @@ fn outlined_from<'a>(binary: &Binary, frame: &SourceFrame<'a>, symbol: &str) -> 
     Some((file, declared.unwrap_or(line)))
 }
 
-/// Where a path in a comment may count from: a package's root, or the folder that Cython ran in.
 fn search_folders(binary: &Binary, address: u64, c_file: &Path) -> Vec<PathBuf> {
     let build_dir = binary.debug.as_ref().and_then(|debug| debug.build_dir(address));
-    let starts =
-        build_dir.iter().map(PathBuf::as_path).chain(c_file.parent()).flat_map(|folder| folder.ancestors().take(6));
-    let mut folders: Vec<PathBuf> =
-        starts.flat_map(|folder| [folder.to_owned(), folder.join("src"), folder.join("lib")]).collect();
-    folders.extend(binary.image.path.ancestors().skip(1).take(6).map(Path::to_owned));
-    folders
-}
-
-fn locate(binary: &Binary, folders: &[PathBuf], file: &str) -> Arc<Located> {
-    let mut candidates = folders.iter().map(|folder| binary.sources.locate(&folder.join(file)));
-    candidates.find(|candidate| candidate.readable.is_some()).unwrap_or_else(|| binary.sources.locate(Path::new(file)))
+    cython::search_folders(build_dir.as_deref(), c_file, Some(&binary.image.path))
 }
 
 /// With `--line-directives`, the debug info names the source itself, but joined to the wrong folder.
@@ -255,7 +224,9 @@ fn with_directives(
     let build_dir = binary.debug.as_ref().and_then(|debug| debug.build_dir(address)).unwrap_or_default();
     let relative = frame.file.and_then(|file| Path::new(file).strip_prefix(&build_dir).ok()?.to_str());
     let file = match relative.filter(|_| line.file.readable.is_none()) {
-        Some(relative) => locate(binary, &search_folders(binary, address, &build_dir.join("_")), relative),
+        Some(relative) => {
+            cython::locate(binary.sources, &search_folders(binary, address, &build_dir.join("_")), relative)
+        }
         None => line.file,
     };
     // A directive stays in force past its statement, and can count beyond the end of the file.

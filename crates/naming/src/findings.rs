@@ -3,9 +3,9 @@
 use crate::Heat;
 use crate::native::Binary;
 use crate::resolved::NamedModule;
-use crate::runtime::Runtime;
 use scoville_binary::{DebugFiles, FileStamp};
-use scoville_profile::{Finding, Module, Role, text};
+use scoville_doctor::Build;
+use scoville_profile::{Finding, FrameId, Module, Role, text};
 
 pub fn unreadable(module: &Module, reason: &str) -> Finding {
     let message =
@@ -15,8 +15,21 @@ pub fn unreadable(module: &Module, reason: &str) -> Finding {
         .with_fix("Record again, and leave the file in place until scoville ends.")
 }
 
-pub fn of_binary(binary: &Binary, files: &DebugFiles, module: &NamedModule, heat: &Heat) -> Vec<Finding> {
+pub fn of_binary(
+    binary: &Binary,
+    files: &DebugFiles,
+    module: &NamedModule,
+    frames: &[(u64, FrameId)],
+    heat: &Heat,
+) -> Vec<Finding> {
     let name = &binary.name;
+    let build = Build {
+        name,
+        image: binary.image,
+        symbols: &binary.symbols,
+        debug: binary.debug.as_ref(),
+        is_own: module.is_own,
+    };
     let mut findings = Vec::new();
     if let Some(error) = binary.damage.get() {
         let message = format!("The debug info of {name} is damaged ({error}), so some lines are missing.");
@@ -50,9 +63,10 @@ pub fn of_binary(binary: &Binary, files: &DebugFiles, module: &NamedModule, heat
             );
         }
         if binary.damage.get().is_none() && binary.runtime.faults().is_empty() {
-            findings.extend(no_lines(binary, module.is_own));
+            findings.extend(build.without_lines());
         }
     }
+    findings.extend(build.slowdowns(frames.iter().map(|&(address, id)| (address, heat.executing(id)))));
     findings.extend(binary.runtime.faults());
     findings.extend(stale_source(binary, module));
     findings.into_iter().map(|finding| finding.in_module(name)).collect()
@@ -70,48 +84,6 @@ fn lacks_lines(module: &NamedModule, heat: &Heat) -> bool {
     let with: f64 = shown().filter(|(_, place)| place.line.is_some()).map(|(id, _)| heat.executing(id)).sum();
     (without > with && without >= 0.05)
         || (module.is_own && shown().count() > 0 && shown().all(|(_, place)| place.line.is_none()))
-}
-
-fn no_lines(binary: &Binary, is_own: bool) -> Vec<Finding> {
-    let name = &binary.name;
-    let fix = if let Runtime::Cython(_) = binary.runtime {
-        crate::cython::BUILD_FOR_LINES
-    } else if is_own {
-        flags_for_lines(binary)
-    } else {
-        "Install its debug package, or set DEBUGINFOD_URLS to your distribution's server."
-    };
-    let mut findings = vec![
-        Finding::new("no-debug-info", format!("{name} has no line information, so its rows show functions."))
-            .with_fix(fix),
-    ];
-    if !binary.symbols.has_local_names() {
-        let message =
-            format!("{name} is stripped, so functions that it does not export are shown by their start address.");
-        let fix = if is_own {
-            "Do not strip it: drop `-s` and `strip`, or give its debug file's folder in --debug-dir."
-        } else {
-            fix
-        };
-        findings.push(Finding::new("no-symbols", message).with_fix(fix));
-    }
-    findings
-}
-
-fn flags_for_lines(binary: &Binary) -> &'static str {
-    let mentions = |section, word: &str| {
-        binary
-            .image
-            .section(section)
-            .is_some_and(|section| section.data.windows(word.len()).any(|part| part == word.as_bytes()))
-    };
-    if binary.has_nim || mentions(".rodata", "fatal.nim") {
-        "Compile with `nim c -d:release --debugger:native`."
-    } else if mentions(".comment", "rustc") {
-        "Add `debug = true` under `[profile.release]` in Cargo.toml, or pass `-g` to rustc."
-    } else {
-        "Compile with `-g`, and keep your optimisation flags."
-    }
 }
 
 fn stale_source(binary: &Binary, module: &NamedModule) -> Option<Finding> {

@@ -77,7 +77,7 @@ pub fn name(job: &Job, image: &Image, search: &DebugSearch, namer: &Namer) -> Na
         findings: Vec::new(),
     };
     if job.module.kind() == ModuleKind::File && heat.matters(job.id, is_own) {
-        module.findings = findings::of_binary(&binary, &files, &module, heat);
+        module.findings = findings::of_binary(&binary, &files, &module, &job.frames, heat);
     }
     module
 }

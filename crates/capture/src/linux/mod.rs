@@ -1,5 +1,6 @@
 //! Linux: chooses the samplers, starts or finds the target, and hands both to the capture loop.
 
+mod allowance;
 mod files;
 mod launch;
 mod ledger;
@@ -15,6 +16,7 @@ mod stream;
 mod sys;
 mod waits;
 
+pub use allowance::allowance;
 pub use files::mappings_in;
 pub use files::perf_map;
 pub use memory::{ProcessMemory, own_vdso};

@@ -5,16 +5,16 @@ use crate::{CaptureError, Sampler};
 use scoville_profile::Finding;
 use std::io;
 
-fn is_filtered() -> bool {
+pub fn is_filtered() -> bool {
     Status::of(std::process::id()).is_some_and(|status| status.field("Seccomp") == Some("2"))
 }
 
-fn level(setting: &str) -> i32 {
+pub fn level(setting: &str) -> i32 {
     procfs::setting(setting).and_then(|level| level.parse().ok()).unwrap_or(0)
 }
 
 /// The cause and the remedy.
-fn explain_perf(error: &io::Error) -> (String, &'static str) {
+pub fn explain_perf(error: &io::Error) -> (String, &'static str) {
     match (error.raw_os_error(), level("perf_event_paranoid")) {
         (Some(libc::ENOMEM), _) => ("no locked memory is left for their buffers".into(), "raise `ulimit -l`"),
         (Some(libc::EMFILE), _) => ("too few files may be open".into(), "raise `ulimit -n`"),
@@ -28,7 +28,7 @@ fn explain_perf(error: &io::Error) -> (String, &'static str) {
     }
 }
 
-fn explain_ptrace(error: &io::Error) -> (String, &'static str) {
+pub fn explain_ptrace(error: &io::Error) -> (String, &'static str) {
     let is_traced = Status::of(std::process::id()).is_some_and(|status| status.field("TracerPid") != Some("0"));
     match level("yama/ptrace_scope") {
         level @ 2.. => (format!("kernel.yama.ptrace_scope is {level}"), "run `sudo sysctl kernel.yama.ptrace_scope=1`"),

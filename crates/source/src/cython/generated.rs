@@ -74,7 +74,7 @@ impl Generated {
         while let Some((first, line)) = lines.next() {
             end = first;
             let Some((path, line_number)) = opening(line) else { continue };
-            let is_file = [".pyx", ".pxd", ".pxi", ".py"].iter().any(|ending| path.ends_with(ending));
+            let is_file = super::is_source(path);
             if is_file && !files.iter().any(|known| known == path) {
                 files.push(path.to_owned());
             }

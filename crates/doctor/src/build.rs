@@ -1,0 +1,76 @@
+//! One binary's build, and the findings about it that `run` and `doctor` share.
+
+use crate::checks;
+use crate::optimization::Survey;
+use crate::recipe::{BuildSystem, Goal};
+use scoville_binary::{DebugInfo, Image, Symbols};
+use scoville_profile::Finding;
+
+pub struct Build<'a, 'data> {
+    pub name: &'a str,
+    pub image: &'a Image,
+    pub symbols: &'a Symbols<'data>,
+    pub debug: Option<&'a DebugInfo<'data>>,
+    /// Whether the user built it, rather than installed it.
+    pub is_own: bool,
+}
+
+impl Build<'_, '_> {
+    pub(crate) fn mentions(&self, section: &str, text: &str) -> bool {
+        self.image
+            .section(section)
+            .is_some_and(|section| memchr::memmem::find(&section.data, text.as_bytes()).is_some())
+    }
+
+    pub(crate) fn defines(&self, prefix: &str) -> bool {
+        self.symbols.iter().any(|symbol| symbol.name.starts_with(prefix.as_bytes()) && !symbol.name.ends_with(b"@plt"))
+    }
+
+    pub(crate) fn is_rust(&self) -> bool {
+        self.mentions(".comment", "rustc")
+    }
+
+    pub(crate) fn is_nim(&self) -> bool {
+        self.symbols.iter().any(|symbol| symbol.name.ends_with(b"NimMain") || symbol.name.ends_with(b"NimMainModule"))
+            || (!self.is_rust() && self.mentions(".rodata", "fatal.nim"))
+    }
+
+    pub(crate) fn finding(&self, code: &str, message: String, goal: Goal) -> Finding {
+        Finding::new(code, message).in_module(self.name).with_fix(BuildSystem::of(self).fix(goal))
+    }
+
+    /// For a binary that the caller found to lack lines.
+    pub fn without_lines(&self) -> Vec<Finding> {
+        let name = self.name;
+        let message = format!("{name} has no line information, so its rows show functions.");
+        let mut findings = vec![self.finding("no-debug-info", message, Goal::Lines)];
+        if !self.symbols.has_local_names() {
+            let message =
+                format!("{name} is stripped, so functions that it does not export are shown by their start address.");
+            let finding = self.finding("no-symbols", message, Goal::Lines);
+            let keep = "Do not strip it: drop `-s` and `strip`, or give its debug file's folder in --debug-dir.";
+            findings.push(if self.is_own { finding.with_fix(keep) } else { finding });
+        }
+        findings
+    }
+
+    /// What makes it slower than the build that would be shipped. Each address comes with its share of the whole.
+    pub fn slowdowns(&self, shares: impl Iterator<Item = (u64, f64)>) -> Vec<Finding> {
+        self.slowdowns_given(&Survey::of(self, shares))
+    }
+
+    pub(crate) fn slowdowns_given(&self, survey: &Survey) -> Vec<Finding> {
+        let name = self.name;
+        let unoptimized = survey.fault().map(|evidence| {
+            let message = format!("{name} looks unoptimised ({evidence}), so its hot spots may not be a release's.");
+            self.finding("unoptimized", message, Goal::Speed)
+        });
+        // A distribution leaves plain assertions on by choice, and its users run that very build.
+        let skewing = checks::of(self).into_iter().filter(|check| self.is_own || check.goal != Goal::NoAssertions);
+        let checks = skewing.map(|check| {
+            let message = format!("{name} has {check}, whose cost is in the profile.");
+            self.finding("checks-enabled", message, check.goal)
+        });
+        unoptimized.into_iter().chain(checks).collect()
+    }
+}

@@ -1,0 +1,76 @@
+//! Whether code was optimised, from the options that its compiler recorded.
+
+use crate::Build;
+
+/// A smaller part of the code, or of the time, is not worth a rebuild.
+const REAL_SHARE: f64 = 0.05;
+
+/// The optimisation option in force. `None` if the compiler did not record its options.
+fn level(producer: &str) -> Option<&str> {
+    let options = || producer.split_whitespace().filter(|word| word.starts_with('-'));
+    let is_c_compiler =
+        ["GNU C", "GNU Fortran"].iter().any(|name| producer.starts_with(name)) || producer.contains("clang version");
+    let default = (is_c_compiler && options().next().is_some()).then_some("no -O option");
+    options().rfind(|option| option.starts_with("-O")).or(default)
+}
+
+fn is_slow(level: &str) -> bool {
+    matches!(level, "-O0" | "-Og" | "no -O option")
+}
+
+pub struct Survey {
+    /// Each recorded level, with its share.
+    levels: Vec<(String, f64)>,
+    is_cargo_dev: bool,
+}
+
+impl Survey {
+    pub fn of(build: &Build, shares: impl Iterator<Item = (u64, f64)>) -> Self {
+        let mut levels: Vec<(String, f64)> = Vec::new();
+        for (address, share) in shares.filter(|&(_, share)| share > 0.0) {
+            let Some(producer) = build.debug.and_then(|debug| debug.producer(address)) else { continue };
+            let Some(level) = level(&producer) else { continue };
+            match levels.iter_mut().find(|(known, _)| known == level) {
+                Some((_, total)) => *total += share,
+                None => levels.push((level.to_owned(), share)),
+            }
+        }
+        levels.retain(|&(_, share)| share >= REAL_SHARE);
+        let mut folders = build.image.path.ancestors().skip(1).take(2);
+        let is_cargo_dev =
+            folders.any(|folder| folder.ends_with("debug") && folder.join(".cargo-lock").exists()) && build.is_rust();
+        Self { levels, is_cargo_dev }
+    }
+
+    /// The evidence, if a real share is unoptimised.
+    pub fn fault(&self) -> Option<String> {
+        let recorded = self.levels.iter().find(|(level, _)| is_slow(level));
+        let by_folder = self.is_cargo_dev.then(|| "it lies in the folder of Cargo's dev profile".to_owned());
+        recorded.map(|(level, _)| format!("its debug info records {level}")).or(by_folder)
+    }
+
+    pub fn verdict(&self) -> String {
+        match (self.fault(), &self.levels[..]) {
+            (Some(evidence), _) => format!("no: {evidence}"),
+            (None, []) => "unknown: it records no compiler options".to_owned(),
+            (None, levels) => {
+                let levels: Vec<&str> = levels.iter().map(|(level, _)| &**level).collect();
+                format!("yes: its debug info records {}", levels.join(" and "))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::level;
+
+    #[test]
+    fn the_last_option_wins_and_silence_is_unknown() {
+        assert_eq!(level("GNU C11 12.2.0 -mtune=generic -g3 -Og -O3 -fPIC"), Some("-O3"));
+        assert_eq!(level("GNU C++17 12.2.0 -mtune=generic -g"), Some("no -O option"));
+        for silent in ["GNU C17 12.2.0", "Debian clang version 14.0.6", "GNU AS 2.40", "GNU GIMPLE 12.2.0 -g"] {
+            assert_eq!(level(silent), None);
+        }
+    }
+}

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+debian gdb cmake
