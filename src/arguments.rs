@@ -1,8 +1,8 @@
 //! The command line: which command it means, and what a mistake in it costs.
 
 use crate::commands::{
-    annotate::Annotate, attach::Attach, demo::Demo, diff::Diff, doctor::Doctor, export::Export, report::Report, run,
-    timeline::Timeline, top::Top,
+    annotate::Annotate, attach::Attach, debug::Debug, demo::Demo, diff::Diff, doctor::Doctor, export::Export,
+    report::Report, run, timeline::Timeline, top::Top,
 };
 use crate::console;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -57,6 +57,8 @@ pub enum Command {
     Manual,
     /// Check this machine or a build, and say how to fix it
     Doctor(Doctor),
+    /// Step through Cython code in gdb
+    Debug(Debug),
 }
 
 /// A mistake on the command line that its parser cannot see.

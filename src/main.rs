@@ -29,6 +29,7 @@ fn main() -> ExitCode {
         Command::Annotate(annotate) => commands::annotate::main(annotate),
         Command::Diff(diff) => commands::diff::main(diff),
         Command::Export(export) => commands::export::main(export),
+        Command::Debug(debug) => commands::debug::main(debug),
         Command::Doctor(doctor) => commands::doctor::main(doctor),
         Command::Top(top) => commands::top::main(top),
     };

@@ -11,5 +11,6 @@ mod targets;
 
 pub use build::Build;
 pub use checkup::{Checkup, examine};
+pub use optimization::level as optimization_level;
 pub use recipe::PYTHON_BUILD_FOR_LINES;
 pub use targets::binaries_of;

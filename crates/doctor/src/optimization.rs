@@ -6,7 +6,7 @@ use crate::Build;
 const REAL_SHARE: f64 = 0.05;
 
 /// The optimisation option in force. `None` if the compiler did not record its options.
-fn level(producer: &str) -> Option<&str> {
+pub fn level(producer: &str) -> Option<&str> {
     let options = || producer.split_whitespace().filter(|word| word.starts_with('-'));
     let is_c_compiler =
         ["GNU C", "GNU Fortran"].iter().any(|name| producer.starts_with(name)) || producer.contains("clang version");

@@ -1,0 +1,137 @@
+"""Variables under the user's names, and their values in readable form."""
+
+from __future__ import annotations
+
+import re
+import struct
+
+import cy_frames
+import gdb
+
+PREFIX = "__pyx_v_"
+MOST_ITEMS = 8
+LONGEST_TEXT = 300
+# The repr of any other type would run the user's code.
+PLAIN_TYPES = {"NoneType", "bool", "int", "float", "complex", "str", "bytes", "range", "list", "tuple", "dict", "set"}
+
+
+def variables(native: gdb.Frame) -> dict[str, str]:
+    """The C expression for each name. An inner one hides an outer one."""
+    found: dict[str, str] = {}
+    block: gdb.Block | None = native.block()
+    while block is not None:
+        for symbol in block:
+            if symbol.name.startswith(PREFIX):
+                found.setdefault(symbol.name[len(PREFIX) :], symbol.name)
+            elif symbol.name == "__pyx_cur_scope" and symbol.type is not None:
+                # Generators and closures keep their variables in an object.
+                for name in (field.name or "" for field in symbol.type.target().fields()):
+                    if name.startswith(PREFIX):
+                        found.setdefault(name[len(PREFIX) :], f"__pyx_cur_scope->{name}")
+        block = None if block.function else block.superblock
+    return found
+
+
+def call(function: str, argument: int = 0, returns: str = "long") -> int:
+    return int(gdb.parse_and_eval(f"(({returns} (*)(long)) {function})({argument})"))
+
+
+def may_call_python() -> bool:
+    try:
+        return call("PyGILState_Check", returns="int") == 1
+    except gdb.error:
+        return False
+
+
+def python_repr(address: int) -> str:
+    text = call("PyObject_Repr", address)
+    if not text:
+        raise gdb.error("repr failed")
+    shown = gdb.parse_and_eval(f"(char *) {call('PyUnicode_AsUTF8', text)}").string("utf-8", "replace")
+    call("Py_DecRef", text)
+    return shown
+
+
+def python_frames() -> list[str]:
+    """Innermost first. Only the interpreter's public functions are used, so it needs no debug info."""
+    if not may_call_python():
+        return ["unknown: this thread does not hold the GIL, or gdb cannot call functions here"]
+    lines, frame = [], call("PyEval_GetFrame")
+    while frame:
+        lines.append(re.sub(r"<frame at \w+, file .(.*)., line (\d+), code (.*)>", r"\3 at \1:\2", python_repr(frame)))
+        frame = call("PyFrame_GetBack", frame)
+        # The interpreter's own reference keeps a running frame alive.
+        call("Py_DecRef", frame)
+    return lines
+
+
+def python_object(value: gdb.Value) -> str:
+    if int(value) == 0:
+        return "<unbound>"
+    kind = gdb.parse_and_eval(f"((PyObject *) {int(value)})->ob_type->tp_name").string()
+    if kind in PLAIN_TYPES and may_call_python():
+        text = python_repr(int(value))
+        return text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "..."
+    return f"<{kind} object at {int(value):#x}>"
+
+
+def memory_view(value: gdb.Value, indices: list[int]) -> str:
+    if int(value["memview"]) == 0 or int(value["data"]) == 0:
+        return "<unbound>"
+    view = value["memview"]["view"]
+    code = view["format"].string() if int(view["format"]) else "?unknown"
+    axes = [(int(value["shape"][axis]), int(value["strides"][axis])) for axis in range(min(int(view["ndim"]), 8))]
+    # A slice has fewer axes than the buffer that it came from.
+    axes = [axis for axis in axes if axis != (0, 0)]
+
+    def items(address: int, rest: list[tuple[int, int]]) -> str:
+        if not rest:
+            try:
+                memory = gdb.selected_inferior().read_memory(address, struct.calcsize(code))
+                return repr(struct.unpack(code, bytes(memory))[0])
+            except struct.error:
+                return "?"
+        length, stride = rest[0]
+        shown = [items(address + index * stride, rest[1:]) for index in range(min(length, MOST_ITEMS // len(rest)))]
+        return "[" + ", ".join(shown + ["..."] * (length > len(shown))) + "]"
+
+    shape, start = tuple(length for length, _ in axes), int(value["data"])
+    if len(indices) > len(axes) or any(not -length <= index < length for index, length in zip(indices, shape)):
+        raise gdb.GdbError(f"That index is outside the shape {shape}.")
+    start += sum(index % length * stride for index, (length, stride) in zip(indices, axes))
+    content = items(start, axes[len(indices) :])
+    return content if indices else f"memoryview('{code}', shape={shape}) {content}"
+
+
+def is_view(value: gdb.Value) -> bool:
+    return "__Pyx_memviewslice" in str(value.type) and value.type.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
+
+
+def readable(value: gdb.Value) -> str:
+    try:
+        if is_view(value):
+            return memory_view(value, [])
+        if value.is_optimized_out:
+            return "<optimized out>"
+        if re.fullmatch(r"(struct )?(Py\w*Object|__pyx_obj_\w+) \*", str(value.type)):
+            return python_object(value)
+        return str(value)
+    except gdb.error as error:
+        return f"<{error}>"
+
+
+def evaluate(expression: str) -> str:
+    """A C expression in the user's names, or an item of a memoryview."""
+    frame = cy_frames.selected()
+    frame.native.select()
+    names = variables(frame.native)
+
+    def in_c(text: str) -> gdb.Value:
+        return gdb.parse_and_eval(re.sub(r"(?<![\w.$])[^\W\d]\w*", lambda word: names.get(word[0], word[0]), text))
+
+    if expression.isidentifier() and expression not in names:
+        raise gdb.GdbError(f"{frame.function.name} has no variable {expression}; it has {', '.join(sorted(names))}.")
+    item = re.fullmatch(r"(\w+)\[([^\[\]]+)\]", expression)
+    if item and is_view(in_c(item[1])):
+        return memory_view(in_c(item[1]), [int(in_c(index)) for index in item[2].split(",")])
+    return readable(in_c(expression))

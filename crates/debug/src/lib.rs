@@ -1,0 +1,9 @@
+//! Cython commands for a stock gdb: a script that runs inside gdb, and the line map that it asks us for.
+//!
+//! Internal to scoville: this API may change in any release.
+
+mod launch;
+mod map;
+
+pub use launch::gdb_with_commands;
+pub use map::map_of;
