@@ -16,8 +16,8 @@ MOST_ENTRIES = 60
 class Goal(gdb.Breakpoint):
     """Stops only this thread, and not in calls deeper than `least_height`."""
 
-    def __init__(self, address: int, least_height: int) -> None:
-        super().__init__(f"*{address:#x}", internal=True)
+    def __init__(self, address: int, least_height: int, internal: bool) -> None:
+        super().__init__(f"*{address:#x}", internal=internal)
         self.silent = True
         self.thread = gdb.selected_thread().global_num
         self.least_height = least_height
@@ -49,14 +49,28 @@ def callees(frame: Frame) -> dict[int, int]:
     return {address: 0 for function in functions for address in function.entries()}
 
 
+wanted: dict[int, int] = {}
+planted: list[Goal] = []
+
+
+def plant() -> None:
+    # At an internal breakpoint, gdb hides the inlined functions that begin there.
+    internal = not cy_frames.selected().map.optimization
+    planted.extend(Goal(address, height, internal) for address, height in wanted.items())
+
+
 def run_to(goals: dict[int, int]) -> None:
-    breakpoints = [Goal(address, height) for address, height in goals.items()]
+    wanted.update(goals)
     try:
+        # Only a command's output can be silenced, and gdb announces each numbered breakpoint.
+        gdb.execute("python __import__('cy_stepping').plant()", to_string=True)
         gdb.execute("continue")
     finally:
-        for each in breakpoints:
+        for each in planted:
             if each.is_valid():
                 each.delete()
+        planted.clear()
+        wanted.clear()
 
 
 def step() -> None:
