@@ -27,7 +27,7 @@ def printed(command: str, limit: float = 60) -> Callable[[], float]:
 
 
 def timed(command: str, less: float = 0) -> Callable[[], float]:
-    return lambda: run(command).seconds - less
+    return lambda: run(command, 30).seconds - less
 
 
 def report(*options: str) -> Any:
@@ -76,8 +76,8 @@ def to_the_table() -> None:
         return ended_at - float(Path("ended").read_text())
 
     run(f"{PERF_STACKS} {PYTHON} overhead.py")
-    python = {"perf report": timed(PERF_LINES), "scoville": partial(after_exit, f"{PYTHON} overhead.py")}
-    compare("seconds from exit to the table, CPython with DWARF", python, 3)
+    python = partial(after_exit, f"{PYTHON} overhead.py")
+    compare("seconds from exit to the table, CPython with DWARF", {"perf": timed(PERF_LINES), "scoville": python}, 3)
     julia = f"{TOOLS}/julia-1.12/bin/julia compile.jl"
     compare("the same for Julia's compile.jl", {"scoville": partial(after_exit, julia)}, 3)
     compare("peak MB for it", {"scoville": partial(peak_megabytes, julia)}, 1)
