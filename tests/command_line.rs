@@ -38,7 +38,8 @@ fn a_mistake_gets_one_line_and_touches_nothing() {
     let scratch = Scratch::with(&[]);
     scratch.write("plain", "text");
     scratch.sh("./scoville true; cp profile.scov first");
-    let cases: [(&[&str], i32, &str); 13] = [
+    let cases: [(&[&str], i32, &str); 14] = [
+        (&["-o", "scoville", "touch", "ran"], 125, "it is a program"),
         (&["no-such-program"], 127, "not found on PATH"),
         (&["plain"], 127, "write ./plain"),
         (&["./plain"], 126, "chmod +x"),
@@ -88,6 +89,7 @@ fn short_and_sleepy_runs_say_so() {
         "{short}"
     );
     assert!(scratch.sh("./scoville sleep 0.3").contains("mostly slept"));
+    assert!(scratch.sh("./scoville --measure wait sleep 0.3").contains("[sleep]"));
 }
 
 #[test]

@@ -56,6 +56,26 @@ fn nim_without_debug_info_gets_functions_and_its_own_flag() {
     }
 }
 
+#[test]
+fn each_lambda_has_a_row_of_its_own() {
+    let scratch = Scratch::with(&["workloads/native/burn.h"]);
+    scratch.write(
+        "lambdas.cpp",
+        "#include \"burn.h\"\nint main() {\n    [] { BURN_MS(300); }();\n    [] { BURN_MS(100); }();\n}\n",
+    );
+    for level in ["-O0", "-O2"] {
+        scratch.sh(&format!("g++ {level} -g lambdas.cpp -o lambdas && ./scoville ./lambdas"));
+        let report = scratch.report(&["--procedures"]);
+        let is_lambda = |row: &&serde_json::Value| {
+            row["function"].as_str().is_some_and(|name| name.starts_with("main::") && name.ends_with("::operator()"))
+        };
+        let shares: Vec<f64> =
+            report.rows().iter().filter(is_lambda).map(|row| row["total_percent"].as_f64().unwrap()).collect();
+        assert_eq!(shares.len(), 2, "{report}");
+        assert_near(shares[0], 75.0, &report);
+    }
+}
+
 /// The toolchain may be out of an ordinary user's reach.
 fn rust_scratch() -> Scratch {
     Scratch::new(support::users()[0]).copy(&["fixtures/iterators.rs"])

@@ -90,10 +90,14 @@ fn python_and_ruby_waits_have_script_lines() {
         assert!(mine.sum("time_ms", |row| row["wait"] == "GIL/GVL" && row["function"] == "burn") > 300.0, "{mine}");
     }
     if let Some(ruby) = installed("ruby-3.4/bin/ruby") {
-        scratch.write("wait.rb", "sleep 0.3\n2.times.map { Thread.new { 10_000_000.times {} } }.each(&:join)\n");
+        scratch.write("wait.rb", "[Thread.new { sleep 0.3 }, sleep(0.3)].first.join\n2.times.map { Thread.new { 10_000_000.times {} } }.each(&:join)\n");
         scratch.sh(&format!("./scoville --waits {} wait.rb", ruby.display()));
         let mine = scratch.report(&["--mine", "--measure", "wait"]);
-        assert!(mine.sum("time_ms", |row| row["line"] == 1 && row["callee"] == "Kernel#sleep") > 285.0, "{mine}");
+        assert!(
+            mine.sum("time_ms", |row| row["line"] == 1 && row["callee"] == "Kernel#sleep" && row["wait"] == "sleep")
+                > 570.0,
+            "{mine}"
+        );
         assert!(
             scratch.report(&["--stacks", "--measure", "wait"]).sum("time_ms", |row| row["wait"] == "GIL/GVL") > 90.0,
             "{mine}"

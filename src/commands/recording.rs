@@ -22,8 +22,12 @@ pub fn record_and_show(
     if let Some(path) = &recording.html {
         save::check(path)?;
     }
-    let request =
+    let mut request =
         recording.request(target, if recording.html.is_some() { Detail::Times } else { query.filter.detail() });
+    // Asking to see a measure is asking to record it.
+    let measure = query.measure;
+    request.heap |= measure.is_bytes();
+    request.capture.waits |= matches!(measure, scoville_report::Measure::Wait | scoville_report::Measure::Wall);
     let is_open_ended = request.capture.duration.is_none();
     let mut running = Recording::start(request)?;
     if is_attach && is_open_ended && !showing.json {

@@ -13,7 +13,7 @@ const MAX_LINKS: usize = 8;
 type FileKey = usize;
 type UnitKey = (FileKey, usize);
 
-/// A namespace or type, as the span of its entries.
+/// A namespace, type or function, as the span of its entries.
 struct Scope {
     start: UnitOffset,
     end: UnitOffset,
@@ -116,6 +116,8 @@ impl<'a> Declarations<'a> {
 }
 
 fn scopes_of(unit: UnitRef<Slice>) -> Option<Vec<Scope>> {
+    const UNNAMED: &[u8] = b"{unnamed}";
+    let mut unnamed_types = 0;
     let mut scopes: Vec<Scope> = Vec::new();
     let mut open: Vec<(isize, usize)> = Vec::new();
     let mut entries = unit.entries_raw(None).ok()?;
@@ -128,17 +130,22 @@ fn scopes_of(unit: UnitRef<Slice>) -> Option<Vec<Scope>> {
         entries.skip_attributes(shape.attributes()).ok()?;
         let unnamed: &[u8] = match shape.tag() {
             _ if !shape.has_children() => continue,
+            gimli::DW_TAG_subprogram => b"",
             gimli::DW_TAG_namespace => b"(anonymous namespace)",
-            gimli::DW_TAG_class_type | gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type => b"{unnamed}",
+            gimli::DW_TAG_class_type | gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type => UNNAMED,
             _ => continue,
         };
         let name = unit.entry(start).ok()?.attr_value(gimli::DW_AT_name).and_then(|name| unit.attr_string(name).ok());
+        let mut name = name.map_or(unnamed, |name| name.slice()).to_vec();
+        if name == UNNAMED {
+            // Lambdas are types without names, and must not share one.
+            unnamed_types += 1;
+            name = format!("{{unnamed#{unnamed_types}}}").into_bytes();
+        } else if name.is_empty() {
+            continue;
+        }
         open.push((depth, scopes.len()));
-        scopes.push(Scope {
-            start,
-            end: UnitOffset(usize::MAX),
-            name: name.map_or(unnamed, |name| name.slice()).to_vec(),
-        });
+        scopes.push(Scope { start, end: UnitOffset(usize::MAX), name });
     }
     Some(scopes)
 }

@@ -46,7 +46,12 @@ pub fn cpp(symbol: &str) -> Option<String> {
         &mut name,
         &DemangleOptions::new().no_params().no_return_type().hide_expression_literal_types(),
     );
-    (result.is_ok() || name.0.len() > MAX_NAME_BYTES).then_some(name.0)
+    let is_usable = result.is_ok() || name.0.len() > MAX_NAME_BYTES;
+    // A method's qualifiers belong to its parameters. A conversion operator's belong to its name.
+    for qualifier in [" &&", " &", " volatile", " const"].into_iter().filter(|_| !symbol.contains("cv")) {
+        name.0.truncate(name.0.strip_suffix(qualifier).map_or(name.0.len(), str::len));
+    }
+    is_usable.then_some(name.0)
 }
 
 #[derive(Default)]
@@ -72,6 +77,7 @@ mod tests {
         assert_eq!(cpp("_ZN4shop3runEv").unwrap(), "shop::run");
         assert_eq!(cpp("_ZN4shop5innerILi3EEEvv").unwrap(), "shop::inner<3>");
         assert_eq!(cpp("_ZNK3VecplERKS_").unwrap(), "Vec::operator+");
+        assert_eq!(cpp("_ZZ4mainENKUlvE_clEv").unwrap(), "main::{lambda()#1}::operator()");
         assert_eq!(cpp("f"), None);
     }
 

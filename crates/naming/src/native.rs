@@ -89,6 +89,12 @@ impl Binary<'_> {
         let symbol = self.symbols.at(address).map(|symbol| &*symbol.name);
         let mut places = vec![self.place(address, symbol, frames.first())];
         places.extend(frames.iter().skip(1).map(|frame| self.place(address, None, Some(frame))));
+        // gcc gives a lambda no line of its own, but its first instruction has one.
+        if places[0].defined.is_none() && places[0].language == "c++" {
+            let first =
+                self.function_range(address).and_then(|range| self.source_frames(range.start).into_iter().next());
+            places[0].defined = first.and_then(|first| self.line(first.file, first.line));
+        }
         self.runtime.refine(self, address, &frames, &mut places);
         if self.has_nim && !frames.is_empty() {
             nim::restore_iterators(self, address, &frames, &mut places);

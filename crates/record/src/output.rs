@@ -46,6 +46,13 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
+/// `-o NAME` is an easy slip for someone who has just typed it to a compiler.
+fn is_program(path: &Path) -> bool {
+    let mut start = [0; 4];
+    File::open(path).and_then(|mut file| io::Read::read_exact(&mut file, &mut start)).is_ok()
+        && matches!(&start, b"\x7fELF" | [b'M', b'Z', ..] | [b'#', b'!', ..])
+}
+
 pub struct Output {
     pattern: PathBuf,
     /// Absent when the output is a device or a pipe, which is written as it is.
@@ -63,6 +70,7 @@ impl Output {
         let is_special = path.metadata().is_ok_and(|existing| !existing.is_file());
         let temporary = (!is_special).then(|| with_suffix(&path, &format!(".{}.new", std::process::id())));
         let file = match &temporary {
+            Some(_) if is_program(&path) => Err(io::Error::other("it is a program, not a profile")),
             // A file that may not be written may not be moved aside either.
             Some(_)
                 if path.exists()

@@ -56,10 +56,14 @@ impl Tracker {
         let host = self.processes.get(&pid).and_then(|process| process.script.as_ref()).map(|script| &script.host);
         let is_for_interpreter = host
             .is_some_and(|host| walk.frames.iter().take(8).any(|frame| host.is_in(frame, host.runtime.lock_waiters())));
-        let kind = if wait.kind == SampleKind::BlockedOnLock && is_for_interpreter {
-            SampleKind::BlockedOnInterpreter
-        } else {
-            wait.kind
+        let innermost =
+            wait.snapshot.script.iter().flat_map(|script| &script.segments).flat_map(|segment| &segment.frames).next();
+        let kind = match wait.kind {
+            SampleKind::BlockedOnLock if is_for_interpreter => SampleKind::BlockedOnInterpreter,
+            kind => host
+                .zip(innermost)
+                .and_then(|(host, frame)| host.runtime.wait_kind(&frame.function.name))
+                .unwrap_or(kind),
         };
         let frames = self.with_script_frames(pid, tid, &walk, &wait.snapshot, session);
         let stack = Some(self.writer.stack(frames.into_iter().take(scoville_profile::MAX_STACK_DEPTH)));

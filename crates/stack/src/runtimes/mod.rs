@@ -24,6 +24,11 @@ pub trait Runtime {
         &[]
     }
 
+    /// What a script function waits for, where its system call would mislead.
+    fn wait_kind(&self, _function: &str) -> Option<scoville_profile::SampleKind> {
+        None
+    }
+
     /// The functions under which a blocked thread is waiting for that lock.
     fn lock_waiters(&self) -> &[Range<u64>] {
         &[]

@@ -18,12 +18,21 @@ fn thread_pointer_in(stack: &Region) -> Option<u64> {
 impl Pauser {
     pub fn look_at_blocked(&mut self, pid: u32, tid: u32, registers: Registers, out: &mut Vec<Raw>) -> Snapshot {
         let memory = ProcessMemory(tid);
-        let known = self.thread_pointers.get(&tid).copied();
-        let stack =
-            StackPlan::generous(pid, tid).copy(memory, registers.get(Arch::HOST.stack_pointer()).unwrap_or(0), known);
+        let (sp, mut plan) = (registers.get(Arch::HOST.stack_pointer()).unwrap_or(0), StackPlan::generous(pid, tid));
+        let mut thread_pointer = self.thread_pointers.get(&tid).copied();
+        let mut stack = plan.copy(memory, sp, thread_pointer);
+        // Ruby, for one, keeps a megabyte of its own between a thread's frames and the top of its stack.
+        while thread_pointer.is_none() && pid != tid {
+            thread_pointer = thread_pointer_in(&stack.current);
+            if thread_pointer.is_some() || !plan.grow_beyond(stack.current.bytes.len()) {
+                break;
+            }
+            stack = plan.copy(memory, sp, None);
+        }
+        self.thread_pointers.extend(thread_pointer.map(|pointer| (tid, pointer)));
         let script = self.interpreters.get_mut(&pid).and_then(|interpreter| {
-            let thread_pointer = known.or_else(|| thread_pointer_in(&stack.current))?;
-            interpreter.walk(StoppedThread { tid, thread_pointer }, &self.blocked_prefetch.begin(memory))
+            interpreter
+                .walk(StoppedThread { tid, thread_pointer: thread_pointer? }, &self.blocked_prefetch.begin(memory))
         });
         if self.is_alone {
             self.maps.entry(pid).or_default().read(sys::now_ns(), pid, tid, out);

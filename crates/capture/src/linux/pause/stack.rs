@@ -30,6 +30,13 @@ impl StackPlan {
         Self { guess: 8 * FIRST_GUESS, ..Self::new(pid, tid) }
     }
 
+    /// Plans a larger copy, if one of this length was cut short by the plan and may still grow.
+    pub fn grow_beyond(&mut self, length: usize) -> bool {
+        let may_grow = length as u64 == self.guess && self.guess < LARGEST_COPY / 4;
+        self.guess *= if may_grow { 8 } else { 1 };
+        may_grow
+    }
+
     pub fn copy_more(&mut self) {
         self.guess = (self.guess * 2).min(LARGEST_COPY);
     }

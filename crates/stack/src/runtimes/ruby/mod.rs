@@ -10,6 +10,7 @@ use objects::Heap;
 use scoville_binary::clues::{self, FlagPath};
 use scoville_binary::{Image, UnwindTables};
 use scoville_machine::{Anchor, Arch, Interpreter, Memory, ScriptStack, Segment, StoppedThread};
+use scoville_profile::SampleKind;
 use std::ops::Range;
 
 const FRAME_KIND: u64 = 0x7fff_0001;
@@ -70,6 +71,19 @@ impl Runtime for Ruby {
 
     fn loop_address(&self) -> Option<u64> {
         None
+    }
+
+    /// Ruby waits for everything on a condition variable or, in the main thread, in `ppoll`.
+    fn wait_kind(&self, function: &str) -> Option<SampleKind> {
+        match function {
+            "Kernel#sleep" | "Kernel.sleep" => Some(SampleKind::Sleeping),
+            "Kernel#system" | "Kernel.system" | "Process::Status.wait" => Some(SampleKind::BlockedOnChild),
+            _ if function.starts_with("Process.wait") => Some(SampleKind::BlockedOnChild),
+            _ if ["Thread#", "Thread::", "Mutex#", "Monitor#"].iter().any(|class| function.starts_with(class)) => {
+                Some(SampleKind::BlockedOnLock)
+            }
+            _ => None,
+        }
     }
 
     fn unlocked(&self) -> &[Range<u64>] {
