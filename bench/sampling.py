@@ -128,6 +128,18 @@ def scale() -> None:
             compare("seconds for them", {file: timed(f"{SCOVILLE} sh {file}") for file in files}, 3)
 
 
+def waits() -> None:
+    run("vips gaussnoise noise.v 5000 5000")
+    blur = "vips --vips-concurrency=4 gaussblur noise.v blurred.v 12"
+    ways = {"no profiler": blur, "scoville": f"{SCOVILLE} {blur}", "scoville --waits": f"{SCOVILLE} --waits {blur}"}
+
+    def own_seconds(command: str) -> float:
+        inner = f"bash -c 'TIMEFORMAT=%R; {{ time {blur}; }} 2>&1'"
+        return printed(command.replace(blur, inner))()
+
+    compare("seconds for a four-thread vips run", {name: partial(own_seconds, way) for name, way in ways.items()})
+
+
 def accuracy() -> None:
     cases = [
         ("split", "hot_three_quarters", 75),
@@ -148,7 +160,7 @@ def accuracy() -> None:
         print(f"  {command:16} {function:20} {truth:4} {ours:6.1f} {theirs:6.1f}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (stolen, own_cpu, to_the_table, scripts, scale, accuracy)}
+PARTS = {part.__name__: part for part in (stolen, own_cpu, to_the_table, scripts, scale, waits, accuracy)}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or PARTS:

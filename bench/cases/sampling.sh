@@ -3,7 +3,7 @@
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 
-debian linux-perf
+debian linux-perf libvips-tools
 for peer in py-spy rbspy samply; do
     conda "$peer" "$peer"
 done
