@@ -25,7 +25,7 @@ class Run:
 def run(command: str, limit: float = 60) -> Run:
     started = time.perf_counter()
     with subprocess.Popen(
-        command, shell=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+        command, shell=True, text=True, errors="replace", stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
     ) as process:
         try:
             stdout, stderr = process.communicate(timeout=limit)

@@ -16,9 +16,9 @@ SCOVILLE = os.environ["SCOVILLE"]
 TOOLS = os.environ["SCOVILLE_TOOLS"]
 PYTHON = f"{TOOLS}/python-3.12/bin/python"
 RUBY = f"{TOOLS}/ruby-3.4/bin/ruby"
-PERF = "perf record -q -N -e cpu-clock -F 942"
+PERF = "perf record -q -N -o perf.data -e cpu-clock -F 942"
 PERF_STACKS = f"{PERF} --call-graph dwarf"
-PERF_LINES = "perf report --stdio --no-children -g none --sort srcline"
+PERF_LINES = "perf report -i perf.data --stdio --no-children -g none --sort srcline"
 
 
 def printed(command: str, limit: float = 60) -> Callable[[], float]:
@@ -155,7 +155,7 @@ def accuracy() -> None:
         run(f"{SCOVILLE} ./{command}")
         ours = sum(row["total_percent"] for row in report("--procedures")["rows"] if row["function"] == function)
         run(f"{PERF_STACKS.replace('942', '1000')} ./{command}")
-        samples = run("perf script --no-inline -F ip,sym").stdout.strip().split("\n\n")
+        samples = run("perf script -i perf.data --no-inline -F ip,sym").stdout.strip().split("\n\n")
         theirs = 100 * sum(function in sample.split() for sample in samples) / len(samples)
         print(f"  {command:16} {function:20} {truth:4} {ours:6.1f} {theirs:6.1f}", flush=True)
 

@@ -10,7 +10,9 @@ done
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -R tests/workloads/*/. tests/fixtures/deny.c bench/idle_threads.c "$work"
-make -s -C "$work" OUT=. split stolen deep signal lockstep syscalls threads_short threads_idle forktree daemon deny
+make -s -C "$work" OUT=bin split stolen deep signal lockstep syscalls threads_short threads_idle forktree
+mv "$work"/bin/* "$work"
+gcc -O2 "$work/deny.c" -o "$work/deny"
 gcc -O2 -g -pthread "$work"/{stolen,idle_threads}.c -o "$work/stolen_idle"
 script=$PWD/bench/sampling.py
 cd "$work"
