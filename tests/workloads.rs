@@ -179,9 +179,12 @@ fn threads_short() {
 fn threads_idle() {
     every_way("threads_idle", |run| {
         // Starting and ending 1,000 threads takes time of its own, so the shares are of the two that work.
+        // Their births can also keep the profiler from both cores for a while, which it must own up to.
+        let lost_ms = run.stacks.total("lost") * 1.07;
+        assert!(lost_ms < 300.0, "{}", run.stacks);
         let [a, b] = ["hot_busy_a", "hot_busy_b"]
             .map(|function| run.stacks.sum("time_ms", |row| Report::passes(row, &[function])));
-        assert!([a, b].iter().all(|time| (552.0..648.0).contains(time)), "{}", run.stacks);
+        assert!([a, b].iter().all(|time| (552.0 - lost_ms..648.0).contains(time)), "{}", run.stacks);
         assert!(run.stacks.percent_under(&["idle_thread"]) < 4.0, "{}", run.stacks);
     });
 }

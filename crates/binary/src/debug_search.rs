@@ -2,6 +2,7 @@
 
 use crate::Image;
 use object::Object;
+use scoville_profile::text::to_path;
 use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -49,13 +50,6 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
     })
 }
 
-pub(crate) fn path_of(bytes: &[u8]) -> PathBuf {
-    #[cfg(unix)]
-    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
-    #[cfg(not(unix))]
-    return String::from_utf8_lossy(bytes).into_owned().into();
-}
-
 fn under(dir: &Path, path: &Path) -> PathBuf {
     dir.join(path.strip_prefix("/").unwrap_or(path))
 }
@@ -75,7 +69,7 @@ impl DebugSearch {
         let link = files.separate.as_ref().unwrap_or(image);
         let link = link.object().and_then(|file| file.gnu_debugaltlink().ok().flatten()).map(|(name, id)| {
             let real = link.path.canonicalize().unwrap_or_else(|_| link.path.clone());
-            (real.with_file_name("").join(path_of(name)), id.to_vec())
+            (real.with_file_name("").join(to_path(name)), id.to_vec())
         });
         if let Some((path, id)) = link {
             let candidates = [self.places_of(&path), self.by_build_id(&id)].concat();
@@ -117,7 +111,7 @@ impl DebugSearch {
         let link = image.object().and_then(|file| file.gnu_debuglink().ok().flatten());
         let mut candidates = self.by_build_id(&image.build_id);
         let beside = link
-            .map_or_else(|| with_suffix(&image.path, ".debug"), |(name, _)| image.path.with_file_name(path_of(name)));
+            .map_or_else(|| with_suffix(&image.path, ".debug"), |(name, _)| image.path.with_file_name(to_path(name)));
         candidates.extend(self.places_of(&beside));
         candidates.extend(beside.file_name().map(|name| beside.with_file_name(".debug").join(name)));
         candidates.extend(self.dirs().map(|dir| under(&dir, &beside)));

@@ -1,10 +1,10 @@
 //! Source lines and inlined calls, from DWARF.
 
-use crate::debug_search::path_of;
 use crate::declaration::Declarations;
 use crate::{DebugFiles, DebugSearch, Image};
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage, EndianSlice, LittleEndian, SectionId};
+use scoville_profile::text::to_path;
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::convert::Infallible;
@@ -167,7 +167,7 @@ impl<'a> DebugInfo<'a> {
 
     /// The folder in which the compiler ran for the code at this address.
     pub fn build_dir(&self, address: u64) -> Option<PathBuf> {
-        self.finish(self.context.find_dwarf_and_unit(address))?.comp_dir.map(|dir| path_of(dir.slice()))
+        self.finish(self.context.find_dwarf_and_unit(address))?.comp_dir.map(|dir| to_path(dir.slice()))
     }
 
     /// The compiler of the code at this address, with its options if it recorded them.
@@ -192,7 +192,7 @@ impl<'a> DebugInfo<'a> {
         if let Some(unit) = self.package.as_ref().and_then(|package| package.find_cu(load.dwo_id, &self.dwarf).ok()?) {
             return Some(unit);
         }
-        let path = path_of(load.comp_dir.map_or(&[], |dir| dir.slice())).join(path_of(load.path?.slice()));
+        let path = to_path(load.comp_dir.map_or(&[], |dir| dir.slice())).join(to_path(load.path?.slice()));
         let mut candidates = self.search.places_of(&path);
         candidates.extend(path.file_name().map(|name| self.image.path.with_file_name(name)));
         let found = candidates.iter().find_map(|candidate| {

@@ -82,6 +82,8 @@ pub struct Pauser {
     period_ns: u64,
     /// A little longer, so that the perf clock does not keep ticking at one point of a pause.
     clock_period_ns: u64,
+    /// When a thread may next be taken over at its birth.
+    next_birth_ns: u64,
     /// Whether there are no perf events to lean on.
     is_alone: bool,
     tracees: FxHashMap<u32, Tracee>,
@@ -105,6 +107,7 @@ impl Pauser {
             sampler: options.sampler,
             period_ns,
             clock_period_ns: period_ns + period_ns / 101,
+            next_birth_ns: 0,
             is_alone,
             tracees,
             timer: timer::Timer::new(period_ns),

@@ -68,8 +68,11 @@ impl Pauser {
         if pid == tid && self.sampler == Sampler::Auto {
             // A traced thread cannot gain privileges by exec, so give a new process time to get there.
             self.deferred.insert(tid, 1);
-        } else if self.wants(pid, tid) {
+        } else if self.wants(pid, tid) && sys::now_ns() >= self.next_birth_ns {
+            // Births can come faster than clocks can be set up. The rest are taken over if they prove busy.
+            let began_ns = sys::now_ns();
             self.start_clock(pid, tid, out);
+            self.next_birth_ns = began_ns + ((sys::now_ns() - began_ns) * 8).min(3 * sys::MILLISECOND);
         }
     }
 
