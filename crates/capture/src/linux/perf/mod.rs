@@ -182,13 +182,19 @@ impl Perf {
     pub fn drain(&mut self, out: &mut Vec<Raw>) {
         let (period_ns, is_attached) = (self.attr.sample_period, !self.attached.is_empty());
         for (cpu, ring) in &mut self.rings {
-            ring.drain(|bytes| {
+            let free = ring.drain(|bytes| {
                 let admit = |origin: parse::Origin| {
                     !is_attached
                         || *self.chosen_events.entry((origin.tid, *cpu)).or_insert(origin.event_id) == origin.event_id
                 };
                 parse::record(bytes, *cpu, period_ns, admit, out);
             });
+            // The kernel reports a loss only with this CPU's next record. Until then, its last thread would seem to run on.
+            if let Some(&Raw { time_ns, pid, tid, .. }) =
+                out.last().filter(|_| free < self.attr.sample_stack_user as usize + 1024)
+            {
+                out.push(Raw { time_ns, pid, tid, kind: RawKind::Overflow { cpu: *cpu, records: 0 } });
+            }
         }
     }
 }

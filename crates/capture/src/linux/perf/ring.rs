@@ -40,7 +40,8 @@ impl Ring {
     }
 
     /// Passes each waiting record to `visit`, header included, and frees its room.
-    pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) {
+    /// Returns how many bytes were free before.
+    pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) -> usize {
         // SAFETY: Both fields are aligned words of the control page, which the kernel accesses atomically.
         let (head, tail) = unsafe {
             (
@@ -49,6 +50,7 @@ impl Ring {
             )
         };
         let (end, mut position) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
+        let free = self.size.saturating_sub(end.wrapping_sub(position) as usize);
         let data = self.data;
         // SAFETY: Every use stays within the buffer and between tail and head, where the kernel does not write.
         let part = |offset: usize, length: usize| unsafe { std::slice::from_raw_parts(data.add(offset), length) };
@@ -71,6 +73,7 @@ impl Ring {
             position += length as u64;
         }
         tail.store(end, Ordering::Release);
+        free
     }
 }
 
