@@ -73,6 +73,13 @@ impl std::fmt::Display for Misuse {
 
 impl std::error::Error for Misuse {}
 
+/// The command that a word most likely stands for, if it is no program.
+pub fn command_like(word: &str) -> Option<String> {
+    let most_slips = if word.len() > 5 { 2 } else { 1 };
+    let names = Arguments::command().get_subcommands().map(|command| command.get_name().to_owned()).collect::<Vec<_>>();
+    names.into_iter().find(|name| strsim::damerau_levenshtein(name, word) <= most_slips)
+}
+
 /// On a mistake, or after `--help`, returns the code to exit with.
 pub fn parse(mut words: Vec<OsString>) -> Result<Command, ExitCode> {
     let is_command = |word: &OsString| {

@@ -3,7 +3,6 @@
 mod arguments;
 mod commands;
 mod console;
-mod cython_build;
 mod load;
 mod options;
 mod save;

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub const DEFAULT_PROFILE: &str = "profile.scov";
+const SAMPLERS: [(&str, Sampler); 3] = [("auto", Sampler::Auto), ("perf", Sampler::Perf), ("pause", Sampler::Pause)];
 
 /// Accepts one of a few words, each standing for a value.
 pub fn one_of<T: Copy + Send + Sync + 'static>(
@@ -63,12 +64,12 @@ impl Lookup {
 pub struct Recording {
     /// Where the profile goes; %p, %h and %r stand for the pid, the host name and the MPI or Slurm rank
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PROFILE)]
-    output: PathBuf,
+    pub output: PathBuf,
     /// Samples per CPU second of each thread
     #[arg(short, long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=50_000))]
     rate: u32,
     /// `auto` uses perf events, and pauses a thread only where the answer needs it
-    #[arg(long, default_value = "auto", value_parser = one_of(&[("auto", Sampler::Auto), ("perf", Sampler::Perf), ("pause", Sampler::Pause)]))]
+    #[arg(long, default_value = "auto", value_parser = one_of(&SAMPLERS))]
     sampler: Sampler,
     /// Stop recording after this long, and leave the program running
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]

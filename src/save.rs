@@ -1,17 +1,15 @@
 //! Writes the files that commands make.
 
 use anyhow::{Context, Result, bail};
+use scoville_binary::sniff;
 use scoville_profile::text::from_path;
-use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 /// A slip such as `-o *.scov` must not cost a recording.
 fn holds_a_profile(path: &Path) -> bool {
-    let mut start = Vec::new();
-    path.is_file()
-        && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
-        && (scoville_profile::is_profile(&start) || start.starts_with(b"thread: "))
+    let start = sniff::start_of(path);
+    scoville_profile::is_profile(&start) || start.starts_with(b"thread: ")
 }
 
 /// Finds the faults that show before there is anything to write.

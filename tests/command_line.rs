@@ -38,7 +38,10 @@ fn a_mistake_gets_one_line_and_touches_nothing() {
     let scratch = Scratch::with(&[]);
     scratch.write("plain", "text");
     scratch.sh("./scoville true; cp profile.scov first");
-    let cases: [(&[&str], i32, &str); 14] = [
+    let cases: [(&[&str], i32, &str); 17] = [
+        (&["reprot"], 127, "begin with `scoville report`"),
+        (&["-p", "report", "x"], 127, "begin with `scoville report`"),
+        (&["-o", "x", "--html", "./x", "touch", "ran"], 125, "both the profile and the page"),
         (&["-o", "scoville", "touch", "ran"], 125, "it is a program"),
         (&["no-such-program"], 127, "not found on PATH"),
         (&["plain"], 127, "write ./plain"),
@@ -115,6 +118,7 @@ fn every_view_and_filter_works_after_the_sources_are_gone() {
     let time = |arguments: &[&str]| scratch.report(arguments).total("time_ms");
     let all = time(&[]);
     assert!((time(&["--to", "0.3"]) + time(&["--from", "300ms"]) - all).abs() < 0.01 && time(&["--to", "0.3"]) < 310.0);
+    assert_eq!(scratch.report(&["--from", "300"]).codes(), ["empty-range"]);
     assert!((210.0..290.0).contains(&time(&["--focus", "hot_one_quarter"])));
     assert_eq!(time(&["--thread", "split", "--process", "split"]), all);
     let doubled = scratch.report(&["profile.scov", "profile.scov"]);

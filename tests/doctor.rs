@@ -50,6 +50,15 @@ fn compiler_flags_cure_each_fault() {
 }
 
 #[test]
+fn a_small_program_is_not_judged_by_the_large_library_in_it() {
+    let scratch = project();
+    scratch
+        .sh("mkdir _deps; for n in $(seq 400); do echo \"long f$n(long x) { return x % 1$n; }\"; done > _deps/large.c");
+    scratch.sh("gcc -O2 -g -c _deps/large.c; gcc -O0 -g -DNDEBUG p.c large.o -o p");
+    assert_eq!(doctor(&scratch, "p").codes(), ["unoptimized"]);
+}
+
+#[test]
 fn a_compiler_that_records_no_options_is_unknown() {
     let (Some(_), scratch) = (on_path("clang"), project()) else { return };
     scratch.sh("clang -g -DNDEBUG p.c -o p; clang -g -grecord-command-line -DNDEBUG p.c -o told");

@@ -2,9 +2,10 @@
 
 use crate::console::Stream;
 use crate::options::{Lookup, Narrowing};
-use crate::{cython_build, load, save, show};
+use crate::{load, save, show};
 use anyhow::bail;
 use scoville_export::html;
+use scoville_naming::cython_build;
 use scoville_profile::Detail;
 use scoville_report::text::{self, Printer};
 use scoville_report::{Annotation, Combined, table};
@@ -38,7 +39,9 @@ pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
     let query = options.narrowing.query()?;
     let detail = if options.html.is_some() { Detail::Times } else { query.filter.detail() };
     let sum = match options.inputs.first().is_some_and(|path| cython_build::is_build(path)) {
-        true => Combined::new(cython_build::profile(&options.inputs, &options.lookup.options().debug_dirs)?),
+        true => Combined::new(
+            cython_build::profile(&options.inputs, &options.lookup.options().debug_dirs).map_err(anyhow::Error::msg)?,
+        ),
         false => load::sum(&options.inputs, detail, &options.lookup)?,
     };
     if let Some(path) = &options.html {

@@ -1,9 +1,10 @@
 //! What `run`, `attach` and `demo` share: record, then print.
 
+use crate::arguments::Misuse;
 use crate::console::{self, Stream};
 use crate::options::{self, Showing};
 use crate::{save, show};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use scoville_export::html;
 use scoville_profile::Detail;
 use scoville_profile::text::from_path;
@@ -21,6 +22,12 @@ pub fn record_and_show(
     let query = showing.query()?;
     if let Some(path) = &recording.html {
         save::check(path)?;
+        if std::path::absolute(path).ok() == std::path::absolute(&recording.output).ok() {
+            bail!(Misuse(format!(
+                "{} cannot hold both the profile and the page; give --html another name",
+                from_path(path)
+            )));
+        }
     }
     let mut request =
         recording.request(target, if recording.html.is_some() { Detail::Times } else { query.filter.detail() });

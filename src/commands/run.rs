@@ -1,6 +1,7 @@
 //! `scoville run`
 
 use super::recording::record_and_show;
+use crate::arguments;
 use crate::console::{self, Stream};
 use crate::options::{Recording, Showing};
 use scoville_record::{CaptureError, Ending, Launch, RecordError, Target};
@@ -28,6 +29,7 @@ pub struct Run {
 }
 
 pub fn main(run: Run) -> ExitCode {
+    let first_word = run.command.first().map(|word| word.to_string_lossy().into_owned()).unwrap_or_default();
     let mut words = run.command.into_iter();
     let launch = Launch {
         program: words.next().unwrap_or_default(),
@@ -42,12 +44,15 @@ pub fn main(run: Run) -> ExitCode {
         Ok(Ending::Signalled(signal)) => 128 + signal as u8,
         Ok(Ending::NotSeen) => 0,
         Err(error) => {
-            console::say(&error.to_string());
-            match error.downcast_ref() {
+            let code = match error.downcast_ref() {
                 Some(RecordError::Capture(CaptureError::NotFound(_))) => NOT_FOUND,
                 Some(RecordError::Capture(CaptureError::CannotRun(_))) => CANNOT_RUN,
                 _ => FAILED,
-            }
+            };
+            let meant = (code == NOT_FOUND).then(|| arguments::command_like(&first_word)).flatten();
+            let hint = meant.map(|name| format!(". For scoville's own command, begin with `scoville {name}`"));
+            console::say(&format!("{error}{}", hint.unwrap_or_default()));
+            code
         }
     })
 }

@@ -19,9 +19,9 @@ pub fn function_parts(image: &Image, tables: &UnwindTables, address: u64) -> Vec
     let mut parts: Vec<Range<u64>> = tables.function_at(address).into_iter().collect();
     let Some(first) = parts.first().cloned() else { return parts };
     // A jump that lands where a frame is already built stays within one function.
-    let is_mid_frame = |target| {
-        tables.rule_at(target).is_some_and(|rule| !matches!(rule.cfa, CfaRule::Offset { register, offset: ..=8 } if register == image.arch.stack_pointer()))
-    };
+    let is_bare =
+        |cfa| matches!(cfa, CfaRule::Offset { register, offset: ..=8 } if register == image.arch.stack_pointer());
+    let is_mid_frame = |target| tables.rule_at(target).is_some_and(|rule| !is_bare(rule.cfa));
     let mut seen = rustc_hash::FxHashSet::default();
     for instruction in
         disassemble::instructions(image.arch, image.bytes_in(first.clone()).unwrap_or_default(), first.start)

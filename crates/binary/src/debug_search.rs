@@ -54,12 +54,6 @@ fn under(dir: &Path, path: &Path) -> PathBuf {
     dir.join(path.strip_prefix("/").unwrap_or(path))
 }
 
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
-
 impl DebugSearch {
     pub fn find(&self, image: &Image) -> DebugFiles {
         let mut files = DebugFiles::default();
@@ -76,7 +70,7 @@ impl DebugSearch {
             files.shared = self.first(candidates, &id, &mut files, |candidate| candidate.build_id == id);
         }
         files.package =
-            self.places_of(&with_suffix(&image.path, ".dwp")).iter().find_map(|path| Image::open(path).ok());
+            self.places_of(&image.path.with_added_extension("dwp")).iter().find_map(|path| Image::open(path).ok());
         files.mini = mini_debug_info(image);
         files
     }
@@ -110,8 +104,10 @@ impl DebugSearch {
     fn separate(&self, image: &Image, files: &mut DebugFiles) -> Option<Image> {
         let link = image.object().and_then(|file| file.gnu_debuglink().ok().flatten());
         let mut candidates = self.by_build_id(&image.build_id);
-        let beside = link
-            .map_or_else(|| with_suffix(&image.path, ".debug"), |(name, _)| image.path.with_file_name(to_path(name)));
+        let beside = link.map_or_else(
+            || image.path.with_added_extension("debug"),
+            |(name, _)| image.path.with_file_name(to_path(name)),
+        );
         candidates.extend(self.places_of(&beside));
         candidates.extend(beside.file_name().map(|name| beside.with_file_name(".debug").join(name)));
         candidates.extend(self.dirs().map(|dir| under(&dir, &beside)));

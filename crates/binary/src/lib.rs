@@ -18,6 +18,7 @@ mod image;
 pub mod pe;
 mod relocate;
 mod section;
+pub mod sniff;
 mod symbols;
 
 pub use cfi::{CfaRule, Expression, RegisterRule, UnwindRule, UnwindTables};

@@ -27,6 +27,11 @@ pub enum Command {
     CopyMore {
         tid: u32,
     },
+    /// This part of a paused thread's stack lies inside one huge frame, and no walk reads it.
+    LeaveOut {
+        tid: u32,
+        range: std::ops::Range<u64>,
+    },
     Stop,
 }
 
@@ -105,7 +110,7 @@ impl Feed {
                 let weight_ns = snapshot.weight_ns;
                 self.charged_ns += weight_ns;
                 if self.backlog.load(Relaxed) + self.bytes < MAX_BACKLOG_BYTES {
-                    self.bytes += snapshot.stack.current.bytes.len();
+                    self.bytes += snapshot.stack.size();
                 } else {
                     self.events.push(Event { kind: EventKind::Lost(1), ..event });
                     event.kind = EventKind::Unplaced { weight_ns, cause: Unplaced::Unsampled };
@@ -115,6 +120,11 @@ impl Feed {
             _ => {}
         }
         self.events.push(event);
+    }
+
+    /// Passes on a notice or a finding that is about no thread.
+    pub fn tell(&mut self, kind: EventKind) {
+        self.push(Event { time_ns: 0, pid: 0, tid: 0, kind });
     }
 
     /// Whether the consumer may want to answer what is waiting with a [`Command`].

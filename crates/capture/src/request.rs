@@ -20,6 +20,12 @@ pub struct Launch {
 }
 
 impl Launch {
+    pub(crate) fn check_working_dir(&self) -> Result<(), CaptureError> {
+        let Some(dir) = self.working_dir.as_ref().filter(|dir| !dir.is_dir()) else { return Ok(()) };
+        let shown = scoville_profile::text::from_path(dir);
+        Err(CaptureError::Failed(format!("the working directory {shown} is not a folder; check --working-dir")))
+    }
+
     /// The command line and the working directory.
     pub(crate) fn describe(&self) -> (Vec<OsString>, PathBuf) {
         let dir = std::path::absolute(self.working_dir.as_deref().unwrap_or(".".as_ref())).unwrap_or_default();

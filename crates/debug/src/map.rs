@@ -113,8 +113,7 @@ fn as_json(function: &Function) -> Value {
 pub fn map_of(path: &Path) -> Result<Value, String> {
     let shown = text::from_path(path);
     let image = Image::open(path).map_err(|error| format!("cannot read {shown}: {error}"))?;
-    let (search, storage) =
-        (DebugSearch { debug_dirs: Vec::new(), root: None, use_servers: false }, Storage::default());
+    let (search, storage) = (DebugSearch::default(), Storage::default());
     let files = search.find(&image);
     let symbols = Symbols::of(&image, files.with_symbols(), &UnwindTables::of(&image));
     let lacks = |what: &str| format!("{shown} {what}. {PYTHON_BUILD_FOR_LINES}");
@@ -131,14 +130,14 @@ pub fn map_of(path: &Path) -> Result<Value, String> {
     let generated =
         generated.ok_or_else(|| lacks("was built from C that is gone, has changed or has `#line` directives"))?;
     let folders = cython::search_folders(debug.build_dir(start).as_deref(), &c_file.path, Some(path));
-    let located: Vec<_> = generated.files.iter().map(|file| cython::locate(&sources, &folders, file)).collect();
-    let functions = functions(&generated, module, &symbols, &debug);
+    let located = generated.locate_files(&sources, &folders);
+    let functions = functions(&generated, module, &symbols, &debug).into_iter();
     let producer = debug.producer(start).unwrap_or_default();
     Ok(json!({
         "files": located.iter().map(|file| text::from_path(&file.path)).collect::<Value>(),
         "changed": generated.changed_among(&located).map(|file| text::from_path(&file.path)),
         "optimization": optimization_level(&producer).filter(|level| level.starts_with("-O") && *level != "-O0"),
         "texts": generated.texts().map(|(at, text)| json!([at.file, at.line, text])).collect::<Value>(),
-        "functions": functions.iter().filter_map(|(symbol, function)| Some((symbol.clone(), as_json(function.as_ref()?)))).collect::<Value>(),
+        "functions": functions.filter_map(|(symbol, function)| Some((symbol, as_json(&function?)))).collect::<Value>(),
     }))
 }

@@ -31,7 +31,7 @@ impl Build<'_, '_> {
     }
 
     pub(crate) fn is_nim(&self) -> bool {
-        self.symbols.iter().any(|symbol| symbol.name.ends_with(b"NimMain") || symbol.name.ends_with(b"NimMainModule"))
+        self.symbols.iter().any(|symbol| scoville_source::nim::is_main(&symbol.name))
             || (!self.is_rust() && self.mentions(".rodata", "fatal.nim"))
     }
 

@@ -32,17 +32,25 @@ pub fn examine(path: &Path, search: &DebugSearch) -> Result<Checkup, ImageError>
 
     let shares = code_shares(&symbols);
     let file_at = |address| Some(debug?.frames(address).ok()?.first()?.file?.to_owned());
-    let described: Vec<(String, f64)> =
-        shares.iter().filter_map(|&(address, share)| Some((file_at(address)?, share))).collect();
-    let with_lines: f64 = described.iter().map(|(_, share)| share).sum();
-    let source_files: BTreeSet<&str> = described.iter().map(|(file, _)| &**file).collect();
+    let described: Vec<(u64, f64, String)> =
+        shares.iter().filter_map(|&(address, share)| Some((address, share, file_at(address)?))).collect();
+    let with_lines: f64 = described.iter().map(|(_, share, _)| share).sum();
+    let source_files: BTreeSet<&str> = described.iter().map(|(.., file)| &**file).collect();
     let sources = Sources::default();
     let present = source_files.iter().filter(|file| sources.locate(Path::new(file)).readable.is_some()).count();
-    let survey = Survey::of(&build, shares.iter().copied());
 
-    // An interpreter's time goes to script lines. Start-up code and static libraries dilute the user's own lines.
+    // Start-up code and static libraries can far outweigh what the user wrote, so that is judged alone.
+    let own_files: BTreeSet<&str> =
+        source_files.iter().copied().filter(|file| own::is_own_source(Path::new(file), false, build.is_own)).collect();
+    let own_code = || described.iter().filter(|(.., file)| own_files.contains(&**file));
+    let (has_own_lines, own_share) = (!own_files.is_empty(), own_code().map(|(_, share, _)| share).sum::<f64>());
+    let survey = match own_share > 0.0 {
+        true => Survey::of(&build, own_code().map(|&(address, share, _)| (address, share / own_share))),
+        false => Survey::of(&build, shares.iter().copied()),
+    };
+
+    // An interpreter's time goes to script lines.
     let is_interpreter = ["_PyEval_EvalFrameDefault", "ruby_init"].iter().any(|name| build.defines(name));
-    let has_own_lines = source_files.iter().any(|file| own::is_own_source(Path::new(file), false, build.is_own));
     let mut findings = Vec::new();
     if let Err(error) = &loaded {
         let message = format!("The debug info of {name} is damaged ({error}).");
@@ -111,7 +119,7 @@ fn cython_fault(build: &Build, sources: &Sources) -> Option<Finding> {
     };
     let folders =
         cython::search_folders(build.debug?.build_dir(start).as_deref(), &c_file.path, Some(&build.image.path));
-    let files: Vec<_> = generated.files.iter().map(|file| cython::locate(sources, &folders, file)).collect();
+    let files = generated.locate_files(sources, &folders);
     let is_same_c = generated.declares("PyInit_", function.line?);
     let changed = if is_same_c { generated.changed_among(&files)? } else { &c_file };
     let message = format!("{} has changed since {} was built.", text::from_path(&changed.path), build.name);

@@ -1,18 +1,17 @@
 //! From what the user named to the binaries that it stands for.
 
+use scoville_binary::sniff::{self, on_path};
 use scoville_profile::text;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// Object files begin as executables do, but nobody runs them.
 fn is_binary(path: &Path) -> bool {
-    let mut start = [0; 17];
-    let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    let start = sniff::start_of(path);
     let is_windows = start.starts_with(b"MZ")
         && path.extension().is_some_and(|ending| ["exe", "dll", "pyd"].iter().any(|known| ending == *known));
-    is_read && (is_windows || (start.starts_with(b"\x7fELF") && matches!(start[16], 2 | 3)))
+    is_windows || (start.starts_with(b"\x7fELF") && matches!(start.get(16), Some(2 | 3)))
 }
 
 fn binaries_under(folder: &Path, found: &mut Vec<PathBuf>) {
@@ -40,10 +39,6 @@ fn runtime_libraries(program: &Path) -> Vec<PathBuf> {
     let wanted =
         entries.filter(|entry| prefixes.iter().any(|prefix| entry.file_name().to_string_lossy().starts_with(prefix)));
     wanted.filter_map(|entry| entry.path().canonicalize().ok()).filter(|path| is_binary(path)).collect()
-}
-
-fn on_path(name: &Path) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
 /// Where the Python on PATH would import it from.

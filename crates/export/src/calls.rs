@@ -1,31 +1,10 @@
 //! The tree of calls that every format starts from: stacks as reports show them, with common beginnings shared.
 
 use rustc_hash::FxHashMap;
-use scoville_profile::{Function, Place, Profile, Sample, StackId, ThreadId};
+use scoville_profile::{Function, Numbered, Place, Profile, Sample, StackId, ThreadId};
 use scoville_report::{Amount, Combined, Query, QueryError, Selection, Site, Stacks};
 use std::collections::BTreeMap;
 use std::hash::Hash;
-
-/// Numbers distinct values in the order in which they first come.
-pub struct Numbered<T> {
-    pub items: Vec<T>,
-    ids: FxHashMap<T, u32>,
-}
-
-impl<T> Default for Numbered<T> {
-    fn default() -> Self {
-        Self { items: Vec::new(), ids: FxHashMap::default() }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Numbered<T> {
-    pub fn id(&mut self, item: T) -> u32 {
-        *self.ids.entry(item).or_insert_with_key(|item| {
-            self.items.push(item.clone());
-            self.items.len() as u32 - 1
-        })
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Node {
@@ -116,8 +95,7 @@ impl<'p> Selected<'p> {
     pub fn sums<K: Ord + Hash + Copy>(&self, key: impl Fn(&Sample) -> K) -> Vec<((u32, K), Amount)> {
         let mut sums = FxHashMap::<_, Amount>::default();
         for sample in self.selection.samples() {
-            let amount = Amount { weight: sample.weight, samples: sample.count.into() };
-            sums.entry((self.calls.node(sample.stack), key(&sample))).or_default().add(amount);
+            sums.entry((self.calls.node(sample.stack), key(&sample))).or_default().add(Amount::of(&sample));
         }
         let mut sums: Vec<_> = sums.into_iter().collect();
         sums.sort_unstable();

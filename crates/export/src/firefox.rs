@@ -1,7 +1,7 @@
 //! The Firefox Profiler's processed format. It upgrades older versions itself, so this one stays valid.
 
-use crate::calls::{Node, Numbered, Selected};
-use scoville_profile::{CounterKind, Sample, SpanKind, ThreadId};
+use crate::calls::{Node, Selected};
+use scoville_profile::{CounterKind, Numbered, Sample, SpanKind, ThreadId};
 use scoville_report::json::to_line;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;

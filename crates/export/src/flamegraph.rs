@@ -1,7 +1,7 @@
 //! A flame graph as an SVG with no script, so that it shows wherever pictures do.
 
-use crate::calls::{Numbered, Selected};
-use scoville_profile::FunctionId;
+use crate::calls::Selected;
+use scoville_profile::{FunctionId, Numbered};
 use scoville_report::markup::{CHARACTER_WIDTH, escape, label};
 use scoville_report::text::amount;
 use std::collections::BTreeSet;

@@ -1,7 +1,8 @@
 //! pprof's gzipped protocol buffer. The tags are those of its `profile.proto`.
 
-use crate::calls::{Numbered, Selected};
+use crate::calls::Selected;
 use prost::Message;
+use scoville_profile::Numbered;
 use scoville_profile::text::printable;
 
 #[derive(Message)]

@@ -1,6 +1,7 @@
 //! speedscope's own format: one sampled profile per thread, in time order.
 
-use crate::calls::{Numbered, Selected};
+use crate::calls::Selected;
+use scoville_profile::Numbered;
 use scoville_report::json::to_line;
 use serde_json::{Value, json};
 

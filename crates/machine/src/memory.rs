@@ -51,17 +51,26 @@ impl Memory for Region {
 #[derive(Clone, Debug, Default)]
 pub struct StackCopy {
     pub current: Region,
-    /// The stack that a signal interrupted, when its handler runs on another.
-    pub interrupted: Option<Region>,
+    /// What lies above a part that was left out, and the stack that a signal interrupted when its handler runs on another.
+    pub further: Vec<Region>,
+}
+
+impl StackCopy {
+    fn get(&self, address: u64, length: usize) -> Option<&[u8]> {
+        self.current.get(address, length).or_else(|| self.further.iter().find_map(|region| region.get(address, length)))
+    }
+
+    pub fn size(&self) -> usize {
+        self.further.iter().chain([&self.current]).map(|region| region.bytes.len()).sum()
+    }
 }
 
 impl Memory for StackCopy {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        self.current.read(address, buffer).or_else(|| self.interrupted.as_ref()?.read(address, buffer))
+        self.get(address, buffer.len()).map(|bytes| buffer.copy_from_slice(bytes))
     }
 
     fn u64_at(&self, address: u64) -> Option<u64> {
-        let bytes = self.current.get(address, 8).or_else(|| self.interrupted.as_ref()?.get(address, 8))?;
-        bytes.try_into().ok().map(u64::from_le_bytes)
+        self.get(address, 8)?.try_into().ok().map(u64::from_le_bytes)
     }
 }

@@ -45,6 +45,13 @@ impl Registers {
         Self { pc, ..Self::default() }
     }
 
+    /// From the values of registers 0, 1, 2 and so on.
+    pub fn in_order(pc: u64, values: impl IntoIterator<Item = u64>) -> Self {
+        let mut registers = Self::at(pc);
+        (0..).zip(values).for_each(|(number, value)| registers.set(number, Some(value)));
+        registers
+    }
+
     pub fn get(&self, number: u16) -> Option<u64> {
         self.values.get(usize::from(number)).copied().filter(|_| self.known >> number & 1 == 1)
     }

@@ -46,6 +46,12 @@ pub struct ScriptStack {
     pub is_collecting: bool,
 }
 
+impl ScriptStack {
+    pub fn innermost(&self) -> Option<&ScriptFrame> {
+        self.segments.iter().flat_map(|segment| &segment.frames).next()
+    }
+}
+
 /// Reads the stacks of one process.
 pub trait Interpreter: Send {
     /// An empty stack means that the thread runs no script; `None` that it could not be read.

@@ -19,7 +19,7 @@ const LONGEST_TRANSLATION: usize = 3000;
 #[derive(Default)]
 struct Tables {
     names: Names,
-    functions: FxHashMap<Function, FunctionId>,
+    functions: Numbered<Function>,
     files: FxHashMap<PathBuf, FileId>,
     located: Vec<Arc<Located>>,
     generated: FxHashMap<FileId, Arc<Generated>>,
@@ -78,7 +78,7 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, sources: &Sources
         }
     }
     tables.copy_sources();
-    tables.names
+    Names { functions: tables.functions.items, ..tables.names }
 }
 
 impl Tables {
@@ -113,7 +113,7 @@ impl Tables {
             line: known(script.first_line),
             ..Function::default()
         };
-        Place { function: self.function(function), file, line: known(line), ..Place::default() }
+        Place { function: self.functions.id(function), file, line: known(line), ..Place::default() }
     }
 
     fn place(&mut self, place: &Resolved, origin: Origin) -> Place {
@@ -137,19 +137,12 @@ impl Tables {
             });
         }
         Place {
-            function: self.function(function),
+            function: self.functions.id(function),
             file,
             line: place.line.as_ref().map(|line| line.number),
             inlined: false,
             role: place.role as i32,
         }
-    }
-
-    fn function(&mut self, function: Function) -> FunctionId {
-        *self.functions.entry(function).or_insert_with_key(|function| {
-            self.names.functions.push(function.clone());
-            self.names.functions.len() as FunctionId - 1
-        })
     }
 
     fn file(&mut self, located: &Arc<Located>, origin: Origin) -> FileId {
@@ -170,7 +163,7 @@ impl Tables {
         for place in self.names.frames.iter().flat_map(|frame| &frame.places) {
             let (Some(file), Some(line)) = (place.file, place.line) else { continue };
             wanted[file as usize].extend(line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT));
-            let function = &self.names.functions[place.function as usize];
+            let function = &self.functions.items[place.function as usize];
             let is_within = |&first: &u32| function.file == Some(file) && line.wrapping_sub(first) < LONGEST_FUNCTION;
             if let Some(first) = function.line.filter(is_within) {
                 reached.entry((file, first)).and_modify(|last| *last = line.max(*last)).or_insert(line);

@@ -172,9 +172,7 @@ impl Module {
             self.report("generated-source-missing", message, scoville_doctor::PYTHON_BUILD_FOR_LINES);
         }
         let unit = generated.map(|generated| {
-            let folders = search_folders(binary, address, &located.path);
-            let files: Vec<_> =
-                generated.files.iter().map(|file| cython::locate(binary.sources, &folders, file)).collect();
+            let files = generated.locate_files(binary.sources, &search_folders(binary, address, &located.path));
             if let Some(changed) = generated.changed_among(&files) {
                 let message = format!(
                     "{} has changed since {} was built. Rows show its lines as they were then.",

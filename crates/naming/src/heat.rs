@@ -26,7 +26,7 @@ impl Heat {
         };
         let mut last_counted = vec![0; profile.modules.len()];
         for (stack, &weight) in (0..).zip(&by_stack).filter(|&(_, &weight)| weight > 0.0) {
-            heat.executing[profile.stacks[stack as usize].frame as usize] += weight;
+            heat.executing[profile.leaf_of(stack).0 as usize] += weight;
             let modules = profile.frames_of(stack).filter_map(|frame| match profile.frames[frame as usize] {
                 Frame::Native { module, .. } if profile.modules[module as usize].kind() != ModuleKind::Kernel => {
                     Some(module as usize)

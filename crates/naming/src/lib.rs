@@ -5,6 +5,7 @@
 mod assemble;
 mod cpython;
 mod cython;
+pub mod cython_build;
 mod findings;
 mod heat;
 mod jit;

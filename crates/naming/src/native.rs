@@ -45,8 +45,7 @@ pub fn name(job: &Job, image: &Image, search: &DebugSearch, namer: &Namer) -> Na
     let damage = OnceCell::new();
     let debug = DebugInfo::load(&storage, image, &files, search).map_err(|error| damage.set(error)).unwrap_or_default();
     let pdb = pdb_file.as_ref().and_then(|file| Pdb::new(file).map_err(|error| damage.set(error)).ok());
-    let has_nim =
-        symbols.iter().any(|symbol| symbol.name.ends_with(b"NimMain") || symbol.name.ends_with(b"NimMainModule"));
+    let has_nim = symbols.iter().any(|symbol| scoville_source::nim::is_main(&symbol.name));
     let runtime = Runtime::of(image, &symbols, &tables);
     let binary = Binary {
         name: job.module.name(),

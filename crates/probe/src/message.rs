@@ -1,7 +1,7 @@
 //! What the library tells, decoded. A program can overwrite the channel, so nothing in it is trusted.
 
 use crate::layout::{REGISTERS, kind};
-use scoville_machine::{Region, Registers};
+use scoville_machine::{Fields, Region, Registers};
 
 pub struct Message {
     /// On the monotonic clock.
@@ -70,12 +70,14 @@ pub struct Marks(Vec<u8>);
 impl Marks {
     /// Each mark with its time.
     pub fn iter(&self) -> impl Iterator<Item = (u64, Mark<'_>)> {
-        records(&self.0).filter_map(|(kind, time_ns, mut body)| {
+        records(&self.0).filter_map(|(kind, time_ns, body)| {
             let mark = match kind {
                 kind::BEGIN_PLAIN => Mark::Plain(body),
                 kind::BEGIN_WORK => Mark::Work(body),
                 kind::BEGIN_WAIT => Mark::Wait(body),
-                kind::COUNT => word(&mut body).map(|count| Mark::Count(body, count as i64))?,
+                kind::COUNT => {
+                    body.split_first_chunk().map(|(&count, name)| Mark::Count(name, i64::from_le_bytes(count)))?
+                }
                 kind::END => Mark::End,
                 kind::MARKS_LOST => Mark::Lost,
                 _ => return None,
@@ -85,21 +87,18 @@ impl Marks {
     }
 }
 
-fn word(bytes: &mut &[u8]) -> Option<u64> {
-    bytes.split_off(..8)?.try_into().ok().map(u64::from_ne_bytes)
-}
-
 /// The kind, time and body of each record.
-fn records(mut bytes: &[u8]) -> impl Iterator<Item = (u32, u64, &[u8])> {
+fn records(bytes: &[u8]) -> impl Iterator<Item = (u32, u64, &[u8])> {
+    let mut fields = Fields(bytes);
     std::iter::from_fn(move || {
-        let (head, time_ns) = (word(&mut bytes)?, word(&mut bytes)?);
-        let length = ((head >> 32) as usize).checked_sub(16)?;
-        Some((head as u32, time_ns, &bytes.split_off(..length.next_multiple_of(8))?[..length]))
+        let (kind, length, time_ns) = (fields.u32()?, (fields.u32()? as usize).checked_sub(16)?, fields.u64()?);
+        Some((kind, time_ns, &fields.bytes(length.next_multiple_of(8))?[..length]))
     })
 }
 
-fn about_heap(kind: u32, mut body: &[u8]) -> Option<MessageKind> {
-    let mut next = || word(&mut body);
+fn about_heap(kind: u32, body: &[u8]) -> Option<MessageKind> {
+    let mut fields = Fields(body);
+    let mut next = || fields.u64();
     if kind == kind::ARRIVED {
         return Some(MessageKind::Arrived { has_own_malloc: next()? != 0 });
     }
@@ -113,7 +112,7 @@ fn about_heap(kind: u32, mut body: &[u8]) -> Option<MessageKind> {
     for number in REGISTERS {
         registers.set(number, Some(next()?));
     }
-    let stack = Region { start: registers.get(REGISTERS[0])?, bytes: body.to_vec() };
+    let stack = Region { start: registers.get(REGISTERS[0])?, bytes: fields.0.to_vec() };
     Some(MessageKind::Taken(change, Box::new(Allocation { weight, registers, stack })))
 }
 

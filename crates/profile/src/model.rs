@@ -77,6 +77,20 @@ impl Profile {
         })
     }
 
+    /// The frame that was executing in a stack that is not empty.
+    pub fn leaf_of(&self, stack: StackId) -> (FrameId, Frame) {
+        let id = self.stacks[stack as usize].frame;
+        (id, self.frames[id as usize])
+    }
+
+    /// The kind of module that a native frame lies in.
+    pub fn module_kind(&self, frame: Frame) -> Option<ModuleKind> {
+        match frame {
+            Frame::Native { module, .. } => Some(self.modules[module as usize].kind()),
+            _ => None,
+        }
+    }
+
     /// Why the walk of this stack stopped short of the thread's root, if it did.
     pub fn gap_of(&self, stack: StackId) -> Option<Gap> {
         match self.frames[self.frames_of(stack).last()? as usize] {
@@ -289,7 +303,6 @@ pub struct Sample {
 #[repr(i32)]
 pub enum SampleKind {
     Cpu = 0,
-    /// This and the kinds of blocking begin at the sample's time and last for its weight.
     Ready = 1,
     Blocked = 2,
     BlockedOnLock = 3,
@@ -315,6 +328,11 @@ impl SampleKind {
             Self::BlockedOnInterpreter => Some("GIL/GVL"),
             _ => None,
         }
+    }
+
+    /// Whether a sample of this kind is a stretch of time that begins at its own time.
+    pub fn lasts(self) -> bool {
+        self == Self::Ready || self.is_blocked()
     }
 
     pub fn is_blocked(self) -> bool {

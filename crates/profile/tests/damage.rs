@@ -67,19 +67,14 @@ fn a_newer_format_says_so() {
 
 /// Changes a byte of one chunk's body and makes its checksum right again.
 fn forged(bytes: &[u8], which: usize, position: usize, value: u8) -> Vec<u8> {
-    let (mut out, mut rest) = (bytes[..12].to_vec(), &bytes[12..]);
+    let (mut out, mut rest) = (chunk::header(), &bytes[12..]);
     for index in 0.. {
-        let Some((head, after)) = rest.split_first_chunk::<16>() else { break };
-        let word = |at: usize| u32::from_le_bytes(head.as_chunks().0[at]);
-        let mut body = lz4_flex::block::decompress(&after[..word(1) as usize], word(2) as usize).unwrap();
+        let Ok(chunk::Next::Chunk { kind, mut body }) = chunk::next(&mut rest) else { break };
         if index == which {
             let length = body.len();
             body[position % length] = value;
         }
-        let packed = lz4_flex::block::compress(&body);
-        let head = [word(0), packed.len() as u32, word(2)].map(u32::to_le_bytes).concat();
-        out.extend([&head[..], &crc32fast::hash(&[&head[..], &packed].concat()).to_le_bytes(), &packed].concat());
-        rest = &after[word(1) as usize..];
+        out.extend(chunk::encode(kind, &body).unwrap());
     }
     out
 }

@@ -4,13 +4,12 @@ use crate::tracker::Tracker;
 use scoville_binary::Image;
 use scoville_capture::{Backing, Content, Mapping, ProcessMemory};
 use scoville_machine::Memory;
-use scoville_profile::{Finding, Frame, Module, ModuleKind};
+use scoville_profile::{Finding, Module, ModuleKind};
 use scoville_stack::jit::{self, Description, News, Table};
 use scoville_stack::{Code, Walk};
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -79,13 +78,13 @@ impl Jit {
 fn damaged() -> Finding {
     Finding::new(
         "damaged-jit-info",
-        "Some of a JIT's records were damaged or half written, and were passed over. Their code is shown by address.",
+        "Some of a JIT's records were damaged or half written. Their code is shown as [unnamed JIT code].",
     )
 }
 
 impl Tracker {
-    /// A JIT announces its dump by mapping it.
-    pub fn is_jit_dump(&mut self, pid: u32, tid: u32, mapping: &Mapping) -> bool {
+    /// A JIT announces its dump by mapping it. False for any other mapping.
+    pub fn follow_jit_dump(&mut self, pid: u32, tid: u32, mapping: &Mapping) -> bool {
         let Backing::File { path, content: Content::Open(file), .. } = &mapping.backing else { return false };
         let is_dump = scoville_capture::is_jit_dump(path);
         if is_dump {
@@ -151,19 +150,14 @@ impl Tracker {
                 .at(range.start)
                 .is_some_and(|placed| modules[placed.code.module as usize].kind() == ModuleKind::Jit)
             {
-                process.space.map(
-                    range,
-                    0,
-                    self.modules.opaque(Path::new("[anonymous]"), ModuleKind::Anonymous, &mut self.writer),
-                );
+                process.space.map(range, 0, self.modules.anonymous(&mut self.writer));
             }
         }
     }
 
     /// Names the first of a walk's frames that a JIT has described. If so, the walk must be made again.
     pub fn place_jit_code(&mut self, time_ns: u64, pid: u32, tid: u32, walk: &Walk) -> bool {
-        let modules = &self.writer.profile().modules;
-        let is_nameless = |frame| matches!(frame, Frame::Native { module, .. } if modules[module as usize].kind() == ModuleKind::Anonymous);
+        let is_nameless = |frame| self.writer.profile().module_kind(frame) == Some(ModuleKind::Anonymous);
         let nameless = walk.frames.iter().enumerate().filter(|(_, native)| is_nameless(native.frame));
         let addresses: Vec<u64> =
             nameless.map(|(depth, native)| native.pc.wrapping_sub(u64::from(depth > 0))).collect();

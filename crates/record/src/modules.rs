@@ -58,6 +58,11 @@ impl Modules {
         entry.or_insert_with_key(|module| Rc::new(Code::opaque(writer.add_module(module.clone())))).clone()
     }
 
+    /// The one module for all code that nothing describes.
+    pub fn anonymous(&mut self, writer: &mut ProfileWriter) -> Rc<Code> {
+        self.opaque(Path::new("[anonymous]"), ModuleKind::Anonymous, writer)
+    }
+
     /// A module for one object file from a JIT.
     pub fn jit_object(&mut self, image: Arc<Image>, writer: &mut ProfileWriter) -> Rc<Code> {
         let id = writer.add_module(described(&image.path, ModuleKind::Jit));
@@ -68,7 +73,7 @@ impl Modules {
     /// The code behind a mapping, and its bias.
     pub fn of_mapping(&mut self, mapping: Mapping, writer: &mut ProfileWriter) -> (Rc<Code>, u64) {
         let code = match mapping.backing {
-            Backing::Anonymous => return (self.opaque(Path::new("[anonymous]"), ModuleKind::Anonymous, writer), 0),
+            Backing::Anonymous => return (self.anonymous(writer), 0),
             Backing::Vdso => self.vdso(writer),
             Backing::File { path, content, root } => self.file(&path, content, root, writer),
         };
@@ -116,9 +121,7 @@ impl Modules {
         let code = match image {
             Ok(image) => self.hold(image, ModuleKind::File, root, writer),
             // JITs map their code from nameless files.
-            Err(_) if path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:") => {
-                self.opaque(Path::new("[anonymous]"), ModuleKind::Anonymous, writer)
-            }
+            Err(_) if path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:") => self.anonymous(writer),
             Err(reason) => {
                 let code = self.opaque(path, ModuleKind::Unreadable, writer);
                 let message =

@@ -1,6 +1,7 @@
 //! The profile's file. It is proved writable before the program starts, and takes its name only
 //! once the program has started, so a failed start leaves the last profile alone.
 
+use scoville_binary::sniff;
 use scoville_profile::text;
 use std::fs::{self, File};
 use std::io;
@@ -40,17 +41,10 @@ fn expand(pattern: &Path, pid: u32) -> PathBuf {
     text::to_path(&path)
 }
 
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
-
 /// `-o NAME` is an easy slip for someone who has just typed it to a compiler.
 fn is_program(path: &Path) -> bool {
-    let mut start = [0; 4];
-    File::open(path).and_then(|mut file| io::Read::read_exact(&mut file, &mut start)).is_ok()
-        && matches!(&start, b"\x7fELF" | [b'M', b'Z', ..] | [b'#', b'!', ..])
+    let start = sniff::start_of(path);
+    sniff::is_machine_code(&start) || start.starts_with(b"#!")
 }
 
 pub struct Output {
@@ -68,7 +62,7 @@ impl Output {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let is_special = path.metadata().is_ok_and(|existing| !existing.is_file());
-        let temporary = (!is_special).then(|| with_suffix(&path, &format!(".{}.new", std::process::id())));
+        let temporary = (!is_special).then(|| path.with_added_extension(format!("{}.new", std::process::id())));
         let file = match &temporary {
             Some(_) if is_program(&path) => Err(io::Error::other("it is a program, not a profile")),
             // A file that may not be written may not be moved aside either.
@@ -89,7 +83,7 @@ impl Output {
     pub fn commit(mut self, pid: u32) -> PathBuf {
         let path = expand(&self.pattern, pid);
         let Some(temporary) = self.temporary.take() else { return path };
-        let kept_old = !path.exists() || fs::rename(&path, with_suffix(&path, ".old")).is_ok();
+        let kept_old = !path.exists() || fs::rename(&path, path.with_added_extension("old")).is_ok();
         if kept_old && fs::rename(&temporary, &path).is_ok() { path } else { temporary }
     }
 }

@@ -5,7 +5,18 @@ use scoville_capture::{Command, Session, Snapshot, Unplaced};
 use scoville_machine::Arch;
 use scoville_profile::{EMPTY_STACK, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleKind, Sample, SampleKind, StackId};
 use scoville_stack::Walk;
+use std::ops::Range;
 use std::path::Path;
+
+/// The inside of the outermost huge frame, if it was copied. Ruby keeps a megabyte in one at the root of each thread.
+fn needless_part(walk: &Walk, snapshot: &Snapshot) -> Option<Range<u64>> {
+    const HUGE: u64 = 64 << 10;
+    /// Saved registers lie at a frame's two ends.
+    const KEPT: u64 = 2 << 10;
+    let frames = walk.frames.iter().take_while(|_| snapshot.was_paused && walk.gap != Some(Gap::StackNotCopied));
+    let frame = frames.filter(|frame| frame.cfa.saturating_sub(frame.sp) >= HUGE).last()?;
+    snapshot.stack.current.get(frame.sp + HUGE / 2, 1).map(|_| frame.sp + KEPT..frame.cfa - KEPT)
+}
 
 impl Tracker {
     pub fn sample(&mut self, time_ns: u64, pid: u32, tid: u32, snapshot: &Snapshot, session: &Session) {
@@ -15,8 +26,14 @@ impl Tracker {
         }
         let walk = self.walk(time_ns, pid, tid, snapshot);
         self.ask_for_whole_stacks(pid, tid, &walk, snapshot.was_paused, session);
+        if let Some(range) = needless_part(&walk, snapshot) {
+            session.send(Command::LeaveOut { tid, range });
+        }
 
-        let mut frames = self.with_script_frames(pid, tid, &walk, snapshot, session);
+        let mut frames = self.with_script_frames(pid, &walk, snapshot);
+        if !snapshot.was_paused && snapshot.kernel.is_empty() && frames.contains(&Frame::Gap(Gap::ScriptNotRead)) {
+            session.send(Command::PauseThread { pid, tid });
+        }
         if !snapshot.kernel.is_empty() {
             // During exec and exit a thread has no user code, and nothing is missing from its stack.
             if matches!(frames[..], [Frame::Gap(_)] | [Frame::Gap(_), Frame::Label(Label::UnknownCode)]) {

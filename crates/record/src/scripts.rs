@@ -4,6 +4,7 @@ use crate::tracker::Tracker;
 use rustc_hash::FxHashMap;
 use scoville_binary::clues;
 use scoville_capture::{Command, Session, Snapshot};
+use scoville_machine::ScriptStack;
 use scoville_profile::{Frame, Gap, Label, ModuleId, ModuleKind};
 use scoville_stack::runtimes::{self, Runtime};
 use scoville_stack::{Code, Merged, NativeFrame, Walk, merge};
@@ -34,8 +35,16 @@ pub struct Script {
 pub type Scripts = FxHashMap<ModuleId, Option<Rc<Host>>>;
 
 impl Host {
+    /// Where a frame lies in this binary, if it does.
+    fn address_of(&self, frame: &NativeFrame) -> Option<u64> {
+        match frame.frame {
+            Frame::Native { module, address } if module == self.code.module => Some(address),
+            _ => None,
+        }
+    }
+
     pub fn is_in(&self, frame: &NativeFrame, functions: &[Range<u64>]) -> bool {
-        matches!(frame.frame, Frame::Native { module, address } if module == self.code.module && functions.iter().any(|range| range.contains(&address)))
+        self.address_of(frame).is_some_and(|address| functions.iter().any(|range| range.contains(&address)))
     }
 
     fn loop_parts(&self, seen_at: Option<u64>) -> &[Range<u64>] {
@@ -50,7 +59,7 @@ impl Host {
 
     /// Where the collector's frames begin: at the innermost run of the interpreter's own frames.
     fn start_of_collection(&self, merged: &[Merged]) -> Option<usize> {
-        let is_own = |item: &Merged| matches!(item, Merged::Native(NativeFrame { frame: Frame::Native { module, .. }, .. }) if *module == self.code.module);
+        let is_own = |item: &Merged| matches!(item, Merged::Native(frame) if self.address_of(frame).is_some());
         let after_script = merged.iter().rposition(|item| matches!(item, Merged::Script(_)))? + 1;
         let native = &merged[after_script..];
         if native.iter().any(|item| matches!(item, Merged::Native(frame) if self.is_in(frame, self.runtime.unlocked())))
@@ -83,14 +92,7 @@ impl Tracker {
     }
 
     /// The user-space frames of a snapshot, outermost first.
-    pub fn with_script_frames(
-        &mut self,
-        pid: u32,
-        tid: u32,
-        walk: &Walk,
-        snapshot: &Snapshot,
-        session: &Session,
-    ) -> Vec<Frame> {
+    pub fn with_script_frames(&mut self, pid: u32, walk: &Walk, snapshot: &Snapshot) -> Vec<Frame> {
         let Some(script) = self.processes.get_mut(&pid).and_then(|process| process.script.as_mut()) else {
             return walk
                 .gap
@@ -107,11 +109,8 @@ impl Tracker {
             merged.insert(start, Merged::Other(Frame::Label(Label::GarbageCollection)));
         }
 
-        let is_unread = merged.contains(&Merged::Other(Frame::Gap(Gap::ScriptNotRead)));
-        if is_unread && !snapshot.was_paused && snapshot.kernel.is_empty() && snapshot.weight_ns > 0 {
-            session.send(Command::PauseThread { pid, tid });
-        }
         if snapshot.was_paused {
+            let is_unread = merged.contains(&Merged::Other(Frame::Gap(Gap::ScriptNotRead)));
             let has_frames = stack.is_some_and(|stack| !stack.segments.is_empty());
             script.failures = script
                 .failures
@@ -125,14 +124,9 @@ impl Tracker {
             ));
         }
 
-        // Code from an interpreter's own JIT does not keep the innermost frame's position up to date.
-        let modules = &self.writer.profile().modules;
-        let is_jit = |frame| matches!(frame, Frame::Native { module, .. } if matches!(modules[module as usize].kind(), ModuleKind::Anonymous | ModuleKind::Jit));
-        let has_stale_line =
-            host.runtime.loop_address().is_none() && walk.frames.first().is_some_and(|leaf| is_jit(leaf.frame));
-        let innermost = stack
-            .and_then(|stack| stack.segments.iter().flat_map(|segment| &segment.frames).next())
-            .filter(|_| has_stale_line);
+        let leaf_kind = walk.frames.first().and_then(|leaf| self.writer.profile().module_kind(leaf.frame));
+        let is_in_jit = matches!(leaf_kind, Some(ModuleKind::Anonymous | ModuleKind::Jit));
+        let stale = stack.and_then(ScriptStack::innermost).filter(|_| is_in_jit && !host.runtime.jit_keeps_lines());
         let mut last_function = None;
         let frame = |item| match item {
             Merged::Native(&NativeFrame { frame, .. }) | Merged::Other(frame) => frame,
@@ -141,14 +135,8 @@ impl Tracker {
                 let known = last_function.filter(|&(last, _)| last == address);
                 let (_, function) =
                     *last_function.insert(known.unwrap_or_else(|| (address, self.writer.script(&frame.function))));
-                Frame::Script {
-                    function,
-                    line: if innermost.is_some_and(|innermost| std::ptr::eq(innermost, frame)) {
-                        0
-                    } else {
-                        frame.line
-                    },
-                }
+                let is_stale = stale.is_some_and(|stale| std::ptr::eq(stale, frame));
+                Frame::Script { function, line: if is_stale { 0 } else { frame.line } }
             }
         };
         merged.into_iter().map(frame).collect()

@@ -1,10 +1,9 @@
 //! Switches on, through the environment, what a JIT needs to describe its code, and tidies up after it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use scoville_binary::Image;
+use scoville_binary::{Image, sniff};
 use scoville_capture::{Launch, Target};
 use scoville_profile::ModuleId;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// Harmless to any other program, so it is always set: Julia may be behind any wrapper.
@@ -34,13 +33,8 @@ pub struct Switches {
 
 fn is_node_command(launch: &Launch) -> bool {
     let program = Path::new(&launch.program);
-    let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let found = [program.to_owned()]
-        .into_iter()
-        .chain(std::env::split_paths(&search_path).map(|dir| dir.join(program)))
-        .find(|path| path.is_file());
-    let mut start = Vec::new();
-    let _ = found.map(|path| std::fs::File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)));
+    let found = Some(program.to_owned()).filter(|path| path.is_file()).or_else(|| sniff::on_path(program));
+    let start = found.map(|path| sniff::start_of(&path)).unwrap_or_default();
     let first_line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
     program.file_name().is_some_and(|name| name == "node" || name == "nodejs")
         || (first_line.starts_with(b"#!") && first_line.ends_with(b"node"))

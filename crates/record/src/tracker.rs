@@ -57,10 +57,10 @@ impl Tracker {
             EventKind::Sample(snapshot) => self.sample(time_ns, pid, tid, &snapshot, session),
             EventKind::Unplaced { weight_ns, cause } => self.unplaced(time_ns, pid, tid, weight_ns, cause),
             EventKind::Switch(state) => self.switch(time_ns, tid, state),
-            EventKind::Wait(wait) => self.place_wait(time_ns, pid, tid, &wait, session),
+            EventKind::Wait(wait) => self.place_wait(time_ns, pid, tid, &wait),
             EventKind::Map(mapping) => {
                 let range = mapping.range.clone();
-                if self.is_jit_dump(pid, tid, &mapping) {
+                if self.follow_jit_dump(pid, tid, &mapping) {
                     return;
                 }
                 let (code, bias) = self.modules.of_mapping(*mapping, &mut self.writer);
@@ -127,6 +127,11 @@ impl Tracker {
             process.name = name.clone();
         }
         self.writer.update_thread(id, |thread| (thread.name, thread.process_name) = (name, process.name.clone()));
+        for other in self.threads.values().take_while(|_| tid == pid && process.live_threads > 1) {
+            if self.writer.profile().threads[other.id as usize].pid == pid {
+                self.writer.update_thread(other.id, |thread| thread.process_name = process.name.clone());
+            }
+        }
     }
 
     fn end(&mut self, time_ns: u64, pid: u32, tid: u32) {

@@ -1,7 +1,7 @@
 //! Turns switches into stretches of time that a thread spent ready or blocked.
 
 use crate::tracker::Tracker;
-use scoville_capture::{Session, State, Wait};
+use scoville_capture::{State, Wait};
 use scoville_profile::{Frame, Label, Sample, SampleKind, StackId};
 
 /// What a thread has been doing while off the CPU.
@@ -47,7 +47,7 @@ impl Tracker {
         }
     }
 
-    pub fn place_wait(&mut self, time_ns: u64, pid: u32, tid: u32, wait: &Wait, session: &Session) {
+    pub fn place_wait(&mut self, time_ns: u64, pid: u32, tid: u32, wait: &Wait) {
         let since_ns = wait.since_ns.saturating_sub(self.start_ns);
         if self.threads.get(&tid).and_then(|thread| thread.absence).is_none_or(|absence| absence.since_ns != since_ns) {
             return;
@@ -56,8 +56,7 @@ impl Tracker {
         let host = self.processes.get(&pid).and_then(|process| process.script.as_ref()).map(|script| &script.host);
         let is_for_interpreter = host
             .is_some_and(|host| walk.frames.iter().take(8).any(|frame| host.is_in(frame, host.runtime.lock_waiters())));
-        let innermost =
-            wait.snapshot.script.iter().flat_map(|script| &script.segments).flat_map(|segment| &segment.frames).next();
+        let innermost = wait.snapshot.script.as_ref().and_then(|script| script.innermost());
         let kind = match wait.kind {
             SampleKind::BlockedOnLock if is_for_interpreter => SampleKind::BlockedOnInterpreter,
             kind => host
@@ -65,7 +64,7 @@ impl Tracker {
                 .and_then(|(host, frame)| host.runtime.wait_kind(&frame.function.name))
                 .unwrap_or(kind),
         };
-        let frames = self.with_script_frames(pid, tid, &walk, &wait.snapshot, session);
+        let frames = self.with_script_frames(pid, &walk, &wait.snapshot);
         let stack = Some(self.writer.stack(frames.into_iter().take(scoville_profile::MAX_STACK_DEPTH)));
         self.threads.entry(tid).and_modify(|thread| thread.absence = Some(Absence { since_ns, kind, stack }));
     }

@@ -9,15 +9,11 @@ const FEW_SAMPLES: u64 = 10;
 
 /// The stored findings, then those of this selection.
 pub fn findings(profile: &Profile, query: &Query, total: &Total, amounts: &[(StackId, Amount)]) -> Vec<Finding> {
-    let mut derived = vec![lost(total), truncated(total)];
+    let mut derived = vec![lost(total), truncated(total), past_the_end(profile, query)];
     if query.measure == Measure::Cpu && query.filter.is_empty() {
         let labelled = |label| {
-            let is_labelled = |&&(stack, _): &&(StackId, Amount)| {
-                profile.frames[profile.stacks[stack as usize].frame as usize] == Frame::Label(label)
-            };
-            total.percent(
-                amounts.iter().filter(is_labelled).fold(0, |sum, (_, amount)| amount.weight.saturating_add(sum)),
-            )
+            let labelled = amounts.iter().filter(|&&(stack, _)| profile.leaf_of(stack).1 == Frame::Label(label));
+            total.percent(labelled.fold(0, |sum, (_, amount)| amount.weight.saturating_add(sum)))
         };
         let unplaced = (total.amount.weight > 50_000_000)
             .then(|| [kernel(labelled(Label::Kernel)), unsampled(labelled(Label::Unsampled), total)]);
@@ -46,6 +42,13 @@ fn lost(total: &Total) -> Option<Finding> {
     })
 }
 
+fn past_the_end(profile: &Profile, query: &Query) -> Option<Finding> {
+    let (from_ns, end_ns) = (query.filter.from_ns?, profile.summary.duration_ns);
+    let message = format!("--from is {}, and the recording ends at {}.", duration(from_ns), duration(end_ns));
+    (from_ns > end_ns)
+        .then(|| Finding::new("empty-range", message).with_fix("Give seconds since the start, as in 0.5."))
+}
+
 fn truncated(total: &Total) -> Option<Finding> {
     let (&gap, _) = total.truncated.iter().max_by_key(|&(_, samples)| samples)?;
     let share = total.truncated_samples() as f64 / total.amount.samples.max(1) as f64;
@@ -68,7 +71,7 @@ fn truncated(total: &Total) -> Option<Finding> {
 /// Samples inside the kernel never have script frames, and are not counted here.
 fn unread_scripts(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)]) -> Option<Finding> {
     let mark = profile.frames.iter().position(|&frame| frame == Frame::Gap(Gap::ScriptNotRead))? as FrameId;
-    let is_in_kernel = |frame: FrameId| matches!(profile.frames[frame as usize], Frame::Native { module, .. } if profile.modules[module as usize].kind() == ModuleKind::Kernel);
+    let is_in_kernel = |frame: FrameId| profile.module_kind(profile.frames[frame as usize]) == Some(ModuleKind::Kernel);
     let is_unread = |&&(stack, _): &&(StackId, Amount)| {
         profile.frames_of(stack).take_while(|&frame| !is_in_kernel(frame)).any(|frame| frame == mark)
     };

@@ -16,6 +16,7 @@ mod recursion;
 mod select;
 mod stacks;
 mod table;
+mod tally;
 pub mod text;
 
 pub use annotate::Annotation;
@@ -25,4 +26,5 @@ pub use query::{Filter, Measure, Query, QueryError, View};
 pub use ranks::{Rank, Ranks};
 pub use select::Selection;
 pub use stacks::{Entry, Stacks};
-pub use table::{Amount, Callee, Extra, Row, Site, Table, Total, moved_share, table};
+pub use table::{Amount, Callee, Extra, Row, Site, Table, Total};
+pub use tally::{moved_share, table};

@@ -48,7 +48,7 @@ impl Measure {
         match self {
             Self::Cpu => kind == SampleKind::Cpu,
             Self::Wait => kind.is_blocked(),
-            Self::Wall => kind.is_blocked() || matches!(kind, SampleKind::Cpu | SampleKind::Ready),
+            Self::Wall => kind.lasts() || kind == SampleKind::Cpu,
             Self::Alloc => kind == SampleKind::Allocated,
             Self::Peak => kind == SampleKind::AtPeak,
             Self::Leak => kind == SampleKind::NeverFreed,

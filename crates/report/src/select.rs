@@ -1,7 +1,7 @@
 //! Which samples a query is about.
 
 use crate::{Measure, Query, QueryError};
-use scoville_profile::{Profile, Sample, SampleKind};
+use scoville_profile::{Profile, Sample};
 
 pub struct Selection<'p> {
     profile: &'p Profile,
@@ -93,7 +93,7 @@ impl<'p> Selection<'p> {
                 && self.focused.get(sample.stack as usize).is_none_or(|&focused| focused)
         };
         self.profile.samples.iter().filter(is_wanted).filter_map(|&sample| {
-            if !sample.kind.is_blocked() && sample.kind != SampleKind::Ready {
+            if !sample.kind.lasts() {
                 return (self.from_ns..self.to_ns).contains(&sample.time_ns).then_some(sample);
             }
             let (time_ns, end_ns) =

@@ -1,9 +1,7 @@
-//! Adds the selected samples up into the rows of a view.
+//! The answer to a query: its rows and its totals.
 
-use crate::{Entry, Measure, Query, QueryError, Selection, Stacks, View, caveats, phases};
-use rustc_hash::FxHashMap;
-use scoville_profile::{FileId, Finding, Frame, FunctionId, Gap, ModuleId, Place, Profile, StackId, Thread, ThreadId};
-use std::cmp::Reverse;
+use crate::{Measure, View};
+use scoville_profile::{Finding, Gap, Place, Profile, Sample, Thread};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +12,10 @@ pub struct Amount {
 }
 
 impl Amount {
+    pub fn of(sample: &Sample) -> Self {
+        Self { weight: sample.weight, samples: sample.count.into() }
+    }
+
     pub fn add(&mut self, other: Self) {
         self.weight = self.weight.saturating_add(other.weight);
         self.samples = self.samples.saturating_add(other.samples);
@@ -123,205 +125,4 @@ pub struct Table<'p> {
     /// How many rows the limit cut off.
     pub hidden_rows: usize,
     pub findings: Vec<Finding>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Key {
-    Line(FunctionId, Option<FileId>, Option<u32>),
-    Function(FunctionId),
-    Address(ModuleId, u64),
-    Stack(Vec<(FunctionId, Option<FileId>, Option<u32>, bool)>),
-    Module(ModuleId),
-    Thread(ThreadId),
-    Phase(&'static str),
-}
-
-#[derive(Default)]
-struct Sum {
-    own: Amount,
-    total: u64,
-    /// The last stack that counted toward `total`, so that recursion counts once.
-    counted_for: StackId,
-    callees: FxHashMap<FunctionId, u64>,
-    /// The heaviest of the stacks behind the row.
-    example: StackId,
-    example_weight: u64,
-}
-
-fn line_key(place: &Place) -> Key {
-    Key::Line(place.function, place.file, place.line)
-}
-
-fn innermost_own(stacks: &Stacks, entries: &[Entry]) -> Option<usize> {
-    entries.iter().rposition(|entry| stacks.is_own(&entry.place))
-}
-
-pub(crate) fn by_stack(profile: &Profile, selection: &Selection) -> Vec<(StackId, Amount)> {
-    let mut amounts = vec![Amount::default(); profile.stacks.len()];
-    selection.samples().for_each(|sample| {
-        amounts[sample.stack as usize].add(Amount { weight: sample.weight, samples: sample.count.into() })
-    });
-    (0..).zip(amounts).filter(|&(_, amount)| amount != Amount::default()).collect()
-}
-
-/// The share of the weight that `--mine` puts in another row than `--lines` does.
-pub fn moved_share(profile: &Profile, query: &Query) -> Result<f64, QueryError> {
-    let (stacks, mut entries) = (Stacks::new(profile, query)?, Vec::new());
-    let (mut moved, mut total) = (0.0, 0.0);
-    for (stack, amount) in by_stack(profile, &Selection::new(profile, query)?) {
-        stacks.expand(stack, &mut entries);
-        total += amount.weight as f64;
-        if innermost_own(&stacks, &entries).is_some_and(|own| own + 1 < entries.len()) {
-            moved += amount.weight as f64;
-        }
-    }
-    Ok(moved / f64::max(total, 1.0))
-}
-
-pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, QueryError> {
-    let (stacks, selection) = (Stacks::new(profile, query)?, Selection::new(profile, query)?);
-    let mut total = Total { lost: profile.summary.lost_samples, ..Total::default() };
-    let mut sums: FxHashMap<Key, Sum> = FxHashMap::default();
-    let mut entries = Vec::new();
-    let amounts = by_stack(profile, &selection);
-    for &(stack, amount) in &amounts {
-        total.amount.add(amount);
-        if let Some(gap) = profile.gap_of(stack) {
-            *total.truncated.entry(gap).or_default() += amount.samples;
-        }
-        if query.view != View::Threads {
-            stacks.expand(stack, &mut entries);
-            add_stack(query.view, &stacks, &entries, stack, amount, &mut sums);
-        }
-    }
-    if query.view == View::Threads {
-        for sample in selection.samples() {
-            sums.entry(Key::Thread(sample.thread))
-                .or_default()
-                .own
-                .add(Amount { weight: sample.weight, samples: sample.count.into() });
-        }
-    }
-    let mut sums: Vec<(Key, Sum)> = sums.into_iter().collect();
-    sums.sort_unstable_by(|(a_key, a), (b_key, b)| (b.own, b.total, a_key).cmp(&(a.own, a.total, b_key)));
-    let shown = query.limit.unwrap_or(usize::MAX).min(sums.len());
-    let waits = selection.samples().take_while(|_| matches!(query.measure, Measure::Wait | Measure::Wall));
-    let waits: FxHashMap<StackId, &str> =
-        waits.filter_map(|sample| Some((sample.stack, sample.kind.waited_for()?))).collect();
-    let rows = sums[..shown]
-        .iter()
-        .map(|(key, sum)| Row { waited_for: waits.get(&sum.example).copied(), ..row(query.view, &stacks, key, sum) })
-        .collect();
-    let findings = caveats::findings(profile, query, &total, &amounts);
-    Ok(Table {
-        profile,
-        view: query.view,
-        measure: query.measure,
-        total,
-        rows,
-        hidden_rows: sums.len() - shown,
-        findings,
-    })
-}
-
-fn add_stack(
-    view: View,
-    stacks: &Stacks,
-    entries: &[Entry],
-    stack: StackId,
-    amount: Amount,
-    sums: &mut FxHashMap<Key, Sum>,
-) {
-    let Some(leaf) = entries.last() else { return };
-    let profile = stacks.profile;
-    let executing = profile.frames[profile.stacks[stack as usize].frame as usize];
-    let own = (view == View::Mine).then(|| innermost_own(stacks, entries)).flatten();
-    let phase = (view == View::Phases).then(|| phases::of(profile, stack));
-    let is_row = |entry: &&Entry| !stacks.is_gap(entry) && (view == View::Procedures || !entry.place.inlined);
-    let key = match (view, executing) {
-        (View::Procedures | View::Regions, _) => {
-            Key::Function(entries.iter().rfind(is_row).unwrap_or(leaf).place.function)
-        }
-        _ if let Some((name, _)) = phase => Key::Phase(name),
-        (View::Addresses, Frame::Native { module, address }) => Key::Address(module, address),
-        (View::Modules, Frame::Native { module, .. }) => {
-            let named = &profile.names.frames[profile.stacks[stack as usize].frame as usize];
-            Key::Module(named.places.first().and_then(|place| stacks.function(place).module).unwrap_or(module))
-        }
-        (View::Stacks, _) => Key::Stack(
-            entries.iter().map(|Entry { place, .. }| (place.function, place.file, place.line, place.inlined)).collect(),
-        ),
-        _ => line_key(&own.map_or(leaf, |own| &entries[own]).place),
-    };
-    let sum = sums.entry(key).or_default();
-    if amount.weight >= sum.example_weight {
-        (sum.example, sum.example_weight) = (stack, amount.weight);
-    }
-    sum.own.add(amount);
-    if let Some(callee) = own
-        .and_then(|own| entries.get(own + 1))
-        .map(|callee| callee.place.function)
-        .or(phase.and_then(|(_, pass)| pass))
-    {
-        let weight = sum.callees.entry(callee).or_default();
-        *weight = weight.saturating_add(amount.weight);
-    }
-    if matches!(view, View::Procedures | View::Regions) {
-        for entry in entries.iter().filter(is_row) {
-            let sum = sums.entry(Key::Function(entry.place.function)).or_default();
-            if std::mem::replace(&mut sum.counted_for, stack) != stack {
-                sum.total = sum.total.saturating_add(amount.weight);
-            }
-        }
-    }
-}
-
-fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key, sum: &Sum) -> Row<'p> {
-    let profile = stacks.profile;
-    let site =
-        |function, file, line, inlined| Site::of(profile, Place { function, file, line, inlined, ..Place::default() });
-    let (site, extra) = match *key {
-        Key::Line(function, file, line) => (
-            site(function, file, line, false),
-            match view {
-                View::Mine => Extra::Callees(callees(profile, sum)),
-                View::Addresses => Extra::Address { address: None, instruction: None },
-                _ => Extra::Nothing,
-            },
-        ),
-        Key::Function(id) => {
-            let function = &profile.names.functions[id as usize];
-            (Site { text: None, ..site(id, function.file, function.line, false) }, Extra::Total(sum.total))
-        }
-        Key::Address(_, address) => {
-            let frame = &profile.names.frames[profile.stacks[sum.example as usize].frame as usize];
-            let site = frame.places.last().map(|&place| Site::of(profile, place)).unwrap_or_default();
-            (site, Extra::Address { address: Some(address), instruction: frame.instruction.as_deref() })
-        }
-        Key::Stack(ref places) => {
-            let frames: Vec<Site> =
-                places.iter().map(|&(function, file, line, inlined)| site(function, file, line, inlined)).collect();
-            let is_walked = sum.own.samples > 0 || frames.len() > 1;
-            (
-                frames.last().cloned().unwrap_or_default(),
-                Extra::Stack { complete: is_walked && profile.gap_of(sum.example).is_none(), frames },
-            )
-        }
-        Key::Module(module) => {
-            (Site { module: Some(profile.modules[module as usize].name()), ..Site::default() }, Extra::Nothing)
-        }
-        Key::Phase(name) => (Site::default(), Extra::Phase { name, parts: phases::passes(callees(profile, sum)) }),
-        Key::Thread(thread) => (Site::default(), Extra::Thread(&profile.threads[thread as usize])),
-    };
-    Row { amount: sum.own, site, extra, waited_for: None }
-}
-
-fn callees<'p>(profile: &'p Profile, sum: &Sum) -> Vec<Callee<'p>> {
-    let callee = |(&function, &weight): (&FunctionId, &u64)| Callee {
-        function: &profile.names.functions[function as usize].name,
-        weight,
-    };
-    let mut callees: Vec<Callee> = sum.callees.iter().map(callee).collect();
-    callees.sort_by_key(|callee| (Reverse(callee.weight), callee.function));
-    callees
 }

@@ -22,6 +22,15 @@ pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", printable(text))
 }
 
+/// The style for a share of the total.
+pub(crate) fn heat(percent: f64) -> Style {
+    match percent {
+        20.0.. => HOT,
+        5.0.. => WARM,
+        _ => Style::new(),
+    }
+}
+
 pub fn duration(nanoseconds: u64) -> String {
     match nanoseconds as f64 / 1e6 {
         milliseconds @ ..1000.0 => format!("{milliseconds:.1} ms"),
@@ -79,13 +88,7 @@ impl Printer<'_> {
         let _ = writeln!(out, "{HEADING} samples {weight_column:>11}   percent{total_column}  what{HEADING:#}");
         for row in &table.rows {
             let percent = table.total.percent(row.amount.weight);
-            let heat = if percent >= 20.0 {
-                HOT
-            } else if percent >= 5.0 {
-                WARM
-            } else {
-                Style::new()
-            };
+            let heat = heat(percent);
             let weight = if table.measure.is_bytes() {
                 bytes(row.amount.weight)
             } else {

@@ -2,6 +2,7 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod counted;
 pub mod cython;
 pub mod julia;
 pub mod nim;

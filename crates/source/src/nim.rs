@@ -1,6 +1,6 @@
 //! Nim's procedure names, and the loops that its inline iterators hide.
 
-use crate::SourceText;
+use crate::{SourceText, counted};
 
 /// Longer words stand before those that they begin with.
 const ESCAPES: [(&str, char); 19] = [
@@ -34,12 +34,8 @@ pub fn procedure(symbol: &str) -> Option<String> {
 
 /// `_ZN4mang4userE3int`: the module, the name, then the parameters.
 fn cpp_style(symbol: &str) -> Option<&str> {
-    fn counted(text: &str) -> Option<(&str, &str)> {
-        let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-        rest.split_at_checked(digits.parse().ok()?)
-    }
-    let (_module, rest) = counted(symbol.strip_prefix("_ZN")?)?;
-    counted(rest).filter(|(_, rest)| rest.starts_with(['E', 'I'])).map(|(name, _)| name)
+    let (_module, rest) = counted::split(symbol.strip_prefix("_ZN")?)?;
+    counted::split(rest).filter(|(_, rest)| rest.starts_with(['E', 'I'])).map(|(name, _)| name)
 }
 
 /// `user__mang_81` or `user__mang_u92`: the name, the module, then a number.
@@ -82,6 +78,11 @@ fn unescape(name: &str) -> String {
     }
     let decoded = String::from_utf8_lossy(&bytes);
     decoded.strip_suffix("eq").map_or_else(|| decoded.to_string(), |field| format!("{field}="))
+}
+
+/// A symbol that every binary with Nim code has. A library may give it a prefix.
+pub fn is_main(symbol: &[u8]) -> bool {
+    symbol.ends_with(b"NimMain") || symbol.ends_with(b"NimMainModule")
 }
 
 /// Start-up functions that the compiler writes. They inherit whatever line came before them.

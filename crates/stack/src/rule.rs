@@ -32,7 +32,8 @@ impl<M: Memory> Frame<'_, M> {
         let sp = self.register(self.arch.stack_pointer())?;
         for (number, register_rule) in &rule.registers {
             // Compilers do not describe an epilogue's pops. A slot below the stack pointer has been popped.
-            let is_popped = matches!(register_rule, RegisterRule::SavedAt(offset) if self.is_interrupted && cfa.wrapping_add_signed(*offset) < sp);
+            let is_popped = self.is_interrupted
+                && matches!(register_rule, RegisterRule::SavedAt(offset) if cfa.wrapping_add_signed(*offset) < sp);
             caller.set(
                 *number,
                 if is_popped { self.registers.get(*number) } else { self.value(register_rule, cfa).ok() },

@@ -80,8 +80,8 @@ fn walk(
                 return Err(*gap);
             }
         };
-        if matches!(rule.cfa, CfaRule::Offset { register, .. } if register == arch.frame_pointer() && registers.get(register).is_none())
-        {
+        let needs_pointer = matches!(rule.cfa, CfaRule::Offset { register, .. } if register == arch.frame_pointer());
+        if needs_pointer && registers.get(arch.frame_pointer()).is_none() {
             registers.set(arch.frame_pointer(), frame_pointer::recover(space, placed, rule.function_start, sp, stack));
         }
         let frame = rule::Frame { arch, registers: &registers, stack, is_interrupted };

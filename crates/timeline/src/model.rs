@@ -1,6 +1,5 @@
 //! The timeline. Times are nanoseconds since its start.
 
-use rustc_hash::FxHashMap;
 use scoville_profile::Finding;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -139,23 +138,5 @@ impl Timeline {
         chosen.truncate(most);
         chosen.sort_unstable();
         chosen
-    }
-}
-
-/// Gives each distinct name one index.
-#[derive(Default)]
-pub(crate) struct NameTable {
-    pub names: Vec<String>,
-    ids: FxHashMap<String, u32>,
-}
-
-impl NameTable {
-    pub fn id(&mut self, name: &str) -> u32 {
-        if let Some(&id) = self.ids.get(name) {
-            return id;
-        }
-        self.ids.insert(name.to_owned(), self.names.len() as u32);
-        self.names.push(name.to_owned());
-        self.names.len() as u32 - 1
     }
 }

@@ -1,9 +1,8 @@
 //! The timeline of a scoville profile.
 
-use crate::model::NameTable;
 use crate::{Basis, Curve, Interval, Kind, Lane, Timeline, nesting};
 use rustc_hash::FxHashMap;
-use scoville_profile::{CounterKind, Finding, Sample, SampleKind, SpanKind, StackId, ThreadId, text};
+use scoville_profile::{CounterKind, Finding, Numbered, Sample, SampleKind, SpanKind, StackId, ThreadId, text};
 use scoville_report::{Combined, Entry, Query, QueryError, Site, Stacks};
 
 /// Names samples for the innermost place in the user's own code.
@@ -11,7 +10,7 @@ struct Namer<'p> {
     stacks: Stacks<'p>,
     entries: Vec<Entry>,
     known: FxHashMap<(StackId, SampleKind), u32>,
-    table: NameTable,
+    table: Numbered<String>,
 }
 
 impl Namer<'_> {
@@ -23,11 +22,11 @@ impl Namer<'_> {
             let site = entry.map(|entry| Site::of(stacks.profile, entry.place)).unwrap_or_default();
             let function = site.function.unwrap_or_default();
             if !sample.kind.is_blocked() {
-                return table.id(function);
+                return table.id_of(function);
             }
             let reason = sample.kind.waited_for().unwrap_or("blocked");
             let line = site.file.zip(site.line).map(|(file, line)| format!(" ({}:{line})", text::file_name(file)));
-            table.id(&format!("{reason} in {function}{}", line.unwrap_or_default()))
+            table.id(format!("{reason} in {function}{}", line.unwrap_or_default()))
         })
     }
 }
@@ -110,8 +109,8 @@ impl Timeline {
     pub fn of(combined: &Combined, query: &Query) -> Result<Self, QueryError> {
         let profile = &combined.profile;
         let stacks = Stacks::new(profile, query)?;
-        let mut namer = Namer { stacks, entries: Vec::new(), known: FxHashMap::default(), table: NameTable::default() };
-        let [running, ready] = ["running", "ready, not scheduled"].map(|name| namer.table.id(name));
+        let mut namer = Namer { stacks, entries: Vec::new(), known: FxHashMap::default(), table: Numbered::default() };
+        let [running, ready] = ["running", "ready, not scheduled"].map(|name| namer.table.id_of(name));
         let mut lanes: Vec<Lane> = (0..profile.threads.len() as ThreadId).map(|id| empty_lane(combined, id)).collect();
 
         let mut work = FxHashMap::<u32, u64>::default();
@@ -134,7 +133,7 @@ impl Timeline {
             }
         }
 
-        let span_names: Vec<u32> = profile.span_names.iter().map(|name| namer.table.id(name)).collect();
+        let span_names: Vec<u32> = profile.span_names.iter().map(|name| namer.table.id_of(name)).collect();
         for span in &profile.spans {
             let (lane, start) = (&mut lanes[span.thread as usize], span.start_ns);
             let kind = match span.kind() {
@@ -170,7 +169,7 @@ impl Timeline {
             title: combined.title(),
             events: (profile.samples.len() + profile.spans.len()) as u64,
             end: lanes.iter().map(|lane| lane.end).fold(profile.summary.duration_ns, u64::max),
-            names: namer.table.names,
+            names: namer.table.items,
             curves: [heap, Curve::counted_by(&lanes), resident].into_iter().flatten().collect(),
             lanes,
             sampled_work: work.into_iter().collect(),

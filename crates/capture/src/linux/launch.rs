@@ -1,6 +1,6 @@
 //! Starts the program as if scoville were not there.
 
-use super::sys::check as check_call;
+use super::sys;
 use crate::{CaptureError, Launch};
 use scoville_profile::text;
 use std::ffi::CString;
@@ -9,13 +9,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-
-pub fn file_limit() -> libc::rlimit {
-    let mut limit = libc::rlimit { rlim_cur: 1024, rlim_max: 1024 };
-    // SAFETY: `limit` is a valid place for the result.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    limit
-}
 
 /// What scoville changes for itself, and the program must get unchanged.
 #[derive(Clone, Copy)]
@@ -27,7 +20,7 @@ pub struct Inherited {
 
 impl Inherited {
     pub fn save_and_change() -> Self {
-        let file_limit = file_limit();
+        let file_limit = sys::file_limit();
         // SAFETY: All zeroes is a valid signal set, every pointer is to a live local, and no handler is installed.
         unsafe {
             let mut signal_mask = std::mem::zeroed();
@@ -84,18 +77,13 @@ fn locate(launch: &Launch) -> Result<PathBuf, CaptureError> {
 
 /// Fails, before anything has been touched, if the program plainly cannot start.
 pub fn check(launch: &Launch) -> Result<(), CaptureError> {
-    if let Some(dir) = launch.working_dir.as_ref().filter(|dir| !dir.is_dir()) {
-        return Err(CaptureError::Failed(format!(
-            "the working directory {} is not a folder; check --working-dir",
-            text::from_path(dir)
-        )));
-    }
+    launch.check_working_dir()?;
     locate(launch).map(drop)
 }
 
 pub fn spawn(launch: &Launch, inherited: Inherited) -> Result<u32, CaptureError> {
     // SAFETY: The call takes no pointers. It makes orphaned descendants ours, so that we see a daemon end.
-    let _ = check_call(unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) });
+    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) };
     // Scripts see the path that they were started by, so keep the user's spelling where it works.
     let program = if launch.working_dir.is_some() { locate(launch)? } else { launch.program.clone().into() };
     let mut command = Command::new(program);

@@ -24,7 +24,7 @@ pub use procfs::{boot_id, host_name, path_through};
 pub use signals::{restore_signals, signal_name};
 pub use sys::now_ns;
 
-use crate::{CaptureError, Event, EventKind, Options, Sampler, Session, Target, feed};
+use crate::{CaptureError, EventKind, Options, Sampler, Session, Target, feed};
 use recorder::{Recorder, Subject};
 
 /// Starts recording. Call it before this process has other threads, which would take its signals.
@@ -45,17 +45,13 @@ pub fn start(target: &Target, options: Options) -> Result<Session, CaptureError>
     let needs_ptrace = options.sampler == Sampler::Pause || perf.is_none();
     let ptrace_error = needs_ptrace.then(|| pause::probe(signals.witness_pid()).err()).flatten();
     if let Some(notice) = permission::decide(options.sampler, perf_error.as_ref(), ptrace_error.as_ref())? {
-        feed.push(Event { time_ns: 0, pid: 0, tid: 0, kind: EventKind::Notice(notice) });
+        feed.tell(EventKind::Notice(notice));
     }
 
     if options.waits && perf.is_none() {
-        let message = "Without perf events, waits are found by looking every 5 ms or so. Shorter ones are missed, and time spent ready counts as running.";
-        feed.push(Event {
-            time_ns: 0,
-            pid: 0,
-            tid: 0,
-            kind: EventKind::Finding(scoville_profile::Finding::new("coarse-waits", message).into()),
-        });
+        let message = "Without perf events, waits are found by looking every 5 ms or so. \
+                       Shorter ones are missed, and time spent ready counts as running.";
+        feed.tell(EventKind::Finding(scoville_profile::Finding::new("coarse-waits", message).into()));
     }
 
     let start_ns = sys::now_ns();

@@ -45,7 +45,7 @@ pub fn descendants(root: u32, helper: u32) -> Vec<u32> {
     found.split_off(1)
 }
 
-fn thread_file(tid: u32, name: &str) -> String {
+pub fn thread_file(tid: u32, name: &str) -> String {
     format!("/proc/{tid}/task/{tid}/{name}")
 }
 
@@ -175,7 +175,7 @@ impl Gauge {
 pub fn has_spare_descriptors(newest: &impl std::os::fd::AsRawFd) -> bool {
     const RESERVED: u64 = 24;
     static LIMIT: std::sync::OnceLock<u64> = std::sync::OnceLock::new();
-    newest.as_raw_fd() as u64 + RESERVED < *LIMIT.get_or_init(|| super::launch::file_limit().rlim_cur)
+    newest.as_raw_fd() as u64 + RESERVED < *LIMIT.get_or_init(|| sys::file_limit().rlim_cur)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,9 @@
 //! What the samplers report, before it is put in order and accounted for.
 
 use super::procfs::{self, MapEntry};
+use super::sys;
 use crate::{EventKind, Snapshot, State};
+use scoville_profile::Finding;
 
 pub struct Raw {
     pub time_ns: u64,
@@ -32,6 +34,10 @@ pub enum RawKind {
 impl Raw {
     pub fn ready(time_ns: u64, pid: u32, tid: u32, kind: EventKind) -> Self {
         Self { time_ns, pid, tid, kind: RawKind::Ready(kind) }
+    }
+
+    pub fn finding(pid: u32, tid: u32, finding: Finding) -> Self {
+        Self::ready(sys::now_ns(), pid, tid, EventKind::Finding(finding.into()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::perf::Perf;
 use super::procfs;
-use super::signals::{self, Signals};
+use super::signals::{self, Received, Signals};
 use super::stream::Stream;
 use super::sys::{self, MILLISECOND, Waited};
 use crate::{Ending, Options};
@@ -10,7 +10,11 @@ use rustc_hash::FxHashSet;
 
 /// Tools such as `timeout` signal the process and then its group; the program should get one.
 const FORWARD_AFTER: u64 = 20 * MILLISECOND;
+/// A little more than the time between two pauses of a busy thread at the default rate.
+const SHORT_WAIT: u64 = 3 * MILLISECOND / 2;
 const MENTION_DAEMON_AFTER: u64 = 100 * MILLISECOND;
+const DAEMON_NOTICE: &str =
+    "the program went into the background; recording until it ends (Ctrl-C stops recording and leaves it running)";
 
 #[derive(Clone, Copy)]
 pub enum Subject {
@@ -93,7 +97,7 @@ impl Recorder {
             .chain(self.stream.perf.iter().flat_map(Perf::fds))
             .map(sys::readable)
             .collect();
-        let mut next_drain_ns = 0;
+        let (mut next_drain_ns, mut next_stop_ns) = (0, 0);
         // A fork that was under way when its parent was seized is not traced, and shows up a little later.
         let mut second_looks = [200, 20].map(|delay| sys::now_ns() + delay * MILLISECOND).to_vec();
         let reason = loop {
@@ -106,7 +110,7 @@ impl Recorder {
                 self.reach_subject(false);
             }
             if self.mention_daemon_ns.take_if(|due_ns| *due_ns <= now_ns).is_some() && self.has_children {
-                self.stream.notify("the program went into the background; recording until it ends (Ctrl-C stops recording and leaves it running)");
+                self.stream.notify(DAEMON_NOTICE);
             }
             if let Some(signal) = self.forward_signals(now_ns) {
                 break Break::Suspend(signal);
@@ -115,15 +119,27 @@ impl Recorder {
                 break Break::Done;
             }
             self.stream.pauser.beat(now_ns, &mut self.stream.unordered);
-            let wake_ns =
-                next_drain_ns.min(self.deadline_ns).min(self.stream.pauser.next_beat_ns().unwrap_or(u64::MAX));
-            sys::poll(&mut fds, wake_ns.saturating_sub(sys::now_ns()));
-            if fds[0].revents != 0 {
-                self.serve_signals();
+            // A wake-up costs more than a drain, so a drain that is due waits a little for the next stop.
+            let beat_ns = self.stream.pauser.next_beat_ns().unwrap_or(u64::MAX);
+            let wake_ns = next_drain_ns.max(next_stop_ns).min(self.deadline_ns).min(beat_ns);
+            if let Some(received) = self.wait(&mut fds, wake_ns.saturating_sub(sys::now_ns())) {
+                self.serve_signal(received);
+                next_stop_ns = sys::now_ns() + SHORT_WAIT;
             }
         };
         self.release_tracees();
         reason
+    }
+
+    /// Sleeps until a signal comes, a perf buffer needs draining or the time is up. The first of `fds` is the signals'.
+    fn wait(&self, fds: &mut [libc::pollfd], timeout_ns: u64) -> Option<Received> {
+        // No buffer fills in a short wait, and watching them would make each pause longer.
+        if timeout_ns <= SHORT_WAIT || fds.len() == 1 {
+            fds.iter_mut().for_each(|fd| fd.revents = 0);
+            return self.signals.receive(timeout_ns);
+        }
+        sys::poll(fds, timeout_ns);
+        (fds[0].revents != 0).then(|| self.signals.receive(0))?
     }
 
     /// A child inherits the perf events. Any other case needs each process to be found and followed.
@@ -171,21 +187,18 @@ impl Recorder {
         is_over || self.stream.must_stop || now_ns >= self.deadline_ns
     }
 
-    fn serve_signals(&mut self) {
-        for received in self.signals.receive() {
-            if received.signal == libc::SIGCHLD {
-                // Asking for the one thread is quick however many are traced.
-                if let Waited::Changed(tid, status) = sys::wait(Some(received.pid).filter(|&tid| tid != 0)) {
-                    self.on_status(tid, status);
-                }
-                self.collect_statuses();
-                continue;
+    fn serve_signal(&mut self, received: Received) {
+        if received.signal == libc::SIGCHLD {
+            // Asking for the one thread is quick however many are traced.
+            if let Waited::Changed(tid, status) = sys::wait(Some(received.pid).filter(|&tid| tid != 0)) {
+                self.on_status(tid, status);
             }
-            self.was_told_to_end |= signals::ENDING.contains(&received.signal);
-            let is_for_parent = received.pid == self.subject.pid() && !signals::SUSPENDING.contains(&received.signal);
-            if !is_for_parent && self.to_forward.iter().all(|&(signal, _)| signal != received.signal) {
-                self.to_forward.push((received.signal, sys::now_ns() + FORWARD_AFTER));
-            }
+            return self.collect_statuses();
+        }
+        self.was_told_to_end |= signals::ENDING.contains(&received.signal);
+        let is_for_parent = received.pid == self.subject.pid() && !signals::SUSPENDING.contains(&received.signal);
+        if !is_for_parent && self.to_forward.iter().all(|&(signal, _)| signal != received.signal) {
+            self.to_forward.push((received.signal, sys::now_ns() + FORWARD_AFTER));
         }
     }
 

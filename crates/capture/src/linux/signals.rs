@@ -44,6 +44,7 @@ pub struct Received {
 }
 
 pub struct Signals {
+    set: libc::sigset_t,
     queue: OwnedFd,
     witness: UnixStream,
     witness_pid: u32,
@@ -67,9 +68,10 @@ impl Signals {
             0 => bear_witness(far_end.as_raw_fd(), witness.as_raw_fd()),
             pid => pid as u32,
         };
-        Ok(Self { queue, witness, witness_pid })
+        Ok(Self { set, queue, witness, witness_pid })
     }
 
+    /// Readable while a signal is waiting.
     pub fn fd(&self) -> RawFd {
         self.queue.as_raw_fd()
     }
@@ -78,15 +80,15 @@ impl Signals {
         self.witness_pid
     }
 
-    pub fn receive(&self) -> Vec<Received> {
-        // SAFETY: All zeroes is a valid record, and the kernel writes at most the array's size.
-        let (records, length) = unsafe {
-            let mut records: [libc::signalfd_siginfo; 8] = std::mem::zeroed();
-            let length = libc::read(self.fd(), records.as_mut_ptr().cast(), size_of_val(&records));
-            (records, length.max(0) as usize)
-        };
-        let records = &records[..length / size_of::<libc::signalfd_siginfo>()];
-        records.iter().map(|record| Received { signal: record.ssi_signo as i32, pid: record.ssi_pid }).collect()
+    /// Takes one signal from the queue, waiting this long for it.
+    pub fn receive(&self, timeout_ns: u64) -> Option<Received> {
+        // SAFETY: All zeroes is a valid record, and the pointers are to live values. The signals of
+        // our set that have no sender leave that field zero.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            let signal = check(libc::sigtimedwait(&self.set, &mut info, &sys::timespec(timeout_ns))).ok()?;
+            Some(Received { signal, pid: info.si_pid() as u32 })
+        }
     }
 
     /// Passes a signal on to `pid`, unless it went to a group that both are in.
@@ -122,7 +124,7 @@ pub fn restore_signals() {
 
 impl Drop for Signals {
     fn drop(&mut self) {
-        while !self.receive().is_empty() {}
+        while self.receive(0).is_some() {}
         let _ = sys::kill(self.witness_pid, libc::SIGKILL);
         // SAFETY: A null status pointer is allowed.
         unsafe { libc::waitpid(self.witness_pid as i32, std::ptr::null_mut(), libc::__WALL) };
@@ -140,7 +142,7 @@ fn bear_witness(socket: RawFd, near_end: RawFd) -> ! {
         }
         let mut byte = 0u8;
         while libc::read(socket, (&raw mut byte).cast(), 1) == 1 {
-            let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+            let at_once = sys::timespec(0);
             byte = u8::from(libc::sigtimedwait(&set_of([byte.into()]), std::ptr::null_mut(), &at_once) > 0);
             libc::write(socket, (&raw const byte).cast(), 1);
         }

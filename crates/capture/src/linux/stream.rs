@@ -61,7 +61,7 @@ impl Stream {
     }
 
     pub fn notify(&mut self, line: &str) {
-        self.unordered.push(Raw::ready(sys::now_ns(), 0, 0, EventKind::Notice(line.to_owned())));
+        self.feed.tell(EventKind::Notice(line.to_owned()));
     }
 
     /// Passes on everything up to now. Later records wait, since another CPU may yet report an earlier one.

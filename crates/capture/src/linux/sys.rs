@@ -11,7 +11,7 @@ pub fn check<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
 }
 
 fn clock_ns(clock: libc::clockid_t) -> Option<u64> {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = timespec(0);
     // SAFETY: `time` is a valid place for the result.
     check(unsafe { libc::clock_gettime(clock, &mut time) }).ok()?;
     Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
@@ -59,6 +59,13 @@ pub fn ask_for_prompt_wakeups() {
     }
 }
 
+pub fn file_limit() -> libc::rlimit {
+    let mut limit = libc::rlimit { rlim_cur: 1024, rlim_max: 1024 };
+    // SAFETY: `limit` is a valid place for the result.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    limit
+}
+
 pub fn page_size() -> usize {
     // SAFETY: The call takes no pointers.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
@@ -73,10 +80,13 @@ pub fn readable(fd: RawFd) -> libc::pollfd {
     libc::pollfd { fd, events: libc::POLLIN, revents: 0 }
 }
 
+pub fn timespec(nanoseconds: u64) -> libc::timespec {
+    libc::timespec { tv_sec: (nanoseconds / 1_000_000_000) as _, tv_nsec: (nanoseconds % 1_000_000_000) as _ }
+}
+
 /// Sleeps until one of the descriptors is ready or the time is up.
 pub fn poll(fds: &mut [libc::pollfd], timeout_ns: u64) {
-    let timeout =
-        libc::timespec { tv_sec: (timeout_ns / 1_000_000_000) as _, tv_nsec: (timeout_ns % 1_000_000_000) as _ };
+    let timeout = timespec(timeout_ns);
     // SAFETY: The pointer and the count describe `fds`, and `timeout` outlives the call.
     unsafe { libc::ppoll(fds.as_mut_ptr(), fds.len() as _, &timeout, std::ptr::null()) };
 }

@@ -61,7 +61,7 @@ fn kind_of(call: i64, arguments: &[u64]) -> SampleKind {
 }
 
 fn standing(tid: u32) -> Option<(String, Standing)> {
-    let line = std::fs::read_to_string(format!("/proc/{tid}/task/{tid}/syscall")).ok()?;
+    let line = std::fs::read_to_string(procfs::thread_file(tid, "syscall")).ok()?;
     Standing::parse(&line).map(|standing| (line, standing))
 }
 

@@ -13,7 +13,7 @@ mod thread;
 pub use console::restore_signals;
 pub use sys::{ProcessMemory, now_ns};
 
-use crate::{CaptureError, Event, EventKind, Launch, Mapping, Options, Sampler, Session, Target, feed};
+use crate::{CaptureError, EventKind, Launch, Mapping, Options, Sampler, Session, Target, feed};
 use family::Family;
 use process::Process;
 use recorder::Recorder;
@@ -24,12 +24,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 fn spawn(launch: &Launch) -> Result<Child, CaptureError> {
-    if let Some(dir) = launch.working_dir.as_ref().filter(|dir| !dir.is_dir()) {
-        let shown = text::from_path(dir);
-        return Err(CaptureError::Failed(format!(
-            "the working directory {shown} is not a folder; check --working-dir"
-        )));
-    }
+    launch.check_working_dir()?;
     // As in cmd.exe, the current folder comes before PATH.
     let program = Path::new(&launch.program);
     let folders = [Path::new("")].into_iter().chain(launch.working_dir.as_deref());
@@ -66,7 +61,7 @@ pub fn start(target: &Target, options: Options) -> Result<Session, CaptureError>
     let (mut feed, link) = feed::link();
     if options.waits {
         let finding = Finding::new("waits-unavailable", "--waits works only on Linux, so no waiting was recorded.");
-        feed.push(Event { time_ns: 0, pid: 0, tid: 0, kind: EventKind::Finding(finding.into()) });
+        feed.tell(EventKind::Finding(finding.into()));
     }
     console::take_over();
     let start_ns = sys::now_ns();

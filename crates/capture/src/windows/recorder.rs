@@ -5,7 +5,7 @@ use super::family::Family;
 use super::process::Process;
 use super::sys::{self, MILLISECOND, Pace};
 use crate::feed::Feed;
-use crate::{Command, Ending, Event, EventKind, Options};
+use crate::{Command, Ending, EventKind, Options};
 use std::process::Child;
 use std::time::Duration;
 use windows_sys::Win32::System::Threading::{GetCurrentThread, SetThreadPriority, THREAD_PRIORITY_TIME_CRITICAL};
@@ -103,7 +103,7 @@ impl Recorder {
             self.search_processes(true);
             if !console::was_interrupted() && self.processes.iter().any(|process| !process.handle.has_ended()) {
                 let notice = "the program left processes running; recording until they end (Ctrl-C stops recording)";
-                self.feed.push(Event { time_ns: now_ns, pid: 0, tid: 0, kind: EventKind::Notice(notice.to_owned()) });
+                self.feed.tell(EventKind::Notice(notice.to_owned()));
             }
         } else if self.processes.is_empty() {
             self.search_processes(true);

@@ -117,7 +117,7 @@ impl Thread {
         let (registers, current) = copy?;
         self.credit_ns -= weight_ns;
         self.active_ns = sys::now_ns();
-        let stack = StackCopy { current, interrupted: None };
+        let stack = StackCopy { current, further: Vec::new() };
         Some(Snapshot {
             weight_ns: weight_ns as u64,
             registers: Some(registers),
@@ -142,11 +142,9 @@ impl Thread {
             r.Rax, r.Rdx, r.Rcx, r.Rbx, r.Rsi, r.Rdi, r.Rbp, r.Rsp, r.R8, r.R9, r.R10, r.R11, r.R12, r.R13, r.R14,
             r.R15,
         ];
-        let mut registers = Registers::at(r.Rip);
-        (0..).zip(in_dwarf_order).for_each(|(number, value)| registers.set(number, Some(value)));
         let length = process.u64_at(self.environment + 8).and_then(|top| top.checked_sub(r.Rsp)).unwrap_or(0);
         let bytes = process.bytes_at(r.Rsp, length.min(LARGEST_STACK) as usize).unwrap_or_default();
-        Some((registers, Region { start: r.Rsp, bytes }))
+        Some((Registers::in_order(r.Rip, in_dwarf_order), Region { start: r.Rsp, bytes }))
     }
 
     /// The name that the program gave it, if that is new.

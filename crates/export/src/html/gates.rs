@@ -1,8 +1,9 @@
 //! A timeline's nested spans in the shape of calls, so that the page's views serve them too.
 
 use super::{Rows, describe_nodes};
-use crate::calls::{Node, Numbered};
+use crate::calls::Node;
 use crate::flamegraph::colour;
+use scoville_profile::Numbered;
 use scoville_report::Amount;
 use scoville_timeline::{Interval, Kind, Timeline, nesting};
 use serde_json::{Value, json};
@@ -35,7 +36,10 @@ pub fn describe(timeline: &Timeline, rows: &mut Rows) -> Value {
         let colour = colour(["python", "", "c", ""][*kind as usize]);
         json!({"name": name, "language": kind.name(), "colour": colour, "module": ""})
     };
-    let measure = |name, says, kinds: &[Kind]| json!({"name": name, "says": says, "isBytes": false, "kinds": kinds.iter().map(|&kind| kind as u8).collect::<Value>()});
+    let measure = |name, says, kinds: &[Kind]| {
+        let kinds: Value = kinds.iter().map(|&kind| kind as u8).collect();
+        json!({"name": name, "says": says, "isBytes": false, "kinds": kinds})
+    };
     let place = |function| json!({"function": function, "file": null, "line": null, "own": false, "inlined": false});
     json!({
         "about": format!("libvips profile, {} events", timeline.events),

@@ -5,6 +5,7 @@ mod lanes;
 mod program;
 mod rows;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rows::Rows;
 use scoville_report::{Combined, Query, QueryError};
 use scoville_timeline::Timeline;
@@ -31,13 +32,8 @@ const SCRIPTS: [&str; 10] = [
     include_str!("../../page/main.js"),
 ];
 
-fn base64(bytes: &[u8]) -> String {
-    const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let digits = |chunk: &[u8]| {
-        let bits = (0..3).fold(0, |bits, at| bits << 8 | usize::from(chunk.get(at).copied().unwrap_or(0)));
-        [0, 1, 2, 3].map(|at| if at <= chunk.len() { char::from(DIGITS[bits >> (18 - 6 * at) & 63]) } else { '=' })
-    };
-    bytes.chunks(3).flat_map(digits).collect()
+fn packed(bytes: &[u8]) -> String {
+    BASE64_STANDARD.encode(crate::gzip(bytes))
 }
 
 /// All that came from the profile goes in as base64, so no name or source line can be taken for markup.
@@ -51,8 +47,8 @@ fn page(mut data: Value, timeline: &Timeline, rows: Rows, tab: Tab) -> String {
     include_str!("../../page/index.html")
         .replacen("/* style */", include_str!("../../page/style.css"), 1)
         .replacen("/* script */", &script.join("\n"), 1)
-        .replacen("/* data */", &base64(&crate::gzip(data.to_string().as_bytes())), 1)
-        .replacen("/* rows */", &base64(&crate::gzip(&rows.encode())), 1)
+        .replacen("/* data */", &packed(data.to_string().as_bytes()), 1)
+        .replacen("/* rows */", &packed(&rows.encode()), 1)
 }
 
 /// The page holds every measure and filters for itself, so the query's filter does not apply.

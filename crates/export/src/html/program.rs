@@ -1,10 +1,10 @@
 //! A profile's calls, source and assembly as the page reads them. `page/types.d.ts` names the fields.
 
 use super::{Rows, describe_nodes};
-use crate::calls::{Calls, Numbered};
+use crate::calls::Calls;
 use crate::flamegraph::colour;
 use rustc_hash::FxHashMap;
-use scoville_profile::{Frame, Function, Place, Profile, SampleKind, SourceFile};
+use scoville_profile::{Frame, Function, Numbered, Place, Profile, SampleKind, SourceFile};
 use scoville_report::text::duration;
 use scoville_report::{Amount, Combined, Measure, Query, QueryError, Ranks, Selection, Stacks, loops, table};
 use serde_json::{Value, json};
@@ -47,28 +47,24 @@ pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<V
     let (mut shown, mut shown_as) = (Numbered::default(), vec![None; profile.stacks.len()]);
     for sample in &profile.samples {
         let stack = *shown_as[sample.stack as usize].get_or_insert_with(|| {
-            let instruction = match profile.frames[profile.stacks[sample.stack as usize].frame as usize] {
+            let instruction = match profile.leaf_of(sample.stack).1 {
                 Frame::Native { module, address } => at_address.get(&(Some(module), address)).copied(),
                 _ => None,
             };
             shown.id((calls.node(sample.stack), instruction.unwrap_or(-1)))
         });
-        let lasts = sample.kind.is_blocked() || sample.kind == SampleKind::Ready;
-        let time = [sample.time_ns, sample.time_ns.saturating_add(if lasts { sample.weight } else { 0 })];
-        rows.add(
-            sample.thread,
-            sample.kind as u8,
-            stack,
-            time,
-            Amount { weight: sample.weight, samples: sample.count.into() },
-        );
+        let time = [sample.time_ns, sample.time_ns.saturating_add(if sample.kind.lasts() { sample.weight } else { 0 })];
+        rows.add(sample.thread, sample.kind as u8, stack, time, Amount::of(sample));
     }
 
     let function = |function: &Function| {
         let module = function.module.map(|module| profile.modules[module as usize].name()).unwrap_or_default();
         json!({"name": function.name, "language": function.language, "colour": colour(&function.language), "module": module})
     };
-    let place = |place: &Place| json!({"function": place.function, "file": place.file, "line": place.line, "own": stacks.is_own(place), "inlined": place.inlined});
+    let place = |place: &Place| {
+        json!({"function": place.function, "file": place.file, "line": place.line,
+               "own": stacks.is_own(place), "inlined": place.inlined})
+    };
     let ranks = Ranks::of(combined, query)?.map(|ranks| {
         let mut described = json!({"verdict": ranks.verdict()});
         ranks.add_to(&mut described);

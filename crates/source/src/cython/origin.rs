@@ -35,6 +35,11 @@ impl Generated {
         Self::parse(&std::fs::read(c_file.readable.as_ref()?).ok()?).filter(|generated| !generated.files.is_empty())
     }
 
+    /// The place of each of [`Generated::files`], looked for in `folders`.
+    pub fn locate_files(&self, sources: &Sources, folders: &[PathBuf]) -> Vec<Arc<Located>> {
+        self.files.iter().map(|file| locate(sources, folders, file)).collect()
+    }
+
     /// The first source that no longer says what was compiled. `files` are the places of [`Generated::files`].
     pub fn changed_among<'a>(&self, files: &'a [Arc<Located>]) -> Option<&'a Arc<Located>> {
         self.texts().find_map(|(at, then)| {

@@ -18,8 +18,7 @@ pub struct Decoded {
 
 /// Splits off `<length><name>_`.
 fn scope(text: &str) -> Option<(&str, &str)> {
-    let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-    let (name, rest) = rest.split_at_checked(digits.parse().ok()?)?;
+    let (name, rest) = crate::counted::split(text)?;
     Some((name, rest.strip_prefix('_').filter(|rest| !rest.is_empty() && !name.is_empty())?))
 }
 

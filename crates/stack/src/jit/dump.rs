@@ -2,6 +2,7 @@
 
 use super::{Change, Description, LARGEST_CODE, News, Symbol, code_range};
 use rustc_hash::FxHashMap;
+use scoville_machine::Fields;
 use scoville_profile::text;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,23 +13,6 @@ const MOVE: u32 = 1;
 const LINES: u32 = 2;
 /// Writers shift line addresses by the size of the header that perf puts before the code.
 const LINE_SHIFT: u64 = 0x40;
-
-struct Fields<'a>(&'a [u8]);
-
-impl<'a> Fields<'a> {
-    fn u32(&mut self) -> Option<u32> {
-        self.0.split_off(..4)?.try_into().ok().map(u32::from_le_bytes)
-    }
-
-    fn u64(&mut self) -> Option<u64> {
-        self.0.split_off(..8)?.try_into().ok().map(u64::from_le_bytes)
-    }
-
-    fn text(&mut self) -> Option<&'a [u8]> {
-        let length = self.0.iter().position(|&byte| byte == 0)?;
-        self.0.split_off(..=length).map(|text| &text[..length])
-    }
-}
 
 #[derive(Default)]
 pub struct Reader {

@@ -19,6 +19,9 @@ pub trait Runtime {
     /// An address in the function that runs scripts, if the binary names it.
     fn loop_address(&self) -> Option<u64>;
 
+    /// Whether code from its JIT keeps the innermost frame's position up to date.
+    fn jit_keeps_lines(&self) -> bool;
+
     /// The functions under which a thread runs without the interpreter's lock.
     fn unlocked(&self) -> &[Range<u64>] {
         &[]

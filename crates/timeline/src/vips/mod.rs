@@ -2,9 +2,8 @@
 
 mod pairing;
 
-use crate::model::NameTable;
 use crate::{Basis, Curve, Interval, Kind, Lane, Timeline, nesting};
-use scoville_profile::{Finding, text};
+use scoville_profile::{Finding, Numbered, text};
 use std::io::{self, BufRead};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
@@ -50,7 +49,7 @@ struct Gate {
 
 #[derive(Default)]
 struct Reader {
-    names: NameTable,
+    names: Numbered<String>,
     lanes: Vec<Lane>,
     gate: Option<Gate>,
     has_main: bool,
@@ -162,7 +161,7 @@ impl Reader {
             return;
         }
         let kind = kind_of(title.split_once(": ").map_or(&*title, |(_location, name)| name));
-        let name = self.names.id(&title.replacen(": ", "::", 1));
+        let name = self.names.id(title.replacen(": ", "::", 1));
         starts.sort_unstable();
         stops.sort_unstable();
         let left = pairing::pair(&starts, &stops, |start, stop| {
@@ -202,7 +201,7 @@ impl Reader {
             end: self.lanes.iter().map(|lane| lane.end).max().unwrap_or(0),
             findings: self.findings(events),
             curves: Vec::from_iter(Curve::counted_by(&self.lanes)),
-            names: self.names.names,
+            names: self.names.items,
             lanes: self.lanes,
             sampled_work: Vec::new(),
         }

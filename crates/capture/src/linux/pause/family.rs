@@ -20,12 +20,7 @@ impl Pauser {
                         self.enrol(pid, tid, from_birth);
                     }
                     Err(error) if procfs::is_alive(tid) && !is_ours(tid) => {
-                        out.push(Raw::ready(
-                            time_ns,
-                            pid,
-                            tid,
-                            EventKind::Finding(permission::cannot_pause(tid, &error).into()),
-                        ));
+                        out.push(Raw::finding(pid, tid, permission::cannot_pause(tid, &error)));
                     }
                     Err(_) => {}
                 }

@@ -150,6 +150,11 @@ impl Pauser {
             Command::CopyMore { tid } => {
                 self.tracees.get_mut(&tid).into_iter().for_each(|tracee| tracee.stack.copy_more())
             }
+            Command::LeaveOut { tid, range } => {
+                if let Some(tracee) = self.tracees.get_mut(&tid) {
+                    tracee.stack.leave_out(range);
+                }
+            }
             Command::Stop => {}
         }
     }

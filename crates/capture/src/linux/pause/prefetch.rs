@@ -1,25 +1,36 @@
-//! Makes an interpreter walk cheap. It reads much the same memory as the walk before it, so that
+//! Makes an interpreter walk cheap. It reads much the same memory as the walks before it, so that
 //! memory is fetched in one system call. Nothing is kept from one pause to the next but addresses.
 
 use crate::linux::memory::{ProcessMemory, remote};
 use rustc_hash::FxHashMap;
 use scoville_machine::Memory;
 use std::cell::RefCell;
+use std::ops::Range;
 
-const BLOCK: usize = 512;
+/// The kernel's work goes by pages, so each has one range in the call: from the first byte wanted to the last.
+const PAGE: usize = 4096;
+/// A range is this much wider than what was read, since stacks grow and shrink.
+const MARGIN: usize = 128;
 /// The kernel takes no more ranges than this in one call.
-const MOST_BLOCKS: usize = 1024;
-/// How many walks a block is fetched for after its last use.
-const PATIENCE: u8 = 3;
+const MOST_PAGES: usize = 1024;
+/// How many walks a page is fetched for after its last use. Missing one costs as much as fetching these.
+const PATIENCE: u8 = 4;
+/// Longer reads are rare searches, and are not remembered.
+const LONGEST_READ: usize = 4 * PAGE;
 
-struct Block {
+struct Page {
+    address: u64,
+    wanted: Range<usize>,
+    /// The part that this pause has a copy of, and where that copy begins.
+    held: Range<usize>,
     offset: usize,
     idle_walks: u8,
 }
 
 #[derive(Default)]
 pub struct Prefetch {
-    blocks: FxHashMap<u64, Block>,
+    pages: Vec<Page>,
+    places: FxHashMap<u64, usize>,
     bytes: Vec<u8>,
 }
 
@@ -31,51 +42,105 @@ pub struct Paused<'a> {
 
 impl Prefetch {
     pub fn begin(&mut self, process: ProcessMemory) -> Paused<'_> {
-        let wanted = self.blocks.drain().filter(|(_, block)| block.idle_walks < PATIENCE).take(MOST_BLOCKS);
-        let mut wanted: Vec<(u64, u8)> = wanted.map(|(address, block)| (address, block.idle_walks + 1)).collect();
-        wanted.sort_unstable();
-        let runs = wanted.chunk_by(|a, b| a.0 + BLOCK as u64 == b.0);
-        let sources: Vec<_> = runs.map(|run| remote(run[0].0, run.len() * BLOCK)).collect();
-        self.bytes.resize(wanted.len() * BLOCK, 0);
-        let fetched = if wanted.is_empty() { 0 } else { process.gather(&sources, &mut self.bytes) / BLOCK };
-        let blocks = wanted.into_iter().take(fetched).enumerate();
-        self.blocks.extend(
-            blocks.map(|(index, (address, idle_walks))| (address, Block { offset: index * BLOCK, idle_walks })),
-        );
+        self.forget_idle_pages();
+        let (mut sources, mut length) = (Vec::with_capacity(self.pages.len()), 0);
+        for page in &mut self.pages {
+            page.held = page.wanted.start.saturating_sub(MARGIN)..(page.wanted.end + MARGIN).min(PAGE);
+            (page.offset, page.idle_walks) = (length, page.idle_walks + 1);
+            length += page.held.len();
+            sources.push(remote(page.address + page.held.start as u64, page.held.len()));
+        }
+        self.bytes.resize(length, 0);
+        let fetched = if sources.is_empty() { 0 } else { process.gather(&sources, &mut self.bytes) };
+        // The call stops at a page that has been unmapped.
+        for page in self.pages.iter_mut().rev().take_while(|page| page.offset >= fetched) {
+            (page.held, page.idle_walks) = (0..0, PATIENCE);
+        }
         Paused { process, cache: RefCell::new(self) }
     }
 
-    fn block(&mut self, process: ProcessMemory, address: u64) -> Option<&[u8]> {
-        let offset = match self.blocks.get_mut(&address) {
-            Some(block) => {
-                block.idle_walks = 0;
-                block.offset
+    fn forget_idle_pages(&mut self) {
+        let mut index = 0;
+        while let Some(page) = self.pages.get(index) {
+            if page.idle_walks < PATIENCE && index < MOST_PAGES {
+                index += 1;
+                continue;
             }
-            None => {
-                let mut bytes = [0; BLOCK];
-                process.read(address, &mut bytes)?;
-                let offset = self.bytes.len();
-                self.bytes.extend(bytes);
-                self.blocks.insert(address, Block { offset, idle_walks: 0 });
-                offset
-            }
+            self.places.remove(&self.pages.swap_remove(index).address);
+            self.places.extend(self.pages.get(index).map(|moved| (moved.address, index)));
+        }
+    }
+
+    /// A stretch that lies within one page.
+    #[inline]
+    fn get(&mut self, process: ProcessMemory, address: u64, length: usize) -> Option<&[u8]> {
+        let part = address as usize % PAGE..address as usize % PAGE + length;
+        let is_held = |page: &Page| page.held.start <= part.start && part.end <= page.held.end;
+        let index = match self.places.get(&(address - part.start as u64)) {
+            Some(&index) if is_held(&self.pages[index]) => index,
+            _ => self.fetch(process, address - part.start as u64, part.clone())?,
         };
-        self.bytes.get(offset..offset + BLOCK)
+        let page = &mut self.pages[index];
+        (page.wanted, page.idle_walks) = (page.wanted.start.min(part.start)..page.wanted.end.max(part.end), 0);
+        self.bytes.get(page.offset + part.start - page.held.start..)?.get(..length)
+    }
+
+    #[cold]
+    fn fetch(&mut self, process: ProcessMemory, address: u64, wanted: Range<usize>) -> Option<usize> {
+        let (offset, mut bytes) = (self.bytes.len(), [0; PAGE]);
+        process.read(address, &mut bytes)?;
+        self.bytes.extend_from_slice(&bytes);
+        let index = *self.places.entry(address).or_insert_with(|| {
+            self.pages.push(Page { address, wanted, held: 0..0, offset, idle_walks: 0 });
+            self.pages.len() - 1
+        });
+        (self.pages[index].held, self.pages[index].offset) = (0..PAGE, offset);
+        Some(index)
     }
 }
 
 impl Memory for Paused<'_> {
     fn read(&self, mut address: u64, mut buffer: &mut [u8]) -> Option<()> {
-        if buffer.len() > 32 * BLOCK {
+        if buffer.len() > LONGEST_READ {
             return self.process.read(address, buffer);
         }
         let mut cache = self.cache.borrow_mut();
         while !buffer.is_empty() {
-            let skipped = address as usize % BLOCK;
-            let part = buffer.split_off_mut(..buffer.len().min(BLOCK - skipped))?;
-            part.copy_from_slice(&cache.block(self.process, address - skipped as u64)?[skipped..skipped + part.len()]);
+            let part = buffer.split_off_mut(..buffer.len().min(PAGE - address as usize % PAGE))?;
+            part.copy_from_slice(cache.get(self.process, address, part.len())?);
             address = address.checked_add(part.len() as u64)?;
         }
         Some(())
+    }
+
+    /// Nearly every read is one of these.
+    fn u64_at(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        match address as usize % PAGE <= PAGE - bytes.len() {
+            true => bytes = *self.cache.borrow_mut().get(self.process, address, 8)?.first_chunk()?,
+            false => self.read(address, &mut bytes)?,
+        }
+        Some(u64::from_le_bytes(bytes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_pause_reads_what_is_there_now() {
+        let (mut memory, mut prefetch) = (vec![0u8; 6 * PAGE], Prefetch::default());
+        for walk in 0..200 {
+            memory.iter_mut().zip(walk..).for_each(|(byte, value): (_, usize)| *byte = (value % 251) as u8);
+            let paused = prefetch.begin(ProcessMemory(std::process::id()));
+            let start = std::hint::black_box(&memory).as_ptr() as u64;
+            let before_an_edge = PAGE - start as usize % PAGE + PAGE - 3;
+            for offset in [walk * 97 % (5 * PAGE), walk / 9 * 811, before_an_edge] {
+                assert_eq!(paused.u64_at(start + offset as u64).unwrap().to_le_bytes(), memory[offset..][..8]);
+                assert_eq!(paused.bytes_at(start + offset as u64, 700).unwrap(), memory[offset..][..700]);
+            }
+            assert_eq!(paused.u64_at(8), None);
+        }
     }
 }

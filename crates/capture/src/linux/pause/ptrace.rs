@@ -124,9 +124,7 @@ impl Context {
             r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14,
             r.r15,
         ];
-        let mut registers = Registers::at(r.rip);
-        (0..).zip(in_dwarf_order).for_each(|(number, value)| registers.set(number, Some(value)));
-        registers
+        Registers::in_order(r.rip, in_dwarf_order)
     }
 
     pub fn thread_pointer(&self) -> Option<u64> {

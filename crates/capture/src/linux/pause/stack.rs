@@ -3,6 +3,7 @@
 use crate::linux::memory::ProcessMemory;
 use crate::linux::procfs;
 use scoville_machine::{Arch, Region, StackCopy};
+use std::ops::Range;
 
 /// The most that is copied of one stack.
 const LARGEST_COPY: u64 = 16 << 20;
@@ -13,6 +14,9 @@ pub struct StackPlan {
     main_top: Option<u64>,
     is_main_thread: bool,
     guess: u64,
+    left_out: Range<u64>,
+    /// Set once leaving a part out has cut a walk short: the huge frame does not last.
+    needs_all: bool,
 }
 
 impl StackPlan {
@@ -22,6 +26,8 @@ impl StackPlan {
             main_top: is_main_thread.then(|| procfs::main_stack_top(tid)).flatten(),
             is_main_thread,
             guess: FIRST_GUESS,
+            left_out: 0..0,
+            needs_all: false,
         }
     }
 
@@ -38,22 +44,34 @@ impl StackPlan {
     }
 
     pub fn copy_more(&mut self) {
+        self.needs_all |= !std::mem::take(&mut self.left_out).is_empty();
         self.guess = (self.guess * 2).min(LARGEST_COPY);
     }
 
-    pub fn copy(&self, memory: ProcessMemory, sp: u64, thread_pointer: Option<u64>) -> StackCopy {
-        let current = self.region(memory, sp, thread_pointer);
-        let interrupted = interrupted_sp(&current).map(|sp| self.region(memory, sp, thread_pointer));
-        StackCopy { current, interrupted }
+    pub fn leave_out(&mut self, range: Range<u64>) {
+        if !self.needs_all {
+            self.left_out = range;
+        }
     }
 
-    fn region(&self, memory: ProcessMemory, sp: u64, thread_pointer: Option<u64>) -> Region {
+    pub fn copy(&self, memory: ProcessMemory, sp: u64, thread_pointer: Option<u64>) -> StackCopy {
+        let region = |range: Range<u64>| memory.region(range.start, (range.end - range.start) as usize);
+        let whole = self.extent(sp, thread_pointer);
+        let (current, above) = match whole.contains(&self.left_out.start) && whole.contains(&self.left_out.end) {
+            true => (region(sp..self.left_out.start), Some(region(self.left_out.end..whole.end))),
+            false => (region(whole), None),
+        };
+        let interrupted = interrupted_sp(&current).map(|sp| region(self.extent(sp, thread_pointer)));
+        StackCopy { current, further: above.into_iter().chain(interrupted).collect() }
+    }
+
+    fn extent(&self, sp: u64, thread_pointer: Option<u64>) -> Range<u64> {
         let distance = |top: Option<u64>| top?.checked_sub(sp).filter(|&distance| distance < 16 * LARGEST_COPY);
         // C libraries put a thread's control block just above its stack, but not the main thread's.
         let trusted = if self.is_main_thread { self.guess } else { self.guess * 32 };
         let to_control_block = distance(thread_pointer).filter(|&distance| distance < trusted);
         let length = distance(self.main_top).map(|distance| distance + 16).or(to_control_block).unwrap_or(self.guess);
-        memory.region(sp, length.min(LARGEST_COPY) as usize)
+        sp..sp.saturating_add(length.min(LARGEST_COPY))
     }
 }
 

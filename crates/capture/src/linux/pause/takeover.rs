@@ -7,7 +7,7 @@ use crate::linux::perf::Trigger;
 use crate::linux::procfs::Status;
 use crate::linux::raw::Raw;
 use crate::linux::{permission, sys};
-use crate::{EventKind, Sampler, Snapshot};
+use crate::{Sampler, Snapshot};
 
 /// Both are ignored by default, so one that a killed profiler leaves behind does nothing.
 const CLOCK_SIGNALS: [i32; 2] = [libc::SIGURG, libc::SIGWINCH];
@@ -130,12 +130,7 @@ impl Pauser {
             if let Err(error) = ptrace::seize(tid, false) {
                 self.deferred.insert(tid, u32::MAX);
                 if crate::linux::procfs::is_alive(tid) {
-                    out.push(Raw::ready(
-                        sys::now_ns(),
-                        pid,
-                        tid,
-                        EventKind::Finding(permission::cannot_pause(tid, &error).into()),
-                    ));
+                    out.push(Raw::finding(pid, tid, permission::cannot_pause(tid, &error)));
                 }
                 return None;
             }

@@ -9,7 +9,7 @@ pub use trigger::Trigger;
 use super::procfs;
 use super::raw::{self, Raw, RawKind};
 use super::sys::{self, check};
-use crate::{EventKind, Options};
+use crate::Options;
 use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
 use ring::Ring;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -151,7 +151,7 @@ impl Perf {
             let message = format!("{} threads of process {pid} were not sampled: {error}.", missed.len());
             let finding = Finding::new("threads-missed", message)
                 .with_fix("Raise `ulimit -n`, or attach as the process's owner.");
-            out.push(Raw::ready(time_ns, pid, pid, EventKind::Finding(finding.into())));
+            out.push(Raw::finding(pid, pid, finding));
         }
     }
 

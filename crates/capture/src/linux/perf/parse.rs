@@ -4,7 +4,7 @@ use crate::linux::procfs::MapEntry;
 use crate::linux::raw::{Raw, RawKind};
 use crate::{EventKind, Snapshot, State};
 use perf_event_open_sys::bindings as perf;
-use scoville_machine::{Arch, Region, Registers};
+use scoville_machine::{Arch, Fields, Region, Registers};
 
 pub const SAMPLE_TYPE: u64 = (perf::PERF_SAMPLE_TID
     | perf::PERF_SAMPLE_TIME
@@ -26,26 +26,6 @@ pub const REGISTERS: (u64, &[u16]) = match Arch::HOST {
         ],
     ),
 };
-
-struct Fields<'a>(&'a [u8]);
-
-impl<'a> Fields<'a> {
-    fn bytes(&mut self, length: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..length)
-    }
-
-    fn u32(&mut self) -> Option<u32> {
-        self.bytes(4)?.try_into().ok().map(u32::from_ne_bytes)
-    }
-
-    fn u64(&mut self) -> Option<u64> {
-        self.bytes(8)?.try_into().ok().map(u64::from_ne_bytes)
-    }
-
-    fn text(&self) -> Vec<u8> {
-        self.0.iter().copied().take_while(|&byte| byte != 0).collect()
-    }
-}
 
 /// Where a record came from.
 #[derive(Clone, Copy)]
@@ -91,7 +71,7 @@ pub fn record(
                 offset,
                 inode,
                 is_executable: true,
-                path: fields.text(),
+                path: fields.text()?.to_vec(),
             })
         }
         perf::PERF_RECORD_COMM => {
@@ -106,7 +86,7 @@ pub fn record(
                 }));
                 out.push(Raw::ready(time_ns, pid, tid, EventKind::Exec));
             }
-            RawKind::Ready(EventKind::Name(fields.text()))
+            RawKind::Ready(EventKind::Name(fields.text()?.to_vec()))
         }
         perf::PERF_RECORD_FORK | perf::PERF_RECORD_EXIT => {
             let (parent_pid, parent_tid);

@@ -63,6 +63,10 @@ impl Runtime for Python {
         self.eval
     }
 
+    fn jit_keeps_lines(&self) -> bool {
+        true
+    }
+
     fn lock_waiters(&self) -> &[Range<u64>] {
         &self.lock_waiters
     }

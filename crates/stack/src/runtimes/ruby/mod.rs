@@ -6,6 +6,7 @@ mod objects;
 
 use super::{Detection, MOST_LINKS, Runtime, word};
 use layout::Layout;
+use methods::Scope;
 use objects::Heap;
 use scoville_binary::clues::{self, FlagPath};
 use scoville_binary::{Image, UnwindTables};
@@ -66,11 +67,16 @@ impl Runtime for Ruby {
     }
 
     fn interpreter(&self, bias: u64) -> Box<dyn Interpreter> {
-        Box::new(Reader { ruby: self.clone(), bias, slot: None, symbols: None, methods: Default::default() })
+        let (slot, symbols, loop_address, collecting_flag, methods) = Default::default();
+        Box::new(Reader { ruby: self.clone(), bias, slot, symbols, loop_address, collecting_flag, methods })
     }
 
     fn loop_address(&self) -> Option<u64> {
         None
+    }
+
+    fn jit_keeps_lines(&self) -> bool {
+        false
     }
 
     /// Ruby waits for everything on a condition variable or, in the main thread, in `ppoll`.
@@ -101,6 +107,9 @@ struct Reader {
     /// Where each thread keeps its context or its thread, from its thread pointer.
     slot: Option<i64>,
     symbols: Option<u64>,
+    loop_address: Option<u64>,
+    /// The byte that says whether garbage is being collected. It stays where it is for the life of the VM.
+    collecting_flag: Option<u64>,
     methods: methods::Methods,
 }
 
@@ -125,7 +134,11 @@ impl Interpreter for Reader {
         }
         self.methods.begin_walk();
         let stack = self.frames(&heap, control_frames(memory, context)?)?;
-        Some(ScriptStack { is_collecting: self.is_collecting(memory).unwrap_or(false), ..stack })
+        Some(ScriptStack {
+            is_collecting: self.is_collecting(memory).unwrap_or(false),
+            loop_address: self.loop_address,
+            ..stack
+        })
     }
 
     fn forked(&self) -> Box<dyn Interpreter> {
@@ -191,14 +204,19 @@ impl Reader {
     }
 
     fn frames(&mut self, heap: &Heap, frames: Range<u64>) -> Option<ScriptStack> {
-        let mut stack = ScriptStack::default();
+        let (mut stack, frame_size) = (ScriptStack::default(), heap.layout.frame_size as usize);
+        let bytes =
+            heap.memory.bytes_at(frames.start, ((frames.end - frames.start) as usize).min(MOST_LINKS * frame_size))?;
         // The frames since the last entry to the loop, innermost first.
-        let mut written = Vec::new();
-        for frame in frames.clone().step_by(heap.layout.frame_size as usize).take(MOST_LINKS) {
-            let (pc, sequence, scope) = (heap.word(frame, 0)?, heap.word(frame, 16)?, heap.word(frame, 32)?);
+        let mut written = Vec::with_capacity(bytes.len() / frame_size);
+        for (depth, frame) in bytes.chunks_exact(frame_size).enumerate() {
+            let [pc, sequence, scope] = [0, 2, 4].map(|index| u64::from_le_bytes(frame.as_chunks().0[index]));
             // The innermost frame may be half made.
-            let may_fail = frame == frames.start;
-            let flags = heap.word(scope, 0).or(may_fail.then_some(DUMMY))?;
+            let may_fail = depth == 0;
+            let Some(scope @ Scope { flags, .. }) = Scope::at(heap, scope) else {
+                may_fail.then_some(())?;
+                continue;
+            };
             if flags & FRAME_KIND == C_METHOD {
                 match self.methods.native(heap, scope, self.bias) {
                     Some((frame, _)) if !written.is_empty() => written.push(frame),
@@ -213,7 +231,7 @@ impl Reader {
                     continue;
                 };
                 // An instruction is the address of its code in the loop.
-                stack.loop_address = stack.loop_address.or_else(|| heap.word(start, 0));
+                self.loop_address = self.loop_address.or_else(|| heap.word(start, 0));
                 written.push(frame);
                 if flags & ENTRY_FLAG != 0 {
                     stack.segments.push(Segment { frames: std::mem::take(&mut written), anchor: Anchor::Loop });
@@ -224,11 +242,14 @@ impl Reader {
         Some(stack)
     }
 
-    fn is_collecting(&self, memory: &dyn Memory) -> Option<bool> {
+    fn is_collecting(&mut self, memory: &dyn Memory) -> Option<bool> {
         let path = self.ruby.collecting.as_ref()?;
-        let (last, pointers) = path.offsets.split_last()?;
-        let holder =
-            pointers.iter().try_fold(path.start.wrapping_add(self.bias), |base, &offset| word(memory, base, offset))?;
-        Some(memory.u8_at(holder.wrapping_add(*last))? >> path.bit & 1 == 1)
+        let find = || {
+            let (last, pointers) = path.offsets.split_last()?;
+            let follow = |base, &offset| word(memory, base, offset).filter(|&pointer| pointer != 0);
+            Some(pointers.iter().try_fold(path.start.wrapping_add(self.bias), follow)?.wrapping_add(*last))
+        };
+        self.collecting_flag = self.collecting_flag.or_else(find);
+        Some(memory.u8_at(self.collecting_flag?)? >> path.bit & 1 == 1)
     }
 }

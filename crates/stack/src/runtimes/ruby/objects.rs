@@ -35,13 +35,19 @@ impl Heap<'_> {
     }
 
     pub fn string(&self, string: u64) -> Option<Vec<u8>> {
+        let mut text = Vec::new();
+        self.read_string(string, &mut text).map(|()| text)
+    }
+
+    pub fn read_string(&self, string: u64, text: &mut Vec<u8>) -> Option<()> {
         let flags = self.flags(string, STRING)?;
         let (start, length) = match (flags & STORAGE_FLAG != 0, self.layout.has_length_in_flags) {
             (true, _) => (self.word(string, 24)?, self.word(string, 16)?),
             (false, true) => (string + 16, flags >> 14 & 31),
             (false, false) => (string + 24, self.word(string, 16)?),
         };
-        self.memory.bytes_at(start, length.min(LONGEST_TEXT) as usize)
+        text.resize(length.min(LONGEST_TEXT) as usize, 0);
+        self.memory.read(start, text)
     }
 
     pub fn item(&self, array: u64, index: u64) -> Option<u64> {

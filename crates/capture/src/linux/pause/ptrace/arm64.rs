@@ -6,10 +6,7 @@ use scoville_machine::{Memory, Registers};
 
 impl Context {
     pub fn registers(&self) -> Registers {
-        let mut registers = Registers::at(self.raw.pc);
-        let in_dwarf_order = self.raw.regs.into_iter().chain([self.raw.sp]);
-        (0..).zip(in_dwarf_order).for_each(|(number, value)| registers.set(number, Some(value)));
-        registers
+        Registers::in_order(self.raw.pc, self.raw.regs.into_iter().chain([self.raw.sp]))
     }
 
     pub fn thread_pointer(&self) -> Option<u64> {

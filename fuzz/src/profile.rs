@@ -1,0 +1,136 @@
+//! Profiles. One that opens can be shown in every view and exported in every format.
+//!
+//! Checksums would turn almost any change away at the door, so an input is a list of bare chunks, each a
+//! [`MARK`], its kind and its body, and is packed before it is read.
+
+use crate::Target;
+use crate::timeline::{self, assert_is_harmless, assert_is_json};
+use scoville_export::{Format, export};
+use scoville_profile::chunk::{self, Next};
+use scoville_profile::*;
+use scoville_report::text::{Printer, findings, footer};
+use scoville_report::{Annotation, Combined, Diff, Measure, Query, Ranks, View, json, table};
+use scoville_timeline::Timeline;
+
+const MARK: &[u8] = b"CHUNK";
+const VIEWS: [View; 9] = {
+    use View::*;
+    [Lines, Mine, Procedures, Regions, Addresses, Stacks, Modules, Threads, Phases]
+};
+
+pub const TARGET: Target = Target {
+    name: "profile",
+    check,
+    seeds: || vec![unpacked(&example())],
+    words: b"CHUNK\x02|\xff\xff\xff\xff\x0f|\xff\xff\xff\xff\xff\xff\xff\xff\x0f|\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01|\x1b[2J",
+};
+
+fn packed(bare: &[u8]) -> Vec<u8> {
+    let starts: Vec<usize> = memchr::memmem::find_iter(bare, MARK).chain([bare.len()]).collect();
+    let chunks = starts.windows(2).filter_map(|pair| bare[pair[0] + MARK.len()..pair[1]].split_first());
+    let chunks = chunks.flat_map(|(&kind, body)| chunk::encode(kind.into(), body).expect("inputs are small"));
+    chunk::header().into_iter().chain(chunks).collect()
+}
+
+fn unpacked(file: &[u8]) -> Vec<u8> {
+    let (mut rest, mut bare) = (&file[chunk::header().len()..], Vec::new());
+    while let Ok(Next::Chunk { kind, body }) = chunk::next(&mut rest) {
+        bare.extend([MARK, &[kind as u8], &body].concat());
+    }
+    bare
+}
+
+/// Small, with something in every table.
+fn example() -> Vec<u8> {
+    let mut file = Vec::new();
+    let meta = Meta { period_ns: 1 << 20, has_waits: true, has_heap: true, rank: Some(1), ..Meta::default() };
+    let mut writer = Writer::new(&mut file, meta, Detail::Times);
+    let module = writer.add_module(Module { path: b"/bin/m".into(), ..Module::default() });
+    let script = Frame::Script { function: writer.script(&ScriptFunction::default()), line: 1 };
+    let native = Frame::Native { module, address: 16 };
+    let stacks = [writer.stack([script, native]), writer.stack([Frame::Gap(Gap::ScriptNotRead), script, script])];
+    for (tid, end_ns) in [(7, None), (8, Some(1 << 28))] {
+        writer.add_thread(Thread { pid: 7, tid, name: "t".into(), start_ns: 1, end_ns, ..Thread::default() });
+    }
+    for (kind, step) in [0, 0, 1, 3, 8, 9, 10].into_iter().zip(1u32..) {
+        let (kind, stack) = (kind.try_into().expect("a known kind"), stacks[step as usize % 2]);
+        let time_ns = u64::from(step) << 24;
+        writer.add_sample(Sample { time_ns, weight: 1 << 22, thread: step % 2, stack, count: 1, kind });
+    }
+    let name = writer.add_span_name("s".into());
+    for kind in 0..4 {
+        writer.add_span(Span { thread: 1, name, kind, start_ns: 9, duration_ns: 1 << 20, bytes: 5 });
+        writer.add_counter(Counter { time_ns: 9, pid: 7, kind: kind % 2, value: 4096 });
+    }
+    writer.summary_mut().duration_ns = 1 << 29;
+    writer.finish(example_names());
+    file
+}
+
+fn example_names() -> Names {
+    let (file, line) = (Some(0), Some(1));
+    let function = |(name, language): (&str, &str)| Function {
+        name: name.into(),
+        language: language.into(),
+        module: Some(0),
+        file,
+        line,
+        own: true,
+    };
+    let place = |function, role| Place { function, file, line: Some(function + 1), inlined: function > 0, role };
+    let frame = |places: &[Place]| NamedFrame { places: places.into(), instruction: Some("ret".into()) };
+    let translation = Some(Translation { score: 5, code: "f();".into() });
+    let text = |(number, text): (u32, &str)| SourceLine { number, text: text.into(), translation: translation.clone() };
+    let lines = (1..).zip(["for x:", "  f()"]).map(text).collect();
+    let instructions = vec![Instruction { address: 16, text: "ret".into(), file, line }];
+    Names {
+        functions: [("MPI_f", "python"), ("llvm::A::runOnFunction", "c++")].map(function).into(),
+        files: vec![SourceFile { path: "/a.py".into(), own: true, lines }],
+        frames: vec![frame(&[place(0, 0)]), frame(&[place(0, 2), place(1, 1)]), frame(&[place(1, 0)])],
+        listings: vec![Listing { function: 0, instructions }],
+        findings: vec![Finding::new("code", "message").with_fix("fix")],
+    }
+}
+
+fn check(bare: &[u8]) {
+    let _ = read(&[&chunk::header(), bare].concat()[..], Detail::Totals);
+    let Some(profile) = read(&packed(bare)[..], Detail::Times).ok().filter(Profile::is_named) else { return };
+    // Each input gets one measure and one format, chosen by its bytes, so that a run is quick.
+    let choice = bare.iter().map(|&byte| usize::from(byte)).sum::<usize>();
+    let query = Query { measure: Measure::NAMES[choice % Measure::NAMES.len()].1, ..Query::default() };
+    let mut sum = Combined::new(profile.clone());
+    sum.add(Profile { meta: Meta { rank: Some(0), ..profile.meta.clone() }, ..profile.clone() });
+    timeline::check(&Timeline::of(&sum, &query).expect("it needs no measure"));
+    if table(&profile, &query).is_ok() {
+        check_views(&profile, &sum, &query).expect("the measure is there");
+        let format = Format::NAMES[choice % Format::NAMES.len()].1;
+        let exported = export(format, &sum, &query).expect("the measure is there");
+        match format {
+            Format::Firefox | Format::Speedscope | Format::Trace => assert_is_json(&exported),
+            Format::Flamegraph | Format::Folded => assert_is_harmless(&String::from_utf8_lossy(&exported)),
+            Format::Html | Format::Pprof => assert!(!exported.is_empty()),
+        }
+    }
+}
+
+fn check_views(profile: &Profile, sum: &Combined, query: &Query) -> Result<(), scoville_report::QueryError> {
+    let printer = Printer { folder: "" };
+    for view in VIEWS {
+        let table = table(&sum.profile, &Query { view, ..query.clone() })?;
+        let in_rows = table.rows.iter().fold(0, |sum, row| row.amount.weight.saturating_add(sum));
+        assert_eq!(in_rows, table.total.amount.weight, "{view:?}");
+        assert_is_harmless(&(printer.rows(&table) + &footer(&table) + &findings(&table.findings)));
+        assert_is_harmless(&json::to_line(&json::of_table(&table)));
+    }
+    let annotation = Annotation::new(profile, query, None)?;
+    assert_is_harmless(&(annotation.source(&printer, true) + &annotation.assembly(&printer)));
+    assert_is_harmless(&Diff::new(profile, &sum.profile, query)?.text(&printer));
+    Ranks::of(sum, query)?.inspect(|ranks| assert_is_harmless(&ranks.text()));
+    Ok(())
+}
+
+#[test]
+fn the_example_reaches_the_views() {
+    let profile = read(&packed(&unpacked(&example()))[..], Detail::Times).unwrap();
+    assert!(profile.whole && profile.is_named() && profile.samples.len() == 7);
+}
