@@ -22,7 +22,8 @@ class Run:
     ended_at: float
 
 
-def run(command: str, limit: float = 60) -> Run:
+def run(command: str, limit: float = 60, is_done: Callable[[str], bool] = lambda _: False) -> Run:
+    """A command that fails gives no figure, unless its output shows that it `is_done`."""
     started = time.perf_counter()
     with subprocess.Popen(
         command, shell=True, text=True, errors="replace", stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
@@ -32,7 +33,7 @@ def run(command: str, limit: float = 60) -> Run:
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             raise NoFigure(f"not finished after {limit:g} s") from None
-    if process.returncode != 0:
+    if process.returncode != 0 and not is_done(stdout):
         raise NoFigure("refused: " + " ".join(stderr.split())[:140])
     return Run(stdout, time.perf_counter() - started, time.time())
 

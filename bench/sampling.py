@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from measure import compare, run
+from measure import ROUNDS, compare, run
 
 SCOVILLE = os.environ["SCOVILLE"]
 TOOLS = os.environ["SCOVILLE_TOOLS"]
@@ -19,11 +20,17 @@ RUBY = f"{TOOLS}/ruby-3.4/bin/ruby"
 PERF = "perf record -q -N -o perf.data -e cpu-clock -F 942"
 PERF_STACKS = f"{PERF} --call-graph dwarf"
 PERF_LINES = "perf report -i perf.data --stdio --no-children -g none --sort srcline"
+NUMBER = re.compile(r"^[0-9.]+$", re.MULTILINE)
 
 
 def printed(command: str, limit: float = 60) -> Callable[[], float]:
-    """The first line of the command's output that is a number."""
-    return lambda: next(float(line) for line in run(command, limit).stdout.splitlines() if line[:1].isdigit())
+    """The first line of the command's output that is a number. A peer may fail after the program has printed it."""
+
+    def number() -> float:
+        lines = run(command, limit, is_done=lambda stdout: bool(NUMBER.search(stdout))).stdout
+        return float(NUMBER.findall(lines)[0])
+
+    return number
 
 
 def timed(command: str, less: float = 0) -> Callable[[], float]:
@@ -38,6 +45,7 @@ def stolen() -> None:
     ways = {
         "no profiler": "./stolen",
         "perf, no stacks": f"{PERF} ./stolen",
+        "perf, DWARF stacks": f"{PERF_STACKS} ./stolen",
         "samply": f"{TOOLS}/samply/bin/samply record --save-only ./stolen",
         "scoville": f"{SCOVILLE} ./stolen",
         "pause": f"{SCOVILLE} --sampler pause ./stolen",
@@ -45,9 +53,9 @@ def stolen() -> None:
         "perf denied": f"./deny perf {SCOVILLE} ./stolen",
         "perf denied, 1,000 idle threads": f"./deny perf {SCOVILLE} ./stolen_idle",
     }
-    medians = compare("percent of a thread's time taken from it", {name: printed(way) for name, way in ways.items()})
+    medians = compare("percent of a thread's time taken from it", {name: printed(way) for name, way in ways.items()}, 2 * ROUNDS - 1)
     floor = medians.pop("no profiler")
-    print("  microseconds a sample:", {name: round((percent - floor) * 1e4 / 942) for name, percent in medians.items()})
+    print("  microseconds a sample:", {name: round((percent - floor) * 1e4 / 942, 1) for name, percent in medians.items()})
 
 
 def own_cpu() -> None:
@@ -103,12 +111,18 @@ def scripts() -> None:
         for rate in (100, 1000):
             ways[f"peer at {rate} Hz"] = printed(f"{peer} --rate {rate} -- {command}", 10)
             ways[f"scoville at {rate} Hz"] = printed(f"{SCOVILLE} --rate {rate} {command}")
-        compare(f"seconds for {command.split()[1]}, beside {Path(peer.split()[0]).name}", ways)
+        compare(f"seconds for {command.split()[1]}, beside {Path(peer.split()[0]).name}", ways, 3 * ROUNDS)
         stacks = report("--stacks")
         unmerged = [row for row in stacks["rows"] if any("were not read" in frame["function"] for frame in row["frames"])]
         in_kernel = sum(row["samples"] for row in unmerged if row["language"] == "kernel")
         others = sum(row["samples"] for row in unmerged) - in_kernel
         print(f"  without script frames: {others} of {stacks['total']['samples']} samples, and {in_kernel} in the kernel")
+
+
+def wide_stacks() -> None:
+    for command in (f"{PYTHON} stolen.py", f"{RUBY} stolen.rb", "/usr/bin/ruby stolen.rb"):
+        ways = {"no profiler": printed(command), "scoville": printed(f"{SCOVILLE} {command}")}
+        compare(f"percent of the time taken from `{command.removeprefix(TOOLS)}`", ways)
 
 
 def scale() -> None:
@@ -117,7 +131,7 @@ def scale() -> None:
         return float(report()["total"]["lost"])
 
     compare("samples lost at 10 kHz on two busy threads", {"scoville": lost})
-    loads = {"seconds": "./split", "threads": "./threads_short 5000", "processes": "for i in $(seq 100); do /bin/true; done"}
+    loads = {"seconds": "./split", "threads": "./threads_short 5000", "processes": "for i in $(seq 1000); do /bin/true; done"}
     for name, command in loads.items():
         tenfold = "./threads_short 500" if name == "threads" else f"for j in $(seq 10); do {command}; done"
         Path("once").write_text(command)
@@ -160,7 +174,7 @@ def accuracy() -> None:
         print(f"  {command:16} {function:20} {truth:4} {ours:6.1f} {theirs:6.1f}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (stolen, own_cpu, to_the_table, scripts, scale, waits, accuracy)}
+PARTS = {part.__name__: part for part in (stolen, own_cpu, to_the_table, scripts, wide_stacks, scale, waits, accuracy)}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or PARTS:

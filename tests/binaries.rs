@@ -220,6 +220,16 @@ fn odd_stacks_are_right_or_marked() {
 }
 
 #[test]
+fn stacks_stay_whole_while_a_huge_frame_comes_and_goes() {
+    let scratch = Scratch::with(&[]).fixture("huge_frame", "");
+    scratch.sh("./scoville --sampler pause ./huge_frame");
+    let stacks = scratch.report(&["--stacks"]);
+    for leaf in ["under_huge", "under_small"] {
+        assert!(stacks.percent_under(&["main", leaf]) > 35.0, "{stacks}");
+    }
+}
+
+#[test]
 fn hostile_names_are_kept_and_cannot_drive_the_terminal() {
     let scratch = Scratch::with(&["workloads/native/burn.h"]);
     let source = b"\xef\xbb\xbf#include \"burn.h\"\r\n#include <sys/prctl.h>\r\nint main(void) {\r\n  prctl(PR_SET_NAME, \"a) \\033[2J\\n\\xff\");\r\n  BURN_MS(200); /* caf\xe9 \x1b[31m */\r\n}\r\n";

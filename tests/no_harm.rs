@@ -172,6 +172,21 @@ fn attaching_sees_every_thread_and_child_and_leaves_them_running() {
 }
 
 #[test]
+fn an_attached_process_is_named_for_its_main_thread_however_idle() {
+    let scratch = Scratch::with(&[]);
+    let source = "#define _GNU_SOURCE\n#include <pthread.h>\n#include <stdio.h>
+        void *work(void *_) { pthread_setname_np(pthread_self(), \"worker\"); fclose(fopen(\"ready\", \"w\")); for (;;); }
+        int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); pthread_join(t, 0); }";
+    scratch.write("boss.c", source);
+    scratch.sh("gcc -pthread boss.c -o boss");
+    let boss = Background::start(&mut scratch.command("./boss"));
+    wait_until("the worker is the busier", || scratch.path("ready").exists());
+    scratch.sh(&format!("sleep 0.1; ./scoville attach {} --duration 0.2", boss.pid()));
+    let threads = scratch.report(&["--threads"]);
+    assert_eq!([&threads.rows()[0]["thread"], &threads.rows()[0]["process"]], ["worker", "boss"]);
+}
+
+#[test]
 fn with_no_way_to_sample_nothing_starts() {
     let scratch = Scratch::with(&[]).fixture("deny", "");
     let output = scratch.command("./deny").args(["both", "./scoville", "touch", "ran"]).output().unwrap();

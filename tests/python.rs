@@ -55,6 +55,16 @@ fn wrappers_root_and_a_container_change_nothing() {
 }
 
 #[test]
+fn a_scripts_own_lines_are_in_the_interpreters_module() {
+    let Some(python) = conda("3.12") else { return };
+    let (scratch, _) =
+        record(User::Ordinary, &format!("./scoville {} -c 'for _ in range(10**7): pass'", python.display()));
+    let modules = scratch.report(&["--modules"]);
+    assert!(modules.rows().iter().all(|row| row["file"].is_null()), "{modules}");
+    assert_eq!(modules.rows()[0]["module"], "python3.12");
+}
+
+#[test]
 fn a_program_that_embeds_python_keeps_its_own_frames() {
     let Some(config) = on_path("/usr/bin/python3-config") else { return };
     for library in

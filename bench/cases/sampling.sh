@@ -9,7 +9,7 @@ for peer in py-spy rbspy samply; do
 done
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp -R tests/workloads/*/. tests/fixtures/deny.c bench/idle_threads.c "$work"
+cp -R tests/workloads/*/. tests/fixtures/deny.c bench/{idle_threads.c,stolen.py} "$work"
 make -s -C "$work" OUT=bin split stolen deep signal lockstep syscalls threads_short threads_idle forktree
 mv "$work"/bin/* "$work"
 gcc -O2 "$work/deny.c" -o "$work/deny"
