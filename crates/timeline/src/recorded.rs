@@ -127,6 +127,7 @@ impl Timeline {
                         lane.states.push(Interval { start: began, end: start, name: running, kind: Kind::Work });
                     }
                 }
+                _ if lane.basis != Basis::Switches => {}
                 SampleKind::Ready => lane.states.push(lasting(ready, Kind::Ready)),
                 kind if kind.is_blocked() => lane.states.push(lasting(namer.name(sample), Kind::Wait)),
                 _ => {}
