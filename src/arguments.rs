@@ -11,21 +11,22 @@ use std::process::ExitCode;
 
 pub const MISUSE: u8 = 2;
 
-const EXAMPLES: &str = "\
+pub const USAGE: &str = "scoville [run] [OPTIONS] [--] PROGRAM [ARG]...\n       scoville COMMAND [OPTIONS]";
+pub const EXAMPLES: &str = "\
 Examples:
-  scoville ./program args          record a program, then print its hot lines
-  scoville --mine ./program        charge library time to the lines that called it
-  scoville attach 1234             record a running process until Ctrl-C
-  scoville report --procedures     another view of the last recording
+  scoville ./program args        record a program, and print its hot lines
+  scoville --mine ./program      charge library time to your own lines
+  scoville attach 1234           record a running process until Ctrl-C
+  scoville report --procedures   another view of the last recording
   scoville --html out.html python x.py
-                                   also write a report to open in a browser
+                                 also write a report to open in a browser
 
 `run` is the default command: `scoville help run` lists its options.";
 
 /// A profiler that answers in the lines you wrote
 #[derive(Parser)]
 #[command(name = "scoville", version, arg_required_else_help = true, after_help = EXAMPLES, max_term_width = 110)]
-#[command(override_usage = "scoville [run] [OPTIONS] [--] PROGRAM [ARG]...\n       scoville COMMAND [OPTIONS]")]
+#[command(override_usage = USAGE)]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,

@@ -44,6 +44,10 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
     let mut profile = scoville_profile::read(input, detail).with_context(cannot_read)?;
     if !profile.is_named() {
         console::with_progress(|progress| scoville_record::name_later(&mut profile, &lookup.options(), progress));
+    } else if lookup.is_given() {
+        console::say(&format!(
+            "{name} has its names and lines already; give --debug-dir and --source-map when recording"
+        ));
     }
     Ok(Loaded::Recorded(Box::new(Combined::new(profile))))
 }
@@ -74,8 +78,12 @@ pub fn sum(paths: &[PathBuf], detail: Detail, lookup: &Lookup) -> Result<Combine
 pub fn with_times(paths: &[PathBuf], lookup: &Lookup) -> Result<Loaded> {
     match paths {
         [] => {
-            let found = [DEFAULT_PROFILE, VIPS_PROFILE].into_iter().find(|name| Path::new(name).exists());
-            one(Path::new(found.unwrap_or(DEFAULT_PROFILE)), Detail::Times, lookup)
+            let mut found = [DEFAULT_PROFILE, VIPS_PROFILE].into_iter().filter(|name| Path::new(name).exists());
+            let first = found.next().unwrap_or(DEFAULT_PROFILE);
+            if let Some(other) = found.next() {
+                console::say(&format!("reading {first}; name {other} to read that instead"));
+            }
+            one(Path::new(first), Detail::Times, lookup)
         }
         [path] => one(path, Detail::Times, lookup),
         _ => Ok(Loaded::Recorded(Box::new(sum(paths, Detail::Times, lookup)?))),

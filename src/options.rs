@@ -54,6 +54,10 @@ pub struct Lookup {
 }
 
 impl Lookup {
+    pub fn is_given(&self) -> bool {
+        !(self.debug_dir.is_empty() && self.source_map.is_empty())
+    }
+
     pub fn options(&self) -> scoville_naming::Options {
         scoville_naming::Options { debug_dirs: self.debug_dir.clone(), source_map: self.source_map.clone() }
     }

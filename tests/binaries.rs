@@ -230,6 +230,14 @@ fn stacks_stay_whole_while_a_huge_frame_comes_and_goes() {
 }
 
 #[test]
+fn moved_sources_are_mentioned_and_so_is_a_map_that_comes_too_late() {
+    let scratch = Scratch::native(User::Ordinary, &["split"]);
+    scratch.sh("mkdir moved; mv split.c burn.h moved; ./scoville bin/split");
+    assert_eq!(scratch.report(&[]).codes(), ["source-missing"]);
+    assert!(scratch.sh("./scoville report --source-map $PWD=moved").contains("when recording"));
+}
+
+#[test]
 fn hostile_names_are_kept_and_cannot_drive_the_terminal() {
     let scratch = Scratch::with(&["workloads/native/burn.h"]);
     let source = b"\xef\xbb\xbf#include \"burn.h\"\r\n#include <sys/prctl.h>\r\nint main(void) {\r\n  prctl(PR_SET_NAME, \"a) \\033[2J\\n\\xff\");\r\n  BURN_MS(200); /* caf\xe9 \x1b[31m */\r\n}\r\n";

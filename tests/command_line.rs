@@ -157,7 +157,13 @@ fn completions_the_manual_and_the_version_are_there() {
     let scratch = Scratch::with(&[]);
     let complete = "source <(./scoville completions bash); COMP_WORDS=(scoville --proc); COMP_CWORD=1; _scoville scoville --proc scoville";
     assert_eq!(scratch.sh(&format!("{complete}; echo ${{COMPREPLY[@]}}")), "--procedures --process\n");
+    let complete = "source <(./scoville completions bash); COMP_WORDS=(scoville sha256s); COMP_CWORD=1";
+    assert_eq!(
+        scratch.sh(&format!("{complete}; _scoville_with_programs scoville sha256s scoville; echo $COMPREPLY")),
+        "sha256sum\n"
+    );
     let page = scratch.sh("./scoville manual");
+    assert!(page.contains(".SH SYNOPSIS") && page.contains(".SH EXAMPLES"), "{page}");
     assert!(
         page.contains(".TH scoville 1") && page.contains(".SH \"SCOVILLE ATTACH\"") && page.contains("sampler"),
         "{page}"

@@ -59,6 +59,13 @@ fn a_small_program_is_not_judged_by_the_large_library_in_it() {
 }
 
 #[test]
+fn a_released_runtime_is_not_judged_by_a_library_that_it_bundles() {
+    let Some(julia) = installed("julia-1.12/bin/julia") else { return };
+    let report = doctor(&Scratch::with(&[]), julia.to_str().unwrap());
+    assert!(!report.codes().contains(&"unoptimized"), "{}", report.0);
+}
+
+#[test]
 fn a_compiler_that_records_no_options_is_unknown() {
     let (Some(_), scratch) = (on_path("clang"), project()) else { return };
     scratch.sh("clang -g -DNDEBUG p.c -o p; clang -g -grecord-command-line -DNDEBUG p.c -o told");

@@ -65,6 +65,25 @@ fn a_scripts_own_lines_are_in_the_interpreters_module() {
 }
 
 #[test]
+fn code_that_a_library_makes_from_a_string_is_not_the_users() {
+    let (Some(python), scratch) = (conda("3.12"), Scratch::with(&[])) else { return };
+    scratch.write(
+        "pairs.py",
+        "import collections\nPair = collections.namedtuple('Pair', 'a b')\nfor n in range(2_000_000): Pair(n, n)\n",
+    );
+    scratch.sh(&format!("./scoville {} pairs.py", python.display()));
+    let mine = scratch.report(&["--mine"]);
+    assert!(mine.percent_at("pairs.py", 3) > 80.0, "{mine}");
+}
+
+#[test]
+fn the_heap_of_a_script_says_why_it_has_no_script_lines() {
+    let Some(python) = conda("3.12") else { return };
+    let (_, stacks) = record(User::Ordinary, &format!("./scoville --heap {} -c pass", python.display()));
+    stacks.finding("heap-stacks-native");
+}
+
+#[test]
 fn a_program_that_embeds_python_keeps_its_own_frames() {
     let Some(config) = on_path("/usr/bin/python3-config") else { return };
     for library in

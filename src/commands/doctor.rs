@@ -43,7 +43,7 @@ fn modules(target: &Path, search: &DebugSearch) -> Result<Vec<(String, Checkup)>
     Ok(paths.iter().map(checkup).collect())
 }
 
-fn as_text(subjects: &[(String, Checkup)], mut findings: Vec<Finding>) -> String {
+fn as_text(subjects: &[(String, Checkup)], findings: &[Finding]) -> String {
     let mut out = String::new();
     for (name, checkup) in subjects {
         out += &format!("{}\n", text::printable(name));
@@ -51,13 +51,7 @@ fn as_text(subjects: &[(String, Checkup)], mut findings: Vec<Finding>) -> String
             out += &format!("  {:<18}{}\n", question.replace('_', " "), text::printable(answer));
         }
     }
-    // The modules of a package share one fix, which is printed after the last of them.
-    for index in 1..findings.len() {
-        if findings[index - 1].fix == findings[index].fix {
-            findings[index - 1].fix = None;
-        }
-    }
-    let advice = scoville_report::text::findings(&findings);
+    let advice = scoville_report::text::findings(findings);
     format!("{out}\n{}", if advice.is_empty() { "Found nothing to fix.\n" } else { &advice })
 }
 
@@ -81,7 +75,7 @@ pub fn main(doctor: Doctor) -> Result<ExitCode> {
         };
         format!("{:#}\n", json!({"schema": 1, "findings": findings, key: value}))
     } else {
-        as_text(&subjects, findings)
+        as_text(&subjects, &findings)
     };
     Stream::Out.print(&out)?;
     Ok(ExitCode::SUCCESS)

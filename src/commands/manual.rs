@@ -1,10 +1,25 @@
 //! `scoville completions` and `scoville manual`
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, EXAMPLES, USAGE};
 use crate::console::Stream;
 use clap::CommandFactory;
 use clap_mangen::Man;
 use std::process::ExitCode;
+
+/// Offers the programs on PATH wherever one may stand.
+const BASH_PROGRAMS: &str = r#"
+_scoville_with_programs() {
+    _scoville "$@"
+    if [[ $2 && $2 != -* && $2 != */* && ($COMP_CWORD == 1 || $3 == run || $3 == --) ]]; then
+        mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen -c -- "$2")
+    fi
+}
+complete -F _scoville_with_programs -o bashdefault -o default scoville
+"#;
+
+const DESCRIPTION: &str = "Scoville runs a program, or attaches to one, and prints the source lines that took its time, \
+    for C, C++, Rust, Nim, Python, Cython, Ruby and Julia. Build with optimisation and debug info. \
+    The recording is saved, and the other commands show it in other ways.";
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -24,6 +39,9 @@ pub fn completions(completions: Completions) -> anyhow::Result<ExitCode> {
     let mut script = Vec::new();
     let mut command = command.args(of_run.into_iter().filter(|argument| !argument.is_positional()));
     clap_complete::generate(completions.shell, &mut command, "scoville", &mut script);
+    if completions.shell == clap_complete::Shell::Bash {
+        script.extend(BASH_PROGRAMS.bytes());
+    }
     print(&script)
 }
 
@@ -34,6 +52,12 @@ pub fn manual() -> anyhow::Result<ExitCode> {
     let whole = Man::new(command.clone());
     whole.render_title(&mut page)?;
     whole.render_name_section(&mut page)?;
+    let as_typed = |text: &str| format!(".nf\n{}\n.fi", text.replace('-', "\\-"));
+    let (usage, examples) = (
+        as_typed(&USAGE.replace("\n       ", "\n")),
+        as_typed(&EXAMPLES.replace("\n  ", "\n").replace("Examples:\n", "")),
+    );
+    page.extend(format!(".SH SYNOPSIS\n{usage}\n.SH DESCRIPTION\n{DESCRIPTION}\n.SH EXAMPLES\n{examples}\n").bytes());
     for part in command.get_subcommands() {
         let name = part.get_name();
         let man = Man::new(part.clone().bin_name(format!("scoville {name}")));
@@ -50,6 +74,5 @@ pub fn manual() -> anyhow::Result<ExitCode> {
             .bytes(),
         );
     }
-    whole.render_extra_section(&mut page)?;
     print(&page)
 }

@@ -17,7 +17,7 @@ const NOT_FOUND: u8 = 127;
 #[command(override_usage = "scoville [run] [OPTIONS] [--] PROGRAM [ARG]...")]
 pub struct Run {
     /// The program, and everything that it should be given
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     /// The program's working directory
     #[arg(short, long, alias = "workingDir", value_name = "DIR", help_heading = "Recording")]

@@ -40,7 +40,14 @@ pub fn rust(symbol: &str) -> Option<String> {
 
 /// Qualified, with template arguments, without parameters or return type.
 pub fn cpp(symbol: &str) -> Option<String> {
-    let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
+    const MOST_TRIES: usize = 64;
+    // A return type can be beyond the demangler. It follows the name, which ends in `E` and is a symbol by itself.
+    let starts = symbol.match_indices('E').take(MOST_TRIES).map(|(end, _)| &symbol[..=end]);
+    [symbol].into_iter().chain(starts).take_while(|_| symbol.starts_with("_Z")).find_map(whole_cpp)
+}
+
+fn whole_cpp(symbol: &str) -> Option<String> {
+    let parsed = cpp_demangle::Symbol::new(symbol).ok()?;
     let mut name = Bounded::default();
     let result = parsed.structured_demangle(
         &mut name,
@@ -78,6 +85,8 @@ mod tests {
         assert_eq!(cpp("_ZN4shop5innerILi3EEEvv").unwrap(), "shop::inner<3>");
         assert_eq!(cpp("_ZNK3VecplERKS_").unwrap(), "Vec::operator+");
         assert_eq!(cpp("_ZZ4mainENKUlvE_clEv").unwrap(), "main::{lambda()#1}::operator()");
+        let returns_enable_if = "_ZN1a4hashIKjEENSt9enable_ifIXsrNS_7is_dataIT_EE5valueENS_4codeEE4typeEPS4_S9_";
+        assert_eq!(cpp(returns_enable_if).unwrap(), "a::hash<unsigned int const>");
         assert_eq!(cpp("f"), None);
     }
 

@@ -129,9 +129,10 @@ def evaluate(expression: str) -> str:
     def in_c(text: str) -> gdb.Value:
         return gdb.parse_and_eval(re.sub(r"(?<![\w.$])[^\W\d]\w*", lambda word: names.get(word[0], word[0]), text))
 
-    if expression.isidentifier() and expression not in names:
-        raise gdb.GdbError(f"{frame.function.name} has no variable {expression}; it has {', '.join(sorted(names))}.")
     item = re.fullmatch(r"(\w+)\[([^\[\]]+)\]", expression)
+    name = item[1] if item else expression
+    if name.isidentifier() and name not in names:
+        raise gdb.GdbError(f"{frame.function.name} has no variable {name}; it has {', '.join(sorted(names))}.")
     if item and is_view(in_c(item[1])):
         return memory_view(in_c(item[1]), [int(in_c(index)) for index in item[2].split(",")])
     return readable(in_c(expression))

@@ -42,7 +42,8 @@ impl Build<'_, '_> {
     /// For a binary that the caller found to lack lines.
     pub fn without_lines(&self) -> Vec<Finding> {
         let name = self.name;
-        let message = format!("{name} has no line information, so its rows show functions.");
+        let part = if self.debug.is_some() && !self.is_own { " for much of its code" } else { "" };
+        let message = format!("{name} has no line information{part}, so its rows show functions.");
         let mut findings = vec![self.finding("no-debug-info", message, Goal::Lines)];
         if !self.symbols.has_local_names() {
             let message =
@@ -52,6 +53,12 @@ impl Build<'_, '_> {
             findings.push(if self.is_own { finding.with_fix(keep) } else { finding });
         }
         findings
+    }
+
+    /// For a binary whose source files the caller did not find.
+    pub fn without_sources(&self) -> Finding {
+        let message = format!("No source file of {} is where its debug info says, so rows lack their text.", self.name);
+        Finding::new("source-missing", message).in_module(self.name).with_fix("Record with `--source-map OLD=NEW`.")
     }
 
     /// What makes it slower than the build that would be shipped. Each address comes with its share of the whole.

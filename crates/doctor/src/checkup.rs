@@ -46,7 +46,7 @@ pub fn examine(path: &Path, search: &DebugSearch) -> Result<Checkup, ImageError>
     let (has_own_lines, own_share) = (!own_files.is_empty(), own_code().map(|(_, share, _)| share).sum::<f64>());
     let survey = match own_share > 0.0 {
         true => Survey::of(&build, own_code().map(|&(address, share, _)| (address, share / own_share))),
-        false => Survey::of(&build, shares.iter().copied()),
+        false => Survey::of(&build, shares.iter().copied()).by_majority(),
     };
 
     // An interpreter's time goes to script lines.
@@ -67,8 +67,7 @@ pub fn examine(path: &Path, search: &DebugSearch) -> Result<Checkup, ImageError>
     if build.defines("__pyx_") {
         findings.extend(cython_fault(&build, &sources));
     } else if build.is_own && present == 0 && has_own_lines {
-        let message = format!("No source file of {name} is where its debug info says, so rows will lack their text.");
-        findings.push(Finding::new("source-missing", message).with_fix("Record with `--source-map OLD=NEW`."));
+        findings.push(build.without_sources());
     }
 
     let either = |is_so: bool, yes: String, no: &str| if is_so { yes } else { no.to_owned() };

@@ -42,6 +42,13 @@ impl Survey {
         Self { levels, is_cargo_dev }
     }
 
+    /// For a binary that others built: a bundled library is no reason to call it all unoptimised.
+    pub fn by_majority(mut self) -> Self {
+        let lead: f64 = self.levels.iter().map(|(level, share)| if is_slow(level) { -share } else { *share }).sum();
+        self.levels.retain(|(level, _)| lead <= 0.0 || !is_slow(level));
+        self
+    }
+
     /// The evidence, if a real share is unoptimised.
     pub fn fault(&self) -> Option<String> {
         let recorded = self.levels.iter().find(|(level, _)| is_slow(level));

@@ -99,8 +99,8 @@ impl BuildSystem {
                 return run_in(folder, &format!("meson configure {options} && meson compile"));
             }
             (Self::Distribution, Goal::Lines) => {
-                "Install its debug package (NAME-dbgsym on Debian and Ubuntu, `dnf debuginfo-install NAME` on Fedora),
-or set DEBUGINFOD_URLS to your distribution's server."
+                "If it is your distribution's, set DEBUGINFOD_URLS or install its debug package: the package's name with
+`-dbgsym` on Debian and Ubuntu, `dnf debuginfo-install` on Fedora. Otherwise, build it with `-g`."
             }
             (Self::Distribution, _) => "Install a release build of it.",
             (_, Goal::NoInstruments) => {

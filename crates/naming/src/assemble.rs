@@ -35,6 +35,7 @@ struct Origin {
 pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, sources: &Sources, heat: &Heat) -> Names {
     let mut tables = Tables::default();
     tables.names.frames = profile.frames.iter().map(|&frame| tables.without_module(profile, frame, sources)).collect();
+    tables.disown_made_up_code();
     modules.sort_by_key(|module| module.id);
     // All of a JIT's code counts as one module, so that a function compiled twice has one row.
     let is_jit = |module: &Module| module.kind() == ModuleKind::Jit;
@@ -100,7 +101,7 @@ impl Tables {
     fn script_place(&mut self, script: &ScriptFunction, line: u32, meta: &Meta, sources: &Sources) -> Place {
         let named = text::to_path(&script.file);
         let from_working_dir = Some(Path::new(&meta.working_dir).join(&named)).filter(|path| path.is_file());
-        // Code from a string or the command line is the user's; a runtime's built-in code is not.
+        // Code from a string or the command line may be the user's; a runtime's built-in code is not.
         let is_built_in = [&b"<frozen"[..], b"<internal"].iter().any(|mark| script.file.starts_with(mark));
         let origin = Origin { module: None, is_own: !is_built_in, has_lines: true };
         let file =
@@ -114,6 +115,14 @@ impl Tables {
             ..Function::default()
         };
         Place { function: self.functions.id(function), file, line: known(line), ..Place::default() }
+    }
+
+    /// Libraries make code from strings too, as `dataclasses` does. It is the user's only if no script file is.
+    fn disown_made_up_code(&mut self) {
+        let is_made_up = |file: &SourceFile| file.path.starts_with('<') || file.path.starts_with("(eval");
+        if self.names.files.iter().any(|file| file.own && !is_made_up(file)) {
+            self.names.files.iter_mut().filter(|file| is_made_up(file)).for_each(|file| file.own = false);
+        }
     }
 
     fn place(&mut self, place: &Resolved, origin: Origin) -> Place {

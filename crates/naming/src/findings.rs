@@ -6,6 +6,7 @@ use crate::resolved::NamedModule;
 use scoville_binary::{DebugFiles, FileStamp};
 use scoville_doctor::Build;
 use scoville_profile::{Finding, FrameId, Module, Role, text};
+use scoville_source::own;
 
 pub fn unreadable(module: &Module, reason: &str) -> Finding {
     let message =
@@ -69,6 +70,7 @@ pub fn of_binary(
     findings.extend(build.slowdowns(frames.iter().map(|&(address, id)| (address, heat.executing(id)))));
     findings.extend(binary.runtime.faults());
     findings.extend(stale_source(binary, module));
+    findings.extend((binary.runtime.faults().is_empty() && lacks_sources(module)).then(|| build.without_sources()));
     findings.into_iter().map(|finding| finding.in_module(name)).collect()
 }
 
@@ -86,6 +88,13 @@ fn lacks_lines(module: &NamedModule, heat: &Heat) -> bool {
         || (module.is_own && shown().count() > 0 && shown().all(|(_, place)| place.line.is_none()))
 }
 
+/// Whether the user's own lines are known, and none of their files is where it was.
+fn lacks_sources(module: &NamedModule) -> bool {
+    let lines = module.frames.iter().flat_map(|(_, named)| &named.places).filter_map(|place| place.line.as_ref());
+    let mut own_lines = lines.filter(|line| own::is_own_source(&line.file.path, false, module.is_own)).peekable();
+    own_lines.peek().is_some() && own_lines.all(|line| line.file.readable.is_none() && line.generated.is_none())
+}
+
 fn stale_source(binary: &Binary, module: &NamedModule) -> Option<Finding> {
     // Packaging tools give files a made-up time long ago.
     const YEAR_2001_NS: u64 = 978_307_200_000_000_000;
@@ -100,7 +109,7 @@ fn stale_source(binary: &Binary, module: &NamedModule) -> Option<Finding> {
     files.dedup();
     let is_newer =
         |path: &&std::path::PathBuf| path.metadata().is_ok_and(|file| FileStamp::of(&file).modified_ns > built_ns);
-    let newer = files.into_iter().filter(is_newer).find(|path| !scoville_source::own::is_installed(path))?;
+    let newer = files.into_iter().filter(is_newer).find(|path| !own::is_installed(path))?;
     let message = format!(
         "{} is newer than {}, so the text beside its line numbers may be wrong.",
         text::from_path(newer),

@@ -1,6 +1,6 @@
 //! Findings that follow from the numbers themselves.
 
-use crate::text::duration;
+use crate::text::{count, duration};
 use crate::{Amount, Measure, Query, Total};
 use scoville_profile::{Finding, Frame, FrameId, Gap, Label, ModuleKind, Profile, StackId};
 
@@ -88,9 +88,9 @@ fn unread_scripts(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)
 
 fn too_short(total: &Total) -> Option<Finding> {
     let message = format!(
-        "The run was too short to sample well: {} of CPU time gave {} samples.",
+        "The run was too short to sample well: {} of CPU time gave {}.",
         duration(total.amount.weight),
-        total.amount.samples
+        count(total.amount.samples, "sample")
     );
     (total.amount.samples < FEW_SAMPLES)
         .then(|| Finding::new("too-short", message).with_fix("Give the program more work, or raise --rate."))

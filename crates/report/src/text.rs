@@ -178,10 +178,14 @@ impl Printer<'_> {
     }
 }
 
+/// Such as `1 sample` and `2 samples`.
+pub(crate) fn count(number: u64, what: &str) -> String {
+    format!("{number} {what}{}", if number == 1 { "" } else { "s" })
+}
+
 /// The totals under a table.
 pub fn footer(table: &Table) -> String {
     let (total, profile) = (&table.total, table.profile);
-    let count = |number: u64, what: &str| format!("{number} {what}{}", if number == 1 { "" } else { "s" });
     let weight = amount(table.measure, total.amount.weight);
     let mut line = format!(
         "{}, {weight} {} in {}; {} lost, {}",
@@ -199,9 +203,11 @@ pub fn footer(table: &Table) -> String {
 
 pub fn findings(findings: &[Finding]) -> String {
     let mut out = String::new();
-    for finding in findings {
+    for (place, finding) in findings.iter().enumerate() {
         let _ = writeln!(out, "{} {}", paint(WARM, &format!("{}:", finding.code)), printable(&finding.message));
-        for (index, line) in finding.fix.iter().flat_map(|fix| fix.lines()).enumerate() {
+        // The modules of a package share one fix, which is printed after the last of them.
+        let fix = finding.fix.iter().filter(|_| findings.get(place + 1).is_none_or(|next| next.fix != finding.fix));
+        for (index, line) in fix.flat_map(|fix| fix.lines()).enumerate() {
             let _ = writeln!(out, "  {} {}", paint(FAINT, if index == 0 { "fix:" } else { "    " }), printable(line));
         }
     }

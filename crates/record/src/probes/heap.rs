@@ -169,29 +169,42 @@ impl Heap {
 
         let names = Vec::from_iter(self.unreached).join(", ");
         let Self { lost, programs, .. } = self;
+        let has_interpreter = tracker.scripts.values().any(Option::is_some);
         let findings = [
             (!names.is_empty()).then(|| {
-                unavailable(&format!(
-                    "--heap counted nothing in {names}: a program that is static, set-user-ID or started with a cleared environment cannot load the counting library"
-                ))
-                .with_fix("Link it dynamically, and let it inherit LD_PRELOAD.")
+                let reason = format!(
+                    "--heap counted nothing in {names}: a program that is static, set-user-ID or started with a \
+                     cleared environment cannot load the counting library"
+                );
+                unavailable(&reason).with_fix("Link it dynamically, and let it inherit LD_PRELOAD.")
+            }),
+            has_interpreter.then(|| {
+                let message = "Heap stacks are native: they have C and Cython lines, and no Python or Ruby lines.";
+                Finding::new("heap-stacks-native", message)
+                    .with_fix("`scoville timeline` shows when memory grew, and --from and --to what ran then.")
             }),
             self.has_estimates.then(|| {
-                let message = "Heap totals are exact. Their split among the lines that allocate small blocks is estimated, from stacks sampled by bytes.";
+                let message = "Heap totals are exact. Their split among the lines that allocate small blocks is \
+                               estimated, from stacks sampled by bytes; [unsampled] has what no stack stands for.";
                 Finding::new("heap-sampled", message)
             }),
             (lost > 0).then(|| {
                 let message = format!(
-                    "{lost} heap records were lost because scoville fell behind. Totals are exact, but a line may show blocks that were freed."
+                    "{lost} heap records were lost because scoville fell behind. \
+                     Totals are exact, but a line may show blocks that were freed."
                 );
                 Finding::new("lost-samples", message).with_fix("Leave scoville a free core.")
             }),
             (programs > 1).then(|| {
-                let message = format!("The heap's peak is the sum of the peaks of {programs} programs, which need not have come at one time.");
+                let message = format!(
+                    "The heap's peak is the sum of the peaks of {programs} programs, \
+                     which need not have come at one time."
+                );
                 Finding::new("heap-peaks-added", message).with_fix("Choose one with --process.")
             }),
             is_cut_short.then(|| {
-                let message = "The recording ended before the program, so never-freed bytes are those still in use then.";
+                let message =
+                    "The recording ended before the program, so never-freed bytes are those still in use then.";
                 Finding::new("heap-still-in-use", message)
             }),
         ];

@@ -220,7 +220,8 @@ impl Reader {
         } else if !self.has_main {
             let message = "There is no `main` thread, so other threads may be missing too. \
                            libvips overwrites its profile when a thread ends after shutdown.";
-            findings.push(Finding::new("main-thread-missing", message).with_fix(RECORD_AGAIN));
+            let fix = "Run the program again. It is a race, so that can take several tries.";
+            findings.push(Finding::new("main-thread-missing", message).with_fix(fix));
         }
         findings
     }
