@@ -159,7 +159,7 @@ fn completions_the_manual_and_the_version_are_there() {
     assert_eq!(scratch.sh(&format!("{complete}; echo ${{COMPREPLY[@]}}")), "--procedures --process\n");
     let complete = "source <(./scoville completions bash); COMP_WORDS=(scoville sha256s); COMP_CWORD=1";
     assert_eq!(
-        scratch.sh(&format!("{complete}; _scoville_with_programs scoville sha256s scoville; echo $COMPREPLY")),
+        scratch.sh(&format!("{complete}; set +e; _scoville_with_programs scoville sha256s scoville; echo $COMPREPLY")),
         "sha256sum\n"
     );
     let page = scratch.sh("./scoville manual");
