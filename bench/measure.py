@@ -1,5 +1,6 @@
 """Runs commands in turn, and sums up their figures."""
 
+import operator
 import os
 import signal
 import statistics
@@ -38,8 +39,13 @@ def run(command: str, limit: float = 60, is_done: Callable[[str], bool] = lambda
     return Run(stdout, time.perf_counter() - started, time.time())
 
 
-def compare(title: str, measures: dict[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, float]:
-    """Takes each measure in turn, so that all meet the same noise. Ratios are to the first."""
+def paired(operation: Callable[[float, float], float], values: list[float], firsts: list[float]) -> float:
+    """The median over the rounds. The machine's speed changes within seconds, so only neighbours compare."""
+    return statistics.median(map(operation, values, firsts))
+
+
+def compare(title: str, measures: dict[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, list[float]]:
+    """Takes each measure in turn, so that all meet the same noise. Ratios are to the first, round by round."""
     figures: dict[str, list[float]] = {name: [] for name in measures}
     failures: dict[str, str] = {}
     for _ in range(rounds):
@@ -48,13 +54,13 @@ def compare(title: str, measures: dict[str, Callable[[], float]], rounds: int = 
                 figures[name] += [] if name in failures else [measure()]
             except NoFigure as failure:
                 failures[name] = str(failure)
-    medians = {name: statistics.median(values) for name, values in figures.items() if name not in failures}
-    first = next(iter(medians.values()), 0.0)
+    taken = {name: values for name, values in figures.items() if name not in failures}
+    firsts: list[float] = next(iter(taken.values()), [])
     print(f"{title} (median, range and ratio of {rounds})")
     for name, values in figures.items():
         if name in failures:
             print(f"  {name:34} {failures[name]}")
         else:
-            ratio = f"{medians[name] / first:9.3f}x" if first else ""
-            print(f"  {name:34} {medians[name]:10.4g}  {min(values):.4g} to {max(values):<10.4g} {ratio}", flush=True)
-    return medians
+            ratio = f"{paired(operator.truediv, values, firsts):9.3f}x" if all(firsts) else ""
+            print(f"  {name:34} {statistics.median(values):10.4g}  {min(values):.4g} to {max(values):<10.4g} {ratio}", flush=True)
+    return taken

@@ -1,6 +1,7 @@
 """The sampling benchmarks. bench/cases/sampling.sh runs this in a folder of built workloads."""
 
 import json
+import operator
 import os
 import re
 import subprocess
@@ -11,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from measure import ROUNDS, compare, run
+from measure import ROUNDS, compare, paired, run
 
 SCOVILLE = os.environ["SCOVILLE"]
 TOOLS = os.environ["SCOVILLE_TOOLS"]
@@ -20,6 +21,8 @@ RUBY = f"{TOOLS}/ruby-3.4/bin/ruby"
 PERF = "perf record -q -N -o perf.data -e cpu-clock -F 942"
 PERF_STACKS = f"{PERF} --call-graph dwarf"
 PERF_LINES = "perf report -i perf.data --stdio --no-children -g none --sort srcline"
+RATES = (100, 1000)
+METERS = {"": "stolen", ", 1,000 idle threads": "stolen_idle"}
 NUMBER = re.compile(r"^[0-9.]+$", re.MULTILINE)
 
 
@@ -42,20 +45,18 @@ def report(*options: str) -> Any:
 
 
 def stolen() -> None:
-    ways = {
-        "no profiler": "./stolen",
-        "perf, no stacks": f"{PERF} ./stolen",
-        "perf, DWARF stacks": f"{PERF_STACKS} ./stolen",
-        "samply": f"{TOOLS}/samply/bin/samply record --save-only ./stolen",
-        "scoville": f"{SCOVILLE} ./stolen",
-        "pause": f"{SCOVILLE} --sampler pause ./stolen",
-        "pause, 1,000 idle threads": f"{SCOVILLE} --sampler pause ./stolen_idle",
-        "perf denied": f"./deny perf {SCOVILLE} ./stolen",
-        "perf denied, 1,000 idle threads": f"./deny perf {SCOVILLE} ./stolen_idle",
-    }
-    medians = compare("percent of a thread's time taken from it", {name: printed(way) for name, way in ways.items()}, 2 * ROUNDS - 1)
-    floor = medians.pop("no profiler")
-    print("  microseconds a sample:", {name: round((percent - floor) * 1e4 / 942, 1) for name, percent in medians.items()})
+    perf = {"perf, no stacks": PERF, "perf, DWARF stacks": PERF_STACKS, "samply": f"{TOOLS}/samply/bin/samply record --save-only"}
+    pausing = {"pause": f"{SCOVILLE} --sampler pause", "perf denied": f"./deny perf {SCOVILLE}"}
+    groups = [
+        ({name: f"{way} ./stolen 300" for name, way in {"scoville": SCOVILLE, **perf}.items()}, 8 * ROUNDS),
+        ({name + also: f"{way} ./{program} 500" for name, way in pausing.items() for also, program in METERS.items()}, 3 * ROUNDS),
+    ]
+    for ways, rounds in groups:
+        measures = {name: printed(way) for name, way in {"no profiler": "./stolen 300", **ways}.items()}
+        taken = compare("percent of a thread's time taken from it", measures, rounds)
+        floor = taken.pop("no profiler")
+        added = {name: round(paired(operator.sub, values, floor) * 1e4 / 942, 1) for name, values in taken.items()}
+        print("  microseconds a sample:", added)
 
 
 def own_cpu() -> None:
@@ -107,11 +108,11 @@ def scripts() -> None:
         f"{RUBY} overhead.rb": f"{TOOLS}/rbspy/bin/rbspy record --silent --file peer.out --raw-file peer.raw",
     }
     for command, peer in peers.items():
-        ways = {"no profiler": printed(command)}
-        for rate in (100, 1000):
-            ways[f"peer at {rate} Hz"] = printed(f"{peer} --rate {rate} -- {command}", 10)
-            ways[f"scoville at {rate} Hz"] = printed(f"{SCOVILLE} --rate {rate} {command}")
-        compare(f"seconds for {command.split()[1]}, beside {Path(peer.split()[0]).name}", ways, 3 * ROUNDS)
+        title, alone = f"seconds for {command.split()[1]}", {"no profiler": printed(command)}
+        name = Path(peer.split()[0]).name
+        compare(title, alone | {f"{name} at {rate} Hz": printed(f"{peer} --rate {rate} -- {command}", 10) for rate in RATES})
+        for rate in RATES:
+            compare(title, alone | {f"scoville at {rate} Hz": printed(f"{SCOVILLE} --rate {rate} {command}")}, 4 * ROUNDS)
         stacks = report("--stacks")
         unmerged = [row for row in stacks["rows"] if any("were not read" in frame["function"] for frame in row["frames"])]
         in_kernel = sum(row["samples"] for row in unmerged if row["language"] == "kernel")
@@ -151,7 +152,7 @@ def waits() -> None:
         inner = f"bash -c 'TIMEFORMAT=%R; {{ time {blur}; }} 2>&1'"
         return printed(command.replace(blur, inner))()
 
-    compare("seconds for a four-thread vips run", {name: partial(own_seconds, way) for name, way in ways.items()})
+    compare("seconds for a four-thread vips run", {name: partial(own_seconds, way) for name, way in ways.items()}, 3 * ROUNDS)
 
 
 def accuracy() -> None:
