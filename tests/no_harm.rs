@@ -82,6 +82,18 @@ fn ctrl_z_stops_both_and_fg_resumes_both() {
 }
 
 #[test]
+fn ctrl_z_gets_through_an_endless_run_of_pauses() {
+    let scratch = Scratch::with(&[]);
+    let busy = "for _ in 1 2 3 4 5 6; do while [ -e busy ]; do :; done & done; sleep 0.3; touch ready; wait";
+    scratch.write("busy", busy);
+    let mut scoville = start(&scratch, "./scoville --sampler pause --rate 20000 bash busy 2> table");
+    scoville.signal("TSTP");
+    wait_until("scoville has stopped", || state(&scoville.pid()) == 'T');
+    scratch.sh(&format!("rm busy; kill -CONT -- -{}", scoville.pid()));
+    assert_eq!(scoville.exit_code(), Some(0));
+}
+
+#[test]
 fn an_event_loop_notices_nothing() {
     for user in users() {
         let scratch = Scratch::new(user).fixture("event_loop", "").fixture("deny", "");

@@ -132,9 +132,9 @@ impl Recorder {
     }
 
     /// Sleeps until a signal comes, a perf buffer needs draining or the time is up. The first of `fds` is the signals'.
-    fn wait(&self, fds: &mut [libc::pollfd], timeout_ns: u64) -> Option<Received> {
-        // No buffer fills in a short wait, and watching them would make each pause longer.
-        if timeout_ns <= SHORT_WAIT || fds.len() == 1 {
+    fn wait(&mut self, fds: &mut [libc::pollfd], timeout_ns: u64) -> Option<Received> {
+        // Watching the buffers would make each pause longer, and they outlast a short wait.
+        if (timeout_ns <= SHORT_WAIT && self.stream.pauser.is_tracing()) || fds.len() == 1 {
             fds.iter_mut().for_each(|fd| fd.revents = 0);
             return self.signals.receive(timeout_ns);
         }

@@ -43,8 +43,19 @@ pub struct Received {
     pub pid: u32,
 }
 
+fn take(set: &libc::sigset_t, timeout_ns: u64) -> Option<Received> {
+    // SAFETY: All zeroes is a valid record, and the pointers are to live values. The signals that we
+    // take leave the sender's field zero when they have none.
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        let signal = check(libc::sigtimedwait(set, &mut info, &sys::timespec(timeout_ns))).ok()?;
+        Some(Received { signal, pid: info.si_pid() as u32 })
+    }
+}
+
 pub struct Signals {
     set: libc::sigset_t,
+    taken: u32,
     queue: OwnedFd,
     witness: UnixStream,
     witness_pid: u32,
@@ -68,7 +79,7 @@ impl Signals {
             0 => bear_witness(far_end.as_raw_fd(), witness.as_raw_fd()),
             pid => pid as u32,
         };
-        Ok(Self { set, queue, witness, witness_pid })
+        Ok(Self { set, taken: 0, queue, witness, witness_pid })
     }
 
     /// Readable while a signal is waiting.
@@ -81,14 +92,12 @@ impl Signals {
     }
 
     /// Takes one signal from the queue, waiting this long for it.
-    pub fn receive(&self, timeout_ns: u64) -> Option<Received> {
-        // SAFETY: All zeroes is a valid record, and the pointers are to live values. The signals of
-        // our set that have no sender leave that field zero.
-        unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            let signal = check(libc::sigtimedwait(&self.set, &mut info, &sys::timespec(timeout_ns))).ok()?;
-            Some(Received { signal, pid: info.si_pid() as u32 })
-        }
+    pub fn receive(&mut self, timeout_ns: u64) -> Option<Received> {
+        // The kernel gives the lowest number first, so an endless run of stops would hide Ctrl-Z.
+        const STOPS_IN_A_ROW: u32 = 16;
+        self.taken = self.taken.wrapping_add(1);
+        let after_stops = || take(&set_of(SUSPENDING.into_iter().chain([libc::SIGCONT])), 0);
+        self.taken.is_multiple_of(STOPS_IN_A_ROW).then(after_stops).flatten().or_else(|| take(&self.set, timeout_ns))
     }
 
     /// Passes a signal on to `pid`, unless it went to a group that both are in.
@@ -142,8 +151,7 @@ fn bear_witness(socket: RawFd, near_end: RawFd) -> ! {
         }
         let mut byte = 0u8;
         while libc::read(socket, (&raw mut byte).cast(), 1) == 1 {
-            let at_once = sys::timespec(0);
-            byte = u8::from(libc::sigtimedwait(&set_of([byte.into()]), std::ptr::null_mut(), &at_once) > 0);
+            byte = u8::from(take(&set_of([byte.into()]), 0).is_some());
             libc::write(socket, (&raw const byte).cast(), 1);
         }
         libc::_exit(0)
