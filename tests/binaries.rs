@@ -18,7 +18,9 @@ fn built(script: &str) -> Scratch {
 #[track_caller]
 fn assert_lines(scratch: &Scratch, command: &str) {
     scratch.sh(command);
-    let stacks = scratch.report(&["--stacks"]);
+    // A shell that is recorded too spins for as long as the machine makes it wait.
+    let without_shell: &[&str] = if command.contains("./scoville bash") { &["--process", "split"] } else { &[] };
+    let stacks = scratch.report(&[&["--stacks"], without_shell].concat());
     assert_near(stacks.percent_through("split.c", 5), 75.0, &stacks);
     assert_near(stacks.percent_under(&["main", "hot_one_quarter"]), 25.0, &stacks);
     assert_eq!(
