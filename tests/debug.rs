@@ -79,8 +79,8 @@ fn next_keeps_to_its_call_and_thread_and_a_crash_shows_its_line() {
     let threads = "import stepping, threading\nthreading.Thread(target=lambda: [stepping.work(1) for _ in range(200)]).start()\nstepping.work(5)\n";
     project.assert_says(
         threads,
-        "cy break stepping.pyx:5; cy run; cy delete; cy next; cy locals",
-        &["# RECURSE", "# MULTIPLY", "below = 24", "n = 5"],
+        "cy break stepping.pyx:5; cy run; cy delete; cy next; cy locals; cy print n; cy print table[1]; cy print index[0]",
+        &["# RECURSE", "# MULTIPLY", "below = 24", "n = 5", "n = 5", "table[1] = 20", "factorial has no variable index; it has below, n."],
     );
     project.assert_says(
         "import stepping\nstepping.crash(['a', 1])\n",

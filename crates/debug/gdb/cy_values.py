@@ -32,6 +32,18 @@ def variables(native: gdb.Frame) -> dict[str, str]:
     return found
 
 
+def module_variables(native: gdb.Frame) -> dict[str, str]:
+    """The module's `cdef` variables. Their C names hold each part of the module's name after its length."""
+    found: dict[str, str] = {}
+    for symbol in native.block().static_block:
+        if symbol.name.startswith(PREFIX):
+            name = symbol.name[len(PREFIX) :]
+            while length := re.match(r"\d+", name):
+                name = name[length.end() + int(length[0]) + 1 :]
+            found[name] = symbol.name
+    return found
+
+
 def call(function: str, argument: int = 0, returns: str = "long") -> int:
     return int(gdb.parse_and_eval(f"(({returns} (*)(long)) {function})({argument})"))
 
@@ -124,7 +136,8 @@ def evaluate(expression: str) -> str:
     """A C expression in the user's names, or an item of a memoryview."""
     frame = cy_frames.selected()
     frame.native.select()
-    names = variables(frame.native)
+    own = variables(frame.native)
+    names = {**module_variables(frame.native), **own}
 
     def in_c(text: str) -> gdb.Value:
         return gdb.parse_and_eval(re.sub(r"(?<![\w.$])[^\W\d]\w*", lambda word: names.get(word[0], word[0]), text))
@@ -132,7 +145,7 @@ def evaluate(expression: str) -> str:
     item = re.fullmatch(r"(\w+)\[([^\[\]]+)\]", expression)
     name = item[1] if item else expression
     if name.isidentifier() and name not in names:
-        raise gdb.GdbError(f"{frame.function.name} has no variable {name}; it has {', '.join(sorted(names))}.")
+        raise gdb.GdbError(f"{frame.function.name} has no variable {name}; it has {', '.join(sorted(own))}.")
     if item and is_view(in_c(item[1])):
         return memory_view(in_c(item[1]), [int(in_c(index)) for index in item[2].split(",")])
     return readable(in_c(expression))
