@@ -1,5 +1,6 @@
 """The sampling benchmarks. bench/cases/sampling.sh runs this in a folder of built workloads."""
 
+import ctypes
 import json
 import operator
 import os
@@ -102,6 +103,15 @@ def peak_megabytes(command: str) -> float:
     return peak
 
 
+def own_cpu_seconds(command: str) -> float:
+    """From start to exit, without the program's. The clock of a process can be read until it is reaped."""
+    with subprocess.Popen([SCOVILLE, "sh", "-c", command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock))
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        return time.clock_gettime(clock.value)
+
+
 def scripts() -> None:
     peers = {
         f"{PYTHON} overhead.py": f"{TOOLS}/py-spy/bin/py-spy record --native -f raw -o peer.out",
@@ -139,8 +149,7 @@ def scale() -> None:
         Path("tenfold").write_text(tenfold)
         files = ("once", "tenfold")
         compare(f"peak MB for ten times the {name}", {file: partial(peak_megabytes, f"sh {file}") for file in files}, 1)
-        if name == "processes":
-            compare("seconds for them", {file: timed(f"{SCOVILLE} sh {file}") for file in files}, 3)
+        compare("scoville's own CPU seconds for them", {file: partial(own_cpu_seconds, f"sh {file}") for file in files}, 3)
 
 
 def waits() -> None:
