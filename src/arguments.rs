@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 pub const MISUSE: u8 = 2;
 
-pub const USAGE: &str = "scoville [run] [OPTIONS] [--] PROGRAM [ARG]...\n       scoville COMMAND [OPTIONS]";
+pub const USAGES: [&str; 2] = [run::USAGE, "scoville COMMAND [OPTIONS]"];
 pub const EXAMPLES: &str = "\
 Examples:
   scoville ./program args        record a program, and print its hot lines
@@ -26,7 +26,7 @@ Examples:
 /// A profiler that answers in the lines you wrote
 #[derive(Parser)]
 #[command(name = "scoville", version, arg_required_else_help = true, after_help = EXAMPLES, max_term_width = 110)]
-#[command(override_usage = USAGE)]
+#[command(override_usage = USAGES.join("\n       "))]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,

@@ -18,14 +18,16 @@ fn built(script: &str) -> Scratch {
 #[track_caller]
 fn assert_lines(scratch: &Scratch, command: &str) {
     scratch.sh(command);
-    // A shell that is recorded too spins for as long as the machine makes it wait.
-    let without_shell: &[&str] = if command.contains("./scoville bash") { &["--process", "split"] } else { &[] };
-    let stacks = scratch.report(&[&["--stacks"], without_shell].concat());
-    assert_near(stacks.percent_through("split.c", 5), 75.0, &stacks);
-    assert_near(stacks.percent_under(&["main", "hot_one_quarter"]), 25.0, &stacks);
+    assert_split(&scratch.report(&["--stacks"]), command.ends_with("-O0"), command);
+}
+
+#[track_caller]
+fn assert_split(stacks: &Report, is_unoptimized: bool, command: &str) {
+    assert_near(stacks.percent_through("split.c", 5), 75.0, stacks);
+    assert_near(stacks.percent_under(&["main", "hot_one_quarter"]), 25.0, stacks);
     assert_eq!(
         (&stacks.rows()[0]["source"], stacks.codes()),
-        (&"BURN_MS(75); /* HOT75 */".into(), Vec::from_iter(command.ends_with("-O0").then_some("unoptimized"))),
+        (&"BURN_MS(75); /* HOT75 */".into(), Vec::from_iter(is_unoptimized.then_some("unoptimized"))),
         "{command}"
     );
 }
@@ -142,10 +144,10 @@ fn debuginfod_is_asked_once_and_not_waited_for() {
 #[test]
 fn a_binary_that_is_replaced_while_it_runs_keeps_its_names() {
     let scratch = built("$CC split.c -o split; $CC -O0 crash.c -o other");
-    assert_lines(
-        &scratch,
-        "./scoville bash -c './split & until [ /proc/$!/exe -ef split ]; do :; done; mv other split; wait'",
-    );
+    let record = "./scoville bash -c './split & until [ /proc/$!/exe -ef split ]; do :; done; mv other split; wait'";
+    scratch.sh(record);
+    // The shell spins for as long as the machine makes it wait.
+    assert_split(&scratch.report(&["--stacks", "--process", "split"]), false, record);
 }
 
 #[test]

@@ -65,6 +65,11 @@ fn the_numbers_are_those_of_vipsprofile() {
             .sh("cp sharpen-8.14.txt vips-profile.txt; ./scoville timeline")
             .contains("11 more that lived under 10 ms")
     );
+    let of_both = scratch.sh("./scoville true; ./scoville timeline 2>&1");
+    assert!(
+        of_both.contains("reading profile.scov; name vips-profile.txt") && !of_both.contains("worker"),
+        "{of_both}"
+    );
 }
 
 #[test]

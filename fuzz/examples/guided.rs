@@ -1,4 +1,5 @@
-//! Runs the target named in `FUZZ_TARGET` under libFuzzer, in a folder of its own. See `scripts/fuzz`.
+//! Runs the target named in `FUZZ_TARGET` under libFuzzer, in a folder of its own, or else lists the targets.
+//! See `scripts/fuzz`.
 
 #![no_main]
 
@@ -6,7 +7,10 @@ use scoville_fuzz::{TARGETS, Target};
 use std::sync::LazyLock;
 
 static TARGET: LazyLock<&Target> = LazyLock::new(|| {
-    let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
+    let Ok(name) = std::env::var("FUZZ_TARGET") else {
+        TARGETS.iter().for_each(|target| println!("{}", target.name));
+        std::process::exit(0)
+    };
     TARGETS.iter().find(|target| target.name == name).expect("FUZZ_TARGET names a target")
 });
 

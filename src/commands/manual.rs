@@ -1,6 +1,6 @@
 //! `scoville completions` and `scoville manual`
 
-use crate::arguments::{Arguments, EXAMPLES, USAGE};
+use crate::arguments::{Arguments, EXAMPLES, USAGES};
 use crate::console::Stream;
 use clap::CommandFactory;
 use clap_mangen::Man;
@@ -53,10 +53,8 @@ pub fn manual() -> anyhow::Result<ExitCode> {
     whole.render_title(&mut page)?;
     whole.render_name_section(&mut page)?;
     let as_typed = |text: &str| format!(".nf\n{}\n.fi", text.replace('-', "\\-"));
-    let (usage, examples) = (
-        as_typed(&USAGE.replace("\n       ", "\n")),
-        as_typed(&EXAMPLES.replace("\n  ", "\n").replace("Examples:\n", "")),
-    );
+    let (usage, examples) =
+        (as_typed(&USAGES.join("\n")), as_typed(&EXAMPLES.replace("\n  ", "\n").replace("Examples:\n", "")));
     page.extend(format!(".SH SYNOPSIS\n{usage}\n.SH DESCRIPTION\n{DESCRIPTION}\n.SH EXAMPLES\n{examples}\n").bytes());
     for part in command.get_subcommands() {
         let name = part.get_name();

@@ -9,12 +9,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+pub const USAGE: &str = "scoville [run] [OPTIONS] [--] PROGRAM [ARG]...";
 pub const FAILED: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 #[derive(clap::Args)]
-#[command(override_usage = "scoville [run] [OPTIONS] [--] PROGRAM [ARG]...")]
+#[command(override_usage = USAGE)]
 pub struct Run {
     /// The program, and everything that it should be given
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]

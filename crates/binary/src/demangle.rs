@@ -41,9 +41,12 @@ pub fn rust(symbol: &str) -> Option<String> {
 /// Qualified, with template arguments, without parameters or return type.
 pub fn cpp(symbol: &str) -> Option<String> {
     const MOST_TRIES: usize = 64;
+    if !symbol.starts_with("_Z") {
+        return None;
+    }
     // A return type can be beyond the demangler. It follows the name, which ends in `E` and is a symbol by itself.
     let starts = symbol.match_indices('E').take(MOST_TRIES).map(|(end, _)| &symbol[..=end]);
-    [symbol].into_iter().chain(starts).take_while(|_| symbol.starts_with("_Z")).find_map(whole_cpp)
+    [symbol].into_iter().chain(starts).find_map(whole_cpp)
 }
 
 fn whole_cpp(symbol: &str) -> Option<String> {

@@ -4,10 +4,13 @@ use crate::keeper::Keeper;
 use crate::layout::{Channel, PATH_MARK};
 use crate::reader::Reader;
 use crate::{LIBRARY_PATH, Message};
-use std::ffi::{CString, OsString};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use rustix::io::fcntl_dupfd_cloexec;
+use rustix::process::{Resource, getrlimit};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,34 +26,21 @@ pub struct Probe {
     wants_heap: bool,
 }
 
-fn checked(result: i32) -> io::Result<i32> {
-    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
 fn memory_file(name: &str) -> io::Result<File> {
     /// A path into /proc may outlive us. Should the process id be used again, this number is rarely open.
     const UNUSUAL_FD: i32 = 200;
-    let name = CString::new(name)?;
-    // SAFETY: The name is a C string, and each new descriptor gets one owner.
-    unsafe {
-        let fd = checked(libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING))?;
-        let file = File::from_raw_fd(fd);
-        Ok(checked(libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, UNUSUAL_FD)).map_or(file, |fd| File::from_raw_fd(fd)))
-    }
+    let fd = memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    Ok(fcntl_dupfd_cloexec(&fd, UNUSUAL_FD).unwrap_or(fd).into())
 }
 
 /// A file that shrank would fault whoever has it mapped.
 fn seal_size(file: &File) -> io::Result<()> {
-    // SAFETY: The call takes no pointers.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_SHRINK) }).map(drop)
+    Ok(fcntl_add_seals(file, SealFlags::SHRINK)?)
 }
 
 fn map_channel(file: &File) -> io::Result<&'static Channel> {
     let length = size_of::<Channel>();
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is a valid place for the result.
-    checked(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
-    if limit.rlim_cur < length as u64 {
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < length as u64) {
         return Err(io::Error::other(format!("`ulimit -f` allows less than the {} MiB of its buffer", length >> 20)));
     }
     file.set_len(length as u64)?;

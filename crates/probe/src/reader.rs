@@ -2,17 +2,11 @@
 
 use crate::layout::{CHUNK_BYTES, CHUNKS, Channel, FULL, PROCESSES};
 use crate::message::{self, Message, MessageKind, Totals};
+use scoville_capture::now_ns;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// How many entries of each table are checked for a dead owner in one reading.
 const CHECKS: usize = 128;
-
-fn now_ns() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is a valid place for the result.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
 
 fn is_gone(pid: u32, tid: u32) -> bool {
     // SAFETY: The call takes no pointers, and signal 0 only asks whether the thread exists.

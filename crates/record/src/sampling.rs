@@ -13,8 +13,10 @@ fn needless_part(walk: &Walk, snapshot: &Snapshot) -> Option<Range<u64>> {
     const HUGE: u64 = 64 << 10;
     /// Saved registers lie at a frame's two ends.
     const KEPT: u64 = 2 << 10;
-    let frames = walk.frames.iter().take_while(|_| snapshot.was_paused && walk.gap != Some(Gap::StackNotCopied));
-    let frame = frames.filter(|frame| frame.cfa.saturating_sub(frame.sp) >= HUGE).last()?;
+    if !snapshot.was_paused || walk.gap == Some(Gap::StackNotCopied) {
+        return None;
+    }
+    let frame = walk.frames.iter().rfind(|frame| frame.cfa.saturating_sub(frame.sp) >= HUGE)?;
     snapshot.stack.current.get(frame.sp + HUGE / 2, 1).map(|_| frame.sp + KEPT..frame.cfa - KEPT)
 }
 

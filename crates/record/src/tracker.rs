@@ -127,7 +127,10 @@ impl Tracker {
             process.name = name.clone();
         }
         self.writer.update_thread(id, |thread| (thread.name, thread.process_name) = (name, process.name.clone()));
-        for other in self.threads.values().take_while(|_| tid == pid && process.live_threads > 1) {
+        if tid != pid || process.live_threads <= 1 {
+            return;
+        }
+        for other in self.threads.values() {
             if self.writer.profile().threads[other.id as usize].pid == pid {
                 self.writer.update_thread(other.id, |thread| thread.process_name = process.name.clone());
             }
