@@ -102,9 +102,10 @@ impl Recorder {
         let mut second_looks = [200, 20].map(|delay| sys::now_ns() + delay * MILLISECOND).to_vec();
         let reason = loop {
             let now_ns = sys::now_ns();
-            if now_ns >= next_drain_ns || fds[1..].iter().any(|ring| ring.revents != 0) {
+            let has_buffer_asked = fds[1..].iter().any(|ring| ring.revents != 0);
+            if now_ns >= next_drain_ns || has_buffer_asked {
                 self.stream.drain();
-                next_drain_ns = self.stream.next_drain_ns(now_ns);
+                next_drain_ns = self.stream.next_drain_ns(now_ns, has_buffer_asked);
             }
             if second_looks.pop_if(|due_ns| *due_ns <= now_ns).is_some() {
                 self.reach_subject(false);

@@ -13,6 +13,8 @@ use crate::{Command, Event, EventKind, Options, State, Unplaced};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const DRAIN_EVERY: u64 = 10 * MILLISECOND;
+/// A buffer that asked to be drained will ask again by then, at the default rate. A timer would only add wake-ups.
+const BUSY_DRAIN_EVERY: u64 = 20 * MILLISECOND;
 /// After an exec, or where new threads must be paused, their first samples depend on our speed.
 const EAGER_DRAIN_EVERY: u64 = MILLISECOND;
 const EAGER_FOR: u64 = 30 * MILLISECOND;
@@ -55,8 +57,12 @@ impl Stream {
         }
     }
 
-    pub fn next_drain_ns(&self, now_ns: u64) -> u64 {
-        let usual = if self.waits.is_some() { WAITS_DRAIN_EVERY } else { DRAIN_EVERY };
+    pub fn next_drain_ns(&self, now_ns: u64, has_buffer_asked: bool) -> u64 {
+        let usual = match self.waits {
+            Some(_) => WAITS_DRAIN_EVERY,
+            None if has_buffer_asked => BUSY_DRAIN_EVERY,
+            None => DRAIN_EVERY,
+        };
         now_ns + if now_ns < self.eager_until_ns || self.pauser.is_eager() { EAGER_DRAIN_EVERY } else { usual }
     }
 
