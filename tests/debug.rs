@@ -90,6 +90,23 @@ fn next_keeps_to_its_call_and_thread_and_a_crash_shows_its_line() {
 }
 
 #[test]
+fn print_refuses_what_c_would_get_wrong() {
+    let Some(project) = Project::built("stepping") else { return };
+    for (expression, answer) in [
+        ("self.items[0]", "self.items is a Python object"),
+        ("label == \"hi\"", "label is a Python object"),
+        ("1 + label", "label is a Python object"),
+        ("table[table[0]]", "outside table, a C array of 3 items"),
+        ("table[-1] + 1", "outside table"),
+        ("self.items", "self.items = ['hi']"),
+        ("table[self.count] + sizeof(\"n\")", " = 22\n"),
+    ] {
+        let commands = format!("cy break stepping.pyx:32; cy run; cy print {expression}");
+        project.assert_says("import stepping\nstepping.Bag().add('hi')\n", &commands, &[answer]);
+    }
+}
+
+#[test]
 fn a_missing_gdb_is_explained() {
     let output = Scratch::with(&[]).scoville(&["debug", "--", "python"]).env("PATH", "/nowhere").output().unwrap();
     assert!(output.status.code() == Some(1) && text(&output.stderr).contains("apt install gdb"), "{output:?}");

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import cy_breaks
+import cy_expressions
 import cy_frames
 import cy_stepping
 import cy_values
@@ -82,7 +83,7 @@ def print_locals(_argument: str) -> None:
 def print_value(expression: str) -> None:
     if not expression:
         raise gdb.GdbError("Name a variable, as in `cy print total`.")
-    print(f"{expression} = {cy_values.evaluate(expression)}")
+    print(f"{expression} = {cy_expressions.evaluate(expression)}")
 
 
 def on_stop(event: gdb.StopEvent) -> None:

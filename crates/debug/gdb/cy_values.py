@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import struct
 
-import cy_frames
 import gdb
 
 PREFIX = "__pyx_v_"
@@ -119,33 +118,18 @@ def is_view(value: gdb.Value) -> bool:
     return "__Pyx_memviewslice" in str(value.type) and value.type.strip_typedefs().code == gdb.TYPE_CODE_STRUCT
 
 
+def is_python_object(value: gdb.Value) -> bool:
+    return re.fullmatch(r"(struct )?(Py\w*Object|__pyx_obj_\w+) \*", str(value.type)) is not None
+
+
 def readable(value: gdb.Value) -> str:
     try:
         if is_view(value):
             return memory_view(value, [])
         if value.is_optimized_out:
             return "<optimized out>"
-        if re.fullmatch(r"(struct )?(Py\w*Object|__pyx_obj_\w+) \*", str(value.type)):
+        if is_python_object(value):
             return python_object(value)
         return str(value)
     except gdb.error as error:
         return f"<{error}>"
-
-
-def evaluate(expression: str) -> str:
-    """A C expression in the user's names, or an item of a memoryview."""
-    frame = cy_frames.selected()
-    frame.native.select()
-    own = variables(frame.native)
-    names = {**module_variables(frame.native), **own}
-
-    def in_c(text: str) -> gdb.Value:
-        return gdb.parse_and_eval(re.sub(r"(?<![\w.$])[^\W\d]\w*", lambda word: names.get(word[0], word[0]), text))
-
-    item = re.fullmatch(r"(\w+)\[([^\[\]]+)\]", expression)
-    name = item[1] if item else expression
-    if name.isidentifier() and name not in names:
-        raise gdb.GdbError(f"{frame.function.name} has no variable {name}; it has {', '.join(sorted(own))}.")
-    if item and is_view(in_c(item[1])):
-        return memory_view(in_c(item[1]), [int(in_c(index)) for index in item[2].split(",")])
-    return readable(in_c(expression))

@@ -3,10 +3,11 @@
 use std::process::{Command, Stdio};
 
 /// Each imports only those before it.
-const MODULES: [(&str, &str); 6] = [
+const MODULES: [(&str, &str); 7] = [
     ("cy_modules", include_str!("../gdb/cy_modules.py")),
     ("cy_frames", include_str!("../gdb/cy_frames.py")),
     ("cy_values", include_str!("../gdb/cy_values.py")),
+    ("cy_expressions", include_str!("../gdb/cy_expressions.py")),
     ("cy_breaks", include_str!("../gdb/cy_breaks.py")),
     ("cy_stepping", include_str!("../gdb/cy_stepping.py")),
     ("cy_commands", include_str!("../gdb/cy_commands.py")),
