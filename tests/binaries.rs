@@ -98,6 +98,31 @@ fn a_stripped_function_is_its_start_address_and_another_builds_debug_file_is_ref
     assert_near(report.percent_in(&format!("split+0x{start}")), 75.0, &report);
     assert_eq!(report.codes(), ["debug-file-mismatch", "no-debug-info", "no-symbols"]);
     assert!(report.finding("no-debug-info")["fix"].as_str().unwrap().contains("`-g`"));
+    assert!(scratch.sh("./scoville doctor --json split").contains("debug-file-mismatch"));
+}
+
+#[test]
+fn a_dwz_file_is_found_in_an_unpacked_package_and_missed_when_it_is_another_builds() {
+    if on_path("dwz").is_none() {
+        return;
+    }
+    for form in ["", "--dwarf-5"] {
+        let scratch = Scratch::with(&["fixtures/inlined.c"]);
+        scratch.sh(&format!(
+            "mkdir -p package/.dwz/arch other
+            share() {{ {CC} $1 inlined.c -o $2; cp $2 twin; dwz {form} -m $3 -M /usr/lib/debug/.dwz/arch/it.debug $2 twin; }}
+            share -Dscramble=renamed old other/it.debug; share -w inlined package/.dwz/arch/it.debug"
+        ));
+        scratch.sh("./scoville --debug-dir package ./inlined");
+        let report = scratch.report(&[]);
+        assert!(report.percent_in("scramble") > 90.0 && report.codes().is_empty(), "{report}");
+
+        scratch.sh("./scoville --debug-dir other ./inlined");
+        let report = scratch.report(&[]);
+        assert!(report.percent_in("main") > 90.0, "{report}");
+        assert!(report.finding("debug-file-missing")["message"].as_str().unwrap().contains("it.debug"));
+        assert!(scratch.sh("./scoville doctor --json inlined").contains("debug-file-missing"));
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Finds the debug files of a binary, and refuses those of another build.
 
 use crate::Image;
+use crate::shared_link::SharedLink;
 use object::Object;
 use scoville_profile::text::to_path;
 use std::fmt::Write as _;
@@ -27,6 +28,8 @@ pub struct DebugFiles {
     pub separate: Option<Image>,
     /// Holds the DWARF that dwz found in several binaries.
     pub shared: Option<Image>,
+    /// Where the binary says that file is, if it was not found.
+    pub missing_shared: Option<PathBuf>,
     /// A `.dwp` file.
     pub package: Option<Image>,
     /// The symbol table in `.gnu_debugdata`.
@@ -60,14 +63,9 @@ impl DebugSearch {
         if !image.has_section(".debug_info") {
             files.separate = self.separate(image, &mut files);
         }
-        let link = files.separate.as_ref().unwrap_or(image);
-        let link = link.object().and_then(|file| file.gnu_debugaltlink().ok().flatten()).map(|(name, id)| {
-            let real = link.path.canonicalize().unwrap_or_else(|_| link.path.clone());
-            (real.with_file_name("").join(to_path(name)), id.to_vec())
-        });
-        if let Some((path, id)) = link {
-            let candidates = [self.places_of(&path), self.by_build_id(&id)].concat();
-            files.shared = self.first(candidates, &id, &mut files, |candidate| candidate.build_id == id);
+        if let Some(link) = SharedLink::of(files.separate.as_ref().unwrap_or(image)) {
+            files.shared = self.shared(&link, &mut files);
+            files.missing_shared = files.shared.is_none().then_some(link.path);
         }
         files.package =
             self.places_of(&image.path.with_added_extension("dwp")).iter().find_map(|path| Image::open(path).ok());
@@ -99,6 +97,14 @@ impl DebugSearch {
     fn by_build_id(&self, id: &[u8]) -> Vec<PathBuf> {
         let Some((first, rest)) = id.split_first() else { return Vec::new() };
         self.dirs().map(|dir| dir.join(format!(".build-id/{first:02x}/{}.debug", hex(rest)))).collect()
+    }
+
+    fn shared(&self, link: &SharedLink, files: &mut DebugFiles) -> Option<Image> {
+        let mut candidates = [self.places_of(&link.path), self.by_build_id(&link.id)].concat();
+        // A distribution's debug package may be unpacked anywhere, with its `.dwz` folder.
+        let in_package: PathBuf = link.path.iter().skip_while(|part| *part != ".dwz").collect();
+        candidates.extend(self.dirs().map(|dir| dir.join(&in_package)));
+        self.first(candidates, &link.id, files, |candidate| link.leads_to(candidate))
     }
 
     fn separate(&self, image: &Image, files: &mut DebugFiles) -> Option<Image> {

@@ -93,7 +93,7 @@ pub struct DebugInfo<'a> {
     storage: &'a Storage,
     search: &'a DebugSearch,
     image: &'a Image,
-    missing_split_files: RefCell<Vec<PathBuf>>,
+    missing_files: RefCell<Vec<PathBuf>>,
 }
 
 impl<'a> DebugInfo<'a> {
@@ -130,7 +130,7 @@ impl<'a> DebugInfo<'a> {
             storage,
             search,
             image,
-            missing_split_files: RefCell::default(),
+            missing_files: RefCell::new(Vec::from_iter(files.missing_shared.clone())),
         }))
     }
 
@@ -142,7 +142,16 @@ impl<'a> DebugInfo<'a> {
         while let Some(frame) = found.next().map_err(|error| error.to_string())? {
             let function = unit.zip(frame.dw_die_offset).and_then(|(unit, offset)| self.declarations.of(unit, offset));
             let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
-            frames.push(SourceFrame { function, file, line: line.filter(|&line| line > 0) });
+            let line = line.filter(|&line| line > 0);
+            match frames.last_mut() {
+                // An inlined function whose name is in a missing file counts as part of its caller.
+                Some(SourceFrame { function: inner, .. })
+                    if inner.as_ref().is_none_or(|inner| inner.name.is_empty()) =>
+                {
+                    *inner = function
+                }
+                _ => frames.push(SourceFrame { function, file, line }),
+            }
         }
         frames.reverse();
         Ok(frames)
@@ -160,9 +169,9 @@ impl<'a> DebugInfo<'a> {
         rows
     }
 
-    /// The `.dwo` files that lookups needed and did not find, or found to be of another build.
-    pub fn missing_split_files(&self) -> Vec<PathBuf> {
-        self.missing_split_files.borrow().clone()
+    /// A dwz file, or a `.dwo` file that a lookup needed, which is absent or of another build.
+    pub fn missing_file(&self) -> Option<PathBuf> {
+        self.missing_files.borrow().first().cloned()
     }
 
     /// The folder in which the compiler ran for the code at this address.
@@ -202,7 +211,7 @@ impl<'a> DebugInfo<'a> {
             (unit.dwo_id == Some(load.dwo_id)).then_some(dwarf)
         });
         if found.is_none() {
-            self.missing_split_files.borrow_mut().push(path);
+            self.missing_files.borrow_mut().push(path);
         }
         found
     }

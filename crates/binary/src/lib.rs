@@ -18,6 +18,7 @@ mod image;
 pub mod pe;
 mod relocate;
 mod section;
+mod shared_link;
 pub mod sniff;
 mod symbols;
 

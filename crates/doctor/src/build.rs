@@ -3,8 +3,9 @@
 use crate::checks;
 use crate::optimization::Survey;
 use crate::recipe::{BuildSystem, Goal};
-use scoville_binary::{DebugInfo, Image, Symbols};
-use scoville_profile::Finding;
+use scoville_binary::{DebugFiles, DebugInfo, Image, Symbols};
+use scoville_profile::{Finding, text};
+use std::path::PathBuf;
 
 pub struct Build<'a, 'data> {
     pub name: &'a str,
@@ -53,6 +54,25 @@ impl Build<'_, '_> {
             findings.push(if self.is_own { finding.with_fix(keep) } else { finding });
         }
         findings
+    }
+
+    /// Why the debug files that were found for it were not used.
+    pub fn mismatches(&self, files: &DebugFiles) -> Vec<Finding> {
+        let mismatch = |path: &PathBuf| {
+            let (path, name) = (text::from_path(path), self.name);
+            let message = format!("{path} was not used: it is damaged or belongs to another build of {name}.");
+            Finding::new("debug-file-mismatch", message)
+                .with_fix("Name the folder with this build's debug file in --debug-dir.")
+        };
+        files.refused.iter().map(mismatch).collect()
+    }
+
+    /// If a part of its debug info lies in a file that was not found.
+    pub fn without_inlined_calls(&self) -> Option<Finding> {
+        let path = text::from_path(&self.debug?.missing_file()?);
+        let message = format!("{path} is missing or belongs to another build, so inlined calls may not be shown.");
+        let fix = "Name the folder with this build's .dwo, .dwp or dwz files in --debug-dir.";
+        Some(Finding::new("debug-file-missing", message).with_fix(fix))
     }
 
     /// For a binary whose source files the caller did not find.

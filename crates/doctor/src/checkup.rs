@@ -56,8 +56,10 @@ pub fn examine(path: &Path, search: &DebugSearch) -> Result<Checkup, ImageError>
         let message = format!("The debug info of {name} is damaged ({error}).");
         findings.push(Finding::new("damaged-debug-info", message).with_fix("Rebuild or reinstall it."));
     } else if !is_interpreter && !has_own_lines && (build.is_own || with_lines < 0.5) {
+        findings.extend(build.mismatches(&files));
         findings.extend(build.without_lines());
     }
+    findings.extend(build.without_inlined_calls());
     if tables.is_empty() {
         let message = format!("{name} has no .eh_frame or .debug_frame, so stacks may end in it.");
         findings

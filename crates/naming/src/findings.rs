@@ -37,26 +37,9 @@ pub fn of_binary(
         let message = format!("The debug info of {name} is damaged ({error}), so some lines are missing.");
         findings.push(Finding::new("damaged-debug-info", message).with_fix("Rebuild or reinstall it."));
     }
-    let missing_split = binary.debug.iter().flat_map(|debug| debug.missing_split_files()).next();
-    if let Some(path) = missing_split {
-        let message = format!(
-            "{} is missing or belongs to another build, so inlined calls are not shown.",
-            text::from_path(&path)
-        );
-        findings.push(
-            Finding::new("debug-file-missing", message)
-                .with_fix("Name the folder with the .dwo or .dwp files in --debug-dir."),
-        );
-    }
+    findings.extend(build.without_inlined_calls());
     if !binary.runtime.is_interpreter() && lacks_lines(module, heat) {
-        for path in &files.refused {
-            let message =
-                format!("{} was not used: it is damaged or belongs to another build of {name}.", text::from_path(path));
-            findings.push(
-                Finding::new("debug-file-mismatch", message)
-                    .with_fix("Name the folder with this build's debug file in --debug-dir."),
-            );
-        }
+        findings.extend(build.mismatches(files));
         for error in &files.server_errors {
             let message = format!("The debug file of {name} could not be downloaded from {error}.");
             findings.push(
