@@ -1,8 +1,8 @@
 //! The command line: which command it means, and what a mistake in it costs.
 
 use crate::commands::{
-    annotate::Annotate, attach::Attach, debug::Debug, demo::Demo, diff::Diff, doctor::Doctor, export::Export,
-    report::Report, run, timeline::Timeline, top::Top,
+    annotate::Annotate, attach::Attach, completions::Completions, debug::Debug, demo::Demo, diff::Diff, doctor::Doctor,
+    export::Export, report::Report, run, timeline::Timeline, top::Top,
 };
 use crate::console;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -53,7 +53,7 @@ pub enum Command {
     /// Watch the hot lines of a running process
     Top(Top),
     /// Print the completion script for a shell
-    Completions(crate::commands::manual::Completions),
+    Completions(Completions),
     /// Print the manual page, for `man -l -`
     Manual,
     /// Check this machine or a build, and say how to fix it

@@ -20,8 +20,8 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(run) => return commands::run::main(run),
         Command::Attach(attach) => commands::attach::main(attach),
-        Command::Completions(shell) => commands::manual::completions(shell),
-        Command::Manual => commands::manual::manual(),
+        Command::Completions(shell) => commands::completions::main(shell),
+        Command::Manual => commands::manual::main(),
         Command::Demo(demo) => commands::demo::main(demo),
         Command::Report(report) => commands::report::main(report),
         Command::Timeline(timeline) => commands::timeline::main(timeline),

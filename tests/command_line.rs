@@ -2,7 +2,7 @@
 
 mod support;
 use std::os::unix::fs::PermissionsExt;
-use support::{Report, Scratch, User, on_path, text};
+use support::{Report, Scratch, Terminal, User, on_path, text};
 
 #[test]
 fn arguments_stdin_and_status_belong_to_the_program() {
@@ -165,9 +165,40 @@ fn completions_the_manual_and_the_version_are_there() {
     let page = scratch.sh("./scoville manual");
     assert!(page.contains(".SH SYNOPSIS") && page.contains(".SH EXAMPLES"), "{page}");
     assert!(
-        page.contains(".TH scoville 1") && page.contains(".SH \"SCOVILLE ATTACH\"") && page.contains("sampler"),
+        page.contains(".TH scoville 1")
+            && page.contains(".SH \"SCOVILLE ATTACH\"")
+            && page.contains("\\-\\-format <FORMAT>"),
         "{page}"
     );
     assert_eq!(scratch.sh("./scoville --version"), format!("scoville {}\n", env!("CARGO_PKG_VERSION")));
     assert!(scratch.sh("./scoville --help").contains("Examples:"));
+}
+
+#[test]
+fn zsh_and_fish_complete_a_program_and_its_files_without_the_word_run() {
+    if ["tmux", "zsh", "fish"].iter().any(|tool| on_path(tool).is_none()) {
+        return;
+    }
+    let scratch = Scratch::with(&[]);
+    scratch.sh(
+        "mkdir functions; ./scoville completions zsh > functions/_scoville; touch script.txt; cp /bin/true program",
+    );
+    scratch.write(".zshrc", "PS1='ready> '; fpath=($PWD/functions $fpath); autoload compinit; compinit -u -D\n");
+    let terminal = Terminal(&scratch);
+    terminal.tmux(&["new-session", "-d", "ZDOTDIR=$PWD zsh -d"]);
+    terminal.wait_for("ready>");
+    for (typed, completed) in [
+        ("./pro", "./program"),
+        ("sha256s", "sha256sum"),
+        ("timel", "timeline"),
+        ("--mine cat scr", "--mine cat script.txt"),
+        ("report --proced", "report --procedures"),
+    ] {
+        terminal.tmux(&["send-keys", "C-u", &format!("scoville {typed}"), "Tab"]);
+        terminal.wait_for(&format!("ready> scoville {completed}"));
+    }
+    let in_fish =
+        |line: &str| scratch.sh(&format!("fish -N -c './scoville completions fish | source; complete -C \"{line}\"'"));
+    assert_eq!(in_fish("scoville completions "), "bash\nelvish\nfish\npowershell\nzsh\n");
+    assert!(in_fish("scoville cat scr").contains("script.txt"));
 }

@@ -4,7 +4,7 @@ mod made;
 mod readers;
 mod support;
 
-use support::{Background, Report, Scratch, User, installed, on_path, output_of, text, wait_until};
+use support::{Background, Report, Scratch, Terminal, User, installed, on_path, output_of, text, wait_until};
 
 fn words_of<'t>(printed: &'t str, mark: &str) -> Vec<&'t str> {
     printed
@@ -115,35 +115,6 @@ fn diff_follows_moved_lines_and_tells_change_from_noise() {
     assert_eq!(status("new.scov old.scov --fail-above 0"), Some(0));
     assert_eq!(status("old.scov new.scov --fail-above nan"), Some(2));
     assert!(words_of(&scratch.sh("./scoville diff new.scov old.scov -p"), " part").contains(&"faster"));
-}
-
-/// A tmux server of the test's own.
-struct Terminal<'s>(&'s Scratch);
-
-impl Terminal<'_> {
-    fn tmux(&self, arguments: &[&str]) -> String {
-        let mut tmux = self.0.command("tmux");
-        text(
-            &tmux
-                .args(["-f", "/dev/null", "-S", "tmux.socket"])
-                .args(arguments)
-                .env("SHELL", "/bin/sh")
-                .output()
-                .unwrap()
-                .stdout,
-        )
-    }
-
-    #[track_caller]
-    fn wait_for(&self, part: &str) {
-        wait_until(&format!("the screen shows {part}"), || self.tmux(&["capture-pane", "-p"]).contains(part));
-    }
-}
-
-impl Drop for Terminal<'_> {
-    fn drop(&mut self) {
-        self.tmux(&["kill-server"]);
-    }
 }
 
 #[test]

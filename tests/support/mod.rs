@@ -5,8 +5,10 @@
 
 mod report;
 mod scratch;
+mod terminal;
 mod tools;
 
 pub use report::{Report, assert_near};
 pub use scratch::{Background, Scratch, User, output_of, text, users, wait_until};
+pub use terminal::Terminal;
 pub use tools::{installed, on_path, skip};
