@@ -46,7 +46,7 @@ fn folder(path: OsString) -> Result<PathBuf, &'static str> {
 #[command(next_help_heading = "Finding debug info and sources")]
 pub struct Lookup {
     /// Another folder to look in for debug files
-    #[arg(long, value_name = "DIR", value_parser = OsStringValueParser::new().try_map(folder))]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath, value_parser = OsStringValueParser::new().try_map(folder))]
     debug_dir: Vec<PathBuf>,
     /// Look under NEW for sources that were built under OLD
     #[arg(long, value_name = "OLD=NEW", value_parser = OsStringValueParser::new().try_map(old_and_new))]

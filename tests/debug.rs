@@ -11,7 +11,7 @@ struct Project {
 impl Project {
     fn built(source: &str) -> Option<Self> {
         let bin = on_path("gdb").and(installed("cython-3/bin"))?;
-        let scratch = Scratch::with(&["workloads/cython", "fixtures/stepping.pyx"]);
+        let scratch = Scratch::with(&["workloads/cython", "fixtures/stepping.pyx", "fixtures/names.pyx"]);
         let python = bin.join("python").display().to_string();
         scratch.sh(&format!(
             "{python} -m cython -I src {source}.pyx
@@ -90,20 +90,38 @@ fn next_keeps_to_its_call_and_thread_and_a_crash_shows_its_line() {
 }
 
 #[test]
-fn print_refuses_what_c_would_get_wrong() {
-    let Some(project) = Project::built("stepping") else { return };
-    for (expression, answer) in [
-        ("self.items[0]", "self.items is a Python object"),
-        ("label == \"hi\"", "label is a Python object"),
-        ("1 + label", "label is a Python object"),
-        ("table[table[0]]", "outside table, a C array of 3 items"),
-        ("table[-1] + 1", "outside table"),
+fn print_follows_cythons_scopes_and_refuses_what_c_would_get_wrong() {
+    let Some(project) = Project::built("names") else { return };
+    let at_the_end = [
+        ("item", "item = 2000"),
+        ("scale", "scale = 4"),
+        ("colour", "colour = BLUE"),
         ("self.items", "self.items = ['hi']"),
-        ("table[self.count] + sizeof(\"n\")", " = 22\n"),
-    ] {
-        let commands = format!("cy break stepping.pyx:32; cy run; cy print {expression}");
-        project.assert_says("import stepping\nstepping.Bag().add('hi')\n", &commands, &[answer]);
-    }
+        ("table[self.count] + sizeof(\"item\")", " = 25\n"),
+        ("self.view[-1] - grid[1][0]", " = 4\n"),
+        ("self.items[0]", "self.items is a Python object"),
+        ("1 + label", "label is a Python object"),
+        ("self.inner.count", "self.inner is None"),
+        ("table[table[0]]", "outside table, a C array of 3 items"),
+        ("grid[0][-1] + 1", "outside grid[0]"),
+        ("grid[1, 0]", "its own brackets"),
+        ("self.view[0.5]", "no integer"),
+        ("not scale", "has no `not`"),
+        ("sizeof(index)", "has no variable index"),
+    ];
+    // An error would end the command file.
+    let prints = at_the_end.map(|(typed, _)| {
+        format!("python\ntry: gdb.execute('cy print {typed}')\nexcept gdb.error as e: print(e)\nend")
+    });
+    project.assert_says(
+        "import array, names\nnames.Bag().fill('hi', array.array('i', [7, 8]), 3)\n",
+        &format!(
+            "cy break names.pyx:25; cy run; cy print item; cy delete; cy break names.pyx:28; cy cont; cy cont; cy locals; \
+             cy delete; cy break names.pyx:30; cy cont; {}",
+            prints.join("; ")
+        ),
+        &[&["item = 7", "number = 14", "scale = 4"][..], &at_the_end.map(|(_, answer)| answer)].concat(),
+    );
 }
 
 #[test]

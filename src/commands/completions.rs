@@ -34,6 +34,29 @@ _scoville() {
 _scoville_with_command() {
 "#;
 
+/// Replaces the generated conditions, and adds the positional arguments, which that script leaves out.
+const FISH_PROGRAMS: &str = r#"
+function __fish_scoville_needs_command
+    test (count (commandline -opc)) -eq 1
+end
+
+function __fish_scoville_using_subcommand
+    set -l words (commandline -opc)
+    contains -- "$words[2]" COMMANDS help; or set words[2] run
+    contains -- $words[2] $argv
+end
+
+function __fish_scoville_programs
+    set -l words (commandline -opc)
+    if string length -q -- (commandline -ct); and contains -- $words[-1] $words[1] run --
+        __fish_complete_command
+    end
+end
+
+complete -c scoville -n '__fish_scoville_using_subcommand run debug' -F -a '(__fish_scoville_programs)'
+complete -c scoville -n '__fish_scoville_using_subcommand completions' -f -a 'SHELLS'
+"#;
+
 #[derive(clap::Args)]
 pub struct Completions {
     shell: Shell,
@@ -41,24 +64,19 @@ pub struct Completions {
 
 pub fn main(completions: Completions) -> anyhow::Result<ExitCode> {
     let command = Arguments::command();
-    let names = command.get_subcommands().map(clap::Command::get_name).collect::<Vec<_>>().join("|");
+    let names = command.get_subcommands().map(clap::Command::get_name).collect::<Vec<_>>();
+    let shells = Shell::value_variants().iter().map(Shell::to_string).collect::<Vec<_>>().join(" ");
     let of_run: Vec<_> =
         command.find_subcommand("run").into_iter().flat_map(|run| run.get_arguments().cloned()).collect();
     let mut script = Vec::new();
-    let mut command = command.args(of_run.into_iter().filter(|argument| !argument.is_positional()));
+    let mut command = command.clone().args(of_run.into_iter().filter(|argument| !argument.is_positional()));
     clap_complete::generate(completions.shell, &mut command, "scoville", &mut script);
     let script = String::from_utf8_lossy(&script).into_owned();
     Stream::Out.print(&match completions.shell {
         Shell::Bash => script + BASH_PROGRAMS,
-        Shell::Zsh => script.replacen("\n_scoville() {\n", &ZSH_PROGRAMS.replace("COMMANDS", &names), 1),
-        Shell::Fish => script + &fish_shells(),
+        Shell::Zsh => script.replacen("\n_scoville() {\n", &ZSH_PROGRAMS.replace("COMMANDS", &names.join("|")), 1),
+        Shell::Fish => script + &FISH_PROGRAMS.replace("COMMANDS", &names.join(" ")).replace("SHELLS", &shells),
         _ => script,
     })?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// The generated script leaves out the values of positional arguments.
-fn fish_shells() -> String {
-    let shells = Shell::value_variants().iter().map(Shell::to_string).collect::<Vec<_>>().join(" ");
-    format!("complete -c scoville -n '__fish_scoville_using_subcommand completions' -f -a '{shells}'\n")
 }

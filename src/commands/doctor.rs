@@ -17,7 +17,7 @@ pub struct Doctor {
     #[arg(long)]
     json: bool,
     /// Where else to find debug files
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     debug_dir: Vec<PathBuf>,
 }
 

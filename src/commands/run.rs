@@ -22,6 +22,7 @@ pub struct Run {
     command: Vec<OsString>,
     /// The program's working directory
     #[arg(short, long, alias = "workingDir", value_name = "DIR", help_heading = "Recording")]
+    #[arg(value_hint = clap::ValueHint::DirPath)]
     working_dir: Option<PathBuf>,
     #[command(flatten)]
     recording: Recording,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import cy_breaks
 import cy_expressions
 import cy_frames
+import cy_names
 import cy_stepping
 import cy_values
 import gdb
@@ -76,7 +77,7 @@ def list_lines(argument: str) -> None:
 
 
 def print_locals(_argument: str) -> None:
-    for name in sorted(cy_values.variables(cy_frames.selected().native)):
+    for name in sorted(cy_names.of_function(cy_frames.selected().native)):
         print_value(name)
 
 

@@ -23,8 +23,9 @@ class Frame(NamedTuple):
         return f"{self.function.name} at {self.place.file if path.startswith('..') else path}:{self.place.line}"
 
     def text(self, line: int) -> str:
-        """As it was compiled, where the C tells."""
-        return self.map.texts.get(Place(self.place.file, line)) or linecache.getline(self.place.file, line).rstrip()
+        """As it was compiled, where the C tells. The C quotes only the ASCII of a line."""
+        compiled, today = self.map.texts.get(Place(self.place.file, line)), linecache.getline(self.place.file, line).rstrip()
+        return today if not compiled or compiled == today.encode("ascii", "ignore").decode().rstrip() else compiled
 
     def show(self) -> None:
         while self.map.notes:

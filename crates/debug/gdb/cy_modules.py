@@ -55,7 +55,7 @@ class Map:
         if self.optimization:
             self.notes.append(
                 f"{os.path.basename(path)} was built with {self.optimization}, so lines may be skipped or repeated "
-                "and variables missing. -Og keeps most of them and -O0 all (meson: -Dbuildtype=debug)."
+                "and variables missing or out of date. -Og keeps most of them and -O0 all (meson: -Dbuildtype=debug)."
             )
         if data["changed"]:
             self.notes.append(f"{data['changed']} has changed since the build; rebuild it.")

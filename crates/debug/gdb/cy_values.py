@@ -1,46 +1,17 @@
-"""Variables under the user's names, and their values in readable form."""
+"""Values in readable form."""
 
 from __future__ import annotations
 
 import re
 import struct
 
+import cy_names
 import gdb
 
-PREFIX = "__pyx_v_"
 MOST_ITEMS = 8
 LONGEST_TEXT = 300
 # The repr of any other type would run the user's code.
 PLAIN_TYPES = {"NoneType", "bool", "int", "float", "complex", "str", "bytes", "range", "list", "tuple", "dict", "set"}
-
-
-def variables(native: gdb.Frame) -> dict[str, str]:
-    """The C expression for each name. An inner one hides an outer one."""
-    found: dict[str, str] = {}
-    block: gdb.Block | None = native.block()
-    while block is not None:
-        for symbol in block:
-            if symbol.name.startswith(PREFIX):
-                found.setdefault(symbol.name[len(PREFIX) :], symbol.name)
-            elif symbol.name == "__pyx_cur_scope" and symbol.type is not None:
-                # Generators and closures keep their variables in an object.
-                for name in (field.name or "" for field in symbol.type.target().fields()):
-                    if name.startswith(PREFIX):
-                        found.setdefault(name[len(PREFIX) :], f"__pyx_cur_scope->{name}")
-        block = None if block.function else block.superblock
-    return found
-
-
-def module_variables(native: gdb.Frame) -> dict[str, str]:
-    """The module's `cdef` variables. Their C names hold each part of the module's name after its length."""
-    found: dict[str, str] = {}
-    for symbol in native.block().static_block:
-        if symbol.name.startswith(PREFIX):
-            name = symbol.name[len(PREFIX) :]
-            while length := re.match(r"\d+", name):
-                name = name[length.end() + int(length[0]) + 1 :]
-            found[name] = symbol.name
-    return found
 
 
 def call(function: str, argument: int = 0, returns: str = "long") -> int:
@@ -76,10 +47,14 @@ def python_frames() -> list[str]:
     return lines
 
 
+def python_type(value: gdb.Value) -> str | None:
+    return gdb.parse_and_eval(f"((PyObject *) {int(value)})->ob_type->tp_name").string() if int(value) else None
+
+
 def python_object(value: gdb.Value) -> str:
-    if int(value) == 0:
+    kind = python_type(value)
+    if kind is None:
         return "<unbound>"
-    kind = gdb.parse_and_eval(f"((PyObject *) {int(value)})->ob_type->tp_name").string()
     if kind in PLAIN_TYPES and may_call_python():
         text = python_repr(int(value))
         return text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "..."
@@ -88,7 +63,7 @@ def python_object(value: gdb.Value) -> str:
 
 def memory_view(value: gdb.Value, indices: list[int]) -> str:
     if int(value["memview"]) == 0 or int(value["data"]) == 0:
-        return "<unbound>"
+        return "None" if python_type(value["memview"]) == "NoneType" else "<unbound>"
     view = value["memview"]["view"]
     code = view["format"].string() if int(view["format"]) else "?unknown"
     axes = [(int(value["shape"][axis]), int(value["strides"][axis])) for axis in range(min(int(view["ndim"]), 8))]
@@ -130,6 +105,6 @@ def readable(value: gdb.Value) -> str:
             return "<optimized out>"
         if is_python_object(value):
             return python_object(value)
-        return str(value)
+        return re.sub(r"__pyx_e_(\w+)", lambda member: cy_names.without_scopes(member[1]), str(value))
     except gdb.error as error:
         return f"<{error}>"

@@ -3,9 +3,10 @@
 use std::process::{Command, Stdio};
 
 /// Each imports only those before it.
-const MODULES: [(&str, &str); 7] = [
+const MODULES: [(&str, &str); 8] = [
     ("cy_modules", include_str!("../gdb/cy_modules.py")),
     ("cy_frames", include_str!("../gdb/cy_frames.py")),
+    ("cy_names", include_str!("../gdb/cy_names.py")),
     ("cy_values", include_str!("../gdb/cy_values.py")),
     ("cy_expressions", include_str!("../gdb/cy_expressions.py")),
     ("cy_breaks", include_str!("../gdb/cy_breaks.py")),

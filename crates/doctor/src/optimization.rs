@@ -59,7 +59,7 @@ impl Survey {
     pub fn verdict(&self) -> String {
         match (self.fault(), &self.levels[..]) {
             (Some(evidence), _) => format!("no: {evidence}"),
-            (None, []) => "unknown: it records no compiler options".to_owned(),
+            (None, []) => "unknown: no compiler options were found in its debug info".to_owned(),
             (None, levels) => {
                 let levels: Vec<&str> = levels.iter().map(|(level, _)| &**level).collect();
                 format!("yes: its debug info records {}", levels.join(" and "))
