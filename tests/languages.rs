@@ -125,9 +125,10 @@ fn stacks_of_real_programs_reach_their_root() {
     if on_path("openssl").is_some() {
         assert_whole_stacks(&scratch, "openssl speed -seconds 1 -bytes 8192 sha256 rsa2048", "libcrypto");
     }
+    // No linking: lld hashes its output in assembly that has no unwind tables, for about 1% of the time.
     assert_whole_stacks(
         &rust_scratch(),
-        &format!("sh -c 'for round in 1 2 3 4 5 6; do {} -O iterators.rs; done'", rustc().display()),
+        &format!("sh -c 'for round in $(seq 8); do {} -O --emit obj iterators.rs; done'", rustc().display()),
         "libLLVM",
     );
 }
