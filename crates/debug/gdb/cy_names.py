@@ -81,5 +81,5 @@ def of_function(native: gdb.Frame) -> dict[str, str]:
 
 def of_module(native: gdb.Frame) -> dict[str, str]:
     """Its `cdef` variables."""
-    symbols = native.block().static_block
+    symbols = native.block().static_block or ()
     return {without_scopes(name): symbol.name for symbol in symbols if (name := as_written(symbol.name))}
