@@ -94,8 +94,8 @@ fn a_stripped_function_is_its_start_address_and_another_builds_debug_file_is_ref
     let symbols = scratch.read("symbols");
     let start =
         symbols.lines().find(|line| line.ends_with(" hot_three_quarters")).unwrap()[..16].trim_start_matches('0');
-    let report = scratch.report(&[]);
-    assert_near(report.percent_in(&format!("split+0x{start}")), 75.0, &report);
+    let report = scratch.report(&["--procedures"]);
+    assert_near(report.total_in(&format!("split+0x{start}")), 75.0, &report);
     assert_eq!(report.codes(), ["debug-file-mismatch", "no-debug-info", "no-symbols"]);
     assert!(report.finding("no-debug-info")["fix"].as_str().unwrap().contains("`-g`"));
     assert!(scratch.sh("./scoville doctor --json split").contains("debug-file-mismatch"));
@@ -131,8 +131,8 @@ fn mini_debug_info_names_functions() {
         "$CC split.c -o split; {SPLIT_OFF}; strip -g kept; xz kept; objcopy --add-section .gnu_debugdata=kept.xz split"
     ));
     scratch.sh("./scoville ./split");
-    let report = scratch.report(&[]);
-    assert_near(report.percent_in("hot_three_quarters"), 75.0, &report);
+    let report = scratch.report(&["--procedures"]);
+    assert_near(report.total_in("hot_three_quarters"), 75.0, &report);
 }
 
 #[test]
@@ -291,7 +291,7 @@ fn damaged_debug_info_gives_a_finding_and_keeps_the_functions() {
     let scratch =
         built("$CC split.c -o split; yes | head -c 900 > junk; objcopy --update-section .debug_info=junk split");
     scratch.sh("./scoville ./split");
-    let report = scratch.report(&[]);
-    assert_near(report.percent_in("hot_three_quarters"), 75.0, &report);
+    let report = scratch.report(&["--procedures"]);
+    assert_near(report.total_in("hot_three_quarters"), 75.0, &report);
     report.finding("damaged-debug-info");
 }

@@ -50,8 +50,8 @@ fn nim_operators_and_nested_loops_read_as_written() {
 #[test]
 fn nim_without_debug_info_gets_functions_and_its_own_flag() {
     for nim in nim_compilers() {
-        let report = record_nim(&nim, "hot", "").report(&[]);
-        assert_near(report.percent_in("heavy"), 75.0, &report);
+        let report = record_nim(&nim, "hot", "").report(&["--procedures"]);
+        assert_near(report.total_in("heavy"), 75.0, &report);
         assert!(report.finding("no-debug-info")["fix"].as_str().unwrap().contains("--debugger:native"));
     }
 }

@@ -211,8 +211,8 @@ fn with_no_way_to_sample_nothing_starts() {
 fn shortages_degrade_and_say_so() {
     let scratch = Scratch::native(User::Ordinary, &["split", "threads_idle", "deep"]).fixture("deny", "");
     scratch.sh("ulimit -l 0; ./scoville bin/split");
-    let report = scratch.report(&[]);
-    assert!(report.percent_in("hot_three_quarters") > 71.0 || report.codes().contains(&"lost-samples"), "{report}");
+    let report = scratch.report(&["--procedures"]);
+    assert!(report.total_in("hot_three_quarters") > 71.0 || report.codes().contains(&"lost-samples"), "{report}");
     for way in WAYS {
         scratch.sh(&format!("ulimit -n 64; {way} bin/threads_idle"));
         assert!(scratch.report(&[]).percent_in("hot_busy_a") > 25.0, "{way}");

@@ -46,6 +46,11 @@ impl Report {
         self.sum("percent", |row| row["function"] == function)
     }
 
+    /// For `--procedures`: with its callees. A workload's calls to the clock take 1%, or 5% on a busy host.
+    pub fn total_in(&self, function: &str) -> f64 {
+        self.sum("total_percent", |row| row["function"] == function)
+    }
+
     pub fn percent_at(&self, file: &str, line: u64) -> f64 {
         self.sum("percent", |row| Self::is_at(row, file, line))
     }
