@@ -13,7 +13,7 @@ fn project() -> Scratch {
 }
 
 fn doctor(scratch: &Scratch, target: &str) -> Report {
-    Report(serde_json::from_slice(&output_of(&mut scratch.scoville(&["doctor", "--json", target])).stdout).unwrap())
+    Report::parse(&output_of(&mut scratch.scoville(&["doctor", "--json", target])).stdout)
 }
 
 fn fact(report: &Report, question: &str) -> String {

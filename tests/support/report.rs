@@ -4,18 +4,28 @@ use serde_json::Value;
 
 /// The room that a share is given for sampling noise, in points.
 const TOLERANCE: f64 = 4.0;
+/// Time that a virtual machine's host takes bunches the samples, so it adds its own share, up to this.
+const MOST_FOR_THE_HOST: f64 = 8.0;
 
 #[track_caller]
 pub fn assert_near(found: f64, expected: f64, report: &Report) {
-    assert!((found - expected).abs() <= TOLERANCE, "expected {expected}%, found {found:.1}% in {report}");
+    let room = TOLERANCE + report.1.min(MOST_FOR_THE_HOST);
+    assert!((found - expected).abs() <= room, "expected {expected}% ± {room:.1}, found {found:.1}% in {report}");
 }
 
-pub struct Report(pub Value);
+/// The JSON, and the time that the host took during the recording, as a percentage of the profile's.
+pub struct Report(pub Value, f64);
 
 impl Report {
     #[track_caller]
     pub fn parse(json: &[u8]) -> Self {
-        Self(serde_json::from_slice(json).unwrap_or_else(|error| panic!("{error} in {}", super::text(json))))
+        Self(serde_json::from_slice(json).unwrap_or_else(|error| panic!("{error} in {}", super::text(json))), 0.0)
+    }
+
+    pub fn recorded_while_host_took(self, stolen_ms: u64) -> Self {
+        let share =
+            self.0["total"]["time_ms"].as_f64().map_or(0.0, |time_ms| 100.0 * stolen_ms as f64 / time_ms.max(1.0));
+        Self(self.0, share)
     }
 
     pub fn rows(&self) -> &[Value] {
