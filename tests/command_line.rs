@@ -167,6 +167,7 @@ fn completions_the_manual_and_the_version_are_there() {
     assert!(
         page.contains(".TH scoville 1")
             && page.contains(".SH \"SCOVILLE ATTACH\"")
+            && page.contains("sampler")
             && page.contains("\\-\\-format <FORMAT>"),
         "{page}"
     );

@@ -6,7 +6,7 @@ use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage, EndianSlice, LittleEndian, SectionId};
 use scoville_profile::text::to_path;
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::OnceCell;
 use std::convert::Infallible;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -93,7 +93,7 @@ pub struct DebugInfo<'a> {
     storage: &'a Storage,
     search: &'a DebugSearch,
     image: &'a Image,
-    missing_files: RefCell<Vec<PathBuf>>,
+    missing_file: OnceCell<PathBuf>,
 }
 
 impl<'a> DebugInfo<'a> {
@@ -130,7 +130,7 @@ impl<'a> DebugInfo<'a> {
             storage,
             search,
             image,
-            missing_files: RefCell::new(Vec::from_iter(files.missing_shared.clone())),
+            missing_file: files.missing_shared.clone().map(OnceCell::from).unwrap_or_default(),
         }))
     }
 
@@ -170,8 +170,8 @@ impl<'a> DebugInfo<'a> {
     }
 
     /// A dwz file, or a `.dwo` file that a lookup needed, which is absent or of another build.
-    pub fn missing_file(&self) -> Option<PathBuf> {
-        self.missing_files.borrow().first().cloned()
+    pub fn missing_file(&self) -> Option<&PathBuf> {
+        self.missing_file.get()
     }
 
     /// The folder in which the compiler ran for the code at this address.
@@ -211,7 +211,7 @@ impl<'a> DebugInfo<'a> {
             (unit.dwo_id == Some(load.dwo_id)).then_some(dwarf)
         });
         if found.is_none() {
-            self.missing_files.borrow_mut().push(path);
+            self.missing_file.get_or_init(|| path);
         }
         found
     }

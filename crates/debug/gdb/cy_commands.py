@@ -7,7 +7,6 @@ from collections.abc import Callable
 import cy_breaks
 import cy_expressions
 import cy_frames
-import cy_names
 import cy_stepping
 import cy_values
 import gdb
@@ -77,14 +76,15 @@ def list_lines(argument: str) -> None:
 
 
 def print_locals(_argument: str) -> None:
-    for name in sorted(cy_names.of_function(cy_frames.selected().native)):
-        print_value(name)
+    scope = cy_expressions.Scope()
+    for name in sorted(scope.own):
+        print(f"{name} = {scope.shown(name)}")
 
 
 def print_value(expression: str) -> None:
     if not expression:
         raise gdb.GdbError("Name a variable, as in `cy print total`.")
-    print(f"{expression} = {cy_expressions.evaluate(expression)}")
+    print(f"{expression} = {cy_expressions.Scope().shown(expression)}")
 
 
 def on_stop(event: gdb.StopEvent) -> None:

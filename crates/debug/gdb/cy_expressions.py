@@ -91,7 +91,11 @@ def leading_indices(text: str) -> tuple[int, list[str]]:
 
 
 class Scope:
-    def __init__(self, frame: cy_frames.Frame) -> None:
+    """The names of the selected Cython frame."""
+
+    def __init__(self) -> None:
+        frame = cy_frames.selected()
+        frame.native.select()
         self.function = frame.function.name
         self.own = cy_names.of_function(frame.native)
         self.names = {**cy_names.of_module(frame.native), **self.own}
@@ -133,14 +137,12 @@ class Scope:
             )
         return before + CONSTANTS.get(name, name) + self.in_c(rest)
 
-
-def evaluate(expression: str) -> str:
-    frame = cy_frames.selected()
-    frame.native.select()
-    scope = Scope(frame)
-    if (first := WORD.match(expression)) and first[0] in scope.names:
-        operand, rest = scope.operand(first[0], expression[first.end() :])
-        if not rest:
-            return operand.shown()
-        return cy_values.readable(gdb.parse_and_eval(operand.within_expression() + scope.in_c(rest)))
-    return cy_values.readable(gdb.parse_and_eval(scope.in_c(expression)))
+    def shown(self, expression: str) -> str:
+        if (first := WORD.match(expression)) and first[0] in self.names:
+            operand, rest = self.operand(first[0], expression[first.end() :])
+            if not rest:
+                return operand.shown()
+            in_c = operand.within_expression() + self.in_c(rest)
+        else:
+            in_c = self.in_c(expression)
+        return cy_values.readable(gdb.parse_and_eval(in_c))

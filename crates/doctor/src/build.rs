@@ -69,7 +69,7 @@ impl Build<'_, '_> {
 
     /// If a part of its debug info lies in a file that was not found.
     pub fn without_inlined_calls(&self) -> Option<Finding> {
-        let path = text::from_path(&self.debug?.missing_file()?);
+        let path = text::from_path(self.debug?.missing_file()?);
         let message = format!("{path} is missing or belongs to another build, so inlined calls may not be shown.");
         let fix = "Name the folder with this build's .dwo, .dwp or dwz files in --debug-dir.";
         Some(Finding::new("debug-file-missing", message).with_fix(fix))
