@@ -135,6 +135,17 @@ fn threads_children_and_relocated_dlls_count_and_idle_threads_do_not() {
 
 #[test]
 #[ignore = "scripts/cross runs it"]
+fn a_child_that_is_found_while_it_is_being_made_has_whole_stacks() {
+    let Some(wine) = Wine::with_family() else { return };
+    wine.scoville(&["family.exe", "brood"], 0);
+    let stacks = wine.scratch.report(&["--stacks"]);
+    let samples =
+        |is_whole: bool| stacks.sum("samples", |row| row["function"] == "in_child" && row["complete"] == is_whole);
+    assert!(samples(true) > 300.0 && samples(false) == 0.0, "{stacks}");
+}
+
+#[test]
+#[ignore = "scripts/cross runs it"]
 fn arguments_paths_and_exit_codes_pass_through() {
     let Some(wine) = Wine::with_family() else { return };
     wine.scratch.sh("mkdir 'dé jà 辣' && mv family.exe 'dé jà 辣'");

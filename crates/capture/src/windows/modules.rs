@@ -19,6 +19,7 @@ struct Module {
     range: Range<u64>,
     path: PathBuf,
     header: Vec<u8>,
+    has_sample: bool,
 }
 
 #[derive(Default)]
@@ -52,6 +53,12 @@ impl Modules {
         Some(process.bytes_at(module.range.start, HEADER_BYTES).as_ref() == Some(&module.header))
     }
 
+    /// Notes a sample at an address. Returns whether it is the first in its module.
+    pub fn note_sample(&mut self, address: u64) -> bool {
+        let module = self.known.iter_mut().find(|module| module.range.contains(&address));
+        module.is_some_and(|module| !std::mem::replace(&mut module.has_sample, true))
+    }
+
     /// Forgets the module at an address, so that the next reading reports whatever is there.
     pub fn forget(&mut self, address: u64) -> Vec<Mapping> {
         self.remove(|module| module.range.contains(&address))
@@ -80,7 +87,7 @@ impl Modules {
             let Some(header) = process.bytes_at(range.start, HEADER_BYTES) else { continue };
             let backing = Backing::File { content: content(&path, &header), path: path.clone(), root: None };
             changes.push(Mapping { range: range.clone(), file_offset: 0, backing });
-            self.known.push(Module { range, path, header });
+            self.known.push(Module { range, path, header, has_sample: false });
         }
         changes
     }

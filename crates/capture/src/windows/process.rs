@@ -95,6 +95,8 @@ impl Process {
             let Some(snapshot) = thread.sample(handle, interval_ns) else { continue };
             let pc = snapshot.registers.map_or(0, |registers| registers.pc);
             match modules.is_current(handle, pc) {
+                // Its callers may have been loaded since the last reading, as kernel32 is after the program.
+                Some(true) if modules.note_sample(pc) => report(modules.read(handle, *pid), &mut emit),
                 Some(true) => {}
                 Some(false) if handle.has_ended() => {}
                 Some(false) => {

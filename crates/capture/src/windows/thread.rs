@@ -18,6 +18,8 @@ const TICK_NS: i64 = 15_625_000;
 /// A thread that has not run for this long is left alone until its time grows.
 const IDLE_AFTER: u64 = 100 * MILLISECOND;
 const LARGEST_STACK: u64 = 16 << 20;
+/// Where a thread environment block says that the stack ends.
+const NT_TIB_STACK_BASE: u64 = 8;
 
 #[link(name = "ntdll", kind = "raw-dylib")]
 unsafe extern "system" {
@@ -54,10 +56,21 @@ fn is_in_system_call(process: &Handle, pc: u64) -> bool {
     matches!(around, Some([.., 0x0f, 0x05, 0xc3] | [.., 0xcd, 0x2e, 0xc3] | [0xff, 0x14, 0x25, _, _, 0xfe, 0x7f, 0xc3]))
 }
 
+/// `THREAD_BASIC_INFORMATION.TebBaseAddress`. It is 0 for a thread that is still being set up.
+fn teb_of(thread: &Handle) -> u64 {
+    const THREAD_BASIC_INFORMATION: u32 = 0;
+    const TEB_BASE_ADDRESS: usize = 1;
+    let mut words = [0u64; 6];
+    let (place, size) = (words.as_mut_ptr().cast(), size_of_val(&words) as u32);
+    // SAFETY: The call writes within `words`.
+    unsafe { NtQueryInformationThread(thread.raw(), THREAD_BASIC_INFORMATION, place, size, std::ptr::null_mut()) };
+    words[TEB_BASE_ADDRESS]
+}
+
 pub struct Thread {
     pub handle: Handle,
-    /// The address of its environment block, which says where its stack ends.
-    environment: u64,
+    /// The address of its thread environment block, or 0 until that is known.
+    teb: u64,
     times: Times,
     /// User time that was counted, less the weight of the samples.
     credit_ns: i64,
@@ -68,13 +81,8 @@ pub struct Thread {
 impl Thread {
     /// With `from_birth`, its time so far counts too.
     pub fn new(handle: Handle, from_birth: bool) -> Self {
-        const BASIC_INFORMATION: u32 = 0;
-        let mut basics = [0u64; 6];
-        let (place, size) = (basics.as_mut_ptr().cast(), size_of_val(&basics) as u32);
-        // SAFETY: The call writes within `basics`.
-        unsafe { NtQueryInformationThread(handle.raw(), BASIC_INFORMATION, place, size, std::ptr::null_mut()) };
         let times = handle.times(GetThreadTimes).filter(|_| !from_birth).unwrap_or_default();
-        Self { handle, environment: basics[1], times, credit_ns: 0, active_ns: sys::now_ns(), name: Vec::new() }
+        Self { handle, teb: 0, times, credit_ns: 0, active_ns: sys::now_ns(), name: Vec::new() }
     }
 
     pub fn is_active(&self, now_ns: u64) -> bool {
@@ -105,6 +113,9 @@ impl Thread {
         let weight_ns = (interval_ns as i64).min(self.credit_ns + TICK_NS);
         if weight_ns <= 0 {
             return None;
+        }
+        if self.teb == 0 {
+            self.teb = teb_of(&self.handle);
         }
         let _guard = console::hold_off_exit();
         // SAFETY: The call takes no pointers.
@@ -142,7 +153,7 @@ impl Thread {
             r.Rax, r.Rdx, r.Rcx, r.Rbx, r.Rsi, r.Rdi, r.Rbp, r.Rsp, r.R8, r.R9, r.R10, r.R11, r.R12, r.R13, r.R14,
             r.R15,
         ];
-        let length = process.u64_at(self.environment + 8).and_then(|top| top.checked_sub(r.Rsp)).unwrap_or(0);
+        let length = process.u64_at(self.teb + NT_TIB_STACK_BASE).and_then(|top| top.checked_sub(r.Rsp)).unwrap_or(0);
         let bytes = process.bytes_at(r.Rsp, length.min(LARGEST_STACK) as usize).unwrap_or_default();
         Some((Registers::in_order(r.Rip, in_dwarf_order), Region { start: r.Rsp, bytes }))
     }
