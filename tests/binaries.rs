@@ -3,7 +3,7 @@
 mod support;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
-use support::{Background, Report, Scratch, User, assert_near, on_path, text, users, wait_until};
+use support::{Background, Report, Scratch, User, assert_near, on_path, text, undisturbed, users, wait_until};
 
 const CC: &str = "gcc -O2 -g -fno-optimize-sibling-calls";
 const SPLIT_OFF: &str = "objcopy --only-keep-debug split kept && strip split";
@@ -17,8 +17,10 @@ fn built(script: &str) -> Scratch {
 
 #[track_caller]
 fn assert_lines(scratch: &Scratch, command: &str) {
-    scratch.sh(command);
-    assert_split(&scratch.report(&["--stacks"]), command.ends_with("-O0"), command);
+    undisturbed(|| {
+        scratch.sh(command);
+        assert_split(&scratch.report(&["--stacks"]), command.ends_with("-O0"), command);
+    });
 }
 
 #[track_caller]
@@ -87,18 +89,20 @@ fn debug_files_and_sources_are_found_where_the_user_says() {
 
 #[test]
 fn a_stripped_function_is_its_start_address_and_another_builds_debug_file_is_refused() {
-    let scratch = built(&format!(
-        "$CC -O1 split.c -o other; $CC split.c -o split; {SPLIT_OFF}; objcopy --add-gnu-debuglink=kept split; nm kept > symbols; mv other kept"
-    ));
-    scratch.sh("./scoville ./split");
-    let symbols = scratch.read("symbols");
-    let start =
-        symbols.lines().find(|line| line.ends_with(" hot_three_quarters")).unwrap()[..16].trim_start_matches('0');
-    let report = scratch.report(&["--procedures"]);
-    assert_near(report.total_in(&format!("split+0x{start}")), 75.0, &report);
-    assert_eq!(report.codes(), ["debug-file-mismatch", "no-debug-info", "no-symbols"]);
-    assert!(report.finding("no-debug-info")["fix"].as_str().unwrap().contains("`-g`"));
-    assert!(scratch.sh("./scoville doctor --json split").contains("debug-file-mismatch"));
+    undisturbed(|| {
+        let scratch = built(&format!(
+            "$CC -O1 split.c -o other; $CC split.c -o split; {SPLIT_OFF}; objcopy --add-gnu-debuglink=kept split; nm kept > symbols; mv other kept"
+        ));
+        scratch.sh("./scoville ./split");
+        let symbols = scratch.read("symbols");
+        let start =
+            symbols.lines().find(|line| line.ends_with(" hot_three_quarters")).unwrap()[..16].trim_start_matches('0');
+        let report = scratch.report(&["--procedures"]);
+        assert_near(report.total_in(&format!("split+0x{start}")), 75.0, &report);
+        assert_eq!(report.codes(), ["debug-file-mismatch", "no-debug-info", "no-symbols"]);
+        assert!(report.finding("no-debug-info")["fix"].as_str().unwrap().contains("`-g`"));
+        assert!(scratch.sh("./scoville doctor --json split").contains("debug-file-mismatch"));
+    });
 }
 
 #[test]
@@ -127,12 +131,14 @@ fn a_dwz_file_is_found_in_an_unpacked_package_and_missed_when_it_is_another_buil
 
 #[test]
 fn mini_debug_info_names_functions() {
-    let scratch = built(&format!(
-        "$CC split.c -o split; {SPLIT_OFF}; strip -g kept; xz kept; objcopy --add-section .gnu_debugdata=kept.xz split"
-    ));
-    scratch.sh("./scoville ./split");
-    let report = scratch.report(&["--procedures"]);
-    assert_near(report.total_in("hot_three_quarters"), 75.0, &report);
+    undisturbed(|| {
+        let scratch = built(&format!(
+            "$CC split.c -o split; {SPLIT_OFF}; strip -g kept; xz kept; objcopy --add-section .gnu_debugdata=kept.xz split"
+        ));
+        scratch.sh("./scoville ./split");
+        let report = scratch.report(&["--procedures"]);
+        assert_near(report.total_in("hot_three_quarters"), 75.0, &report);
+    });
 }
 
 #[test]
@@ -168,11 +174,14 @@ fn debuginfod_is_asked_once_and_not_waited_for() {
 
 #[test]
 fn a_binary_that_is_replaced_while_it_runs_keeps_its_names() {
-    let scratch = built("$CC split.c -o split; $CC -O0 crash.c -o other");
-    let record = "./scoville bash -c './split & until [ /proc/$!/exe -ef split ]; do :; done; mv other split; wait'";
-    scratch.sh(record);
-    // The shell spins for as long as the machine makes it wait.
-    assert_split(&scratch.report(&["--stacks", "--process", "split"]), false, record);
+    undisturbed(|| {
+        let scratch = built("$CC split.c -o split; $CC -O0 crash.c -o other");
+        let record =
+            "./scoville bash -c './split & until [ /proc/$!/exe -ef split ]; do :; done; mv other split; wait'";
+        scratch.sh(record);
+        // The shell spins for as long as the machine makes it wait.
+        assert_split(&scratch.report(&["--stacks", "--process", "split"]), false, record);
+    });
 }
 
 #[test]
@@ -192,16 +201,18 @@ fn a_library_that_was_deleted_before_attaching_is_still_unwound() {
 
 #[test]
 fn two_libraries_at_one_address_keep_their_own_names() {
-    let scratch = Scratch::with(&[]).fixture("plugins", "").fixture("deny", "");
-    scratch.sh(&format!("for name in first other; do {CC} -shared -fPIC -DNAME=$name plugins.c -o $name.so; done"));
-    for way in ["", "./deny perf"] {
-        let addresses = scratch.sh(&format!("{way} ./scoville ./plugins ./first.so ./other.so 2> table"));
-        assert_eq!(addresses.lines().next(), addresses.lines().last());
-        let stacks = scratch.report(&["--stacks"]);
-        ["first", "other"]
-            .iter()
-            .for_each(|name| assert_near(stacks.percent_under(&["main", "work", name]), 50.0, &stacks));
-    }
+    undisturbed(|| {
+        let scratch = Scratch::with(&[]).fixture("plugins", "").fixture("deny", "");
+        scratch.sh(&format!("for name in first other; do {CC} -shared -fPIC -DNAME=$name plugins.c -o $name.so; done"));
+        for way in ["", "./deny perf"] {
+            let addresses = scratch.sh(&format!("{way} ./scoville ./plugins ./first.so ./other.so 2> table"));
+            assert_eq!(addresses.lines().next(), addresses.lines().last());
+            let stacks = scratch.report(&["--stacks"]);
+            ["first", "other"]
+                .iter()
+                .for_each(|name| assert_near(stacks.percent_under(&["main", "work", name]), 50.0, &stacks));
+        }
+    });
 }
 
 #[test]
@@ -228,24 +239,29 @@ fn a_process_in_other_namespaces_is_named_from_its_own_files() {
 
 #[test]
 fn odd_stacks_are_right_or_marked() {
-    let scratch = Scratch::with(&[]).fixture("odd_stacks", "-falign-functions=1");
-    for sampler in ["perf", "pause"] {
-        scratch.sh(&format!("./scoville --sampler {sampler} ./odd_stacks"));
-        let stacks = scratch.report(&["--stacks"]);
-        assert_near(stacks.percent_under(&["in_coroutine"]), 33.0, &stacks);
-        assert_eq!(stacks.percent_under(&["main", "in_coroutine"]) + stacks.percent_under(&["under_assembly"]), 0.0);
-        assert_near(
-            stacks.sum("percent", |row| Report::passes(row, &["without_tables", "under_assembly"])),
-            33.0,
-            &stacks,
-        );
-        assert_near(
-            stacks.percent_through("odd_stacks.c", scratch.marked_line("odd_stacks.c", "NORETURN")),
-            33.0,
-            &stacks,
-        );
-        stacks.finding("truncated-stacks");
-    }
+    undisturbed(|| {
+        let scratch = Scratch::with(&[]).fixture("odd_stacks", "-falign-functions=1");
+        for sampler in ["perf", "pause"] {
+            scratch.sh(&format!("./scoville --sampler {sampler} ./odd_stacks"));
+            let stacks = scratch.report(&["--stacks"]);
+            assert_near(stacks.percent_under(&["in_coroutine"]), 33.0, &stacks);
+            assert_eq!(
+                stacks.percent_under(&["main", "in_coroutine"]) + stacks.percent_under(&["under_assembly"]),
+                0.0
+            );
+            assert_near(
+                stacks.sum("percent", |row| Report::passes(row, &["without_tables", "under_assembly"])),
+                33.0,
+                &stacks,
+            );
+            assert_near(
+                stacks.percent_through("odd_stacks.c", scratch.marked_line("odd_stacks.c", "NORETURN")),
+                33.0,
+                &stacks,
+            );
+            stacks.finding("truncated-stacks");
+        }
+    });
 }
 
 #[test]
@@ -288,10 +304,12 @@ fn hostile_names_are_kept_and_cannot_drive_the_terminal() {
 
 #[test]
 fn damaged_debug_info_gives_a_finding_and_keeps_the_functions() {
-    let scratch =
-        built("$CC split.c -o split; yes | head -c 900 > junk; objcopy --update-section .debug_info=junk split");
-    scratch.sh("./scoville ./split");
-    let report = scratch.report(&["--procedures"]);
-    assert_near(report.total_in("hot_three_quarters"), 75.0, &report);
-    report.finding("damaged-debug-info");
+    undisturbed(|| {
+        let scratch =
+            built("$CC split.c -o split; yes | head -c 900 > junk; objcopy --update-section .debug_info=junk split");
+        scratch.sh("./scoville ./split");
+        let report = scratch.report(&["--procedures"]);
+        assert_near(report.total_in("hot_three_quarters"), 75.0, &report);
+        report.finding("damaged-debug-info");
+    });
 }

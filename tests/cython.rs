@@ -1,7 +1,7 @@
 //! Cython: .pyx lines through the generated C, and clean names without it.
 
 mod support;
-use support::{Report, Scratch, assert_near, installed};
+use support::{Report, Scratch, assert_near, installed, undisturbed};
 
 /// A scratch folder with the workload built by a script, and the start of a command that records it.
 fn built(environment: &str, script: &str) -> Option<(Scratch, String)> {
@@ -80,50 +80,58 @@ fn assert_clean_names(scratch: &Scratch, record: &str) {
 
 #[test]
 fn a_meson_build_gives_lines_and_then_says_what_has_gone() {
-    let install =
-        "pip install -q --no-build-isolation --no-deps --target site -Cbuild-dir=build -Csetup-args=-Ddebug=true .";
-    let Some((scratch, record)) = built("cython-3", install) else { return };
-    assert_split(&scratch, &record);
-    assert_clean_names(&scratch, &record);
+    undisturbed(|| {
+        let install =
+            "pip install -q --no-build-isolation --no-deps --target site -Cbuild-dir=build -Csetup-args=-Ddebug=true .";
+        let Some((scratch, record)) = built("cython-3", install) else { return };
+        assert_split(&scratch, &record);
+        assert_clean_names(&scratch, &record);
 
-    scratch.sh("sed -i '1i # one more line' src/hotcy/_kernels.pyx");
-    let spoiled = [
-        ("true", "stale-source", true),
-        ("sed -i '2i\\\\' build/*.p/_kernels.pyx.c", "stale-source", false),
-        ("rm -r build", "generated-source-missing", false),
-        ("strip -g site/hotcy/*.so", "no-debug-info", false),
-        ("strip site/hotcy/*.so", "no-symbols", false),
-    ];
-    for (spoil, code, has_lines) in spoiled {
-        scratch.sh(&format!("{spoil}; {record} -c 'import driver; driver.hot(0.3)'"));
-        let lines = scratch.report(&[]);
-        lines.finding(code);
-        assert!(
-            lines.rows()[0]["function"] == "split" && lines.rows()[0]["line"].is_null() != has_lines,
-            "{spoil}: {lines}"
-        );
-    }
+        scratch.sh("sed -i '1i # one more line' src/hotcy/_kernels.pyx");
+        let spoiled = [
+            ("true", "stale-source", true),
+            ("sed -i '2i\\\\' build/*.p/_kernels.pyx.c", "stale-source", false),
+            ("rm -r build", "generated-source-missing", false),
+            ("strip -g site/hotcy/*.so", "no-debug-info", false),
+            ("strip site/hotcy/*.so", "no-symbols", false),
+        ];
+        for (spoil, code, has_lines) in spoiled {
+            scratch.sh(&format!("{spoil}; {record} -c 'import driver; driver.hot(0.3)'"));
+            let lines = scratch.report(&[]);
+            lines.finding(code);
+            assert!(
+                lines.rows()[0]["function"] == "split" && lines.rows()[0]["line"].is_null() != has_lines,
+                "{spoil}: {lines}"
+            );
+        }
+    });
 }
 
 #[test]
 fn cython_0_29_gives_the_same() {
-    let Some((scratch, record)) = with_setuptools("cython-0.29", "c", "") else { return };
-    assert_split(&scratch, &record);
-    assert_clean_names(&scratch, &record);
+    undisturbed(|| {
+        let Some((scratch, record)) = with_setuptools("cython-0.29", "c", "") else { return };
+        assert_split(&scratch, &record);
+        assert_clean_names(&scratch, &record);
+    });
 }
 
 #[test]
 fn cpp_output_gives_the_same() {
-    let Some((scratch, record)) = with_setuptools("cython-3.0", "c++", "") else { return };
-    assert!(scratch.path("src/hotcy/_kernels.cpp").exists());
-    assert_split(&scratch, &record);
-    assert_clean_names(&scratch, &record);
+    undisturbed(|| {
+        let Some((scratch, record)) = with_setuptools("cython-3.0", "c++", "") else { return };
+        assert!(scratch.path("src/hotcy/_kernels.cpp").exists());
+        assert_split(&scratch, &record);
+        assert_clean_names(&scratch, &record);
+    });
 }
 
 #[test]
 fn line_directives_give_the_same_lines() {
-    let Some((scratch, record)) = with_setuptools("cython-3.0", "c", "emit_linenums=True") else { return };
-    assert_split(&scratch, &record);
+    undisturbed(|| {
+        let Some((scratch, record)) = with_setuptools("cython-3.0", "c", "emit_linenums=True") else { return };
+        assert_split(&scratch, &record);
+    });
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod readers;
 mod support;
 
 use readers::read_with;
-use support::{Scratch, User, on_path, text};
+use support::{Scratch, User, assert_near, on_path, text, undisturbed};
 
 #[test]
 fn every_view_and_filter_gives_the_known_numbers() {
@@ -35,22 +35,24 @@ fn a_libvips_profile_gets_the_same_page() {
 
 #[test]
 fn ranks_under_mpirun_add_up_and_show_their_imbalance() {
-    let (Some(_), Some(_)) = (on_path("mpirun"), on_path("mpicc")) else { return };
-    let scratch = Scratch::with(&["workloads/native/burn.h", "fixtures/ranks.c"]);
-    scratch.sh("mpicc -O2 -g ranks.c -o ranks
+    undisturbed(|| {
+        let (Some(_), Some(_)) = (on_path("mpirun"), on_path("mpicc")) else { return };
+        let scratch = Scratch::with(&["workloads/native/burn.h", "fixtures/ranks.c"]);
+        scratch.sh("mpicc -O2 -g ranks.c -o ranks
         mpirun --oversubscribe --bind-to none -n 2 --mca btl self,vader --mca oob_tcp_if_include lo ./scoville -o 'run.%r.scov' ./ranks");
-    let files = ["run.0.scov", "run.1.scov"];
-    let (sum, parts) = (scratch.report(&files), files.map(|file| scratch.report(&[file]).total("time_ms")));
-    assert!((sum.total("time_ms") - parts[0] - parts[1]).abs() < 0.01, "{sum}");
-    // 200 and 800 ms of work put the second 60% above the mean, less what both spend starting up.
-    let imbalance = sum.0["imbalance_percent"].as_f64().unwrap();
-    assert!(
-        (25.0..70.0).contains(&imbalance) && sum.0["ranks"][1]["over_mean_percent"] == imbalance,
-        "{}",
-        sum.0["ranks"]
-    );
-    let timeline =
-        scratch.sh("./scoville timeline run.*.scov; ./scoville export run.*.scov --format html -o ranks.html");
-    assert!(["rank 0: ranks", "rank 1: ranks", "rank 1 is"].iter().all(|part| timeline.contains(part)), "{timeline}");
-    read_with("report.cjs", &scratch, &["ranks", "ranks.html"]);
+        let files = ["run.0.scov", "run.1.scov"];
+        let (sum, parts) = (scratch.report(&files), files.map(|file| scratch.report(&[file]).total("time_ms")));
+        assert!((sum.total("time_ms") - parts[0] - parts[1]).abs() < 0.01, "{sum}");
+        assert_eq!(sum.0["ranks"][1]["over_mean_percent"], sum.0["imbalance_percent"]);
+        // 200 and 800 ms of work put the second 60% above the mean: it does 80% of it all.
+        let work = scratch.report(&[files[0], files[1], "--focus", "work"]);
+        assert_near((100.0 + work.0["imbalance_percent"].as_f64().unwrap()) / 2.0, 80.0, &work);
+        let timeline =
+            scratch.sh("./scoville timeline run.*.scov; ./scoville export run.*.scov --format html -o ranks.html");
+        assert!(
+            ["rank 0: ranks", "rank 1: ranks", "rank 1 is"].iter().all(|part| timeline.contains(part)),
+            "{timeline}"
+        );
+        read_with("report.cjs", &scratch, &["ranks", "ranks.html"]);
+    });
 }

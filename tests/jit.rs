@@ -1,7 +1,7 @@
 //! Julia, Node and a JIT of our own: code that is made on the fly gets names and whole stacks.
 
 mod support;
-use support::{Report, Scratch, assert_near, installed, on_path};
+use support::{Report, Scratch, assert_near, installed, on_path, undisturbed};
 
 fn every_julia() -> impl Iterator<Item = String> {
     ["1.10", "1.12"]
@@ -22,28 +22,32 @@ fn assert_three_to_one(scratch: &Scratch) {
 
 #[test]
 fn julia_lines_need_no_set_up() {
-    for julia in every_julia() {
-        let scratch = Scratch::with(&["workloads/julia"]);
-        let said = scratch.sh(&format!("./scoville sh -c '{julia} hot.jl 1.5; true'"));
-        assert!(said.contains("set ENABLE_GDBLISTENER=1") && !scratch.path(".debug").exists(), "{said}");
-        assert_three_to_one(&scratch);
-        let stacks = scratch.report(&["--stacks"]);
-        assert!(
-            stacks.percent_in("[unnamed JIT code]") < 1.0
-                && stacks.percent_under(&["jl_repl_entrypoint", "main", "heavy", ">>"]) > 5.0,
-            "{stacks}"
-        );
-    }
+    undisturbed(|| {
+        for julia in every_julia() {
+            let scratch = Scratch::with(&["workloads/julia"]);
+            let said = scratch.sh(&format!("./scoville sh -c '{julia} hot.jl 1.5; true'"));
+            assert!(said.contains("set ENABLE_GDBLISTENER=1") && !scratch.path(".debug").exists(), "{said}");
+            assert_three_to_one(&scratch);
+            let stacks = scratch.report(&["--stacks"]);
+            assert!(
+                stacks.percent_in("[unnamed JIT code]") < 1.0
+                    && stacks.percent_under(&["jl_repl_entrypoint", "main", "heavy", ">>"]) > 5.0,
+                "{stacks}"
+            );
+        }
+    });
 }
 
 #[test]
 fn the_users_own_setting_is_kept_and_a_jitdump_serves_too() {
-    let Some(julia) = every_julia().next() else { return };
-    let scratch = Scratch::with(&["workloads/julia"]);
-    scratch.sh(&format!("ENABLE_GDBLISTENER=0 ENABLE_JITPROFILING=1 ./scoville {julia} hot.jl 1"));
-    let stacks = scratch.report(&["--stacks"]);
-    let [heavy, light] = ["heavy", "light"].map(|name| stacks.percent_under(&["jl_repl_entrypoint", "main", name]));
-    assert_near(100.0 * heavy / (heavy + light), 75.0, &stacks);
+    undisturbed(|| {
+        let Some(julia) = every_julia().next() else { return };
+        let scratch = Scratch::with(&["workloads/julia"]);
+        scratch.sh(&format!("ENABLE_GDBLISTENER=0 ENABLE_JITPROFILING=1 ./scoville {julia} hot.jl 1"));
+        let stacks = scratch.report(&["--stacks"]);
+        let [heavy, light] = ["heavy", "light"].map(|name| stacks.percent_under(&["jl_repl_entrypoint", "main", name]));
+        assert_near(100.0 * heavy / (heavy + light), 75.0, &stacks);
+    });
 }
 
 #[test]

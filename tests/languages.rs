@@ -2,7 +2,7 @@
 
 mod support;
 use std::path::PathBuf;
-use support::{Report, Scratch, User, assert_near, installed, on_path, output_of};
+use support::{Report, Scratch, User, assert_near, installed, on_path, output_of, undisturbed};
 
 fn nim_compilers() -> Vec<PathBuf> {
     [on_path("/usr/bin/nim"), installed("nim-2/bin/nim")].into_iter().flatten().collect()
@@ -20,60 +20,73 @@ fn record_nim(nim: &std::path::Path, name: &str, flags: &str) -> Scratch {
 
 #[test]
 fn nim_time_goes_to_the_users_loops() {
-    for nim in nim_compilers() {
-        for name in ["hot", "hot_iter"] {
-            let scratch = record_nim(&nim, name, "--debugger:native");
-            let (mine, file) = (scratch.report(&["--mine"]), format!("{name}.nim"));
-            assert_near(mine.percent_at(&file, scratch.marked_line(&file, "HOT75")), 75.0, &mine);
-            assert_near(mine.percent_at(&file, scratch.marked_line(&file, "HOT25")), 25.0, &mine);
-            assert_eq!((&mine.rows()[0]["function"], &mine.rows()[0]["language"]), (&"heavy".into(), &"nim".into()));
-            assert_eq!(mine.codes(), [""; 0]);
+    undisturbed(|| {
+        for nim in nim_compilers() {
+            for name in ["hot", "hot_iter"] {
+                let scratch = record_nim(&nim, name, "--debugger:native");
+                let (mine, file) = (scratch.report(&["--mine"]), format!("{name}.nim"));
+                assert_near(mine.percent_at(&file, scratch.marked_line(&file, "HOT75")), 75.0, &mine);
+                assert_near(mine.percent_at(&file, scratch.marked_line(&file, "HOT25")), 25.0, &mine);
+                assert_eq!(
+                    (&mine.rows()[0]["function"], &mine.rows()[0]["language"]),
+                    (&"heavy".into(), &"nim".into())
+                );
+                assert_eq!(mine.codes(), [""; 0]);
+            }
         }
-    }
+    });
 }
 
 #[test]
 fn nim_operators_and_nested_loops_read_as_written() {
-    for nim in nim_compilers() {
-        let scratch = record_nim(&nim, "operators", "--debugger:native");
-        let (regions, mine) = (scratch.report(&["--regions"]), scratch.report(&["--mine"]));
-        assert!(regions.percent_in("+") > 15.0 && regions.percent_in("[]=") > 15.0, "{regions}");
-        let inner = scratch.marked_line("operators.nim", "INNER");
-        assert_near(
-            mine.percent_at("operators.nim", inner) + mine.percent_at("operators.nim", inner + 1),
-            regions.percent_in("+"),
-            &mine,
-        );
-    }
+    undisturbed(|| {
+        for nim in nim_compilers() {
+            let scratch = record_nim(&nim, "operators", "--debugger:native");
+            let (regions, mine) = (scratch.report(&["--regions"]), scratch.report(&["--mine"]));
+            assert!(regions.percent_in("+") > 15.0 && regions.percent_in("[]=") > 15.0, "{regions}");
+            let inner = scratch.marked_line("operators.nim", "INNER");
+            assert_near(
+                mine.percent_at("operators.nim", inner) + mine.percent_at("operators.nim", inner + 1),
+                regions.percent_in("+"),
+                &mine,
+            );
+        }
+    });
 }
 
 #[test]
 fn nim_without_debug_info_gets_functions_and_its_own_flag() {
-    for nim in nim_compilers() {
-        let report = record_nim(&nim, "hot", "").report(&["--procedures"]);
-        assert_near(report.total_in("heavy"), 75.0, &report);
-        assert!(report.finding("no-debug-info")["fix"].as_str().unwrap().contains("--debugger:native"));
-    }
+    undisturbed(|| {
+        for nim in nim_compilers() {
+            let report = record_nim(&nim, "hot", "").report(&["--procedures"]);
+            assert_near(report.total_in("heavy"), 75.0, &report);
+            assert!(report.finding("no-debug-info")["fix"].as_str().unwrap().contains("--debugger:native"));
+        }
+    });
 }
 
 #[test]
 fn each_lambda_has_a_row_of_its_own() {
-    let scratch = Scratch::with(&["workloads/native/burn.h"]);
-    scratch.write(
-        "lambdas.cpp",
-        "#include \"burn.h\"\nint main() {\n    [] { BURN_MS(300); }();\n    [] { BURN_MS(100); }();\n}\n",
-    );
-    for level in ["-O0", "-O2"] {
-        scratch.sh(&format!("g++ {level} -g lambdas.cpp -o lambdas && ./scoville ./lambdas"));
-        let report = scratch.report(&["--procedures"]);
-        let is_lambda = |row: &&serde_json::Value| {
-            row["function"].as_str().is_some_and(|name| name.starts_with("main::") && name.ends_with("::operator()"))
-        };
-        let shares: Vec<f64> =
-            report.rows().iter().filter(is_lambda).map(|row| row["total_percent"].as_f64().unwrap()).collect();
-        assert_eq!(shares.len(), 2, "{report}");
-        assert_near(shares[0], 75.0, &report);
-    }
+    undisturbed(|| {
+        let scratch = Scratch::with(&["workloads/native/burn.h"]);
+        scratch.write(
+            "lambdas.cpp",
+            "#include \"burn.h\"\nint main() {\n    [] { BURN_MS(300); }();\n    [] { BURN_MS(100); }();\n}\n",
+        );
+        for level in ["-O0", "-O2"] {
+            scratch.sh(&format!("g++ {level} -g lambdas.cpp -o lambdas && ./scoville ./lambdas"));
+            let report = scratch.report(&["--procedures"]);
+            let is_lambda = |row: &&serde_json::Value| {
+                row["function"]
+                    .as_str()
+                    .is_some_and(|name| name.starts_with("main::") && name.ends_with("::operator()"))
+            };
+            let shares: Vec<f64> =
+                report.rows().iter().filter(is_lambda).map(|row| row["total_percent"].as_f64().unwrap()).collect();
+            assert_eq!(shares.len(), 2, "{report}");
+            assert_near(shares[0], 75.0, &report);
+        }
+    });
 }
 
 /// The toolchain may be out of an ordinary user's reach.

@@ -3,7 +3,7 @@
 mod support;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
-use support::{Background, Scratch, User, assert_near, text, users, wait_until};
+use support::{Background, Scratch, User, assert_near, text, undisturbed, users, wait_until};
 
 /// Each way of sampling, as the start of a command line.
 const WAYS: [&str; 3] = ["./scoville", "./scoville --sampler pause", "./deny perf ./scoville"];
@@ -209,37 +209,45 @@ fn with_no_way_to_sample_nothing_starts() {
 
 #[test]
 fn shortages_degrade_and_say_so() {
-    let scratch = Scratch::native(User::Ordinary, &["split", "threads_idle", "deep"]).fixture("deny", "");
-    scratch.sh("ulimit -l 0; ./scoville bin/split");
-    let report = scratch.report(&["--procedures"]);
-    assert!(report.total_in("hot_three_quarters") > 71.0 || report.codes().contains(&"lost-samples"), "{report}");
-    for way in WAYS {
-        scratch.sh(&format!("ulimit -n 64; {way} bin/threads_idle"));
-        assert!(scratch.report(&[]).percent_in("hot_busy_a") > 25.0, "{way}");
-    }
-    for full in ["./scoville -o /dev/full bin/split", "(ulimit -f 1; ./scoville bin/split) 2>&1 | cat"] {
-        let table = scratch.sh(full);
-        assert!(table.contains("hot_three_quarters") && table.contains("incomplete-profile"), "{table}");
-    }
-    assert!(scratch.sh("./deny ptrace ./scoville bin/deep").contains("ptrace-denied"));
+    undisturbed(|| {
+        let scratch = Scratch::native(User::Ordinary, &["split", "threads_idle", "deep"]).fixture("deny", "");
+        scratch.sh("ulimit -l 0; ./scoville bin/split");
+        let report = scratch.report(&["--procedures"]);
+        // Small buffers may lose samples, but not their time, and not the split of the rest.
+        let [hot, cool] = ["hot_three_quarters", "hot_one_quarter"].map(|function| report.total_in(function));
+        let lost = if report.codes().contains(&"lost-samples") { report.percent_in("[unsampled]") } else { 0.0 };
+        assert!(hot + cool + lost > 96.0 && (950.0..1100.0).contains(&report.total("time_ms")), "{report}");
+        assert_near(100.0 * hot / (hot + cool), 75.0, &report);
+        for way in WAYS {
+            scratch.sh(&format!("ulimit -n 64; {way} bin/threads_idle"));
+            assert!(scratch.report(&[]).percent_in("hot_busy_a") > 25.0, "{way}");
+        }
+        for full in ["./scoville -o /dev/full bin/split", "(ulimit -f 1; ./scoville bin/split) 2>&1 | cat"] {
+            let table = scratch.sh(full);
+            assert!(table.contains("hot_three_quarters") && table.contains("incomplete-profile"), "{table}");
+        }
+        assert!(scratch.sh("./deny ptrace ./scoville bin/deep").contains("ptrace-denied"));
+    });
 }
 
 #[test]
 fn a_starved_profiler_counts_what_it_lost() {
-    let scratch = Scratch::with(&[]).fixture("signals", "");
-    let mut scoville = start(&scratch, &format!("./scoville {SIGNALS_WITH_PID}"));
-    let program = Orphan::from_pid_file(&scratch);
-    scoville.signal("STOP");
-    let stopped_ns = cpu_ns(&program.1);
-    wait_until("the buffers overflow", || cpu_ns(&program.1) > stopped_ns + 700_000_000);
-    scoville.signal("CONT");
-    scoville.signal("TERM");
-    scoville.exit_code();
-    let report = scratch.report(&[]);
-    assert!(
-        report.total("lost") > 0.0 && report.total("time_ms") > 1000.0 && report.percent_in("[unsampled]") > 20.0,
-        "{report}"
-    );
-    report.finding("lost-samples");
-    assert_near(report.percent_in("[kernel]"), 0.0, &report);
+    undisturbed(|| {
+        let scratch = Scratch::with(&[]).fixture("signals", "");
+        let mut scoville = start(&scratch, &format!("./scoville {SIGNALS_WITH_PID}"));
+        let program = Orphan::from_pid_file(&scratch);
+        scoville.signal("STOP");
+        let stopped_ns = cpu_ns(&program.1);
+        wait_until("the buffers overflow", || cpu_ns(&program.1) > stopped_ns + 700_000_000);
+        scoville.signal("CONT");
+        scoville.signal("TERM");
+        scoville.exit_code();
+        let report = scratch.report(&[]);
+        assert!(
+            report.total("lost") > 0.0 && report.total("time_ms") > 1000.0 && report.percent_in("[unsampled]") > 20.0,
+            "{report}"
+        );
+        report.finding("lost-samples");
+        assert_near(report.percent_in("[kernel]"), 0.0, &report);
+    });
 }

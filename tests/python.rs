@@ -2,7 +2,7 @@
 
 mod support;
 use std::path::{Path, PathBuf};
-use support::{Background, Report, Scratch, User, assert_near, installed, on_path, users, wait_until};
+use support::{Background, Report, Scratch, User, assert_near, installed, on_path, undisturbed, users, wait_until};
 
 fn conda(version: &str) -> Option<PathBuf> {
     installed(&format!("python-{version}/bin/python"))
@@ -30,7 +30,9 @@ fn record_fixture(python: &Path, parts: &str) -> (Scratch, Report) {
 fn assert_sandwich(scratch: &Scratch, stacks: &Report) {
     let [heavy, light] =
         ["HOT75", "HOT25"].map(|mark| stacks.percent_through("sandwich.py", scratch.marked_line("sandwich.py", mark)));
-    assert!(heavy + light > 75.0, "{stacks}");
+    // It runs on those lines for 2 s by its own clock, and a little over, since it looks only between calls.
+    let placed_ms = (heavy + light) * stacks.total("time_ms") / 100.0;
+    assert!((1800.0..2100.0).contains(&placed_ms), "{placed_ms} ms in {stacks}");
     assert_near(100.0 * heavy / (heavy + light), 75.0, stacks);
     assert!(stacks.percent_under(&["<module>", "outer", "sorted", "key", "deflate"]) > heavy - 4.0, "{stacks}");
     assert!(!Report::functions(&stacks.rows()[0]).iter().any(|name| name.contains("Py")), "{stacks}");
@@ -38,20 +40,26 @@ fn assert_sandwich(scratch: &Scratch, stacks: &Report) {
 
 #[test]
 fn the_sandwich_is_right_on_every_version() {
-    for python in every_python() {
-        let (scratch, stacks) = record(User::Ordinary, &format!("./scoville {} sandwich.py", python.display()));
-        assert_sandwich(&scratch, &stacks);
-        assert!(scratch.report(&["--stacks", "--raw"]).percent_under(&["_PyEval_EvalFrameDefault", "plain"]) > 15.0);
-    }
+    undisturbed(|| {
+        for python in every_python() {
+            let (scratch, stacks) = record(User::Ordinary, &format!("./scoville {} sandwich.py", python.display()));
+            assert_sandwich(&scratch, &stacks);
+            assert!(
+                scratch.report(&["--stacks", "--raw"]).percent_under(&["_PyEval_EvalFrameDefault", "plain"]) > 15.0
+            );
+        }
+    });
 }
 
 #[test]
 fn wrappers_root_and_a_container_change_nothing() {
-    let Some(python) = on_path("/usr/bin/python3") else { return };
-    for (user, start) in [(users()[0], "./scoville env sh -c"), (User::Ordinary, "./deny perf ./scoville sh -c")] {
-        let (scratch, stacks) = record(user, &format!("{start} '{} sandwich.py; true'", python.display()));
-        assert_sandwich(&scratch, &stacks);
-    }
+    undisturbed(|| {
+        let Some(python) = on_path("/usr/bin/python3") else { return };
+        for (user, start) in [(users()[0], "./scoville env sh -c"), (User::Ordinary, "./deny perf ./scoville sh -c")] {
+            let (scratch, stacks) = record(user, &format!("{start} '{} sandwich.py; true'", python.display()));
+            assert_sandwich(&scratch, &stacks);
+        }
+    });
 }
 
 #[test]
@@ -85,18 +93,20 @@ fn the_heap_of_a_script_says_why_it_has_no_script_lines() {
 
 #[test]
 fn a_program_that_embeds_python_keeps_its_own_frames() {
-    let Some(config) = on_path("/usr/bin/python3-config") else { return };
-    for library in
-        ["$(CONFIG --ldflags --embed)", "-no-pie $(CONFIG --configdir)/libpython3.*[0-9].a -lm -lz -lexpat -Wl,-E"]
-    {
-        let scratch = Scratch::with(&["workloads/python", "fixtures/embed.c"]);
-        let build = format!("gcc -O1 -g embed.c -o embed $(CONFIG --includes) {library}")
-            .replace("CONFIG", config.to_str().unwrap());
-        scratch.sh(&format!("{build} && ./scoville ./embed sandwich.py"));
-        let stacks = scratch.report(&["--stacks"]);
-        assert_sandwich(&scratch, &stacks);
-        assert!(stacks.percent_under(&["main", "host_calls_python", "<module>", "outer"]) > 60.0, "{stacks}");
-    }
+    undisturbed(|| {
+        let Some(config) = on_path("/usr/bin/python3-config") else { return };
+        for library in
+            ["$(CONFIG --ldflags --embed)", "-no-pie $(CONFIG --configdir)/libpython3.*[0-9].a -lm -lz -lexpat -Wl,-E"]
+        {
+            let scratch = Scratch::with(&["workloads/python", "fixtures/embed.c"]);
+            let build = format!("gcc -O1 -g embed.c -o embed $(CONFIG --includes) {library}")
+                .replace("CONFIG", config.to_str().unwrap());
+            scratch.sh(&format!("{build} && ./scoville ./embed sandwich.py"));
+            let stacks = scratch.report(&["--stacks"]);
+            assert_sandwich(&scratch, &stacks);
+            assert!(stacks.percent_under(&["main", "host_calls_python", "<module>", "outer"]) > 60.0, "{stacks}");
+        }
+    });
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod support;
 use std::io::{Read, Write};
-use support::{Background, Report, Scratch, assert_near, installed, on_path, wait_until};
+use support::{Background, Report, Scratch, assert_near, installed, on_path, undisturbed, wait_until};
 
 /// The command that starts each Ruby, after whatever prepares it.
 fn every_ruby() -> Vec<(String, String)> {
@@ -25,17 +25,19 @@ fn record((prepare, ruby): &(String, String), arguments: &str) -> Scratch {
 
 #[test]
 fn both_c_methods_are_named_on_every_version() {
-    for ruby in every_ruby() {
-        let scratch = record(&ruby, "hot.rb 1");
-        let mine = scratch.report(&["--mine", "--focus", "heavy", "--focus", "light"]);
-        for (row, (mark, share, callee)) in
-            mine.rows().iter().zip([("HOT75", 75.0, "Array#sort"), ("HOT25", 25.0, "Zlib.crc32")])
-        {
-            assert_near(mine.percent_at("hot.rb", scratch.marked_line("hot.rb", mark)), share, &mine);
-            assert_eq!((&row["callee"], &row["language"]), (&callee.into(), &"ruby".into()));
+    undisturbed(|| {
+        for ruby in every_ruby() {
+            let scratch = record(&ruby, "hot.rb 1");
+            let mine = scratch.report(&["--mine", "--focus", "heavy", "--focus", "light"]);
+            for (row, (mark, share, callee)) in
+                mine.rows().iter().zip([("HOT75", 75.0, "Array#sort"), ("HOT25", 25.0, "Zlib.crc32")])
+            {
+                assert_near(mine.percent_at("hot.rb", scratch.marked_line("hot.rb", mark)), share, &mine);
+                assert_eq!((&row["callee"], &row["language"]), (&callee.into(), &"ruby".into()));
+            }
+            assert!(scratch.report(&["--stacks"]).percent_under(&["Object#light", "Zlib.crc32", "crc32_z"]) > 12.0);
         }
-        assert!(scratch.report(&["--stacks"]).percent_under(&["Object#light", "Zlib.crc32", "crc32_z"]) > 12.0);
-    }
+    });
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `--waits`: blocked time goes to the line that blocked, with its kind.
 
 mod support;
-use support::{Background, Report, Scratch, User, installed, on_path, users, wait_until};
+use support::{Background, Report, Scratch, User, installed, on_path, undisturbed, users, wait_until};
 
 /// The workload prints how long each wait really took, which a busy machine may stretch.
 fn assert_waits(scratch: &Scratch, command: &str, tolerance: f64) {
@@ -32,15 +32,21 @@ fn assert_waits(scratch: &Scratch, command: &str, tolerance: f64) {
 
 #[test]
 fn each_wait_is_on_its_line() {
-    for user in users() {
-        let scratch = Scratch::native(user, &["waits"]).fixture("deny", "");
-        assert_waits(&scratch, "./scoville --waits bin/waits", 0.05);
-        let time_ms = |measure| scratch.report(&["--measure", measure]).total("time_ms");
-        assert!(time_ms("wall") >= time_ms("cpu") + time_ms("wait") - 0.01);
-        assert_waits(&scratch, "./scoville --waits --sampler pause bin/waits", 0.05);
-        assert_waits(&scratch, "./deny perf ./scoville --waits bin/waits", 0.15);
-        scratch.report(&[]).finding("coarse-waits");
-    }
+    undisturbed(|| {
+        for user in users() {
+            let scratch = Scratch::native(user, &["waits"]).fixture("deny", "");
+            assert_waits(&scratch, "./scoville --waits bin/waits", 0.05);
+            // Running, ready and blocked together fill the life of each thread.
+            let timeline = Report::parse(scratch.sh("./scoville timeline --json -n 0").as_bytes());
+            let threads = timeline.0["threads"].as_array().unwrap().iter();
+            let alive_ms: f64 = threads.map(|thread| thread["alive_s"].as_f64().unwrap() * 1e3).sum();
+            let wall = scratch.report(&["--measure", "wall"]);
+            assert!((wall.total("time_ms") / alive_ms - 1.0).abs() < 0.02, "{alive_ms} ms alive, and {wall}");
+            assert_waits(&scratch, "./scoville --waits --sampler pause bin/waits", 0.05);
+            assert_waits(&scratch, "./deny perf ./scoville --waits bin/waits", 0.15);
+            scratch.report(&[]).finding("coarse-waits");
+        }
+    });
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Each native workload gives the answer that it states, under every sampler and for every user.
 
 mod support;
-use support::{Report, Scratch, User, assert_near, text, users};
+use support::{Report, Scratch, User, assert_near, text, undisturbed, users};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mode {
@@ -53,15 +53,18 @@ fn every_way(command: &str, check: impl Fn(&Run)) {
                 Mode::Pause => "./scoville --sampler pause",
                 Mode::PerfDenied => "./deny perf ./scoville",
             };
-            let output = scratch.command("/bin/bash").args(["-c", &format!("{start} bin/{command}")]).output().unwrap();
-            let stacks = scratch.report(&["--stacks"]);
-            assert_eq!(stacks.0["sampler"], if mode == Mode::Auto { "perf" } else { "pause" });
-            check(&Run {
-                scratch: &scratch,
-                mode,
-                stacks,
-                stderr: text(&output.stderr),
-                exit_code: output.status.code(),
+            undisturbed(|| {
+                let output =
+                    scratch.command("/bin/bash").args(["-c", &format!("{start} bin/{command}")]).output().unwrap();
+                let stacks = scratch.report(&["--stacks"]);
+                assert_eq!(stacks.0["sampler"], if mode == Mode::Auto { "perf" } else { "pause" });
+                check(&Run {
+                    scratch: &scratch,
+                    mode,
+                    stacks,
+                    stderr: text(&output.stderr),
+                    exit_code: output.status.code(),
+                });
             });
         }
     }

@@ -3,11 +3,13 @@
 // Each test program uses its own part of this.
 #![allow(dead_code, unused_imports)]
 
+mod host;
 mod report;
 mod scratch;
 mod terminal;
 mod tools;
 
+pub use host::undisturbed;
 pub use report::{Report, assert_near};
 pub use scratch::{Background, Scratch, User, output_of, text, users, wait_until};
 pub use terminal::Terminal;

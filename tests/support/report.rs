@@ -2,30 +2,28 @@
 
 use serde_json::Value;
 
-/// The room that a share is given for sampling noise, in points.
-const TOLERANCE: f64 = 4.0;
-/// Time that a virtual machine's host takes bunches the samples, so it adds its own share, up to this.
-const MOST_FOR_THE_HOST: f64 = 8.0;
+/// Samples come at a fixed period, so they scatter less than the random draws that this counts on.
+const STANDARD_ERRORS: f64 = 2.5;
+/// No workload is exact: a program takes this many points to start and to end.
+const LEAST_ROOM: f64 = 1.0;
+/// A recording that needs more room than this is too short to test a share.
+const MOST_ROOM: f64 = 6.0;
 
+/// Checks a share, with room for the sampling noise of as many samples as the report has.
 #[track_caller]
 pub fn assert_near(found: f64, expected: f64, report: &Report) {
-    let room = TOLERANCE + report.1.min(MOST_FOR_THE_HOST);
+    let standard_error = (expected * (100.0 - expected) / report.total("samples")).sqrt();
+    let room = LEAST_ROOM.max(STANDARD_ERRORS * standard_error);
+    assert!(room <= MOST_ROOM, "too few samples to test a share of {expected}% in {report}");
     assert!((found - expected).abs() <= room, "expected {expected}% ± {room:.1}, found {found:.1}% in {report}");
 }
 
-/// The JSON, and the time that the host took during the recording, as a percentage of the profile's.
-pub struct Report(pub Value, f64);
+pub struct Report(pub Value);
 
 impl Report {
     #[track_caller]
     pub fn parse(json: &[u8]) -> Self {
-        Self(serde_json::from_slice(json).unwrap_or_else(|error| panic!("{error} in {}", super::text(json))), 0.0)
-    }
-
-    pub fn recorded_while_host_took(self, stolen_ms: u64) -> Self {
-        let share =
-            self.0["total"]["time_ms"].as_f64().map_or(0.0, |time_ms| 100.0 * stolen_ms as f64 / time_ms.max(1.0));
-        Self(self.0, share)
+        Self(serde_json::from_slice(json).unwrap_or_else(|error| panic!("{error} in {}", super::text(json))))
     }
 
     pub fn rows(&self) -> &[Value] {

@@ -7,7 +7,6 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const NOBODY: u32 = 65534;
@@ -20,11 +19,6 @@ pub enum User {
 
 fn is_root() -> bool {
     fs::metadata("/proc/self").unwrap().uid() == 0
-}
-
-/// The time that a virtual machine's host has taken from it: the `steal` column, in hundredths of a second.
-fn stolen_ms() -> u64 {
-    10 * fs::read_to_string("/proc/stat").unwrap().split_whitespace().nth(8).unwrap().parse::<u64>().unwrap()
 }
 
 /// Root can test as both. Anyone else tests as themselves.
@@ -62,7 +56,6 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
 pub struct Scratch {
     dir: tempfile::TempDir,
     pub user: User,
-    stolen_ms_at_last_command: AtomicU64,
 }
 
 impl Scratch {
@@ -74,7 +67,7 @@ impl Scratch {
         if fs::hard_link(built, &link).is_err() {
             output_of(Command::new("cp").arg(built).arg(link));
         }
-        Self { dir, user, stolen_ms_at_last_command: stolen_ms().into() }
+        Self { dir, user }
     }
 
     /// As an ordinary user, with a copy of these files or folder contents from `tests/`.
@@ -119,7 +112,6 @@ impl Scratch {
 
     /// A command that runs in this folder, as this folder's user.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        self.stolen_ms_at_last_command.store(stolen_ms(), Relaxed);
         let mut command = Command::new(program);
         command.current_dir(self.dir.path()).env("HOME", self.dir.path()).stdin(Stdio::null());
         command.env_remove("DEBUGINFOD_URLS").env_remove("XDG_CACHE_HOME");
@@ -155,11 +147,7 @@ impl Scratch {
     /// `scoville report --json`, with all its rows.
     #[track_caller]
     pub fn report(&self, arguments: &[&str]) -> Report {
-        let before_recording = self.stolen_ms_at_last_command.load(Relaxed);
-        let stolen = stolen_ms() - before_recording;
-        let output = output_of(self.scoville(&["report", "--json", "-n", "0"]).args(arguments));
-        self.stolen_ms_at_last_command.store(before_recording, Relaxed);
-        Report::parse(&output.stdout).recorded_while_host_took(stolen)
+        Report::parse(&output_of(self.scoville(&["report", "--json", "-n", "0"]).args(arguments)).stdout)
     }
 
     /// Where a word such as `HOT75` stands in a source file, past the comment that opens it.

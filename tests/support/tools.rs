@@ -10,6 +10,10 @@ pub fn skip(reason: &str) {
 }
 
 fn or_skip(found: Option<PathBuf>, name: &str) -> Option<PathBuf> {
+    if std::env::var_os("SCOVILLE_QUICK_TESTS").is_some() {
+        skip(&format!("--quick leaves out what needs {name}"));
+        return None;
+    }
     if found.is_none() {
         skip(&format!("{name} is missing; scripts/setup installs it"));
     }
