@@ -1,8 +1,8 @@
 //! Writing to the user. Colour reaches only a terminal, and NO_COLOR turns it off.
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use scoville_naming::Progress;
 use scoville_profile::text::printable;
+use scoville_symbolize::Progress;
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;

@@ -49,6 +49,9 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
             "{name} has its names and lines already; give --debug-dir and --source-map when recording"
         ));
     }
+    if !profile.names.is_classified {
+        scoville_symbolize::classify(&mut profile.names);
+    }
     Ok(Loaded::Recorded(Box::new(Combined::new(profile))))
 }
 

@@ -1,12 +1,12 @@
 //! The groups of options that several commands share.
 
 use crate::arguments::Misuse;
-use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
-use clap::{Args, value_parser};
+use clap::builder::{OsStringValueParser, PossibleValue, PossibleValuesParser, StringValueParser, TypedValueParser};
+use clap::{Arg, Args, Command, value_parser};
 use scoville_profile::{Detail, text};
 use scoville_record::{CaptureOptions, Request, Sampler, Target};
-use scoville_report::{Filter, Measure, Query, View};
-use std::ffi::OsString;
+use scoville_report::{Filter, MeasureName, Query, View};
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -21,6 +21,24 @@ pub fn one_of<T: Copy + Send + Sync + 'static>(
         choices.iter().find(|(name, _)| *name == word).map(|&(_, value)| value).ok_or("no such choice")
     };
     PossibleValuesParser::new(choices.iter().map(|&(name, _)| name)).try_map(value)
+}
+
+#[derive(Clone)]
+struct MeasureParser;
+
+impl TypedValueParser for MeasureParser {
+    type Value = MeasureName;
+
+    fn parse_ref(&self, command: &Command, argument: Option<&Arg>, word: &OsStr) -> clap::error::Result<MeasureName> {
+        let parse =
+            |word: String| MeasureName::parse(&word).ok_or("give cpu, wait, wall, alloc, peak, leak or event:NAME");
+        StringValueParser::new().try_map(parse).parse_ref(command, argument, word)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue>>> {
+        let words = ["cpu", "wait", "wall", "alloc", "peak", "leak", "event:NAME"];
+        Some(Box::new(words.into_iter().map(PossibleValue::new)))
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -58,8 +76,8 @@ impl Lookup {
         !(self.debug_dir.is_empty() && self.source_map.is_empty())
     }
 
-    pub fn options(&self) -> scoville_naming::Options {
-        scoville_naming::Options { debug_dirs: self.debug_dir.clone(), source_map: self.source_map.clone() }
+    pub fn options(&self) -> scoville_symbolize::Options {
+        scoville_symbolize::Options { debug_dirs: self.debug_dir.clone(), source_map: self.source_map.clone() }
     }
 }
 
@@ -152,9 +170,9 @@ impl Views {
 #[derive(Args)]
 #[command(next_help_heading = "Narrowing")]
 pub struct Narrowing {
-    /// What a sample weighs
-    #[arg(long, default_value = "cpu", value_parser = one_of(&Measure::NAMES))]
-    measure: Measure,
+    /// What a sample weighs [default: cpu, or an imported file's first event]
+    #[arg(long, value_parser = MeasureParser)]
+    measure: Option<MeasureName>,
     /// Only this thread, by name or id
     #[arg(long, value_name = "THREAD")]
     thread: Vec<String>,
@@ -188,7 +206,8 @@ impl Narrowing {
             from_ns: self.from.map(nanoseconds),
             to_ns: self.to.map(nanoseconds),
         };
-        let query = Query { measure: self.measure, filter, raw: self.raw, own: self.own.clone(), ..Query::default() };
+        let query =
+            Query { measure: self.measure.clone(), filter, raw: self.raw, own: self.own.clone(), ..Query::default() };
         query.check().map(|()| query).map_err(|error| Misuse(error.to_string()))
     }
 }

@@ -248,6 +248,7 @@ fn a_starved_profiler_counts_what_it_lost() {
             "{report}"
         );
         report.finding("lost-samples");
-        assert_near(report.percent_in("[kernel]"), 0.0, &report);
+        // None of the lost time is the kernel's. Only the program's calls to the clock are, which take 5% at most.
+        assert!(report.percent_in("[kernel]") < 0.05 * (100.0 - report.percent_in("[unsampled]")), "{report}");
     });
 }

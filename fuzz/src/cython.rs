@@ -1,8 +1,10 @@
 //! Cython's position comments, and the readers of source text. Every answer lies within the text.
 
 use crate::Target;
-use scoville_source::cython::{FIRST_WORDS, Generated};
-use scoville_source::{SourceText, nim};
+use scoville_runtimes::Translations;
+use scoville_runtimes::cython::{FIRST_WORDS, Generated};
+use scoville_runtimes::nim::syntax;
+use scoville_source::SourceText;
 
 const GENERATED: &str = r#"/* "pkg/m.pyx":4
  * @cython.cdivision(True)             # <<<<<<<<<<<<<<
@@ -35,8 +37,8 @@ fn check(bytes: &[u8]) {
     for line in (0..=source.line_count().min(40)).chain([u32::MAX]) {
         let defined = generated.function_at(line).map(|function| function.defined);
         assert!(defined.iter().chain(&generated.statement_at(line, 0)).all(|at| at.file < generated.files.len()));
-        let routine = nim::routine_around(&source, line).map(|(_, first)| first);
-        assert!(routine.iter().chain(&nim::for_statement(&source, &[line])).all(|&first| first <= line));
+        let routine = syntax::routine_around(&source, line).map(|(_, first)| first);
+        assert!(routine.iter().chain(&syntax::for_statement(&source, &[line])).all(|&first| first <= line));
         assert!(source.function(line, line).contains(&line));
     }
     for file in generated.files.iter().take(2) {

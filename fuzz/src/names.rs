@@ -1,8 +1,8 @@
 //! The decoders of symbols. A name is never longer than its symbol, but for C++'s and Rust's, which have a bound.
 
 use crate::Target;
-use scoville_binary::demangle;
-use scoville_source::{cython, julia, nim};
+use scoville_binary::without_clone_suffix;
+use scoville_runtimes::{cpp, cython, julia, nim, rust};
 
 const SEEDS: [&str; 8] = [
     "__pyx_fuse_0_1__pyx_pw_5hotcy_1m_3Acc_1add",
@@ -26,12 +26,12 @@ pub const TARGET: Target = Target {
 fn check(bytes: &[u8]) {
     let symbol = &*String::from_utf8_lossy(bytes);
     let ours = [
-        nim::procedure(symbol),
-        julia::symbol(symbol).map(|(name, _)| name),
+        nim::symbols::procedure(symbol),
+        julia::symbols::symbol(symbol).map(|(name, _)| name),
         cython::decode(symbol, "m", |name| name.len() % 2 == 0).map(|decoded| decoded.name),
     ];
     assert!(ours.iter().flatten().all(|name| name.len() <= symbol.len()));
-    let symbol = demangle::without_clone_suffix(symbol);
+    let symbol = without_clone_suffix(symbol);
     let longest = 8192 + 4 * symbol.len();
-    assert!([demangle::cpp(symbol), demangle::rust(symbol)].iter().flatten().all(|name| name.len() <= longest));
+    assert!([cpp::demangle(symbol), rust::demangle(symbol)].iter().flatten().all(|name| name.len() <= longest));
 }

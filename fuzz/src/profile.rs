@@ -44,26 +44,41 @@ fn unpacked(file: &[u8]) -> Vec<u8> {
 fn example() -> Vec<u8> {
     let mut file = Vec::new();
     let meta = Meta { period_ns: 1 << 20, has_waits: true, has_heap: true, rank: Some(1), ..Meta::default() };
-    let mut writer = Writer::new(&mut file, meta, Detail::Times);
-    let module = writer.add_module(Module { path: b"/bin/m".into(), ..Module::default() });
-    let script = Frame::Script { function: writer.script(&ScriptFunction::default()), line: 1 };
+    let mut sink = Writer::new(&mut file);
+    sink.begin(&meta);
+    let mut builder = Builder::new(meta, Detail::Times);
+    let module = builder.add_module(Module { path: b"/bin/m".into(), ..Module::default() });
+    let script = Frame::Script { function: builder.script(&ScriptFunction::default()), line: 1 };
     let native = Frame::Native { module, address: 16 };
-    let stacks = [writer.stack([script, native]), writer.stack([Frame::Gap(Gap::ScriptNotRead), script, script])];
+    let stacks = [builder.stack([script, native]), builder.stack([Frame::Gap(Gap::ScriptNotRead), script, script])];
     for (tid, end_ns) in [(7, None), (8, Some(1 << 28))] {
-        writer.add_thread(Thread { pid: 7, tid, name: "t".into(), start_ns: 1, end_ns, ..Thread::default() });
+        builder.add_thread(Thread { pid: 7, tid, name: "t".into(), start_ns: 1, end_ns, ..Thread::default() });
     }
-    for (kind, step) in [0, 0, 1, 3, 8, 9, 10].into_iter().zip(1u32..) {
-        let (kind, stack) = (kind.try_into().expect("a known kind"), stacks[step as usize % 2]);
+    let event = builder.add_event(EventType { name: "e".into(), unit: Unit::Count as i32 });
+    let attributes = builder.attributes(WaitReason::Lock.attributes());
+    use SampleType::{Allocated, AtPeak, Blocked, Cpu, NeverFreed, Ready};
+    for (sample_type, step) in [Cpu, Cpu, Ready, Blocked, Allocated, AtPeak, NeverFreed, event].into_iter().zip(1u32..)
+    {
+        let stack = stacks[step as usize % 2];
         let time_ns = u64::from(step) << 24;
-        writer.add_sample(Sample { time_ns, weight: 1 << 22, thread: step % 2, stack, count: 1, kind });
+        builder.add_sample(Sample {
+            time_ns,
+            weight: 1 << 22,
+            thread: step % 2,
+            stack,
+            count: 1,
+            sample_type,
+            attributes,
+        });
     }
-    let name = writer.add_span_name("s".into());
+    let name = builder.add_span_name("s".into());
     for kind in 0..4 {
-        writer.add_span(Span { thread: 1, name, kind, start_ns: 9, duration_ns: 1 << 20, bytes: 5 });
-        writer.add_counter(Counter { time_ns: 9, pid: 7, kind: kind % 2, value: 4096 });
+        builder.add_span(Span { thread: 1, name, kind, start_ns: 9, duration_ns: 1 << 20, bytes: 5 });
+        builder.add_counter(Counter { time_ns: 9, pid: 7, kind: kind % 2, value: 4096 });
     }
-    writer.summary_mut().duration_ns = 1 << 29;
-    writer.finish(example_names());
+    builder.summary_mut().duration_ns = 1 << 29;
+    builder.flush(&mut sink);
+    sink.finish(&builder.finish(example_names())).expect("a Vec takes every write");
     file
 }
 
@@ -76,11 +91,19 @@ fn example_names() -> Names {
         file,
         line,
         own: true,
+        is_script: language == "python",
+        phase: Some("p".into()),
+        step: Some(Step { phase: "p".into(), name: "s".into() }),
     };
     let place = |function, role| Place { function, file, line: Some(function + 1), inlined: function > 0, role };
     let frame = |places: &[Place]| NamedFrame { places: places.into(), instruction: Some("ret".into()) };
     let translation = Some(Translation { score: 5, code: "f();".into() });
-    let text = |(number, text): (u32, &str)| SourceLine { number, text: text.into(), translation: translation.clone() };
+    let text = |(number, text): (u32, &str)| SourceLine {
+        number,
+        text: text.into(),
+        translation: translation.clone(),
+        loop_end: Some(2),
+    };
     let lines = (1..).zip(["for x:", "  f()"]).map(text).collect();
     let instructions = vec![Instruction { address: 16, text: "ret".into(), file, line }];
     Names {
@@ -89,6 +112,7 @@ fn example_names() -> Names {
         frames: vec![frame(&[place(0, 0)]), frame(&[place(0, 2), place(1, 1)]), frame(&[place(1, 0)])],
         listings: vec![Listing { function: 0, instructions }],
         findings: vec![Finding::new("code", "message").with_fix("fix")],
+        is_classified: true,
     }
 }
 
@@ -97,7 +121,9 @@ fn check(bare: &[u8]) {
     let Some(profile) = read(&packed(bare)[..], Detail::Times).ok().filter(Profile::is_named) else { return };
     // Each input gets one measure and one format, chosen by its bytes, so that a run is quick.
     let choice = bare.iter().map(|&byte| usize::from(byte)).sum::<usize>();
-    let query = Query { measure: Measure::NAMES[choice % Measure::NAMES.len()].1, ..Query::default() };
+    let measures = Measure::all_in(&profile);
+    let measure = measures.get(choice % measures.len().max(1)).map(|measure| measure.name.clone());
+    let query = Query { measure, ..Query::default() };
     let mut sum = Combined::new(profile.clone());
     sum.add(Profile { meta: Meta { rank: Some(0), ..profile.meta.clone() }, ..profile.clone() });
     timeline::check(&Timeline::of(&sum, &query).expect("it needs no measure"));
@@ -132,5 +158,5 @@ fn check_views(profile: &Profile, sum: &Combined, query: &Query) -> Result<(), s
 #[test]
 fn the_example_reaches_the_views() {
     let profile = read(&packed(&unpacked(&example()))[..], Detail::Times).unwrap();
-    assert!(profile.whole && profile.is_named() && profile.samples.len() == 7);
+    assert!(profile.whole && profile.is_named() && profile.samples.len() == 8);
 }

@@ -5,10 +5,10 @@ use crate::options::{Lookup, Narrowing};
 use crate::{load, save, show};
 use anyhow::bail;
 use scoville_export::html;
-use scoville_naming::cython_build;
 use scoville_profile::Detail;
 use scoville_report::text::{self, Printer};
 use scoville_report::{Annotation, Combined, table};
+use scoville_runtimes::cython::unrecorded;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -38,10 +38,13 @@ pub struct Annotate {
 pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
     let query = options.narrowing.query()?;
     let detail = if options.html.is_some() { Detail::Times } else { query.filter.detail() };
-    let sum = match options.inputs.first().is_some_and(|path| cython_build::is_build(path)) {
-        true => Combined::new(
-            cython_build::profile(&options.inputs, &options.lookup.options().debug_dirs).map_err(anyhow::Error::msg)?,
-        ),
+    let sum = match options.inputs.first().is_some_and(|path| unrecorded::is_build(path)) {
+        true => {
+            let debug_dirs = options.lookup.options().debug_dirs;
+            let mut profile = unrecorded::profile(&options.inputs, &debug_dirs).map_err(anyhow::Error::msg)?;
+            scoville_symbolize::classify(&mut profile.names);
+            Combined::new(profile)
+        }
         false => load::sum(&options.inputs, detail, &options.lookup)?,
     };
     if let Some(path) = &options.html {

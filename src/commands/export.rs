@@ -6,6 +6,8 @@ use crate::options::{Lookup, Narrowing, one_of};
 use crate::save;
 use anyhow::bail;
 use scoville_export::{Format, html, trace};
+use scoville_profile::Unit;
+use scoville_report::{Measure, MeasureName};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -31,10 +33,21 @@ pub fn main(export: Export) -> anyhow::Result<ExitCode> {
     if format == Format::Html && !query.filter.is_empty() {
         bail!(Misuse("the HTML report holds the whole profile; choose threads and times in the page".into()));
     }
-    if format == Format::Trace && query.measure.is_bytes() {
-        bail!(Misuse("a trace shows time; export bytes as pprof, speedscope, firefox, flamegraph or folded".into()));
+    let is_not_time = || {
+        Misuse("a trace shows time; export other measures as pprof, speedscope, firefox, flamegraph or folded".into())
+    };
+    if format == Format::Trace && query.measure.as_ref().is_some_and(MeasureName::needs_heap) {
+        bail!(is_not_time());
     }
     let contents = match (load::with_times(&export.profiles, &export.lookup)?, format) {
+        (Loaded::Recorded(sum), Format::Trace) if sum.profile.meta.lacks_times => {
+            bail!("a pprof file holds totals, and a trace needs times; export it in another format")
+        }
+        (Loaded::Recorded(sum), Format::Trace)
+            if Measure::of(&sum.profile, query.measure.as_ref())?.unit != Unit::Nanoseconds =>
+        {
+            bail!(is_not_time())
+        }
         (Loaded::Recorded(sum), _) => scoville_export::export(format, &sum, &query)?,
         (Loaded::Vips(_), _) if !query.filter.is_empty() => {
             bail!("a libvips profile cannot be narrowed; export it whole")

@@ -9,8 +9,8 @@ use scoville_export::html;
 use scoville_profile::Detail;
 use scoville_profile::text::from_path;
 use scoville_record::{Ending, Recording, Target, signal_name};
-use scoville_report::Combined;
 use scoville_report::text::{FAINT, paint};
+use scoville_report::{Combined, MeasureName};
 
 pub fn record_and_show(
     target: Target,
@@ -32,9 +32,14 @@ pub fn record_and_show(
     let mut request =
         recording.request(target, if recording.html.is_some() { Detail::Times } else { query.filter.detail() });
     // Asking to see a measure is asking to record it.
-    let measure = query.measure;
-    request.heap |= measure.is_bytes();
-    request.capture.waits |= matches!(measure, scoville_report::Measure::Wait | scoville_report::Measure::Wall);
+    match &query.measure {
+        Some(MeasureName::Event(_)) => bail!(Misuse("--measure event:NAME is for perf.data and pprof files".into())),
+        Some(measure) => {
+            request.heap |= measure.needs_heap();
+            request.capture.waits |= measure.needs_waits();
+        }
+        None => {}
+    }
     let is_open_ended = request.capture.duration.is_none();
     let mut running = Recording::start(request)?;
     if is_attach && is_open_ended && !showing.json {

@@ -28,7 +28,7 @@ fn names() -> Names {
         "    sleep()",
         "    odd()",
     ];
-    let line = |(number, text): (u32, &str)| SourceLine { number, text: text.into(), translation: None };
+    let line = |(number, text): (u32, &str)| SourceLine { number, text: text.into(), ..SourceLine::default() };
     let function = |name: &str| Function {
         name: name.into(),
         language: "python".into(),
@@ -54,15 +54,18 @@ pub fn profile(rank: Option<u32>) -> Vec<u8> {
     let mut file = Vec::new();
     let (command, host) = (vec![AWKWARD.into()], AWKWARD.into());
     let meta = Meta { command, host, rank, period_ns: MS, has_waits: true, has_heap: true, ..Meta::default() };
-    let mut writer = Writer::new(&mut file, meta, Detail::Times);
-    let function = writer.script(&ScriptFunction::default());
+    let mut sink = Writer::new(&mut file);
+    sink.begin(&meta);
+    let mut builder = Builder::new(meta, Detail::Times);
+    let [asleep, locked] = [WaitReason::Sleep, WaitReason::Lock].map(|reason| builder.attributes(reason.attributes()));
+    let function = builder.script(&ScriptFunction::default());
     let frames = FRAMES.map(|(_, line)| Frame::Script { function, line });
     // Frames are numbered as they first come, and the names count on that order.
-    let [_, sleep, _, _, _, work] = frames.map(|frame| writer.stack([frame]));
-    let (parse, awkward) = (writer.stack([frames[0], frames[3]]), writer.stack([frames[2], frames[4]]));
+    let [_, sleep, _, _, _, work] = frames.map(|frame| builder.stack([frame]));
+    let (parse, awkward) = (builder.stack([frames[0], frames[3]]), builder.stack([frames[2], frames[4]]));
     for (tid, name) in [(10, "main"), (11, "worker"), (12, AWKWARD)] {
         let end_ns = (tid == 12).then_some(20 * MS);
-        writer.add_thread(Thread {
+        builder.add_thread(Thread {
             pid: 10,
             tid,
             name: name.into(),
@@ -71,20 +74,20 @@ pub fn profile(rank: Option<u32>) -> Vec<u8> {
             end_ns,
         });
     }
-    let mut add = |thread, stack, kind, time: u64, weight| {
-        writer.add_sample(Sample { time_ns: time * MS, weight, thread, stack, count: 1, kind })
+    let mut add = |thread, stack, (sample_type, attributes), time: u64, weight| {
+        builder.add_sample(Sample { time_ns: time * MS, weight, thread, stack, count: 1, sample_type, attributes })
     };
     for (thread, stack, times) in [(0, parse, 0..400), (0, awkward, 750..1000), (1, work, 0..500)] {
-        times.for_each(|time| add(thread, stack, SampleKind::Cpu, time + 1, MS));
+        times.for_each(|time| add(thread, stack, (SampleType::Cpu, NO_ATTRIBUTES), time + 1, MS));
     }
-    add(0, sleep, SampleKind::Sleeping, 400, 300 * MS);
-    add(0, sleep, SampleKind::Ready, 700, 50 * MS);
-    add(1, work, SampleKind::BlockedOnLock, 500, 500 * MS);
-    add(0, parse, SampleKind::Allocated, 100, 3 << 20);
-    add(0, parse, SampleKind::NeverFreed, 100, 1 << 20);
+    add(0, sleep, (SampleType::Blocked, asleep), 400, 300 * MS);
+    add(0, sleep, (SampleType::Ready, NO_ATTRIBUTES), 700, 50 * MS);
+    add(1, work, (SampleType::Blocked, locked), 500, 500 * MS);
+    add(0, parse, (SampleType::Allocated, NO_ATTRIBUTES), 100, 3 << 20);
+    add(0, parse, (SampleType::NeverFreed, NO_ATTRIBUTES), 100, 1 << 20);
     for (name, kind, start, length) in [("request", SpanKind::Plain, 0, 400), (AWKWARD, SpanKind::Work, 100, 200)] {
-        let name = writer.add_span_name(name.into());
-        writer.add_span(Span {
+        let name = builder.add_span_name(name.into());
+        builder.add_span(Span {
             thread: 0,
             name,
             kind: kind as i32,
@@ -96,10 +99,11 @@ pub fn profile(rank: Option<u32>) -> Vec<u8> {
     for (time, kind, value) in
         [(0, CounterKind::ResidentBytes, 9), (100, CounterKind::HeapBytes, 3), (900, CounterKind::HeapBytes, 1)]
     {
-        writer.add_counter(Counter { time_ns: time * MS, pid: 10, kind: kind as i32, value: value << 20 });
+        builder.add_counter(Counter { time_ns: time * MS, pid: 10, kind: kind as i32, value: value << 20 });
     }
-    writer.add_finding(Finding::new("awkward", AWKWARD).with_fix(AWKWARD));
-    writer.summary_mut().duration_ns = 1000 * MS;
-    writer.finish(names());
+    builder.add_finding(Finding::new("awkward", AWKWARD).with_fix(AWKWARD));
+    builder.summary_mut().duration_ns = 1000 * MS;
+    builder.flush(&mut sink);
+    sink.finish(&builder.finish(names())).unwrap();
     file
 }

@@ -165,9 +165,8 @@ pub fn called_before(image: &Image, return_address: u64) -> Option<u64> {
 /// Every function with one of these names, and every copy or part that the optimiser made of one.
 pub fn functions_named(image: &Image, names: &[&str]) -> Vec<Range<u64>> {
     let Some(file) = image.object() else { return Vec::new() };
-    let is_named = |symbol: &object::Symbol| {
-        symbol.name().is_ok_and(|name| names.contains(&crate::demangle::without_clone_suffix(name)))
-    };
+    let is_named =
+        |symbol: &object::Symbol| symbol.name().is_ok_and(|name| names.contains(&crate::without_clone_suffix(name)));
     file.symbols()
         .chain(file.dynamic_symbols())
         .filter(is_named)

@@ -24,6 +24,7 @@ type Cache<K, V> = RefCell<FxHashMap<K, Rc<V>>>;
 
 #[derive(Default)]
 pub struct Declarations<'a> {
+    pub has_scopes: Option<fn(&str) -> bool>,
     functions: Cache<(UnitKey, UnitOffset), SourceFunction>,
     headers: Cache<FileKey, Vec<UnitHeader<Slice<'a>>>>,
     units: Cache<UnitKey, Unit<Slice<'a>>>,
@@ -81,7 +82,8 @@ impl<'a> Declarations<'a> {
             function.file = file_path(unit, index);
         }
         if let Some(name) = text(gimli::DW_AT_name) {
-            let has_scopes = parts.mangled.is_none() && matches!(function.language, Some("c++" | "rust"));
+            let has_scopes = parts.mangled.is_none()
+                && self.has_scopes.zip(function.language).is_some_and(|(has_scopes, language)| has_scopes(language));
             function.plain_name = name.clone();
             function.name = if has_scopes { self.qualify(unit, offset, name) } else { name };
         }
@@ -156,21 +158,7 @@ fn language_of(unit: UnitRef<Slice>) -> Option<&'static str> {
     else {
         return None;
     };
-    let name = language.static_string()?.strip_prefix("DW_LANG_")?;
-    let families = [
-        ("C_plus_plus", "c++"),
-        ("Rust", "rust"),
-        ("Julia", "julia"),
-        ("Fortran", "fortran"),
-        ("Go", "go"),
-        ("Zig", "zig"),
-        ("Swift", "swift"),
-        ("Ada", "ada"),
-        ("Mips_Assembler", "assembly"),
-        ("Assembly", "assembly"),
-    ];
-    let is_c = name.strip_prefix('C').is_some_and(|year| year.bytes().all(|byte| byte.is_ascii_digit()));
-    families.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, family)| *family).or(is_c.then_some("c"))
+    language.static_string()?.strip_prefix("DW_LANG_")
 }
 
 /// Spelled as addr2line spells the files of line rows, so that the two compare equal.

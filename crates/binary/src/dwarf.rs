@@ -67,7 +67,7 @@ pub struct SourceFunction {
     pub plain_name: Vec<u8>,
     pub file: Option<String>,
     pub line: Option<u32>,
-    /// The language of its compilation unit, as reports spell it.
+    /// The `DW_LANG_` name of its compilation unit's language, without that prefix.
     pub language: Option<&'static str>,
 }
 
@@ -76,6 +76,13 @@ pub struct SourceFrame<'a> {
     pub function: Option<Rc<SourceFunction>>,
     pub file: Option<&'a str>,
     pub line: Option<u32>,
+}
+
+impl SourceFrame<'_> {
+    /// The file of the function's declaration, or failing that of this line.
+    pub fn declared_in(&self) -> Option<&str> {
+        self.function.as_ref().and_then(|function| function.file.as_deref()).or(self.file)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -132,6 +139,12 @@ impl<'a> DebugInfo<'a> {
             image,
             missing_file: files.missing_shared.clone().map(OnceCell::from).unwrap_or_default(),
         }))
+    }
+
+    /// Says for which DWARF languages a function with no mangled name is named within its namespaces and types.
+    pub fn with_scopes(mut self, has_scopes: fn(&str) -> bool) -> Self {
+        self.declarations.has_scopes = Some(has_scopes);
+        self
     }
 
     /// The function at an address and each one inlined into it, outermost first.

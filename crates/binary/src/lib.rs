@@ -11,7 +11,6 @@ mod debug_search;
 #[cfg(target_os = "linux")]
 mod debuginfod;
 mod declaration;
-pub mod demangle;
 pub mod disassemble;
 mod dwarf;
 mod image;
@@ -20,10 +19,12 @@ mod relocate;
 mod section;
 mod shared_link;
 pub mod sniff;
+mod suffix;
 mod symbols;
 
 pub use cfi::{CfaRule, Expression, RegisterRule, UnwindRule, UnwindTables};
 pub use debug_search::{DebugFiles, DebugSearch};
 pub use dwarf::{DebugInfo, LineRow, SourceFrame, SourceFunction, Storage};
 pub use image::{FileStamp, Image, ImageError};
+pub use suffix::without_clone_suffix;
 pub use symbols::{Symbol, Symbols};

@@ -65,7 +65,7 @@ pub enum State {
 #[derive(Debug)]
 pub struct Wait {
     pub since_ns: u64,
-    pub kind: scoville_profile::SampleKind,
+    pub kind: Option<scoville_profile::WaitReason>,
     pub snapshot: Snapshot,
 }
 

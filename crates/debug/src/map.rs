@@ -1,10 +1,13 @@
 //! One Cython module's functions, with the addresses at which each of their lines can be stopped.
 
-use scoville_binary::{DebugInfo, DebugSearch, Image, SourceFrame, Storage, Symbols, UnwindTables, demangle};
-use scoville_doctor::{PYTHON_BUILD_FOR_LINES, optimization_level};
+use scoville_binary::{
+    DebugInfo, DebugSearch, Image, SourceFrame, Storage, Symbols, UnwindTables, without_clone_suffix,
+};
+use scoville_doctor::optimization_level;
 use scoville_profile::text;
+use scoville_runtimes::cython::{self, Generated, Kind, Position};
+use scoville_runtimes::python::BUILD_FOR_LINES;
 use scoville_source::Sources;
-use scoville_source::cython::{self, Generated, Kind, Position};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -28,7 +31,7 @@ struct Function {
 
 /// `None` for helpers, wrappers and dispatchers, which the user did not write.
 fn users_function(generated: &Generated, module: &str, symbol: &str, frame: &SourceFrame) -> Option<Function> {
-    let symbol = demangle::without_clone_suffix(symbol);
+    let symbol = without_clone_suffix(symbol);
     let decoded = cython::decode(symbol, module, |_| false).filter(|decoded| decoded.kind != Kind::Entry)?;
     let c_text = |number| generated.source.line(number).unwrap_or_default();
     // The body of a `prange` is a function without a line of its own.
@@ -116,7 +119,7 @@ pub fn map_of(path: &Path) -> Result<Value, String> {
     let (search, storage) = (DebugSearch::default(), Storage::default());
     let files = search.find(&image);
     let symbols = Symbols::of(&image, files.with_symbols(), &UnwindTables::of(&image));
-    let lacks = |what: &str| format!("{shown} {what}. {PYTHON_BUILD_FOR_LINES}");
+    let lacks = |what: &str| format!("{shown} {what}. {BUILD_FOR_LINES}");
     let module = text::file_name(&shown).split('.').next().unwrap_or_default();
     let start = image.exported(&format!("PyInit_{module}")).ok_or_else(|| format!("{shown} is no Python extension"))?;
     let debug =

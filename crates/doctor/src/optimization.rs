@@ -1,6 +1,6 @@
 //! Whether code was optimised, from the options that its compiler recorded.
 
-use crate::Build;
+use scoville_runtimes::{Binary, RUNTIMES};
 
 /// A smaller part of the code, or of the time, is not worth a rebuild.
 const REAL_SHARE: f64 = 0.05;
@@ -21,14 +21,15 @@ fn is_slow(level: &str) -> bool {
 pub struct Survey {
     /// Each recorded level, with its share.
     levels: Vec<(String, f64)>,
-    is_cargo_dev: bool,
+    /// From a compiler that does not record its options.
+    other_evidence: Option<String>,
 }
 
 impl Survey {
-    pub fn of(build: &Build, shares: impl Iterator<Item = (u64, f64)>) -> Self {
+    pub fn of(binary: &Binary, shares: impl Iterator<Item = (u64, f64)>) -> Self {
         let mut levels: Vec<(String, f64)> = Vec::new();
         for (address, share) in shares.filter(|&(_, share)| share > 0.0) {
-            let Some(producer) = build.debug.and_then(|debug| debug.producer(address)) else { continue };
+            let Some(producer) = binary.debug.as_ref().and_then(|debug| debug.producer(address)) else { continue };
             let Some(level) = level(&producer) else { continue };
             match levels.iter_mut().find(|(known, _)| known == level) {
                 Some((_, total)) => *total += share,
@@ -36,10 +37,7 @@ impl Survey {
             }
         }
         levels.retain(|&(_, share)| share >= REAL_SHARE);
-        let mut folders = build.image.path.ancestors().skip(1).take(2);
-        let is_cargo_dev =
-            folders.any(|folder| folder.ends_with("debug") && folder.join(".cargo-lock").exists()) && build.is_rust();
-        Self { levels, is_cargo_dev }
+        Self { levels, other_evidence: RUNTIMES.iter().find_map(|runtime| runtime.unoptimized(binary)) }
     }
 
     /// For a binary that others built: a bundled library is no reason to call it all unoptimised.
@@ -52,8 +50,7 @@ impl Survey {
     /// The evidence, if a real share is unoptimised.
     pub fn fault(&self) -> Option<String> {
         let recorded = self.levels.iter().find(|(level, _)| is_slow(level));
-        let by_folder = self.is_cargo_dev.then(|| "it lies in the folder of Cargo's dev profile".to_owned());
-        recorded.map(|(level, _)| format!("its debug info records {level}")).or(by_folder)
+        recorded.map(|(level, _)| format!("its debug info records {level}")).or_else(|| self.other_evidence.clone())
     }
 
     pub fn verdict(&self) -> String {

@@ -2,9 +2,9 @@
 
 use scoville_binary::sniff::{self, on_path};
 use scoville_profile::text;
+use scoville_runtimes::RUNTIMES;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 /// Object files begin as executables do, but nobody runs them.
 fn is_binary(path: &Path) -> bool {
@@ -30,10 +30,8 @@ fn binaries_under(folder: &Path, found: &mut Vec<PathBuf>) {
 /// An interpreter's program is often a stub, with the work in libraries beside it.
 fn runtime_libraries(program: &Path) -> Vec<PathBuf> {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
-    let (folder, prefixes) = match &*name {
-        "julia" => ("../lib/julia", ["libjulia-", "libLLVM", "sys.so"].map(String::from).to_vec()),
-        name if name.starts_with("python") || name.starts_with("ruby") => ("../lib", vec![format!("lib{name}.so")]),
-        _ => return Vec::new(),
+    let Some((folder, prefixes)) = RUNTIMES.iter().find_map(|runtime| runtime.libraries(&name)) else {
+        return Vec::new();
     };
     let entries = fs::read_dir(program.with_file_name(folder)).into_iter().flatten().flatten();
     let wanted =
@@ -41,22 +39,13 @@ fn runtime_libraries(program: &Path) -> Vec<PathBuf> {
     wanted.filter_map(|entry| entry.path().canonicalize().ok()).filter(|path| is_binary(path)).collect()
 }
 
-/// Where the Python on PATH would import it from.
-fn python_package(name: &Path) -> Option<PathBuf> {
-    const FIND: &str = "import importlib.util, sys; spec = importlib.util.find_spec(sys.argv[1])
-print(next(iter(spec.submodule_search_locations or [spec.origin])), end='')";
-    let python = on_path("python3".as_ref()).or_else(|| on_path("python".as_ref()))?;
-    let output = Command::new(python).args(["-c", FIND]).arg(name).stdin(Stdio::null()).output().ok()?;
-    output.status.success().then(|| text::to_path(&output.stdout))
-}
-
-/// `target` is a file, a folder, a program on PATH or a Python package's name.
+/// `target` is a file, a folder, a program on PATH or an installed package's name.
 pub fn binaries_of(target: &Path) -> Result<Vec<PathBuf>, String> {
     let shown = text::from_path(target);
-    let found =
-        target.canonicalize().ok().or_else(|| on_path(target).or_else(|| python_package(target))?.canonicalize().ok());
+    let package = || RUNTIMES.iter().find_map(|runtime| runtime.find_package(target));
+    let found = target.canonicalize().ok().or_else(|| on_path(target).or_else(package)?.canonicalize().ok());
     let path = found.ok_or_else(|| {
-        format!("{shown} is no file, folder, program on PATH or package of the Python on PATH; check its spelling, or give its path")
+        format!("{shown} is no file, folder, program on PATH or package of the interpreter on PATH; check its spelling, or give its path")
     })?;
     let mut binaries = Vec::new();
     if path.is_dir() {

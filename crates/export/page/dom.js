@@ -87,7 +87,9 @@ export function duration(nanoseconds) {
  * @param {number} weight
  */
 export function amount(app, weight) {
-  return app.state.measure.isBytes ? bytes(weight) : duration(weight);
+  const { unit } = app.state.measure;
+  if (unit === "count") return Math.round(weight).toLocaleString("en");
+  return unit === "bytes" ? bytes(weight) : duration(weight);
 }
 
 /**

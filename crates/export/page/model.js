@@ -11,10 +11,10 @@ export function weigh(data, rows, { measure, thread, range }) {
   const self = new Float64Array(data.nodes.place.length);
   const instructions = new Float64Array(data.instructions.length);
   const [from, to] = range ? range.map((column) => column / data.bucketColumns) : [0, Infinity];
-  const kinds = measure.kinds.reduce((mask, kind) => mask | (1 << kind), 0);
+  const kinds = new Set(measure.kinds);
   let [total, samples] = [0, 0];
   for (let row = 0; row < rows.kind.length; row++) {
-    if (!(kinds & (1 << rows.kind[row])) || (thread !== null && rows.thread[row] !== thread)) continue;
+    if (!kinds.has(rows.kind[row]) || (thread !== null && rows.thread[row] !== thread)) continue;
     const inside = Math.min(to, rows.first[row] + rows.buckets[row]) - Math.max(from, rows.first[row]);
     if (inside <= 0) continue;
     const weight = rows.weight[row] * (inside / rows.buckets[row]);

@@ -63,7 +63,7 @@ function hotLines(app, chargedTo, calleeOf) {
       cell("code wide", text, callee ? element("span", { class: "callee" }, `  → ${brief(data.functions[callee[0]].name)}`) : null));
   });
   if (!rows.length) return element("p", { class: "empty" }, "Nothing matches this selection.");
-  return tableOf(["#share", app.state.measure.isBytes ? "#bytes" : "#time", ...(data.files.length ? ["function", "where", "source"] : ["name", "", ""])], rows);
+  return tableOf(["#share", `#${app.state.measure.unit}`, ...(data.files.length ? ["function", "where", "source"] : ["name", "", ""])], rows);
 }
 
 /** @param {Data} data */

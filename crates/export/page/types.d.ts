@@ -1,6 +1,6 @@
 // The data that src/html/ writes, and the page's state. Numbers named for a table index it.
 
-interface Measure { name: string; says: string; isBytes: boolean; kinds: number[] }
+interface Measure { name: string; says: string; unit: "time" | "bytes" | "count"; kinds: number[] }
 interface Finding { code: string; message: string; fix: string | null }
 interface ProgramFunction { name: string; language: string; colour: string; module: string }
 interface Place { function: number; file: number | null; line: number | null; own: boolean; inlined: boolean }

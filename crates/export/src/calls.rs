@@ -1,7 +1,7 @@
 //! The tree of calls that every format starts from: stacks as reports show them, with common beginnings shared.
 
 use rustc_hash::FxHashMap;
-use scoville_profile::{Function, Numbered, Place, Profile, Sample, StackId, ThreadId};
+use scoville_profile::{Function, Numbered, Place, Profile, Sample, StackId, ThreadId, Unit};
 use scoville_report::{Amount, Combined, Query, QueryError, Selection, Site, Stacks};
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -103,6 +103,10 @@ impl<'p> Selected<'p> {
     }
 
     pub fn unit(&self) -> &'static str {
-        if self.query.measure.is_bytes() { "bytes" } else { "nanoseconds" }
+        match self.selection.measure.unit {
+            Unit::Nanoseconds => "nanoseconds",
+            Unit::Bytes => "bytes",
+            Unit::Count => "count",
+        }
     }
 }

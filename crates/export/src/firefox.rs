@@ -1,26 +1,20 @@
 //! The Firefox Profiler's processed format. It upgrades older versions itself, so this one stays valid.
 
 use crate::calls::{Node, Selected};
-use scoville_profile::{CounterKind, Numbered, Sample, SpanKind, ThreadId};
+use scoville_profile::{CounterKind, Numbered, Sample, SpanKind, ThreadId, Unit};
 use scoville_report::json::to_line;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 const PROCESSED_VERSION: u32 = 49;
 const GECKO_VERSION: u32 = 27;
-/// Frames are coloured by language. The first is for all the others.
-const CATEGORIES: [(&str, &str); 10] = [
-    ("Other", "grey"),
-    ("c", "yellow"),
-    ("c++", "orange"),
-    ("rust", "brown"),
-    ("nim", "lightred"),
-    ("python", "blue"),
-    ("cython", "green"),
-    ("ruby", "red"),
-    ("julia", "purple"),
-    ("kernel", "lightblue"),
-];
+
+/// Frames are coloured by language. The first category is for all the others.
+fn categories() -> Vec<(&'static str, &'static str)> {
+    let languages =
+        scoville_runtimes::languages().filter_map(|language| Some((language.name, language.colour?.firefox)));
+    [("Other", "grey")].into_iter().chain(languages).chain([("kernel", "lightblue")]).collect()
+}
 
 fn milliseconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e6
@@ -63,8 +57,9 @@ fn thread(selected: &Selected, id: ThreadId, samples: &[Sample]) -> Value {
         (Numbered::<&str>::default(), Numbered::default(), Numbered::default());
     let (stacks, sample_stacks) = own_stacks(selected, samples, &mut frames);
     let frames = frames.items;
+    let categories = categories();
     let category =
-        |&(place, _): &Frame| CATEGORIES.iter().position(|one| one.0 == selected.function(place).language).unwrap_or(0);
+        |&(place, _): &Frame| categories.iter().position(|one| one.0 == selected.function(place).language).unwrap_or(0);
     let frame_columns = [
         (
             "func",
@@ -91,12 +86,16 @@ fn thread(selected: &Selected, id: ThreadId, samples: &[Sample]) -> Value {
         ("category", column(&stacks, |stack| category(&frames[stack.place as usize]))),
         ("subcategory", column(&stacks, |_| 0)),
     ];
-    let is_bytes = selected.query.measure.is_bytes();
+    let (weight_type, scale) = match selected.selection.measure.unit {
+        Unit::Nanoseconds => ("tracing-ms", 1e6),
+        Unit::Bytes => ("bytes", 1.0),
+        Unit::Count => ("samples", 1.0),
+    };
     let sample_columns = [
         ("stack", sample_stacks.into()),
         ("time", column(samples, |sample| milliseconds(sample.time_ns))),
-        ("weight", column(samples, |sample| if is_bytes { sample.weight as f64 } else { milliseconds(sample.weight) })),
-        ("weightType", if is_bytes { "bytes" } else { "tracing-ms" }.into()),
+        ("weight", column(samples, |sample| sample.weight as f64 / scale)),
+        ("weightType", weight_type.into()),
     ];
     let spans: Vec<_> =
         profile.spans.iter().filter(|span| span.thread == id && span.kind() != SpanKind::Bytes).collect();
@@ -156,14 +155,15 @@ fn counters(selected: &Selected, threads: &[ThreadId]) -> Value {
 
 pub fn write(selected: &Selected) -> String {
     let (meta, threads) = (&selected.profile.meta, selected.by_thread());
-    let categories = CATEGORIES.map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]}));
+    let categories =
+        categories().into_iter().map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]}));
     let mut file = json!({
         "meta": {
             "version": GECKO_VERSION, "preprocessedProfileVersion": PROCESSED_VERSION,
             "product": selected.combined.title(), "interval": milliseconds(meta.period_ns.max(1)),
             "startTime": milliseconds(meta.started_unix_ns), "processType": 0, "stackwalk": 1,
             "symbolicated": true, "usesOnlyOneStackType": true, "sourceCodeIsNotOnSearchfox": true,
-            "categories": categories, "markerSchema": [],
+            "categories": categories.collect::<Value>(), "markerSchema": [],
         },
         "libs": [],
         "counters": counters(selected, &threads.keys().copied().collect::<Vec<_>>()),

@@ -3,7 +3,6 @@
 use crate::calls::Selected;
 use scoville_profile::{FunctionId, Numbered};
 use scoville_report::markup::{CHARACTER_WIDTH, escape, label};
-use scoville_report::text::amount;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
@@ -16,16 +15,11 @@ const DEEPEST: usize = 500;
 
 /// Light enough for black text. The HTML report uses them too.
 pub fn colour(language: &str) -> &'static str {
-    match language {
-        "c" => "#f4b860",
-        "c++" => "#f29a76",
-        "rust" | "ruby" => "#e8a9cb",
-        "python" => "#8ecbf0",
-        "cython" => "#7fd4b5",
-        "nim" => "#f0e272",
-        "julia" | "jit" => "#bdb2f0",
-        "kernel" => "#aab4c0",
-        "" => "#dcdcdc",
+    match (language, scoville_runtimes::language(language).and_then(|language| language.colour)) {
+        (_, Some(colour)) => colour.fill,
+        ("jit", _) => "#bdb2f0",
+        ("kernel", _) => "#aab4c0",
+        ("", _) => "#dcdcdc",
         _ => "#dfc9a8",
     }
 }
@@ -71,9 +65,9 @@ fn bars(selected: &Selected) -> (Vec<Bar>, u64) {
 }
 
 pub fn draw(selected: &Selected) -> String {
-    let ((bars, total), measure) = (bars(selected), selected.query.measure);
+    let ((bars, total), measure) = (bars(selected), &selected.selection.measure);
     let height = HEADER + ROW * bars.iter().map(|bar| bar.depth + 1).max().unwrap_or(0) + 10;
-    let title = format!("{} {}: {}", amount(measure, total), measure.describe(), selected.combined.title());
+    let title = format!("{} {}: {}", measure.amount(total), measure.describe(), selected.combined.title());
     let mut out = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{height}\" viewBox=\"0 0 {0} {height}\" \
          font-family=\"'DejaVu Sans Mono',Menlo,Consolas,monospace\" font-size=\"11\">\n\
@@ -91,7 +85,7 @@ pub fn draw(selected: &Selected) -> String {
             out,
             "<g><title>{} ({}, {:.2}%)</title><rect x=\"{x:.2}\" y=\"{y}\" width=\"{:.2}\" height=\"{}\" fill=\"{}\"/>",
             escape(&function.name),
-            amount(measure, bar.weight),
+            measure.amount(bar.weight),
             width * 100.0 / WIDTH,
             if width > 3.0 { width - 1.0 } else { width },
             ROW - 1,

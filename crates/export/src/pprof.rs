@@ -99,7 +99,7 @@ pub fn write(selected: &Selected) -> Vec<u8> {
     // pprof prints names to a terminal as they are.
     let mut string = |text: &str| strings.id(printable(text).into_owned());
     string("");
-    let sample_types = [("samples", "count"), (selected.query.measure.name(), selected.unit())]
+    let sample_types = [("samples", "count"), (selected.selection.measure.type_name(), selected.unit())]
         .map(|(name, unit)| ValueType { name: string(name), unit: string(unit) });
 
     // Ids count from 1.

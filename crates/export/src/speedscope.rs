@@ -1,7 +1,7 @@
 //! speedscope's own format: one sampled profile per thread, in time order.
 
 use crate::calls::Selected;
-use scoville_profile::Numbered;
+use scoville_profile::{Numbered, Unit};
 use scoville_report::json::to_line;
 use serde_json::{Value, json};
 
@@ -10,6 +10,7 @@ pub fn write(selected: &Selected) -> String {
     // A frame has one line, so it is the function's own: one frame per sampled line would split every function.
     let mut functions = Numbered::default();
     let frame_of: Vec<u32> = calls.places.items.iter().map(|place| functions.id(place.function)).collect();
+    let unit = if selected.selection.measure.unit == Unit::Count { "none" } else { selected.unit() };
     let mut profiles = Vec::new();
     for (thread, samples) in selected.by_thread() {
         let (mut stacks, mut weights) = (Vec::<Vec<u32>>::new(), Vec::<u64>::new());
@@ -25,7 +26,7 @@ pub fn write(selected: &Selected) -> String {
             }
         }
         let total = weights.iter().fold(0, |sum, weight| weight.saturating_add(sum));
-        let profile = json!({"type": "sampled", "name": combined.thread_name(thread), "unit": selected.unit(),
+        let profile = json!({"type": "sampled", "name": combined.thread_name(thread), "unit": unit,
                              "startValue": 0, "endValue": total, "samples": stacks, "weights": weights});
         profiles.push((total, profile));
     }

@@ -1,7 +1,7 @@
 //! The trace event JSON that Perfetto and Chrome read. Each thread has up to three tracks: calls, states and spans.
 
 use crate::calls::Selected;
-use scoville_profile::{Sample, SampleKind};
+use scoville_profile::{Sample, SampleType};
 use scoville_report::QueryError;
 use scoville_report::json::to_line;
 use scoville_timeline::{Basis, Interval, Lane, Timeline};
@@ -84,7 +84,8 @@ impl Trace {
     fn calls(&mut self, selected: &Selected, lane: &Lane, samples: &[Sample], names: &[String]) {
         let (mut slices, mut open, mut now) = (Vec::<(u32, Range<u64>)>::new(), Vec::<usize>::new(), 0u64);
         for sample in samples {
-            let began = sample.time_ns.saturating_sub(if sample.kind == SampleKind::Cpu { sample.weight } else { 0 });
+            let began =
+                sample.time_ns.saturating_sub(if sample.sample_type == SampleType::Cpu { sample.weight } else { 0 });
             if began > now.saturating_add(sample.weight.min(selected.profile.meta.period_ns)) {
                 open.clear();
                 now = began;

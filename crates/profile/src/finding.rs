@@ -1,5 +1,8 @@
 //! Something that the user should know, and what to do about it.
 
+/// The code of the finding that every profile has if it is not whole.
+pub const INCOMPLETE: &str = "incomplete-profile";
+
 /// A fact about a build, a machine or a recording that limits the answer.
 #[derive(Clone, PartialEq, Eq, prost::Message, serde::Serialize)]
 pub struct Finding {

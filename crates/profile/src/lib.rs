@@ -2,21 +2,30 @@
 //!
 //! Internal to scoville: this API may change in any release. The file format does not.
 
+mod aggregate;
+mod builder;
 pub mod chunk;
 mod finding;
+pub mod limits;
 mod merge;
 mod model;
 mod names;
 mod numbered;
 mod reader;
+mod sample;
+mod sink;
 pub mod text;
+mod version1;
 mod wire;
-mod writer;
 
+pub use builder::Builder;
 pub use chunk::{FORMAT_VERSION, MAX_CHUNK_BYTES};
-pub use finding::Finding;
+pub use finding::{Finding, INCOMPLETE};
+pub use limits::MAX_STACK_DEPTH;
 pub use model::*;
 pub use names::*;
 pub use numbered::Numbered;
 pub use reader::{ReadError, is_profile, read};
-pub use writer::Writer;
+pub use sample::*;
+pub use sink::{Discard, Sink, Writer};
+pub use wire::Batch;

@@ -25,7 +25,16 @@ fn unite<T, K: Hash + Eq>(
 
 impl Profile {
     /// Adds `other`, whose times keep counting from its own start. Both must be named.
-    pub fn add(&mut self, other: Profile) {
+    pub fn add(&mut self, mut other: Profile) {
+        // A measure that only one of the two holds would be too low.
+        self.meta.has_waits &= other.meta.has_waits;
+        self.meta.has_heap &= other.meta.has_heap;
+        self.meta.lacks_cpu |= other.meta.lacks_cpu;
+        self.meta.lacks_times |= other.meta.lacks_times;
+        let common: Vec<EventType> = self.events.iter().filter(|event| other.events.contains(event)).cloned().collect();
+        self.keep_events(&common);
+        other.keep_events(&common);
+
         let modules = unite(&mut self.modules, other.modules, Module::clone, |_, _| ());
         let scripts = unite(&mut self.scripts, other.scripts, ScriptFunction::clone, |_, _| ());
         self.names.add(other.names, &modules);
@@ -43,8 +52,13 @@ impl Profile {
 
         let first_thread = self.threads.len() as ThreadId;
         self.threads.extend(other.threads);
-        let moved =
-            |sample: Sample| Sample { thread: sample.thread + first_thread, stack: stack(sample.stack), ..sample };
+        let attributes = unite(&mut self.attributes, other.attributes, Attributes::clone, |_, _| ());
+        let moved = |sample: Sample| Sample {
+            thread: sample.thread + first_thread,
+            stack: stack(sample.stack),
+            attributes: attributes[sample.attributes as usize],
+            ..sample
+        };
         self.samples.extend(other.samples.into_iter().map(moved));
         let span_names = unite(&mut self.span_names, other.span_names, String::clone, |_, _| ());
         let moved =
@@ -55,6 +69,21 @@ impl Profile {
         self.summary.duration_ns = self.summary.duration_ns.max(other.summary.duration_ns);
         self.summary.lost_samples = self.summary.lost_samples.saturating_add(other.summary.lost_samples);
         self.whole &= other.whole;
+    }
+
+    /// Makes `kept` the table of events, and drops the samples of any other.
+    fn keep_events(&mut self, kept: &[EventType]) {
+        if self.events == kept {
+            return;
+        }
+        let new_ids: Vec<_> = self.events.iter().map(|event| kept.iter().position(|one| one == event)).collect();
+        self.samples.retain_mut(|sample| {
+            let SampleType::Event(id) = &mut sample.sample_type else { return true };
+            let Some(new_id) = new_ids[usize::from(*id)] else { return false };
+            *id = new_id as EventId;
+            true
+        });
+        self.events = kept.to_vec();
     }
 }
 

@@ -1,6 +1,6 @@
 //! What was recorded. Ids index the tables of a [`Profile`]; the reader checks every one.
 
-use crate::{Finding, Names, text};
+use crate::{Attributes, EventType, Finding, Names, Sample, text};
 
 pub type ModuleId = u32;
 pub type ScriptId = u32;
@@ -10,13 +10,11 @@ pub type ThreadId = u32;
 
 /// The parent of every root frame.
 pub const EMPTY_STACK: StackId = 0;
-/// The deepest stack that is recorded or read.
-pub const MAX_STACK_DEPTH: usize = 65_536;
 
 /// How much of the samples to hold in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
-    /// One entry per thread, stack and kind, so that memory does not grow with the duration.
+    /// One entry per thread, stack, type and attributes, so that memory does not grow with the duration.
     Totals,
     /// Every sample with its time.
     Times,
@@ -32,6 +30,10 @@ pub struct Profile {
     /// A prefix tree in which parents come first. Entry [`EMPTY_STACK`] holds no frame.
     pub stacks: Vec<StackNode>,
     pub threads: Vec<Thread>,
+    /// The types of sample that are not built in.
+    pub events: Vec<EventType>,
+    /// Entry [`crate::NO_ATTRIBUTES`] is empty.
+    pub attributes: Vec<Attributes>,
     pub samples: Vec<Sample>,
     pub counters: Vec<Counter>,
     pub span_names: Vec<String>,
@@ -54,6 +56,8 @@ impl Profile {
             frames: Vec::new(),
             stacks: vec![StackNode { parent: EMPTY_STACK, frame: 0 }],
             threads: Vec::new(),
+            events: Vec::new(),
+            attributes: vec![Attributes::default()],
             samples: Vec::new(),
             counters: Vec::new(),
             span_names: Vec::new(),
@@ -91,12 +95,18 @@ impl Profile {
         }
     }
 
-    /// Why the walk of this stack stopped short of the thread's root, if it did.
+    /// Why native frames are missing from this stack, if they are.
     pub fn gap_of(&self, stack: StackId) -> Option<Gap> {
-        match self.frames[self.frames_of(stack).last()? as usize] {
-            Frame::Gap(gap) => Some(gap),
-            _ => None,
+        let mut found = None;
+        for id in self.frames_of(stack) {
+            found = match self.frames[id as usize] {
+                // This is the one gap that the native walk goes on from. Any other counts only at the root.
+                Frame::Gap(Gap::NoFramePointer) => return Some(Gap::NoFramePointer),
+                Frame::Gap(gap) => Some(gap),
+                _ => None,
+            };
         }
+        found
     }
 }
 
@@ -105,7 +115,7 @@ impl Profile {
 pub struct Meta {
     #[prost(string, repeated, tag = "1")]
     pub command: Vec<String>,
-    /// `perf` or `pause`.
+    /// `perf` or `pause`; for an imported file, `perf.data` or `pprof`.
     #[prost(string, tag = "2")]
     pub sampler: String,
     #[prost(uint64, tag = "3")]
@@ -126,6 +136,22 @@ pub struct Meta {
     pub has_waits: bool,
     #[prost(bool, tag = "10")]
     pub has_heap: bool,
+    /// The recording sampled other events, and no CPU time.
+    #[prost(bool, tag = "11")]
+    pub lacks_cpu: bool,
+    /// The samples are totals, and their times mean nothing.
+    #[prost(bool, tag = "12")]
+    pub lacks_times: bool,
+}
+
+impl Meta {
+    pub const PERF_DATA: &str = "perf.data";
+    pub const PPROF: &str = "pprof";
+
+    /// Whether another profiler made the recording.
+    pub fn is_imported(&self) -> bool {
+        [Self::PERF_DATA, Self::PPROF].contains(&&*self.sampler)
+    }
 }
 
 /// Running totals, rewritten with every flush.
@@ -184,7 +210,7 @@ pub struct ScriptFunction {
     pub name: String,
     #[prost(string, tag = "2")]
     pub language: String,
-    /// Empty for a function with no source, such as a Ruby method written in C.
+    /// Empty for a function with no source, such as a built-in method.
     #[prost(bytes = "vec", tag = "3")]
     pub file: Vec<u8>,
     #[prost(uint32, tag = "4")]
@@ -219,6 +245,9 @@ pub enum Gap {
     TooDeep = 5,
     RegisterUnknown = 6,
     ScriptNotRead = 7,
+    StackUnreadable = 8,
+    NoFramePointer = 9,
+    NoCallGraph = 10,
 }
 
 impl Gap {
@@ -232,6 +261,9 @@ impl Gap {
             Self::TooDeep => "more than 65,536 frames",
             Self::RegisterUnknown => "a register that was not recorded",
             Self::ScriptNotRead => "the interpreter's frames were not read",
+            Self::StackUnreadable => "the stack could not be read",
+            Self::NoFramePointer => "a function without a frame pointer",
+            Self::NoCallGraph => "the recording has no call graph",
         }
     }
 }
@@ -284,60 +316,6 @@ pub struct Thread {
     /// Absent for a thread that outlived the recording.
     #[prost(uint64, optional, tag = "6")]
     pub end_ns: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sample {
-    /// Since the recording began.
-    pub time_ns: u64,
-    /// Nanoseconds, or bytes for the memory kinds.
-    pub weight: u64,
-    pub thread: ThreadId,
-    pub stack: StackId,
-    /// How many observations this entry stands for: 0 for time that was only accounted.
-    pub count: u32,
-    pub kind: SampleKind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
-#[repr(i32)]
-pub enum SampleKind {
-    Cpu = 0,
-    Ready = 1,
-    Blocked = 2,
-    BlockedOnLock = 3,
-    Sleeping = 4,
-    BlockedOnIo = 5,
-    BlockedOnChild = 6,
-    /// Python's GIL or Ruby's GVL.
-    BlockedOnInterpreter = 7,
-    Allocated = 8,
-    /// Held when the heap was at its largest.
-    AtPeak = 9,
-    NeverFreed = 10,
-}
-
-impl SampleKind {
-    /// What a blocked thread was waiting for, where that is known.
-    pub fn waited_for(self) -> Option<&'static str> {
-        match self {
-            Self::BlockedOnLock => Some("lock"),
-            Self::Sleeping => Some("sleep"),
-            Self::BlockedOnIo => Some("I/O"),
-            Self::BlockedOnChild => Some("child"),
-            Self::BlockedOnInterpreter => Some("GIL/GVL"),
-            _ => None,
-        }
-    }
-
-    /// Whether a sample of this kind is a stretch of time that begins at its own time.
-    pub fn lasts(self) -> bool {
-        self == Self::Ready || self.is_blocked()
-    }
-
-    pub fn is_blocked(self) -> bool {
-        (Self::Blocked as i32..=Self::BlockedOnInterpreter as i32).contains(&(self as i32))
-    }
 }
 
 /// A process's reading of some amount at one moment.

@@ -18,6 +18,9 @@ pub struct Names {
     pub listings: Vec<Listing>,
     #[prost(message, repeated, tag = "5")]
     pub findings: Vec<Finding>,
+    /// Whether `is_script`, the phases and the loops are filled in. Format version 1 did not store them.
+    #[prost(bool, tag = "6")]
+    pub is_classified: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
@@ -37,6 +40,23 @@ pub struct Function {
     /// Whether it is the user's code even where it has no line.
     #[prost(bool, tag = "6")]
     pub own: bool,
+    /// Whether its language runs on a runtime, whose plumbing under it is charged to it.
+    #[prost(bool, tag = "7")]
+    pub is_script: bool,
+    /// The phase that a runtime is in while this function is on the stack.
+    #[prost(string, optional, tag = "8")]
+    pub phase: Option<String>,
+    #[prost(message, optional, tag = "9")]
+    pub step: Option<Step>,
+}
+
+/// A named part of a phase, such as one pass of a compiler.
+#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
+pub struct Step {
+    #[prost(string, tag = "1")]
+    pub phase: String,
+    #[prost(string, tag = "2")]
+    pub name: String,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -66,12 +86,15 @@ pub struct SourceLine {
     pub text: String,
     #[prost(message, optional, tag = "3")]
     pub translation: Option<Translation>,
+    /// For a line that opens a loop of several lines, the number of that loop's last line.
+    #[prost(uint32, optional, tag = "4")]
+    pub loop_end: Option<u32>,
 }
 
-/// What Cython made of one line.
+/// What a compiler that writes C made of one line.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Translation {
-    /// How much it talks to Python, as `cython -a` counts.
+    /// How much it calls into its language's runtime, as that compiler counts.
     #[prost(uint32, tag = "1")]
     pub score: u32,
     /// The generated C, cut if it is long.

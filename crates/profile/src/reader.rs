@@ -1,7 +1,9 @@
 //! Reads a profile file, keeping all that comes before any damage.
 
+use crate::aggregate::Aggregator;
 use crate::chunk::{self, Next};
-use crate::wire::{Batch, SampleKeeper};
+use crate::limits::{OverLimit, check_message};
+use crate::wire::{BATCH_LIMITS, META_LIMITS, NAMES_LIMITS};
 use crate::*;
 use prost::Message;
 use std::io::{self, Read};
@@ -16,6 +18,8 @@ pub enum ReadError {
     Newer(u32),
     #[error("it is cut short or damaged before its first record; record it again")]
     NoRecords,
+    #[error(transparent)]
+    OverLimit(#[from] OverLimit),
 }
 
 /// Whether a file that begins with these bytes claims to be a profile.
@@ -25,33 +29,44 @@ pub fn is_profile(start: &[u8]) -> bool {
 
 /// Reads a profile. One that was cut short comes back with a finding, and perhaps without names.
 pub fn read(mut input: impl Read, detail: Detail) -> Result<Profile, ReadError> {
-    let meta = read_start(&mut input)?;
-    let mut loader = Loader { profile: Profile::new(meta), keeper: SampleKeeper::new(detail), depths: vec![0] };
+    let (version, meta) = read_start(&mut input)?;
+    let mut loader = Loader { profile: Profile::new(meta), aggregator: Aggregator::new(detail), version };
+    if version == 1 {
+        loader.profile.attributes = version1::attributes();
+    }
     let fault = loop {
         let loaded = match chunk::next(&mut input)? {
-            Next::Chunk { kind: chunk::END, .. } => return Ok(Profile { whole: true, ..loader.profile }),
+            Next::Chunk { kind: chunk::END, .. } => break None,
             Next::Chunk { kind: chunk::BATCH, body } => {
-                Batch::decode(&*body).ok().and_then(|batch| loader.add_batch(batch))
+                check_message(&body, &BATCH_LIMITS)?;
+                loader.add_batch(&body)
             }
             Next::Chunk { kind: chunk::NAMES, body } => {
-                Names::decode(&*body).ok().and_then(|names| loader.set_names(names))
+                check_message(&body, &NAMES_LIMITS)?;
+                loader.set_names(&body)
             }
-            Next::Chunk { .. } => Some(()),
-            Next::CutShort => break "ends early, as when scoville is killed or the disk fills",
-            Next::Damaged => None,
+            Next::Chunk { .. } => Ok(()),
+            Next::CutShort => break Some("ends early, as when scoville is killed or the disk fills".to_owned()),
+            Next::Damaged => Err(Damage::Checksum),
         };
-        if loaded.is_none() {
-            break "is damaged";
+        loader.profile.check_sizes()?;
+        if let Err(damage) = loaded {
+            break Some(format!("is damaged: {damage}"));
         }
     };
     let mut profile = loader.profile;
-    let seconds = profile.summary.duration_ns as f64 / 1e9;
-    let message = format!("The profile {fault}. Its first {seconds:.1} s are shown.");
-    profile.findings.push(Finding::new("incomplete-profile", message).with_fix("Record again if you need the rest."));
+    profile.check_depths()?;
+    profile.whole = fault.is_none();
+    // A recording that failed has said why itself.
+    if let Some(fault) = fault.filter(|_| profile.findings.iter().all(|finding| finding.code != INCOMPLETE)) {
+        let seconds = profile.summary.duration_ns as f64 / 1e9;
+        let message = format!("The profile {fault}. Its first {seconds:.1} s are shown.");
+        profile.findings.push(Finding::new(INCOMPLETE, message).with_fix("Record again if you need the rest."));
+    }
     Ok(profile)
 }
 
-fn read_start(input: &mut impl Read) -> Result<Meta, ReadError> {
+fn read_start(input: &mut impl Read) -> Result<(u32, Meta), ReadError> {
     let header = chunk::read_up_to(input, chunk::header().len())?;
     let Some(version) = header.strip_prefix(chunk::MAGIC) else {
         let is_cut = chunk::MAGIC.starts_with(&header);
@@ -61,83 +76,114 @@ fn read_start(input: &mut impl Read) -> Result<Meta, ReadError> {
     if version > FORMAT_VERSION {
         return Err(ReadError::Newer(version));
     }
-    match chunk::next(input)? {
-        Next::Chunk { kind: chunk::META, body } => Meta::decode(&*body).map_err(|_| ReadError::NoRecords),
-        _ => Err(ReadError::NoRecords),
-    }
+    let Next::Chunk { kind: chunk::META, body } = chunk::next(input)? else { return Err(ReadError::NoRecords) };
+    check_message(&body, &META_LIMITS)?;
+    Ok((version, Meta::decode(&*body).map_err(|_| ReadError::NoRecords)?))
 }
 
-/// Admits an entry only when all that it refers to is defined. `None` means damage.
-struct Loader {
-    profile: Profile,
-    keeper: SampleKeeper,
-    depths: Vec<u32>,
+#[derive(Debug, thiserror::Error)]
+enum Damage {
+    #[error("a chunk does not fit its length or its checksum")]
+    Checksum,
+    #[error("a chunk cannot be decoded")]
+    Encoding(#[from] prost::DecodeError),
+    #[error("{0} is out of range")]
+    OutOfRange(&'static str),
+}
+
+fn require(is_sound: bool, what: &'static str) -> Result<(), Damage> {
+    if is_sound { Ok(()) } else { Err(Damage::OutOfRange(what)) }
 }
 
 fn within<T>(id: u32, table: &[T]) -> bool {
     (id as usize) < table.len()
 }
 
-/// Times and weights stay far enough below the integer limit to be added to each other.
-const MAX_AMOUNT: u64 = 1 << 60;
+/// Admits an entry only when all that it refers to is defined.
+struct Loader {
+    profile: Profile,
+    aggregator: Aggregator,
+    version: u32,
+}
 
 impl Loader {
-    fn add_batch(&mut self, mut batch: Batch) -> Option<()> {
+    fn add_batch(&mut self, body: &[u8]) -> Result<(), Damage> {
+        let mut batch = Batch::decode(body)?;
+        if self.version == 1 {
+            version1::upgrade(&mut batch);
+        }
+        self.add_definitions(&mut batch)?;
+        let profile = &mut self.profile;
+        for sample in batch.samples() {
+            let is_defined = within(sample.thread, &profile.threads)
+                && within(sample.stack, &profile.stacks)
+                && sample.stack != EMPTY_STACK
+                && within(sample.attributes, &profile.attributes)
+                && !matches!(sample.sample_type, SampleType::Event(id) if !within(id.into(), &profile.events));
+            require(is_defined && sample.time_ns.max(sample.weight) < MAX_AMOUNT, "a sample")?;
+            self.aggregator.add(&mut profile.samples, sample);
+        }
+        for &span in &batch.spans {
+            let is_defined = within(span.thread, &profile.threads) && within(span.name, &profile.span_names);
+            require(is_defined && span.start_ns.max(span.duration_ns) < MAX_AMOUNT, "a span")?;
+            if self.aggregator.detail == Detail::Times {
+                profile.spans.push(span);
+            }
+        }
+        profile.counters.append(&mut batch.counters);
+        profile.findings.append(&mut batch.findings);
+        profile.summary = batch.summary.unwrap_or(profile.summary);
+        Ok(())
+    }
+
+    fn add_definitions(&mut self, batch: &mut Batch) -> Result<(), Damage> {
         let profile = &mut self.profile;
         profile.modules.append(&mut batch.modules);
         profile.scripts.append(&mut batch.scripts);
+        profile.events.append(&mut batch.events);
+        profile.attributes.append(&mut batch.attributes);
+        profile.span_names.append(&mut batch.span_names);
         for frame in batch.frames() {
             let is_defined = match frame {
                 Frame::Native { module, .. } => within(module, &profile.modules),
                 Frame::Script { function, .. } => within(function, &profile.scripts),
                 Frame::Gap(_) | Frame::Label(_) => true,
             };
-            is_defined.then(|| profile.frames.push(frame))?;
+            require(is_defined, "a frame")?;
+            profile.frames.push(frame);
         }
         for node in batch.stacks(profile.stacks.len() as StackId) {
-            let node = node.filter(|node| within(node.frame, &profile.frames))?;
-            let depth = self.depths.get(node.parent as usize)? + 1;
-            (depth as usize <= MAX_STACK_DEPTH).then(|| self.depths.push(depth))?;
+            let node = node.ok_or(Damage::OutOfRange("a stack's parent"))?;
+            require(within(node.frame, &profile.frames), "a stack's frame")?;
             profile.stacks.push(node);
         }
         for entry in batch.threads.drain(..) {
             if entry.id as usize == profile.threads.len() {
                 profile.threads.push(entry.thread);
             } else {
-                *profile.threads.get_mut(entry.id as usize)? = entry.thread;
+                *profile.threads.get_mut(entry.id as usize).ok_or(Damage::OutOfRange("a thread"))? = entry.thread;
             }
         }
-        for sample in batch.samples() {
-            let is_sound = within(sample.thread, &profile.threads)
-                && within(sample.stack, &profile.stacks)
-                && sample.stack != EMPTY_STACK
-                && sample.time_ns.max(sample.weight) < MAX_AMOUNT;
-            is_sound.then(|| self.keeper.keep(&mut profile.samples, sample))?;
-        }
-        profile.span_names.append(&mut batch.span_names);
-        for span in &batch.spans {
-            let is_sound = within(span.thread, &profile.threads)
-                && within(span.name, &profile.span_names)
-                && span.start_ns.max(span.duration_ns) < MAX_AMOUNT;
-            is_sound.then(|| profile.spans.extend((self.keeper.detail == Detail::Times).then_some(*span)))?;
-        }
-        profile.counters.append(&mut batch.counters);
-        profile.findings.append(&mut batch.findings);
-        profile.summary = batch.summary.unwrap_or(profile.summary);
-        Some(())
+        Ok(())
     }
 
-    fn set_names(&mut self, names: Names) -> Option<()> {
+    fn set_names(&mut self, body: &[u8]) -> Result<(), Damage> {
+        let names = Names::decode(body)?;
         let is_file = |file: Option<FileId>| file.is_none_or(|file| within(file, &names.files));
         let is_place = |place: &Place| within(place.function, &names.functions) && is_file(place.file);
-        let is_sound = names.frames.len() == self.profile.frames.len()
-            && names.frames.iter().all(|frame| !frame.places.is_empty() && frame.places.iter().all(is_place))
-            && names.functions.iter().all(|function| {
-                is_file(function.file) && function.module.is_none_or(|module| within(module, &self.profile.modules))
-            })
-            && names.listings.iter().all(|listing| {
-                within(listing.function, &names.functions) && listing.instructions.iter().all(|one| is_file(one.file))
-            });
-        is_sound.then(|| self.profile.names = names)
+        require(names.frames.len() == self.profile.frames.len(), "the number of named frames")?;
+        for frame in &names.frames {
+            require(!frame.places.is_empty() && frame.places.iter().all(is_place), "a named frame")?;
+        }
+        for function in &names.functions {
+            let has_module = function.module.is_none_or(|module| within(module, &self.profile.modules));
+            require(has_module && is_file(function.file), "a function")?;
+        }
+        for listing in &names.listings {
+            let has_files = listing.instructions.iter().all(|instruction| is_file(instruction.file));
+            require(has_files && within(listing.function, &names.functions), "a listing")?;
+        }
+        self.profile.names = names;
+        Ok(())
     }
 }

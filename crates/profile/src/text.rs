@@ -20,6 +20,13 @@ pub fn from_path(path: &Path) -> String {
     from_bytes(path.as_os_str().as_encoded_bytes())
 }
 
+/// The message of a panic that was caught.
+pub fn from_panic(payload: &(dyn std::any::Any + Send)) -> String {
+    let message =
+        payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref::<&str>().copied());
+    message.unwrap_or("a panic with no message").to_owned()
+}
+
 /// The path that these bytes name on this system.
 pub fn to_path(bytes: &[u8]) -> PathBuf {
     #[cfg(unix)]

@@ -1,10 +1,13 @@
 //! The body of a batch chunk: everything recorded since the last flush, in columns that pack well.
 
+use crate::limits::{self, Repeated};
 use crate::{
-    Counter, Detail, Finding, Frame, Module, Sample, SampleKind, ScriptFunction, Span, StackId, StackNode, Summary,
-    Thread, ThreadId,
+    Attributes, Counter, EventId, EventType, Finding, Frame, Module, NO_ATTRIBUTES, Sample, SampleType, ScriptFunction,
+    Span, StackId, StackNode, Summary, Thread, ThreadId,
 };
-use rustc_hash::FxHashMap;
+
+/// Type numbers from here up stand for the entries of the profile's table of events.
+const FIRST_EVENT: u32 = 64;
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Batch {
@@ -38,8 +41,8 @@ pub struct Batch {
     sample_stacks: Vec<u32>,
     #[prost(uint32, repeated, tag = "14")]
     sample_counts: Vec<u32>,
-    #[prost(int32, repeated, tag = "15")]
-    sample_kinds: Vec<i32>,
+    #[prost(uint32, repeated, tag = "15")]
+    pub(crate) sample_types: Vec<u32>,
     #[prost(message, repeated, tag = "16")]
     pub counters: Vec<Counter>,
     #[prost(message, repeated, tag = "17")]
@@ -48,6 +51,70 @@ pub struct Batch {
     pub span_names: Vec<String>,
     #[prost(message, repeated, tag = "19")]
     pub spans: Vec<Span>,
+    #[prost(message, repeated, tag = "20")]
+    pub events: Vec<EventType>,
+    #[prost(message, repeated, tag = "21")]
+    pub attributes: Vec<Attributes>,
+    /// It may be shorter than the other columns. The samples past its end have no attributes.
+    #[prost(uint32, repeated, tag = "22")]
+    pub(crate) sample_attributes: Vec<u32>,
+}
+
+pub static BATCH_LIMITS: [Repeated; 21] = [
+    Repeated::messages(2, limits::MODULES, &[]),
+    Repeated::messages(3, limits::FUNCTIONS, &[]),
+    Repeated::numbers(4, limits::FRAMES),
+    Repeated::numbers(5, limits::FRAMES),
+    Repeated::numbers(6, limits::FRAMES),
+    Repeated::numbers(7, limits::STACKS),
+    Repeated::numbers(8, limits::STACKS),
+    Repeated::messages(9, limits::THREADS, &[]),
+    Repeated::numbers(10, limits::RECORDS),
+    Repeated::numbers(11, limits::RECORDS),
+    Repeated::numbers(12, limits::RECORDS),
+    Repeated::numbers(13, limits::RECORDS),
+    Repeated::numbers(14, limits::RECORDS),
+    Repeated::numbers(15, limits::RECORDS),
+    Repeated::messages(16, limits::RECORDS, &[]),
+    Repeated::messages(17, limits::FINDINGS, &[]),
+    Repeated::messages(18, limits::TEXTS, &[]),
+    Repeated::messages(19, limits::RECORDS, &[]),
+    Repeated::messages(20, limits::EVENTS, &[]),
+    Repeated::messages(21, limits::ATTRIBUTES, &[Repeated::messages(1, limits::ATTRIBUTES, &[])]),
+    Repeated::numbers(22, limits::RECORDS),
+];
+
+pub static META_LIMITS: [Repeated; 1] = [Repeated::messages(1, limits::TEXTS, &[])];
+
+pub static NAMES_LIMITS: [Repeated; 5] = [
+    Repeated::messages(1, limits::FUNCTIONS, &[]),
+    Repeated::messages(2, limits::FILES, &[Repeated::messages(3, limits::LINES, &[])]),
+    Repeated::messages(3, limits::FRAMES, &[Repeated::messages(1, limits::LINES, &[])]),
+    Repeated::messages(4, limits::FUNCTIONS, &[Repeated::messages(2, limits::LINES, &[])]),
+    Repeated::messages(5, limits::FINDINGS, &[]),
+];
+
+impl SampleType {
+    /// The number that stands for it in a file.
+    pub fn number(self) -> u32 {
+        match self {
+            Self::Cpu => 0,
+            Self::Ready => 1,
+            Self::Blocked => 2,
+            Self::Allocated => 8,
+            Self::AtPeak => 9,
+            Self::NeverFreed => 10,
+            Self::Event(id) => FIRST_EVENT + u32::from(id),
+        }
+    }
+
+    fn from_number(number: u32) -> Option<Self> {
+        let built_in = [Self::Cpu, Self::Ready, Self::Blocked, Self::Allocated, Self::AtPeak, Self::NeverFreed];
+        match number.checked_sub(FIRST_EVENT) {
+            Some(id) => EventId::try_from(id).ok().map(Self::Event),
+            None => built_in.into_iter().find(|known| known.number() == number),
+        }
+    }
 }
 
 /// Defines the next thread, or replaces an earlier one.
@@ -105,11 +172,15 @@ impl Batch {
             self.sample_threads.push(sample.thread);
             self.sample_stacks.push(sample.stack);
             self.sample_counts.push(sample.count);
-            self.sample_kinds.push(sample.kind as i32);
+            self.sample_types.push(sample.sample_type.number());
+            self.sample_attributes.push(sample.attributes);
+        }
+        while self.sample_attributes.last() == Some(&NO_ATTRIBUTES) {
+            self.sample_attributes.pop();
         }
     }
 
-    /// The samples of every kind that this version knows.
+    /// The samples of every type that this version knows.
     pub fn samples(&self) -> impl Iterator<Item = Sample> + '_ {
         let mut time_ns = 0u64;
         self.sample_times.iter().enumerate().filter_map(move |(index, &step)| {
@@ -120,32 +191,9 @@ impl Batch {
                 thread: *self.sample_threads.get(index)?,
                 stack: *self.sample_stacks.get(index)?,
                 count: *self.sample_counts.get(index)?,
-                kind: SampleKind::try_from(*self.sample_kinds.get(index)?).ok()?,
+                sample_type: SampleType::from_number(*self.sample_types.get(index)?)?,
+                attributes: self.sample_attributes.get(index).copied().unwrap_or(NO_ATTRIBUTES),
             })
         })
-    }
-}
-
-/// Adds samples to a list, at the level of detail asked for.
-pub struct SampleKeeper {
-    pub detail: Detail,
-    totals: FxHashMap<(ThreadId, StackId, SampleKind), usize>,
-}
-
-impl SampleKeeper {
-    pub fn new(detail: Detail) -> Self {
-        Self { detail, totals: FxHashMap::default() }
-    }
-
-    pub fn keep(&mut self, samples: &mut Vec<Sample>, sample: Sample) {
-        if self.detail == Detail::Totals {
-            let index = *self.totals.entry((sample.thread, sample.stack, sample.kind)).or_insert(samples.len());
-            if let Some(total) = samples.get_mut(index) {
-                total.weight = total.weight.saturating_add(sample.weight);
-                total.count = total.count.saturating_add(sample.count);
-                return;
-            }
-        }
-        samples.push(sample);
     }
 }

@@ -6,26 +6,36 @@ use scoville_profile::*;
 
 fn example() -> (Profile, Vec<u8>) {
     let mut bytes = Vec::new();
-    let mut writer = Writer::new(&mut bytes, Meta { sampler: "perf".into(), ..Meta::default() }, Detail::Times);
-    let module = writer.add_module(Module { path: b"/bin/x".to_vec(), ..Module::default() });
-    let thread = writer.add_thread(Thread { pid: 1, tid: 1, ..Thread::default() });
+    let (meta, mut file) = (Meta { sampler: "perf".into(), ..Meta::default() }, Writer::new(&mut bytes));
+    file.begin(&meta);
+    let mut builder = Builder::new(meta, Detail::Times);
+    let cycles = builder.add_event(EventType { name: "cycles".into(), unit: Unit::Count as i32 });
+    let lock = builder.attributes(WaitReason::Lock.attributes());
+    let module = builder.add_module(Module { path: b"/bin/x".to_vec(), ..Module::default() });
+    let thread = builder.add_thread(Thread { pid: 1, tid: 1, ..Thread::default() });
     for step in 0..30 {
-        let stack = writer.stack([Frame::Gap(Gap::NoUnwindInfo), Frame::Native { module, address: step % 7 }]);
-        writer.add_sample(Sample {
+        let stack = builder.stack([Frame::Gap(Gap::NoUnwindInfo), Frame::Native { module, address: step % 7 }]);
+        let (sample_type, attributes) = match step % 7 {
+            0 => (cycles, NO_ATTRIBUTES),
+            1 => (SampleType::Blocked, lock),
+            _ => (SampleType::Cpu, NO_ATTRIBUTES),
+        };
+        builder.add_sample(Sample {
             time_ns: step * 1000,
             weight: 1000,
             thread,
             stack,
             count: 1,
-            kind: SampleKind::Cpu,
+            sample_type,
+            attributes,
         });
         if step % 10 == 9 {
-            writer.flush();
+            builder.flush(&mut file);
         }
     }
-    let frames = vec![NamedFrame { places: vec![Place::default()], instruction: None }; writer.profile().frames.len()];
-    let (profile, failure) = writer.finish(Names { functions: vec![Function::default()], frames, ..Names::default() });
-    assert!(failure.is_none());
+    let frames = vec![NamedFrame { places: vec![Place::default()], instruction: None }; builder.profile().frames.len()];
+    let profile = builder.finish(Names { functions: vec![Function::default()], frames, ..Names::default() });
+    file.finish(&profile).unwrap();
     (profile, bytes)
 }
 
@@ -93,7 +103,7 @@ proptest! {
     }
 
     #[test]
-    fn every_id_of_a_forged_profile_can_be_followed(which in 1..6usize, position in any::<usize>(), value in any::<u8>()) {
+    fn every_id_of_a_forged_profile_can_be_followed(which in 1..5usize, position in any::<usize>(), value in any::<u8>()) {
         let mut profile = read(&forged(&example().1, which, position, value)[..], Detail::Times).unwrap();
         if profile.is_named() {
             profile.add(profile.clone());

@@ -18,8 +18,8 @@ pub use scoville_capture::{CaptureError, Ending, Launch, Options as CaptureOptio
 use output::Output;
 use probes::Probes;
 use scoville_capture::Session;
-use scoville_naming::{Materials, Progress};
-use scoville_profile::{Detail, Finding, Meta, Profile, Writer, text};
+use scoville_profile::{Builder, Detail, Finding, Meta, Profile, Sink, Writer, text};
+use scoville_symbolize::{Inputs, Progress};
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 use tracker::Tracker;
@@ -30,7 +30,7 @@ const FLUSH_EVERY_NS: u64 = 400_000_000;
 pub struct Request {
     pub target: Target,
     pub capture: CaptureOptions,
-    pub naming: scoville_naming::Options,
+    pub naming: scoville_symbolize::Options,
     /// Whether to record allocations.
     pub heap: bool,
     /// May hold `%p`, `%h` and `%r`.
@@ -59,6 +59,7 @@ pub struct Recording {
     session: Session,
     tracker: Tracker,
     probes: Probes,
+    sink: Box<dyn Sink>,
     path: PathBuf,
     flushed_ns: u64,
 }
@@ -83,12 +84,15 @@ impl Recording {
             boot_id: scoville_capture::boot_id(),
             has_waits: request.capture.waits,
             has_heap: request.heap,
+            ..Meta::default()
         };
-        let writer = Writer::new(file, meta, request.detail);
+        let mut sink = Box::new(Writer::new(file));
+        sink.begin(&meta);
+        let writer = Builder::new(meta, request.detail);
         let path = output.commit(session.pid);
         let mut tracker = Tracker::new(writer, switches, session.start_ns, request.naming.debug_dirs.clone());
         probes.begin(session.start_ns, &mut tracker);
-        Ok(Self { request, session, tracker, probes, path, flushed_ns: 0 })
+        Ok(Self { request, session, tracker, probes, sink, path, flushed_ns: 0 })
     }
 
     /// Records for some milliseconds, and passes on any line for the user. False once the recording has ended.
@@ -104,7 +108,7 @@ impl Recording {
         let elapsed_ns = until_ns.saturating_sub(self.session.start_ns).max(writer.profile().summary.duration_ns);
         writer.summary_mut().duration_ns = elapsed_ns;
         if elapsed_ns - self.flushed_ns >= FLUSH_EVERY_NS {
-            writer.flush();
+            writer.flush(&mut *self.sink);
             self.flushed_ns = elapsed_ns;
         }
         true
@@ -118,8 +122,12 @@ impl Recording {
     /// A named copy of what has been recorded so far.
     pub fn snapshot(&self) -> Profile {
         let mut profile = self.tracker.writer.profile().clone();
-        profile.names =
-            scoville_naming::name(&profile, &self.tracker.modules.materials, &self.request.naming, &|_, _, _| ());
+        profile.names = scoville_symbolize::symbolize(
+            &profile,
+            &self.tracker.modules.materials,
+            &self.request.naming,
+            &|_, _, _| (),
+        );
         profile
     }
 
@@ -129,10 +137,11 @@ impl Recording {
         self.probes.finish(&mut self.tracker);
         let Tracker { mut writer, modules, switches, .. } = self.tracker;
         switches.clean_up();
-        writer.flush();
+        writer.flush(&mut *self.sink);
         let ending = self.session.finish();
-        let names = scoville_naming::name(writer.profile(), &modules.materials, &self.request.naming, progress);
-        let (mut profile, failure) = writer.finish(names);
+        let names = scoville_symbolize::symbolize(writer.profile(), &modules.materials, &self.request.naming, progress);
+        let mut profile = writer.finish(names);
+        let failure = self.sink.finish(&profile).err();
         if let Some(error) = &failure {
             let message = format!(
                 "{} could not be written to its end: {error}. This table is whole; the file is not.",
@@ -148,9 +157,9 @@ impl Recording {
 }
 
 /// Names a profile that was cut short, from the binaries that are still as they were.
-pub fn name_later(profile: &mut Profile, options: &scoville_naming::Options, progress: Progress) {
+pub fn name_later(profile: &mut Profile, options: &scoville_symbolize::Options, progress: Progress) {
     let mut materials =
-        Materials { is_same_boot: profile.meta.boot_id == scoville_capture::boot_id(), ..Materials::default() };
-    materials.held.extend(modules::vdso_of(profile));
-    profile.names = scoville_naming::name(profile, &materials, options, progress);
+        Inputs { is_same_boot: profile.meta.boot_id == scoville_capture::boot_id(), ..Inputs::default() };
+    materials.images.extend(modules::vdso_of(profile));
+    profile.names = scoville_symbolize::symbolize(profile, &materials, options, progress);
 }

@@ -4,16 +4,16 @@ use crate::tracker::ProfileWriter;
 use rustc_hash::FxHashMap;
 use scoville_binary::{DebugSearch, FileStamp, Image};
 use scoville_capture::{Backing, Content, Mapping};
-use scoville_naming::{Held, Materials};
 use scoville_profile::{Finding, Module, ModuleId, ModuleKind, Profile, text};
 use scoville_stack::Code;
+use scoville_symbolize::{Inputs, OpenImage};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 pub struct Modules {
-    pub materials: Materials,
+    pub materials: Inputs,
     debug_dirs: Vec<PathBuf>,
     by_identity: FxHashMap<Module, Rc<Code>>,
     /// Saves parsing a file again only to learn its identity.
@@ -27,13 +27,13 @@ fn own_vdso() -> Option<Image> {
 }
 
 /// The running kernel's vDSO, if a profile was recorded with the same.
-pub fn vdso_of(profile: &Profile) -> Option<(ModuleId, Held)> {
+pub fn vdso_of(profile: &Profile) -> Option<(ModuleId, OpenImage)> {
     let image = own_vdso()?;
     let id = profile
         .modules
         .iter()
         .position(|module| module.kind() == ModuleKind::Vdso && module.build_id == image.build_id)?;
-    Some((id as ModuleId, Held { image: Arc::new(image), root: None }))
+    Some((id as ModuleId, OpenImage { image: Arc::new(image), root: None }))
 }
 
 fn described(path: &Path, kind: ModuleKind) -> Module {
@@ -42,7 +42,7 @@ fn described(path: &Path, kind: ModuleKind) -> Module {
 
 impl Modules {
     pub fn new(debug_dirs: Vec<PathBuf>) -> Self {
-        let materials = Materials { is_same_boot: true, ..Materials::default() };
+        let materials = Inputs { is_same_boot: true, ..Inputs::default() };
         Self {
             materials,
             debug_dirs,
@@ -66,7 +66,7 @@ impl Modules {
     /// A module for one object file from a JIT.
     pub fn jit_object(&mut self, image: Arc<Image>, writer: &mut ProfileWriter) -> Rc<Code> {
         let id = writer.add_module(described(&image.path, ModuleKind::Jit));
-        self.materials.held.insert(id, Held { image: image.clone(), root: None });
+        self.materials.images.insert(id, OpenImage { image: image.clone(), root: None });
         Rc::new(Code::new(id, image, DebugSearch::default()))
     }
 
@@ -147,11 +147,11 @@ impl Modules {
             return code.clone();
         }
         let id = writer.add_module(module.clone());
-        let held = Held { image: Arc::new(image), root: root.as_deref().map(scoville_capture::path_through) };
+        let held = OpenImage { image: Arc::new(image), root: root.as_deref().map(scoville_capture::path_through) };
         self.roots.extend(root);
         let search = DebugSearch { debug_dirs: self.debug_dirs.clone(), root: held.root.clone(), use_servers: false };
         let code = Rc::new(Code::new(id, held.image.clone(), search));
-        self.materials.held.insert(id, held);
+        self.materials.images.insert(id, held);
         self.by_identity.entry(module).or_insert(code).clone()
     }
 }

@@ -3,7 +3,7 @@
 use crate::tracker::Tracker;
 use scoville_capture::{Command, Session, Snapshot, Unplaced};
 use scoville_machine::Arch;
-use scoville_profile::{EMPTY_STACK, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleKind, Sample, SampleKind, StackId};
+use scoville_profile::{EMPTY_STACK, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleKind, Sample, SampleType, StackId};
 use scoville_stack::Walk;
 use std::ops::Range;
 use std::path::Path;
@@ -60,7 +60,8 @@ impl Tracker {
             thread,
             stack,
             count: 1,
-            kind: SampleKind::Cpu,
+            sample_type: SampleType::Cpu,
+            attributes: 0,
         });
     }
 
@@ -87,7 +88,15 @@ impl Tracker {
             (Unplaced::Kernel, _) => self.writer.stack([Frame::Label(Label::Kernel)]),
             _ => self.writer.stack([Frame::Label(Label::Unsampled)]),
         };
-        self.writer.add_sample(Sample { time_ns, weight, thread, stack, count: 0, kind: SampleKind::Cpu });
+        self.writer.add_sample(Sample {
+            time_ns,
+            weight,
+            thread,
+            stack,
+            count: 0,
+            sample_type: SampleType::Cpu,
+            attributes: 0,
+        });
     }
 
     fn ask_for_whole_stacks(&mut self, pid: u32, tid: u32, walk: &Walk, was_paused: bool, session: &Session) {

@@ -6,12 +6,11 @@ use crate::scripts::{Script, Scripts};
 use crate::switches::Switches;
 use rustc_hash::FxHashMap;
 use scoville_capture::{Event, EventKind, Session};
-use scoville_profile::{Counter, CounterKind, Frame, StackId, Thread, ThreadId, Writer, text};
+use scoville_profile::{Builder, Counter, CounterKind, Frame, StackId, Thread, ThreadId, text};
 use scoville_stack::AddressSpace;
-use std::fs::File;
 use std::path::PathBuf;
 
-pub type ProfileWriter = Writer<File>;
+pub type ProfileWriter = Builder;
 
 #[derive(Clone, Default)]
 pub struct Process {

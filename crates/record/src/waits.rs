@@ -2,13 +2,14 @@
 
 use crate::tracker::Tracker;
 use scoville_capture::{State, Wait};
-use scoville_profile::{Frame, Label, Sample, SampleKind, StackId};
+use scoville_profile::{Frame, Label, Sample, SampleType, StackId, WaitReason};
 
 /// What a thread has been doing while off the CPU.
 #[derive(Clone, Copy)]
 pub struct Absence {
     since_ns: u64,
-    kind: SampleKind,
+    kind: SampleType,
+    reason: Option<WaitReason>,
     /// Known once the thread has been looked at.
     stack: Option<StackId>,
 }
@@ -18,32 +19,34 @@ impl Tracker {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let kind = match state {
             State::Running => None,
-            State::Ready => Some(SampleKind::Ready),
-            State::Blocked => Some(SampleKind::Blocked),
+            State::Ready => Some(SampleType::Ready),
+            State::Blocked => Some(SampleType::Blocked),
         };
-        let next = kind.map(|kind| Absence { since_ns: time_ns, kind, stack: None });
-        let (Some(Absence { since_ns, kind, stack }), thread) =
+        let next = kind.map(|kind| Absence { since_ns: time_ns, kind, reason: None, stack: None });
+        let (Some(Absence { since_ns, kind, reason, stack }), thread) =
             (std::mem::replace(&mut thread.absence, next), thread.id)
         else {
             return;
         };
-        let label = if kind == SampleKind::Ready { Label::Ready } else { Label::Unsampled };
+        let label = if kind == SampleType::Ready { Label::Ready } else { Label::Unsampled };
         let (count, stack) =
             (stack.is_some().into(), stack.unwrap_or_else(|| self.writer.stack([Frame::Label(label)])));
+        let attributes = reason.map_or(0, |reason| self.writer.attributes(reason.attributes()));
         self.writer.add_sample(Sample {
             time_ns: since_ns,
             weight: time_ns.saturating_sub(since_ns),
             thread,
             stack,
             count,
-            kind,
+            sample_type: kind,
+            attributes,
         });
     }
 
     /// A thread that we paused was not waiting for anything of its own.
     pub fn note_pause(&mut self, tid: u32) {
         if let Some(absence) = self.threads.get_mut(&tid).and_then(|thread| thread.absence.as_mut()) {
-            (absence.kind, absence.stack) = (SampleKind::Ready, None);
+            (absence.kind, absence.reason, absence.stack) = (SampleType::Ready, None, None);
         }
     }
 
@@ -57,16 +60,15 @@ impl Tracker {
         let is_for_interpreter = host
             .is_some_and(|host| walk.frames.iter().take(8).any(|frame| host.is_in(frame, host.runtime.lock_waiters())));
         let innermost = wait.snapshot.script.as_ref().and_then(|script| script.innermost());
-        let kind = match wait.kind {
-            SampleKind::BlockedOnLock if is_for_interpreter => SampleKind::BlockedOnInterpreter,
-            kind => host
-                .zip(innermost)
-                .and_then(|(host, frame)| host.runtime.wait_kind(&frame.function.name))
-                .unwrap_or(kind),
+        let reason = match wait.kind {
+            Some(WaitReason::Lock) if is_for_interpreter => Some(WaitReason::Interpreter),
+            kind => host.zip(innermost).and_then(|(host, frame)| host.runtime.wait_kind(&frame.function.name)).or(kind),
         };
         let frames = self.with_script_frames(pid, &walk, &wait.snapshot);
         let stack = Some(self.writer.stack(frames.into_iter().take(scoville_profile::MAX_STACK_DEPTH)));
-        self.threads.entry(tid).and_modify(|thread| thread.absence = Some(Absence { since_ns, kind, stack }));
+        self.threads
+            .entry(tid)
+            .and_modify(|thread| thread.absence = Some(Absence { since_ns, kind: SampleType::Blocked, reason, stack }));
     }
 
     /// Ends the waits that outlast the recording.

@@ -1,16 +1,25 @@
 //! Findings that follow from the numbers themselves.
 
 use crate::text::{count, duration};
-use crate::{Amount, Measure, Query, Total};
+use crate::{Amount, Measure, MeasureName, Query, Total};
 use scoville_profile::{Finding, Frame, FrameId, Gap, Label, ModuleKind, Profile, StackId};
 
 /// With fewer samples than this, the order of the rows is mostly chance.
 const FEW_SAMPLES: u64 = 10;
 
 /// The stored findings, then those of this selection.
-pub fn findings(profile: &Profile, query: &Query, total: &Total, amounts: &[(StackId, Amount)]) -> Vec<Finding> {
-    let mut derived = vec![lost(total), truncated(total), past_the_end(profile, query)];
-    if query.measure == Measure::Cpu && query.filter.is_empty() {
+pub fn findings(
+    profile: &Profile,
+    query: &Query,
+    measure: &Measure,
+    total: &Total,
+    amounts: &[(StackId, Amount)],
+) -> Vec<Finding> {
+    let is_imported = profile.meta.is_imported();
+    let mut derived = vec![lost(total, is_imported), truncated(total, is_imported), past_the_end(profile, query)];
+    if measure.name == MeasureName::Cpu && query.filter.is_empty() && is_imported {
+        derived.push(too_short(total).map(|finding| finding.with_fix("Record for longer, or at a higher rate.")));
+    } else if measure.name == MeasureName::Cpu && query.filter.is_empty() {
         let labelled = |label| {
             let labelled = amounts.iter().filter(|&&(stack, _)| profile.leaf_of(stack).1 == Frame::Label(label));
             total.percent(labelled.fold(0, |sum, (_, amount)| amount.weight.saturating_add(sum)))
@@ -31,7 +40,12 @@ pub fn findings(profile: &Profile, query: &Query, total: &Total, amounts: &[(Sta
     findings
 }
 
-fn lost(total: &Total) -> Option<Finding> {
+fn lost(total: &Total, is_imported: bool) -> Option<Finding> {
+    if is_imported && total.lost > 0 {
+        let message = format!("perf lost {} records, so the totals are too low.", total.lost);
+        let fix = "Give `perf record` a lower rate with -F, or larger buffers with -m.";
+        return Some(Finding::new("lost-samples", message).with_fix(fix));
+    }
     let message = format!(
         "{} samples and other records were lost because scoville fell behind. Their time is in [unsampled].",
         total.lost
@@ -49,7 +63,7 @@ fn past_the_end(profile: &Profile, query: &Query) -> Option<Finding> {
         .then(|| Finding::new("empty-range", message).with_fix("Give seconds since the start, as in 0.5."))
 }
 
-fn truncated(total: &Total) -> Option<Finding> {
+fn truncated(total: &Total, is_imported: bool) -> Option<Finding> {
     let (&gap, _) = total.truncated.iter().max_by_key(|&(_, samples)| samples)?;
     let share = total.truncated_samples() as f64 / total.amount.samples.max(1) as f64;
     let message = format!(
@@ -59,6 +73,10 @@ fn truncated(total: &Total) -> Option<Finding> {
     );
     let finding = Finding::new("truncated-stacks", message);
     (share >= 0.05 && total.truncated_samples() > 2).then(|| match gap {
+        Gap::NoCallGraph | Gap::NoFramePointer => finding.with_fix("Record with `perf record --call-graph dwarf`."),
+        Gap::StackNotCopied if is_imported => {
+            finding.with_fix("Record with `perf record --call-graph dwarf,65528`, or with scoville.")
+        }
         Gap::StackNotCopied => {
             finding.with_fix("Record with `--sampler auto` or `--sampler pause`, where ptrace is allowed.")
         }
@@ -77,7 +95,7 @@ fn unread_scripts(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)
     };
     let unread: u64 = amounts.iter().filter(is_unread).map(|(_, amount)| amount.samples).sum();
     let message = format!(
-        "{unread} of {} samples lack their Python or Ruby frames, which are read only while a thread is paused.",
+        "{unread} of {} samples lack their script frames, which are read only while a thread is paused.",
         total.amount.samples
     );
     (unread > FEW_SAMPLES.max(total.amount.samples / 10)).then(|| {

@@ -51,9 +51,6 @@ impl Combined {
             part.id_offset = ID_STEP * self.parts.len() as u64;
         }
         self.parts.push(part);
-        // A measure that only some of the parts hold would be too low.
-        self.profile.meta.has_waits &= other.meta.has_waits;
-        self.profile.meta.has_heap &= other.meta.has_heap;
         self.profile.add(other);
     }
 

@@ -1,11 +1,11 @@
 //! What changed between two profiles, and whether chance explains it.
 
 use crate::json::{SCHEMA, rounded};
-use crate::text::{FAINT, HEADING, HOT, Printer, amount, paint};
-use crate::{Amount, Extra, Measure, Query, QueryError, Row, Table, View, table};
+use crate::text::{FAINT, HEADING, HOT, Printer, paint};
+use crate::{Amount, Extra, Measure, MeasureName, Query, QueryError, Row, Table, View, table};
 use anstyle::AnsiColor;
 use rustc_hash::FxHashMap;
-use scoville_profile::{Finding, Profile};
+use scoville_profile::{Finding, Profile, SampleType, Unit};
 use serde_json::{Value, json};
 use std::fmt::Write;
 
@@ -28,9 +28,10 @@ impl Change {
         let (weight, period) = (amount.weight as f64, table.profile.meta.period_ns as f64);
         let each = weight / amount.samples.max(1) as f64;
         self.variance += weight
-            * match table.measure {
-                measure if measure.is_bytes() => each.min(COARSEST_HEAP_SAMPLE),
-                Measure::Cpu if amount.samples > 0 => each.max(period),
+            * match (&table.measure.name, table.measure.unit) {
+                (_, Unit::Bytes) => each.min(COARSEST_HEAP_SAMPLE),
+                (MeasureName::Cpu, _) if amount.samples > 0 => each.max(period),
+                (MeasureName::Event(_), _) => each,
                 _ => period,
             };
     }
@@ -52,8 +53,8 @@ impl Change {
         self.is_real() && self.difference() > 0.0 && self.percent().is_none_or(|growth| growth > percent)
     }
 
-    fn verdict(&self, measure: Measure) -> &'static str {
-        match (self.is_real(), self.difference() > 0.0, measure.is_bytes()) {
+    fn verdict(&self, measure: &Measure) -> &'static str {
+        match (self.is_real(), self.difference() > 0.0, measure.unit != Unit::Nanoseconds) {
             (false, ..) => "noise",
             (true, true, false) => "slower",
             (true, false, false) => "faster",
@@ -94,10 +95,12 @@ pub struct Diff<'p> {
 
 impl<'p> Diff<'p> {
     pub fn new(old: &'p Profile, new: &'p Profile, query: &Query) -> Result<Self, QueryError> {
+        let measure = Measure::of(new, query.measure.as_ref())?;
+        let unlimited = Query { measure: Some(measure.name.clone()), limit: None, ..query.clone() };
         let (mut total, mut findings) = (Change::default(), Vec::new());
         let (mut rows, mut places) = (Vec::<(Row, Change)>::new(), FxHashMap::default());
         for (is_new, profile, side) in [(true, new, "New"), (false, old, "Old")] {
-            let table = table(profile, &Query { limit: None, ..query.clone() })?;
+            let table = table(profile, &unlimited)?;
             total.add(is_new, table.total.amount, &table);
             for row in table.rows.iter().filter(|row| row.amount.weight > 0) {
                 let place = *places.entry(identity(row, query.view)).or_insert_with(|| {
@@ -110,7 +113,9 @@ impl<'p> Diff<'p> {
                 |finding: Finding| Finding { message: format!("{side} profile: {}", finding.message), ..finding };
             findings.extend(table.findings.into_iter().map(sided));
         }
-        if query.measure.is_bytes() && query.filter.is_empty() {
+        let is_counted =
+            matches!(measure.types[..], [SampleType::Allocated | SampleType::AtPeak | SampleType::NeverFreed]);
+        if is_counted && query.filter.is_empty() {
             // Only the stacks of allocations are sampled. Their total is counted.
             total.variance = 0.0;
         }
@@ -119,13 +124,13 @@ impl<'p> Diff<'p> {
         });
         let hidden_rows = rows.len().saturating_sub(query.limit.unwrap_or(usize::MAX));
         rows.truncate(rows.len() - hidden_rows);
-        Ok(Self { view: query.view, measure: query.measure, total, rows, hidden_rows, findings })
+        Ok(Self { view: query.view, measure, total, rows, hidden_rows, findings })
     }
 
     fn figures(&self, change: &Change) -> String {
-        let [old, new] = [change.old, change.new].map(|side| amount(self.measure, side.weight));
+        let [old, new] = [change.old, change.new].map(|side| self.measure.amount(side.weight));
         let sign = if change.difference() < 0.0 { '-' } else { '+' };
-        let difference = format!("{sign}{}", amount(self.measure, change.new.weight.abs_diff(change.old.weight)));
+        let difference = format!("{sign}{}", self.measure.amount(change.new.weight.abs_diff(change.old.weight)));
         let percent = change.percent().map_or("new".to_owned(), |percent| format!("{percent:+.1}%"));
         let style = match (change.is_real(), sign) {
             (false, _) => FAINT,
@@ -134,7 +139,7 @@ impl<'p> Diff<'p> {
         };
         format!(
             "{old:>10} {new:>10} {}",
-            paint(style, &format!("{difference:>11} {percent:>9}  {:7}", change.verdict(self.measure)))
+            paint(style, &format!("{difference:>11} {percent:>9}  {:7}", change.verdict(&self.measure)))
         )
     }
 
@@ -159,9 +164,9 @@ impl<'p> Diff<'p> {
 
     pub fn json(&self) -> Value {
         let change = |change: &Change| {
-            let [old, new] = [change.old, change.new].map(|side| crate::json::amount(side, self.measure));
+            let [old, new] = [change.old, change.new].map(|side| crate::json::amount(side, &self.measure));
             json!({"old": old, "new": new, "change_percent": change.percent().map(rounded),
-                   "significant": change.is_real(), "verdict": change.verdict(self.measure)})
+                   "significant": change.is_real(), "verdict": change.verdict(&self.measure)})
         };
         let row = |(row, figures): &(Row, Change)| {
             let extra = match &row.extra {

@@ -1,6 +1,7 @@
 //! A table as JSON. Scripts depend on these names: see docs/reports.md.
 
 use crate::{Amount, Extra, Measure, Row, Site, Table};
+use scoville_profile::Unit;
 use serde_json::{Value, json};
 
 pub const SCHEMA: u32 = 1;
@@ -16,9 +17,14 @@ pub(crate) fn joined(mut object: Value, more: Value) -> Value {
     object
 }
 
-pub(crate) fn amount(amount: Amount, measure: Measure) -> Value {
-    let time_ms = (!measure.is_bytes()).then(|| rounded(amount.weight as f64 / 1e6));
-    json!({"samples": amount.samples, "time_ms": time_ms, "bytes": measure.is_bytes().then_some(amount.weight)})
+pub(crate) fn amount(amount: Amount, measure: &Measure) -> Value {
+    let mut object = json!({"samples": amount.samples, "time_ms": null, "bytes": null});
+    match measure.unit {
+        Unit::Nanoseconds => object["time_ms"] = rounded(amount.weight as f64 / 1e6).into(),
+        Unit::Bytes => object["bytes"] = amount.weight.into(),
+        Unit::Count => object["count"] = amount.weight.into(),
+    }
+    object
 }
 
 pub(crate) fn site(site: &Site) -> Value {
@@ -61,7 +67,7 @@ fn row(table: &Table, row: &Row) -> Value {
         extra,
     ]
     .into_iter()
-    .fold(amount(row.amount, table.measure), joined)
+    .fold(amount(row.amount, &table.measure), joined)
 }
 
 pub fn of_table(table: &Table) -> Value {
@@ -71,7 +77,7 @@ pub fn of_table(table: &Table) -> Value {
         "view": table.view,
         "measure": table.measure,
         "sampler": table.profile.meta.sampler,
-        "total": joined(amount(total.amount, table.measure), json!({"lost": total.lost, "truncated": total.truncated_samples()})),
+        "total": joined(amount(total.amount, &table.measure), json!({"lost": total.lost, "truncated": total.truncated_samples()})),
         "rows": table.rows.iter().map(|one| row(table, one)).collect::<Value>(),
         "findings": table.findings,
     })

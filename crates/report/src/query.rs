@@ -1,6 +1,7 @@
 //! What to ask of a profile.
 
-use scoville_profile::{Detail, SampleKind};
+use crate::MeasureName;
+use scoville_profile::Detail;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -15,61 +16,6 @@ pub enum View {
     Modules,
     Threads,
     Phases,
-}
-
-/// What a sample weighs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Measure {
-    #[default]
-    Cpu,
-    Wait,
-    Wall,
-    Alloc,
-    Peak,
-    Leak,
-}
-
-impl Measure {
-    pub const NAMES: [(&str, Self); 6] = [
-        ("cpu", Self::Cpu),
-        ("wait", Self::Wait),
-        ("wall", Self::Wall),
-        ("alloc", Self::Alloc),
-        ("peak", Self::Peak),
-        ("leak", Self::Leak),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES.iter().find(|&&(_, measure)| measure == self).map_or("", |&(name, _)| name)
-    }
-
-    pub fn counts(self, kind: SampleKind) -> bool {
-        match self {
-            Self::Cpu => kind == SampleKind::Cpu,
-            Self::Wait => kind.is_blocked(),
-            Self::Wall => kind.lasts() || kind == SampleKind::Cpu,
-            Self::Alloc => kind == SampleKind::Allocated,
-            Self::Peak => kind == SampleKind::AtPeak,
-            Self::Leak => kind == SampleKind::NeverFreed,
-        }
-    }
-
-    /// Follows an amount, as in "1.2 s of CPU time".
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Cpu => "of CPU time",
-            Self::Wait => "of waiting",
-            Self::Wall => "of thread time",
-            Self::Alloc => "allocated",
-            Self::Peak => "at the peak",
-            Self::Leak => "never freed",
-        }
-    }
-
-    pub fn is_bytes(self) -> bool {
-        matches!(self, Self::Alloc | Self::Peak | Self::Leak)
-    }
 }
 
 /// Each list that is not empty must have a match.
@@ -98,7 +44,8 @@ impl Filter {
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     pub view: View,
-    pub measure: Measure,
+    /// `None` stands for the profile's default.
+    pub measure: Option<MeasureName>,
     pub filter: Filter,
     /// Keeps the plumbing frames of runtimes.
     pub raw: bool,
@@ -127,4 +74,10 @@ pub enum QueryError {
     NoMatch { what: &'static str, given: String, listed_by: &'static str },
     #[error("this profile does not hold that measure; record it with {0}")]
     NotRecorded(&'static str),
+    #[error("this profile does not hold {wanted}; give --measure one of: {held}")]
+    NoSuchMeasure { wanted: String, held: String },
+    #[error("these profiles have no measure in common, so they cannot be added up; give one at a time")]
+    NoCommonMeasure,
+    #[error("a pprof file holds totals, and no times; leave out --from and --to")]
+    NoTimes,
 }

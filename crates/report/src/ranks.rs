@@ -1,10 +1,10 @@
 //! How evenly the ranks of a parallel job shared its work.
 
 use crate::json::rounded;
-use crate::text::{FAINT, HEADING, amount, paint};
+use crate::text::{FAINT, HEADING, paint};
 use crate::{Combined, Measure, Query, QueryError, Selection};
-use scoville_profile::Profile;
 use scoville_profile::text::printable;
+use scoville_profile::{Profile, Unit};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -47,13 +47,14 @@ impl Ranks {
             return Ok(None);
         }
         let inside = inside_mpi(&combined.profile);
-        for sample in Selection::new(&combined.profile, query)?.samples() {
+        let selection = Selection::new(&combined.profile, query)?;
+        for sample in selection.samples() {
             if let Some(rank) = combined.part_of(sample.thread).rank.and_then(|number| ranks.get_mut(&number)) {
                 rank.weight = rank.weight.saturating_add(sample.weight);
                 rank.in_mpi = rank.in_mpi.saturating_add(if inside[sample.stack as usize] { sample.weight } else { 0 });
             }
         }
-        Ok(Some(Self { measure: query.measure, ranks: ranks.into_values().collect() }))
+        Ok(Some(Self { measure: selection.measure, ranks: ranks.into_values().collect() }))
     }
 
     fn over_mean(&self) -> impl Fn(&Rank) -> f64 {
@@ -82,7 +83,7 @@ impl Ranks {
         for (index, rank) in ranks.into_iter().enumerate() {
             if !between.contains(&index) {
                 let [total, inside, outside] =
-                    [rank.weight, rank.in_mpi, rank.outside_mpi()].map(|weight| amount(self.measure, weight));
+                    [rank.weight, rank.in_mpi, rank.outside_mpi()].map(|weight| self.measure.amount(weight));
                 let (number, excess, host) = (rank.number, over_mean(rank), printable(&rank.host));
                 let _ = writeln!(out, "{number:>8} {total:>11} {inside:>11} {outside:>11} {excess:>+8.1}%   {host}");
             } else if index == between.start {
@@ -97,9 +98,9 @@ impl Ranks {
         let over_mean = self.over_mean();
         let row = |rank: &Rank| {
             let [all, in_mpi] = [rank.weight, rank.in_mpi];
-            let time = |weight: u64| (!self.measure.is_bytes()).then(|| rounded(weight as f64 / 1e6));
+            let time = |weight: u64| (self.measure.unit == Unit::Nanoseconds).then(|| rounded(weight as f64 / 1e6));
             json!({"rank": rank.number, "host": rank.host, "time_ms": time(all), "mpi_time_ms": time(in_mpi),
-                   "bytes": self.measure.is_bytes().then_some(all), "over_mean_percent": rounded(over_mean(rank))})
+                   "bytes": (self.measure.unit == Unit::Bytes).then_some(all), "over_mean_percent": rounded(over_mean(rank))})
         };
         object["ranks"] = self.ranks.iter().map(row).collect();
         object["imbalance_percent"] = rounded(over_mean(self.busiest())).into();

@@ -1,11 +1,11 @@
 //! Which samples a query is about.
 
 use crate::{Measure, Query, QueryError};
-use scoville_profile::{Profile, Sample};
+use scoville_profile::{Detail, Profile, Sample};
 
 pub struct Selection<'p> {
     profile: &'p Profile,
-    measure: Measure,
+    pub measure: Measure,
     threads: Vec<bool>,
     /// By stack; empty when every stack counts.
     focused: Vec<bool>,
@@ -47,12 +47,10 @@ pub(crate) fn passing_through(profile: &Profile, functions: &[bool]) -> Vec<bool
 
 impl<'p> Selection<'p> {
     pub fn new(profile: &'p Profile, query: &Query) -> Result<Self, QueryError> {
-        match query.measure {
-            Measure::Wait | Measure::Wall if !profile.meta.has_waits => return Err(QueryError::NotRecorded("--waits")),
-            measure if measure.is_bytes() && !profile.meta.has_heap => return Err(QueryError::NotRecorded("--heap")),
-            _ => {}
+        let (measure, filter) = (Measure::of(profile, query.measure.as_ref())?, &query.filter);
+        if profile.meta.lacks_times && filter.detail() == Detail::Times {
+            return Err(QueryError::NoTimes);
         }
-        let filter = &query.filter;
         // Linux keeps the first 15 bytes of a name.
         let is = |name: &str, id: u32, given: &str| {
             name == given || (name.len() == 15 && given.starts_with(name)) || given.parse() == Ok(id)
@@ -73,7 +71,7 @@ impl<'p> Selection<'p> {
         }
         Ok(Self {
             profile,
-            measure: query.measure,
+            measure,
             threads: threads.into_iter().zip(processes).map(|(thread, process)| thread && process).collect(),
             focused,
             from_ns: filter.from_ns.unwrap_or(0),
@@ -88,12 +86,12 @@ impl<'p> Selection<'p> {
     /// The selected samples. A wait counts only for its part inside the time range.
     pub fn samples(&self) -> impl Iterator<Item = Sample> + '_ {
         let is_wanted = |sample: &&Sample| {
-            self.measure.counts(sample.kind)
+            self.measure.counts(sample.sample_type)
                 && self.threads[sample.thread as usize]
                 && self.focused.get(sample.stack as usize).is_none_or(|&focused| focused)
         };
         self.profile.samples.iter().filter(is_wanted).filter_map(|&sample| {
-            if !sample.kind.lasts() {
+            if !sample.sample_type.lasts() {
                 return (self.from_ns..self.to_ns).contains(&sample.time_ns).then_some(sample);
             }
             let (time_ns, end_ns) =

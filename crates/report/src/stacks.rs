@@ -71,7 +71,7 @@ impl<'p> Stacks<'p> {
         // With no line of a script to charge it to, as when an interpreter starts, plumbing is all there is.
         let is_script = |entry: &Entry| {
             self.profile.frames[entry.frame as usize] == Frame::Gap(Gap::ScriptNotRead)
-                || ["python", "cython", "ruby", "julia", "javascript"].contains(&&*self.function(&entry.place).language)
+                || self.function(&entry.place).is_script
         };
         if has_hidden && !entries.iter().any(is_script) {
             self.expand_as(stack, true, entries);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Amount {
-    /// Nanoseconds or bytes.
+    /// In the measure's unit.
     pub weight: u64,
     pub samples: u64,
 }
@@ -92,9 +92,9 @@ pub enum Extra<'p> {
         complete: bool,
     },
     Thread(&'p Thread),
-    /// With its parts, such as LLVM's passes, heaviest first.
+    /// With its parts, such as a compiler's passes, heaviest first.
     Phase {
-        name: &'static str,
+        name: &'p str,
         parts: Vec<Callee<'p>>,
     },
 }
@@ -105,7 +105,7 @@ pub struct Row<'p> {
     pub site: Site<'p>,
     pub extra: Extra<'p>,
     /// What most of its waiting was for, when waiting is measured.
-    pub waited_for: Option<&'static str>,
+    pub waited_for: Option<&'p str>,
 }
 
 impl<'p> Row<'p> {

@@ -1,24 +1,25 @@
 //! Adds the selected samples up into the rows of a view.
 
 use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
-use crate::{Entry, Measure, Query, QueryError, Selection, Stacks, View, caveats, phases};
+use crate::{Entry, Query, QueryError, Selection, Stacks, View, caveats, phases};
 use rustc_hash::FxHashMap;
-use scoville_profile::{FileId, Frame, FunctionId, Gap, ModuleId, Place, Profile, StackId, ThreadId};
+use scoville_profile::{FileId, Frame, FunctionId, Gap, ModuleId, Place, Profile, SampleType, StackId, ThreadId, WAIT};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Key {
+enum Key<'p> {
     Line(FunctionId, Option<FileId>, Option<u32>),
     Function(FunctionId),
     Address(ModuleId, u64),
     Stack(Vec<(FunctionId, Option<FileId>, Option<u32>, bool)>),
     Module(ModuleId),
     Thread(ThreadId),
-    Phase(&'static str),
+    Phase(&'p str),
 }
 
 #[derive(Default)]
-struct Sum {
+struct Sum<'p> {
     own: Amount,
     total: u64,
     /// The last stack that counted toward `total`, so that recursion counts once.
@@ -27,9 +28,28 @@ struct Sum {
     /// The heaviest of the stacks behind the row.
     example: StackId,
     example_weight: u64,
+    waits: Waits<'p>,
 }
 
-fn line_key(place: &Place) -> Key {
+/// Blocked time, by what it was for. `None` is a reason that is not known.
+type Waits<'p> = BTreeMap<Option<&'p str>, u64>;
+
+fn add_wait<'p>(waits: &mut Waits<'p>, reason: Option<&'p str>, weight: u64) {
+    let sum = waits.entry(reason).or_default();
+    *sum = sum.saturating_add(weight);
+}
+
+fn waits_by_stack<'p>(profile: &'p Profile, selection: &Selection) -> FxHashMap<StackId, Waits<'p>> {
+    let mut waits = FxHashMap::<StackId, Waits>::default();
+    if selection.measure.counts(SampleType::Blocked) {
+        for sample in selection.samples().filter(|sample| sample.sample_type == SampleType::Blocked) {
+            add_wait(waits.entry(sample.stack).or_default(), profile.attribute(sample.attributes, WAIT), sample.weight);
+        }
+    }
+    waits
+}
+
+fn line_key(place: &Place) -> Key<'static> {
     Key::Line(place.function, place.file, place.line)
 }
 
@@ -72,7 +92,7 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
     let mut total = Total { lost: profile.summary.lost_samples, ..Total::default() };
     let mut sums: FxHashMap<Key, Sum> = FxHashMap::default();
     let mut entries = Vec::new();
-    let amounts = by_stack(profile, &selection);
+    let (amounts, waits) = (by_stack(profile, &selection), waits_by_stack(profile, &selection));
     for &(stack, amount) in &amounts {
         total.amount.add(amount);
         if let Some(gap) = profile.gap_of(stack) {
@@ -80,7 +100,7 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
         }
         if query.view != View::Threads {
             stacks.expand(stack, &mut entries);
-            add_stack(query.view, &stacks, &entries, stack, amount, &mut sums);
+            add_stack(query.view, &stacks, &entries, stack, amount, waits.get(&stack), &mut sums);
         }
     }
     if query.view == View::Threads {
@@ -91,18 +111,12 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
     let mut sums: Vec<(Key, Sum)> = sums.into_iter().collect();
     sums.sort_unstable_by(|(a_key, a), (b_key, b)| (b.own, b.total, a_key).cmp(&(a.own, a.total, b_key)));
     let shown = query.limit.unwrap_or(usize::MAX).min(sums.len());
-    let waits = selection.samples().take_while(|_| matches!(query.measure, Measure::Wait | Measure::Wall));
-    let waits: FxHashMap<StackId, &str> =
-        waits.filter_map(|sample| Some((sample.stack, sample.kind.waited_for()?))).collect();
-    let rows = sums[..shown]
-        .iter()
-        .map(|(key, sum)| Row { waited_for: waits.get(&sum.example).copied(), ..row(query.view, &stacks, key, sum) })
-        .collect();
-    let findings = caveats::findings(profile, query, &total, &amounts);
+    let rows = sums[..shown].iter().map(|(key, sum)| row(query.view, &stacks, key, sum)).collect();
+    let findings = caveats::findings(profile, query, &selection.measure, &total, &amounts);
     Ok(Table {
         profile,
         view: query.view,
-        measure: query.measure,
+        measure: selection.measure,
         total,
         rows,
         hidden_rows: sums.len() - shown,
@@ -110,13 +124,14 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
     })
 }
 
-fn add_stack(
+fn add_stack<'p>(
     view: View,
-    stacks: &Stacks,
+    stacks: &Stacks<'p>,
     entries: &[Entry],
     stack: StackId,
     amount: Amount,
-    sums: &mut FxHashMap<Key, Sum>,
+    waits: Option<&Waits<'p>>,
+    sums: &mut FxHashMap<Key<'p>, Sum<'p>>,
 ) {
     let Some(leaf) = entries.last() else { return };
     let profile = stacks.profile;
@@ -141,10 +156,13 @@ fn add_stack(
         (sum.example, sum.example_weight) = (stack, amount.weight);
     }
     sum.own.add(amount);
+    for (&reason, &weight) in waits.into_iter().flatten() {
+        add_wait(&mut sum.waits, reason, weight);
+    }
     if let Some(callee) = own
         .and_then(|own| entries.get(own + 1))
         .map(|callee| callee.place.function)
-        .or(phase.and_then(|(_, pass)| pass))
+        .or(phase.and_then(|(_, step)| step))
     {
         let weight = sum.callees.entry(callee).or_default();
         *weight = weight.saturating_add(amount.weight);
@@ -159,7 +177,7 @@ fn add_stack(
     }
 }
 
-fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key, sum: &Sum) -> Row<'p> {
+fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row<'p> {
     let profile = stacks.profile;
     let site =
         |function, file, line, inlined| Site::of(profile, Place { function, file, line, inlined, ..Place::default() });
@@ -193,10 +211,14 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key, sum: &Sum) -> Row<'p> {
         Key::Module(module) => {
             (Site { module: Some(profile.modules[module as usize].name()), ..Site::default() }, Extra::Nothing)
         }
-        Key::Phase(name) => (Site::default(), Extra::Phase { name, parts: phases::passes(callees(profile, sum)) }),
+        Key::Phase(name) => {
+            let parts = phases::steps(profile, sum.callees.iter().map(|(&function, &weight)| (function, weight)));
+            (Site::default(), Extra::Phase { name, parts })
+        }
         Key::Thread(thread) => (Site::default(), Extra::Thread(&profile.threads[thread as usize])),
     };
-    Row { amount: sum.own, site, extra, waited_for: None }
+    let waited_for = sum.waits.iter().max_by_key(|&(_, weight)| weight).and_then(|(&reason, _)| reason);
+    Row { amount: sum.own, site, extra, waited_for }
 }
 
 fn callees<'p>(profile: &'p Profile, sum: &Sum) -> Vec<Callee<'p>> {

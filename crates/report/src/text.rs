@@ -2,8 +2,8 @@
 
 use crate::{Extra, Row, Site, Table, View, recursion};
 use anstyle::{AnsiColor, Style};
-use scoville_profile::Finding;
 use scoville_profile::text::printable;
+use scoville_profile::{Finding, Unit};
 use std::fmt::Write;
 
 pub const HEADING: Style = Style::new().bold();
@@ -48,11 +48,6 @@ pub fn bytes(count: u64) -> String {
     }
 }
 
-/// A weight in its measure's unit.
-pub fn amount(measure: crate::Measure, weight: u64) -> String {
-    if measure.is_bytes() { bytes(weight) } else { duration(weight) }
-}
-
 /// Cuts the middle, since a long name's ends say the most.
 pub fn shortened(text: &str, longest: usize) -> String {
     let length = text.chars().count();
@@ -83,16 +78,15 @@ impl Printer<'_> {
         if table.rows.is_empty() {
             return out;
         }
-        let weight_column = if table.measure.is_bytes() { "bytes" } else { "time" };
+        let weight_column = table.measure.heading();
         let total_column = if matches!(table.view, View::Procedures | View::Regions) { "   total " } else { "" };
         let _ = writeln!(out, "{HEADING} samples {weight_column:>11}   percent{total_column}  what{HEADING:#}");
         for row in &table.rows {
             let percent = table.total.percent(row.amount.weight);
             let heat = heat(percent);
-            let weight = if table.measure.is_bytes() {
-                bytes(row.amount.weight)
-            } else {
-                format!("{:.1}ms", row.amount.weight as f64 / 1e6)
+            let weight = match table.measure.unit {
+                Unit::Nanoseconds => format!("{:.1}ms", row.amount.weight as f64 / 1e6),
+                _ => table.measure.amount(row.amount.weight),
             };
             let _ = write!(out, "{:>8} {weight:>11} {heat}{percent:>7.1}%{heat:#}", row.amount.samples);
             if let Extra::Total(total) = row.extra {
@@ -186,7 +180,7 @@ pub(crate) fn count(number: u64, what: &str) -> String {
 /// The totals under a table.
 pub fn footer(table: &Table) -> String {
     let (total, profile) = (&table.total, table.profile);
-    let weight = amount(table.measure, total.amount.weight);
+    let weight = table.measure.amount(total.amount.weight);
     let mut line = format!(
         "{}, {weight} {} in {}; {} lost, {}",
         count(total.amount.samples, "sample"),

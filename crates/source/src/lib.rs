@@ -1,12 +1,7 @@
-//! From generated code and raw files back to what the user wrote.
+//! Finds source files, and reads them as lines.
 //!
 //! Internal to scoville: this API may change in any release.
 
-mod counted;
-pub mod cython;
-pub mod julia;
-pub mod nim;
-pub mod own;
 mod store;
 mod text;
 

@@ -1,5 +1,6 @@
 //! A source file as lines, whichever way it was saved.
 
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use std::ops::RangeInclusive;
 
 #[derive(Debug, Default)]
@@ -9,29 +10,11 @@ pub struct SourceText {
     starts: Vec<usize>,
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    String::from_utf16_lossy(&bytes.as_chunks::<2>().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-}
-
-/// Reads bytes that are not UTF-8 as Windows-1252, which contains Latin-1.
-fn utf8_or_latin1(bytes: &[u8]) -> String {
-    const FROM_0X80: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
-    let legacy = |&byte: &u8| FROM_0X80.chars().nth(usize::from(byte.wrapping_sub(0x80))).unwrap_or(byte.into());
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().map(legacy));
-    }
-    text
-}
-
 impl SourceText {
     pub fn decode(bytes: &[u8]) -> Self {
-        let text = match bytes {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            [0xef, 0xbb, 0xbf, rest @ ..] | rest => utf8_or_latin1(rest),
-        };
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(bytes, true);
+        let text = detector.guess(None, Utf8Detection::Allow).decode(bytes).0.into_owned();
         let ending = if text.contains('\n') { b'\n' } else { b'\r' };
         let after_endings = memchr::memchr_iter(ending, text.as_bytes()).map(|position| position + 1);
         let starts = [0].into_iter().chain(after_endings).filter(|&start| start < text.len()).collect();

@@ -2,29 +2,31 @@
 
 use crate::{Basis, Curve, Interval, Kind, Lane, Timeline, nesting};
 use rustc_hash::FxHashMap;
-use scoville_profile::{CounterKind, Finding, Numbered, Sample, SampleKind, SpanKind, StackId, ThreadId, text};
+use scoville_profile::{
+    AttributesId, CounterKind, Finding, Numbered, Sample, SampleType, SpanKind, StackId, ThreadId, WAIT, text,
+};
 use scoville_report::{Combined, Entry, Query, QueryError, Site, Stacks};
 
 /// Names samples for the innermost place in the user's own code.
 struct Namer<'p> {
     stacks: Stacks<'p>,
     entries: Vec<Entry>,
-    known: FxHashMap<(StackId, SampleKind), u32>,
+    known: FxHashMap<(StackId, SampleType, AttributesId), u32>,
     table: Numbered<String>,
 }
 
 impl Namer<'_> {
     fn name(&mut self, sample: &Sample) -> u32 {
         let Self { stacks, entries, known, table } = self;
-        *known.entry((sample.stack, sample.kind)).or_insert_with(|| {
+        *known.entry((sample.stack, sample.sample_type, sample.attributes)).or_insert_with(|| {
             stacks.expand(sample.stack, entries);
             let entry = entries.iter().rfind(|entry| stacks.is_own(&entry.place)).or(entries.last());
             let site = entry.map(|entry| Site::of(stacks.profile, entry.place)).unwrap_or_default();
             let function = site.function.unwrap_or_default();
-            if !sample.kind.is_blocked() {
+            if sample.sample_type != SampleType::Blocked {
                 return table.id_of(function);
             }
-            let reason = sample.kind.waited_for().unwrap_or("blocked");
+            let reason = stacks.profile.attribute(sample.attributes, WAIT).unwrap_or("blocked");
             let line = site.file.zip(site.line).map(|(file, line)| format!(" ({}:{line})", text::file_name(file)));
             table.id(format!("{reason} in {function}{}", line.unwrap_or_default()))
         })
@@ -94,7 +96,7 @@ fn curve(combined: &Combined, lanes: &[Lane], name: &'static str, kind: CounterK
         }
     }
     let curve = Curve::of_changes(name, changes)?;
-    let never_freed = combined.profile.samples.iter().filter(|sample| sample.kind == SampleKind::NeverFreed);
+    let never_freed = combined.profile.samples.iter().filter(|sample| sample.sample_type == SampleType::NeverFreed);
     let left = match kind {
         CounterKind::HeapBytes if combined.profile.whole => {
             never_freed.fold(0i64, |sum, sample| sum.saturating_add_unsigned(sample.weight))
@@ -117,19 +119,21 @@ impl Timeline {
         for sample in &profile.samples {
             let (lane, start) = (&mut lanes[sample.thread as usize], sample.time_ns);
             let lasting = |name, kind| Interval { start, end: start.saturating_add(sample.weight), name, kind };
-            match sample.kind {
-                SampleKind::Cpu => {
+            match sample.sample_type {
+                SampleType::Cpu => {
                     let sum = work.entry(namer.name(sample)).or_default();
                     *sum = sum.saturating_add(sample.weight);
                     if let Basis::Samples { cpu_ns } = &mut lane.basis {
                         *cpu_ns = cpu_ns.saturating_add(sample.weight);
                         let began = start.saturating_sub(sample.weight);
-                        lane.states.push(Interval { start: began, end: start, name: running, kind: Kind::Work });
+                        if !profile.meta.lacks_times {
+                            lane.states.push(Interval { start: began, end: start, name: running, kind: Kind::Work });
+                        }
                     }
                 }
                 _ if lane.basis != Basis::Switches => {}
-                SampleKind::Ready => lane.states.push(lasting(ready, Kind::Ready)),
-                kind if kind.is_blocked() => lane.states.push(lasting(namer.name(sample), Kind::Wait)),
+                SampleType::Ready => lane.states.push(lasting(ready, Kind::Ready)),
+                SampleType::Blocked => lane.states.push(lasting(namer.name(sample), Kind::Wait)),
                 _ => {}
             }
         }
@@ -162,7 +166,17 @@ impl Timeline {
 
         let mut findings: Vec<Finding> = Vec::new();
         for finding in &profile.findings {
-            findings.extend((!findings.contains(finding)).then(|| finding.clone()));
+            if !findings.contains(finding) {
+                findings.push(finding.clone());
+            }
+        }
+        if profile.meta.lacks_times {
+            let message = "A pprof file holds totals, so it does not say when a thread began, ran or ended.";
+            findings.push(Finding::new("no-times", message));
+        }
+        if profile.meta.lacks_cpu {
+            let message = "The recording sampled no CPU time, so it does not say when a thread was working.";
+            findings.push(Finding::new("no-cpu-time", message).with_fix("`scoville report` shows what it did sample."));
         }
         let heap = curve(combined, &lanes, "heap", CounterKind::HeapBytes);
         let resident = curve(combined, &lanes, "resident", CounterKind::ResidentBytes);

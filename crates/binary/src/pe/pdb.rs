@@ -73,13 +73,7 @@ impl<'a> Pdb<'a> {
             /// MSVC's marks for code that belongs to no line.
             const HIDDEN: [u32; 3] = [0, 0xfeefee, 0xf00f00];
             let file = frame.file.map(|file| self.files.alloc(file.into_owned()).as_str());
-            let language = file.and_then(|file| match file.rsplit_once('.')?.1 {
-                "c" => Some("c"),
-                "cpp" | "cc" | "cxx" | "hpp" => Some("c++"),
-                "rs" => Some("rust"),
-                _ => None,
-            });
-            let named = |name: String| SourceFunction { name: name.into(), language, ..SourceFunction::default() };
+            let named = |name: String| SourceFunction { name: name.into(), ..SourceFunction::default() };
             let line = frame.line.filter(|line| !HIDDEN.contains(line));
             SourceFrame { function: frame.function.map(named).map(Rc::new), file, line }
         });

@@ -6,14 +6,14 @@ use super::{procfs, sys};
 use crate::{EventKind, State, Wait};
 use rustc_hash::FxHashMap;
 use scoville_machine::{Arch, Registers};
-use scoville_profile::SampleKind;
+use scoville_profile::WaitReason;
 
 const MOST_PER_ROUND: usize = 64;
 const POLL_EVERY_NS: u64 = 5 * sys::MILLISECOND;
 
 /// A line of /proc/PID/syscall: the call's number and arguments, then the stack pointer and the program counter.
 struct Standing {
-    kind: SampleKind,
+    kind: Option<WaitReason>,
     registers: Registers,
 }
 
@@ -32,7 +32,7 @@ impl Standing {
 }
 
 #[allow(non_upper_case_globals)]
-fn kind_of(call: i64, arguments: &[u64]) -> SampleKind {
+fn kind_of(call: i64, arguments: &[u64]) -> Option<WaitReason> {
     use libc::*;
     const FUTEX_WAITV: i64 = 449;
     #[cfg(target_arch = "x86_64")]
@@ -44,20 +44,20 @@ fn kind_of(call: i64, arguments: &[u64]) -> SampleKind {
         SYS_epoll_wait | SYS_open | SYS_sendfile => SYS_read,
         other => other,
     };
-    match call {
-        SYS_futex | FUTEX_WAITV | SYS_flock | SYS_fcntl | SYS_semop | SYS_semtimedop => SampleKind::BlockedOnLock,
-        SYS_nanosleep | SYS_clock_nanosleep | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => SampleKind::Sleeping,
+    Some(match call {
+        SYS_futex | FUTEX_WAITV | SYS_flock | SYS_fcntl | SYS_semop | SYS_semtimedop => WaitReason::Lock,
+        SYS_nanosleep | SYS_clock_nanosleep | SYS_rt_sigsuspend | SYS_rt_sigtimedwait => WaitReason::Sleep,
         // Waiting on no descriptors is a way to sleep.
-        SYS_pselect6 if arguments.first() == Some(&0) => SampleKind::Sleeping,
-        SYS_ppoll if arguments.get(1) == Some(&0) => SampleKind::Sleeping,
-        SYS_wait4 | SYS_waitid | SYS_clone | SYS_clone3 => SampleKind::BlockedOnChild,
+        SYS_pselect6 if arguments.first() == Some(&0) => WaitReason::Sleep,
+        SYS_ppoll if arguments.get(1) == Some(&0) => WaitReason::Sleep,
+        SYS_wait4 | SYS_waitid | SYS_clone | SYS_clone3 => WaitReason::Child,
         SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev
         | SYS_openat | SYS_close | SYS_fsync | SYS_fdatasync | SYS_ioctl | SYS_splice | SYS_getdents64 | SYS_statx
         | SYS_newfstatat | SYS_pselect6 | SYS_ppoll | SYS_epoll_pwait | SYS_epoll_pwait2 | SYS_accept | SYS_accept4
         | SYS_connect | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg | SYS_sendto | SYS_sendmsg | SYS_sendmmsg
-        | SYS_io_getevents | SYS_io_uring_enter => SampleKind::BlockedOnIo,
-        _ => SampleKind::Blocked,
-    }
+        | SYS_io_getevents | SYS_io_uring_enter => WaitReason::Io,
+        _ => return None,
+    })
 }
 
 fn standing(tid: u32) -> Option<(String, Standing)> {

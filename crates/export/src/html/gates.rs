@@ -25,7 +25,7 @@ pub fn describe(timeline: &Timeline, rows: &mut Rows) -> Value {
         for part in nesting::states(&lane.spans.iter().map(as_call).collect::<Vec<_>>()) {
             rows.add(
                 thread,
-                part.kind as u8,
+                part.kind as u32,
                 part.name,
                 [part.start, part.end],
                 Amount { weight: part.length(), samples: 0 },
@@ -33,12 +33,16 @@ pub fn describe(timeline: &Timeline, rows: &mut Rows) -> Value {
         }
     }
     let function = |(name, kind): (&String, &Kind)| {
-        let colour = colour(["python", "", "c", ""][*kind as usize]);
+        let colour = match kind {
+            Kind::Work => "#8ecbf0",
+            Kind::Wait => "#f4b860",
+            _ => colour(""),
+        };
         json!({"name": name, "language": kind.name(), "colour": colour, "module": ""})
     };
     let measure = |name, says, kinds: &[Kind]| {
         let kinds: Value = kinds.iter().map(|&kind| kind as u8).collect();
-        json!({"name": name, "says": says, "isBytes": false, "kinds": kinds})
+        json!({"name": name, "says": says, "unit": "time", "kinds": kinds})
     };
     let place = |function| json!({"function": function, "file": null, "line": null, "own": false, "inlined": false});
     json!({

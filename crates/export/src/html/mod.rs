@@ -53,8 +53,13 @@ fn page(mut data: Value, timeline: &Timeline, rows: Rows, tab: Tab) -> String {
 
 /// The page holds every measure and filters for itself, so the query's filter does not apply.
 pub fn of_profile(combined: &Combined, query: &Query, tab: Tab) -> Result<String, QueryError> {
-    let query =
-        Query { measure: query.measure, raw: query.raw, own: query.own.clone(), limit: Some(0), ..Query::default() };
+    let query = Query {
+        measure: query.measure.clone(),
+        raw: query.raw,
+        own: query.own.clone(),
+        limit: Some(0),
+        ..Query::default()
+    };
     let timeline = Timeline::of(combined, &query)?;
     let mut rows = Rows::new(timeline.end);
     let data = program::describe(combined, &query, &mut rows)?;

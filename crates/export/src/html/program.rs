@@ -4,27 +4,25 @@ use super::{Rows, describe_nodes};
 use crate::calls::Calls;
 use crate::flamegraph::colour;
 use rustc_hash::FxHashMap;
-use scoville_profile::{Frame, Function, Numbered, Place, Profile, SampleKind, SourceFile};
+use scoville_profile::{Frame, Function, Numbered, Place, Profile, SourceFile, SourceLine};
 use scoville_report::text::duration;
-use scoville_report::{Amount, Combined, Measure, Query, QueryError, Ranks, Selection, Stacks, loops, table};
+use scoville_report::{Amount, Combined, Measure, Query, QueryError, Ranks, Stacks, table};
 use serde_json::{Value, json};
 
 fn measures(profile: &Profile) -> Value {
-    let is_held = |&measure: &Measure| Selection::new(profile, &Query { measure, ..Query::default() }).is_ok();
     let describe = |measure: Measure| {
-        let kinds = (0..).map_while(|kind| SampleKind::try_from(kind).ok()).filter(|&kind| measure.counts(kind));
-        let kinds: Value = kinds.map(|kind| kind as u8).collect();
-        json!({"name": measure.name(), "says": measure.describe(), "isBytes": measure.is_bytes(), "kinds": kinds})
+        let kinds: Value = measure.types.iter().map(|sample_type| sample_type.number()).collect();
+        json!({"name": measure, "says": measure.describe(), "unit": measure.heading(), "kinds": kinds})
     };
-    Measure::NAMES.into_iter().map(|(_, measure)| measure).filter(is_held).map(describe).collect()
+    Measure::all_in(profile).into_iter().map(describe).collect()
 }
 
 fn file(file: &SourceFile) -> Value {
-    let line = |(line, loop_end): (&scoville_profile::SourceLine, Option<u32>)| {
+    let line = |line: &SourceLine| {
         let (score, generated) = line.translation.as_ref().map(|made| (made.score, made.code.trim_end())).unzip();
-        json!({"number": line.number, "text": line.text, "loopEnd": loop_end, "score": score, "generated": generated})
+        json!({"number": line.number, "text": line.text, "loopEnd": line.loop_end, "score": score, "generated": generated})
     };
-    json!({"path": file.path, "lines": file.lines.iter().zip(loops::ends(&file.lines)).map(line).collect::<Value>()})
+    json!({"path": file.path, "lines": file.lines.iter().map(line).collect::<Value>()})
 }
 
 pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<Value, QueryError> {
@@ -53,8 +51,9 @@ pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<V
             };
             shown.id((calls.node(sample.stack), instruction.unwrap_or(-1)))
         });
-        let time = [sample.time_ns, sample.time_ns.saturating_add(if sample.kind.lasts() { sample.weight } else { 0 })];
-        rows.add(sample.thread, sample.kind as u8, stack, time, Amount::of(sample));
+        let time =
+            [sample.time_ns, sample.time_ns.saturating_add(if sample.sample_type.lasts() { sample.weight } else { 0 })];
+        rows.add(sample.thread, sample.sample_type.number(), stack, time, Amount::of(sample));
     }
 
     let function = |function: &Function| {
@@ -73,13 +72,14 @@ pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<V
     let meta = &profile.meta;
     let about = match combined.parts.len() {
         _ if profile.threads.is_empty() => "not recorded".to_owned(),
+        1 if meta.is_imported() => format!("{}, read from {}", duration(profile.summary.duration_ns), meta.sampler),
         1 => format!("{} on {}, {} sampler", duration(profile.summary.duration_ns), meta.host, meta.sampler),
         count => format!("{count} profiles added up"),
     };
     let (nodes, stopped_at): (Vec<u32>, Vec<i64>) = shown.items.into_iter().unzip();
     Ok(json!({
         "about": about,
-        "measure": query.measure.name(),
+        "measure": Measure::of(profile, query.measure.as_ref())?,
         "measures": measures(profile),
         "findings": if profile.threads.is_empty() { profile.findings.clone() } else { table(profile, query)?.findings },
         "ranks": ranks,

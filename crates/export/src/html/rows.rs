@@ -12,7 +12,7 @@ const LONGEST_BUCKET_SHIFT: u32 = 7;
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct Key {
     thread: u32,
-    kind: u8,
+    kind: u32,
     stack: u32,
     first_bucket: u16,
     last_bucket: u16,
@@ -35,7 +35,7 @@ impl Rows {
     }
 
     /// `time` is a start and an end, which are the same for what happens at one moment.
-    pub fn add(&mut self, thread: u32, kind: u8, stack: u32, time: [u64; 2], amount: Amount) {
+    pub fn add(&mut self, thread: u32, kind: u32, stack: u32, time: [u64; 2], amount: Amount) {
         let [first_bucket, last_bucket] = time.map(|time| (self.grid.column(time) >> self.shift) as u16);
         self.sums.entry(Key { thread, kind, stack, first_bucket, last_bucket }).or_default().add(amount);
         if self.sums.len() > MOST_ROWS && self.shift < LONGEST_BUCKET_SHIFT {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use scoville_capture::{Event, EventKind};
 use scoville_machine::Arch;
 use scoville_probe::{Allocation, Change, Totals};
-use scoville_profile::{Counter, CounterKind, Finding, Frame, Gap, Label, Sample, SampleKind, StackId, ThreadId, text};
+use scoville_profile::{Counter, CounterKind, Finding, Frame, Gap, Label, Sample, SampleType, StackId, ThreadId, text};
 use std::collections::BTreeSet;
 
 /// Blocks are summed over this long, which is how finely `--from` and `--to` can cut them.
@@ -141,17 +141,33 @@ impl Heap {
             for (site, amount) in amounts.into_iter().filter(|(_, amount)| amount.bytes > 0) {
                 let Site { thread, stack, time_ns, is_estimate } = site;
                 self.has_estimates |= is_estimate;
-                writer.add_sample(Sample { time_ns, weight: amount.bytes, thread, stack, count: amount.blocks, kind });
+                writer.add_sample(Sample {
+                    time_ns,
+                    weight: amount.bytes,
+                    thread,
+                    stack,
+                    count: amount.blocks,
+                    sample_type: kind,
+                    attributes: 0,
+                });
             }
             if weight > 0 {
                 self.has_estimates = true;
                 let stack = writer.stack([Frame::Label(Label::Unsampled)]);
-                writer.add_sample(Sample { time_ns, weight, thread, stack, count: 0, kind });
+                writer.add_sample(Sample {
+                    time_ns,
+                    weight,
+                    thread,
+                    stack,
+                    count: 0,
+                    sample_type: kind,
+                    attributes: 0,
+                });
             }
         };
-        measure(SampleKind::Allocated, totals.allocated, |tally| tally.allocated);
-        measure(SampleKind::AtPeak, totals.peak, |tally| tally.at_peak);
-        measure(SampleKind::NeverFreed, totals.live, |tally| tally.live);
+        measure(SampleType::Allocated, totals.allocated, |tally| tally.allocated);
+        measure(SampleType::AtPeak, totals.peak, |tally| tally.at_peak);
+        measure(SampleType::NeverFreed, totals.live, |tally| tally.live);
     }
 
     pub fn finish(mut self, end_ns: u64, tracker: &mut Tracker) {

@@ -2,7 +2,7 @@
 
 mod print;
 
-use crate::{Measure, Query, QueryError, Selection, Stacks, loops, select};
+use crate::{Measure, Query, QueryError, Selection, Stacks, select};
 use rustc_hash::FxHashMap;
 use scoville_profile::{FileId, Frame, ModuleId, Profile, SourceLine};
 use std::collections::BTreeMap;
@@ -49,14 +49,15 @@ impl<'p> Annotation<'p> {
     pub fn new(profile: &'p Profile, query: &Query, only: Option<&'p str>) -> Result<Self, QueryError> {
         let (stacks, names) = (Stacks::new(profile, query)?, &profile.names);
         let files = names.files.iter().map(|_| FileHeat::default()).collect();
-        let mut this =
-            Self { profile, measure: query.measure, only, total: 0, files, instructions: FxHashMap::default() };
+        let selection = Selection::new(profile, query)?;
+        let measure = selection.measure.clone();
+        let mut this = Self { profile, measure, only, total: 0, files, instructions: FxHashMap::default() };
         let loops_of = |lines: &[SourceLine]| -> Vec<RangeInclusive<u32>> {
-            lines.iter().zip(loops::ends(lines)).filter_map(|(line, end)| Some(line.number..=end?)).collect()
+            lines.iter().filter_map(|line| Some(line.number..=line.loop_end?)).collect()
         };
         let loops: Vec<_> = names.files.iter().map(|file| loops_of(&file.lines)).collect();
         let (mut entries, mut extents) = (Vec::new(), FxHashMap::<_, (u32, u32)>::default());
-        for (stack, amount) in crate::tally::by_stack(profile, &Selection::new(profile, query)?) {
+        for (stack, amount) in crate::tally::by_stack(profile, &selection) {
             stacks.expand(stack, &mut entries);
             if let (_, Frame::Native { module, address }) = profile.leaf_of(stack) {
                 grow(this.instructions.entry((Some(module), address)).or_default(), amount.weight);

@@ -2,7 +2,7 @@
 
 use super::{Annotation, FileHeat, is_file};
 use crate::select;
-use crate::text::{FAINT, HEADING, LOCATION, Printer, WARM, amount, heat, paint};
+use crate::text::{FAINT, HEADING, LOCATION, Printer, WARM, heat, paint};
 use anstyle::Style;
 use scoville_profile::text::printable;
 use scoville_profile::{Function, Listing, SourceLine};
@@ -59,7 +59,7 @@ impl Annotation<'_> {
 
     fn file(&self, path: &str, heat: &FileHeat, lines: &[&SourceLine], with_generated: bool, out: &mut String) {
         let is_timed = self.total > 0;
-        let sums = format!("  {} self, {} total", amount(self.measure, heat.own), amount(self.measure, heat.total));
+        let sums = format!("  {} self, {} total", self.measure.amount(heat.own), self.measure.amount(heat.total));
         let _ = writeln!(out, "{}{}", paint(LOCATION, path), if is_timed { &sums } else { "" });
         let is_scored = lines.iter().any(|line| line.translation.is_some());
         let headings = [(is_timed, "   self  total   loop"), (is_scored, " python")];
@@ -120,7 +120,7 @@ impl Annotation<'_> {
                 out,
                 "{}  {} self",
                 paint(HEADING, &function(listing).name),
-                amount(self.measure, sum(listing))
+                self.measure.amount(sum(listing))
             );
             let mut last_line = None;
             for one in &listing.instructions {

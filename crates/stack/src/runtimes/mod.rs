@@ -28,7 +28,7 @@ pub trait Runtime {
     }
 
     /// What a script function waits for, where its system call would mislead.
-    fn wait_kind(&self, _function: &str) -> Option<scoville_profile::SampleKind> {
+    fn wait_kind(&self, _function: &str) -> Option<scoville_profile::WaitReason> {
         None
     }
 

@@ -11,7 +11,7 @@ use objects::Heap;
 use scoville_binary::clues::{self, FlagPath};
 use scoville_binary::{Image, UnwindTables};
 use scoville_machine::{Anchor, Arch, Interpreter, Memory, ScriptStack, Segment, StoppedThread};
-use scoville_profile::SampleKind;
+use scoville_profile::WaitReason;
 use std::ops::Range;
 
 const FRAME_KIND: u64 = 0x7fff_0001;
@@ -80,13 +80,13 @@ impl Runtime for Ruby {
     }
 
     /// Ruby waits for everything on a condition variable or, in the main thread, in `ppoll`.
-    fn wait_kind(&self, function: &str) -> Option<SampleKind> {
+    fn wait_kind(&self, function: &str) -> Option<WaitReason> {
         match function {
-            "Kernel#sleep" | "Kernel.sleep" => Some(SampleKind::Sleeping),
-            "Kernel#system" | "Kernel.system" | "Process::Status.wait" => Some(SampleKind::BlockedOnChild),
-            _ if function.starts_with("Process.wait") => Some(SampleKind::BlockedOnChild),
+            "Kernel#sleep" | "Kernel.sleep" => Some(WaitReason::Sleep),
+            "Kernel#system" | "Kernel.system" | "Process::Status.wait" => Some(WaitReason::Child),
+            _ if function.starts_with("Process.wait") => Some(WaitReason::Child),
             _ if ["Thread#", "Thread::", "Mutex#", "Monitor#"].iter().any(|class| function.starts_with(class)) => {
-                Some(SampleKind::BlockedOnLock)
+                Some(WaitReason::Lock)
             }
             _ => None,
         }

@@ -1,0 +1,29 @@
+//! Adds samples to a list, at the level of detail asked for.
+
+use crate::{AttributesId, Detail, Sample, SampleType, StackId, ThreadId};
+use rustc_hash::FxHashMap;
+
+pub struct Aggregator {
+    pub detail: Detail,
+    /// Where each total stands in the list.
+    totals: FxHashMap<(ThreadId, StackId, SampleType, AttributesId), usize>,
+}
+
+impl Aggregator {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, totals: FxHashMap::default() }
+    }
+
+    pub fn add(&mut self, samples: &mut Vec<Sample>, sample: Sample) {
+        if self.detail == Detail::Totals {
+            let key = (sample.thread, sample.stack, sample.sample_type, sample.attributes);
+            let index = *self.totals.entry(key).or_insert(samples.len());
+            if let Some(total) = samples.get_mut(index) {
+                total.weight = total.weight.saturating_add(sample.weight);
+                total.count = total.count.saturating_add(sample.count);
+                return;
+            }
+        }
+        samples.push(sample);
+    }
+}

@@ -1,0 +1,154 @@
+//! Builds a profile in memory, and remembers what has been added since a sink last took it.
+
+use crate::aggregate::Aggregator;
+use crate::wire::{Batch, ThreadEntry};
+use crate::*;
+use rustc_hash::FxHashMap;
+
+pub struct Builder {
+    profile: Profile,
+    aggregator: Aggregator,
+    batch: Batch,
+    unflushed: Vec<Sample>,
+    scripts: FxHashMap<ScriptFunction, ScriptId>,
+    frames: FxHashMap<Frame, FrameId>,
+    stacks: FxHashMap<StackNode, StackId>,
+    attributes: FxHashMap<Attributes, AttributesId>,
+}
+
+impl Builder {
+    pub fn new(meta: Meta, detail: Detail) -> Self {
+        Self {
+            profile: Profile::new(meta),
+            aggregator: Aggregator::new(detail),
+            batch: Batch::default(),
+            unflushed: Vec::new(),
+            scripts: FxHashMap::default(),
+            frames: FxHashMap::default(),
+            stacks: FxHashMap::default(),
+            attributes: FxHashMap::from_iter([(Attributes::default(), NO_ATTRIBUTES)]),
+        }
+    }
+
+    /// Everything recorded so far.
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    pub fn summary_mut(&mut self) -> &mut Summary {
+        &mut self.profile.summary
+    }
+
+    pub fn add_module(&mut self, module: Module) -> ModuleId {
+        self.batch.modules.push(module.clone());
+        self.profile.modules.push(module);
+        self.profile.modules.len() as ModuleId - 1
+    }
+
+    pub fn script(&mut self, function: &ScriptFunction) -> ScriptId {
+        if let Some(&id) = self.scripts.get(function) {
+            return id;
+        }
+        let id = self.profile.scripts.len() as ScriptId;
+        self.scripts.insert(function.clone(), id);
+        self.batch.scripts.push(function.clone());
+        self.profile.scripts.push(function.clone());
+        id
+    }
+
+    /// The stack with these frames, outermost first.
+    pub fn stack(&mut self, frames: impl IntoIterator<Item = Frame>) -> StackId {
+        frames.into_iter().fold(EMPTY_STACK, |parent, frame| self.child(parent, frame))
+    }
+
+    /// The stack in which `parent` called `frame`.
+    pub fn child(&mut self, parent: StackId, frame: Frame) -> StackId {
+        let frame = *self.frames.entry(frame).or_insert_with(|| {
+            self.batch.push_frame(frame);
+            self.profile.frames.push(frame);
+            self.profile.frames.len() as FrameId - 1
+        });
+        let node = StackNode { parent, frame };
+        *self.stacks.entry(node).or_insert_with(|| {
+            let id = self.profile.stacks.len() as StackId;
+            self.batch.push_stack(id, node);
+            self.profile.stacks.push(node);
+            id
+        })
+    }
+
+    pub fn add_thread(&mut self, thread: Thread) -> ThreadId {
+        let id = self.profile.threads.len() as ThreadId;
+        self.batch.threads.push(ThreadEntry { id, thread: thread.clone() });
+        self.profile.threads.push(thread);
+        id
+    }
+
+    pub fn update_thread(&mut self, id: ThreadId, change: impl FnOnce(&mut Thread)) {
+        let thread = &mut self.profile.threads[id as usize];
+        change(thread);
+        match self.batch.threads.last_mut() {
+            Some(last) if last.id == id => last.thread = thread.clone(),
+            _ => self.batch.threads.push(ThreadEntry { id, thread: thread.clone() }),
+        }
+    }
+
+    /// The caller keeps within [`limits::EVENTS`].
+    pub fn add_event(&mut self, event: EventType) -> SampleType {
+        self.batch.events.push(event.clone());
+        self.profile.events.push(event);
+        SampleType::Event((self.profile.events.len() - 1) as EventId)
+    }
+
+    pub fn attributes(&mut self, attributes: Attributes) -> AttributesId {
+        *self.attributes.entry(attributes).or_insert_with_key(|attributes| {
+            self.batch.attributes.push(attributes.clone());
+            self.profile.attributes.push(attributes.clone());
+            self.profile.attributes.len() as AttributesId - 1
+        })
+    }
+
+    pub fn add_sample(&mut self, sample: Sample) {
+        self.unflushed.push(sample);
+        self.aggregator.add(&mut self.profile.samples, sample);
+    }
+
+    pub fn add_counter(&mut self, counter: Counter) {
+        self.batch.counters.push(counter);
+        self.profile.counters.push(counter);
+    }
+
+    pub fn add_span_name(&mut self, name: String) -> u32 {
+        self.batch.span_names.push(name.clone());
+        self.profile.span_names.push(name);
+        self.profile.span_names.len() as u32 - 1
+    }
+
+    pub fn add_span(&mut self, span: Span) {
+        self.batch.spans.push(span);
+        if self.aggregator.detail == Detail::Times {
+            self.profile.spans.push(span);
+        }
+    }
+
+    pub fn add_finding(&mut self, finding: Finding) {
+        if !self.profile.findings.contains(&finding) {
+            self.batch.findings.push(finding.clone());
+            self.profile.findings.push(finding);
+        }
+    }
+
+    /// Gives the sink all that is new since the last flush.
+    pub fn flush(&mut self, sink: &mut dyn Sink) {
+        let mut batch = std::mem::take(&mut self.batch);
+        batch.summary = Some(self.profile.summary);
+        batch.set_samples(&self.unflushed);
+        self.unflushed.clear();
+        sink.append(&batch);
+    }
+
+    /// What has not been flushed is in the profile, and never reaches a sink.
+    pub fn finish(self, names: Names) -> Profile {
+        Profile { names, whole: true, ..self.profile }
+    }
+}

@@ -1,0 +1,123 @@
+//! A sample: a stack, a weight with its type and unit, and attributes.
+
+use crate::{Profile, StackId, ThreadId};
+
+/// An index into [`Profile::events`].
+pub type EventId = u16;
+/// An index into [`Profile::attributes`].
+pub type AttributesId = u32;
+
+pub const NO_ATTRIBUTES: AttributesId = 0;
+/// Times and weights stay below this, so that they can be added to each other.
+pub const MAX_AMOUNT: u64 = 1 << 60;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    /// Since the recording began.
+    pub time_ns: u64,
+    /// In the unit of its type.
+    pub weight: u64,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    /// How many observations this entry stands for: 0 for an amount that was only accounted.
+    pub count: u32,
+    pub sample_type: SampleType,
+    pub attributes: AttributesId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SampleType {
+    Cpu,
+    /// Time that a thread could have run, and had no CPU.
+    Ready,
+    /// Time off the CPU. Its [`WAIT`] attribute, if it has one, says what for.
+    Blocked,
+    Allocated,
+    /// Held when the heap was at its largest.
+    AtPeak,
+    NeverFreed,
+    /// A hardware counter, a tracepoint, or a sample type of another profiler.
+    Event(EventId),
+}
+
+impl SampleType {
+    /// Whether a sample of this type is a stretch of time that begins at its own time.
+    pub fn lasts(self) -> bool {
+        matches!(self, Self::Ready | Self::Blocked)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
+#[repr(i32)]
+pub enum Unit {
+    Count = 0,
+    Nanoseconds = 1,
+    Bytes = 2,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
+pub struct EventType {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(enumeration = "Unit", tag = "2")]
+    pub unit: i32,
+}
+
+/// What else is known of some samples. Each key occurs once.
+#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
+pub struct Attributes {
+    #[prost(message, repeated, tag = "1")]
+    pub entries: Vec<Attribute>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
+pub struct Attribute {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
+}
+
+/// The attribute that holds a [`WaitReason`]'s name.
+pub const WAIT: &str = "wait";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WaitReason {
+    Lock,
+    Sleep,
+    Io,
+    Child,
+    /// An interpreter's global lock.
+    Interpreter,
+}
+
+impl WaitReason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lock => "lock",
+            Self::Sleep => "sleep",
+            Self::Io => "I/O",
+            Self::Child => "child",
+            Self::Interpreter => "GIL/GVL",
+        }
+    }
+
+    pub fn attributes(self) -> Attributes {
+        Attributes { entries: vec![Attribute { key: WAIT.to_owned(), value: self.name().to_owned() }] }
+    }
+}
+
+impl Profile {
+    pub fn unit_of(&self, sample_type: SampleType) -> Unit {
+        match sample_type {
+            SampleType::Cpu | SampleType::Ready | SampleType::Blocked => Unit::Nanoseconds,
+            SampleType::Allocated | SampleType::AtPeak | SampleType::NeverFreed => Unit::Bytes,
+            SampleType::Event(id) => self.events[usize::from(id)].unit(),
+        }
+    }
+
+    pub fn attribute(&self, attributes: AttributesId, key: &str) -> Option<&str> {
+        let entries = &self.attributes[attributes as usize].entries;
+        entries.iter().find(|entry| entry.key == key).map(|entry| &*entry.value)
+    }
+}

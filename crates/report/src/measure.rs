@@ -1,0 +1,159 @@
+//! What a sample weighs: which types of sample count, and in what unit.
+
+use crate::QueryError;
+use crate::text::{bytes, duration};
+use scoville_profile::{EventId, Profile, SampleType, Unit};
+
+const EVENT_PREFIX: &str = "event:";
+
+/// A measure as the user names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MeasureName {
+    Cpu,
+    Wait,
+    Wall,
+    Alloc,
+    Peak,
+    Leak,
+    Event(String),
+}
+
+impl MeasureName {
+    pub const BUILT_IN: [Self; 6] = [Self::Cpu, Self::Wait, Self::Wall, Self::Alloc, Self::Peak, Self::Leak];
+
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.strip_prefix(EVENT_PREFIX) {
+            Some("") => None,
+            Some(event) => Some(Self::Event(event.to_owned())),
+            None => Self::BUILT_IN.into_iter().find(|known| known.word() == text),
+        }
+    }
+
+    fn word(&self) -> &str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Wait => "wait",
+            Self::Wall => "wall",
+            Self::Alloc => "alloc",
+            Self::Peak => "peak",
+            Self::Leak => "leak",
+            Self::Event(name) => name,
+        }
+    }
+
+    pub fn needs_waits(&self) -> bool {
+        matches!(self, Self::Wait | Self::Wall)
+    }
+
+    pub fn needs_heap(&self) -> bool {
+        matches!(self, Self::Alloc | Self::Peak | Self::Leak)
+    }
+}
+
+impl std::fmt::Display for MeasureName {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let prefix = if matches!(self, Self::Event(_)) { EVENT_PREFIX } else { "" };
+        write!(out, "{prefix}{}", self.word())
+    }
+}
+
+/// A measure that one profile holds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Measure {
+    pub name: MeasureName,
+    pub unit: Unit,
+    pub types: Vec<SampleType>,
+}
+
+impl Measure {
+    /// Every measure of a profile, its default first.
+    pub fn all_in(profile: &Profile) -> Vec<Self> {
+        let meta = &profile.meta;
+        let built_in = [
+            (MeasureName::Cpu, !meta.lacks_cpu, vec![SampleType::Cpu]),
+            (MeasureName::Wait, meta.has_waits, vec![SampleType::Blocked]),
+            (MeasureName::Wall, meta.has_waits, vec![SampleType::Cpu, SampleType::Ready, SampleType::Blocked]),
+            (MeasureName::Alloc, meta.has_heap, vec![SampleType::Allocated]),
+            (MeasureName::Peak, meta.has_heap, vec![SampleType::AtPeak]),
+            (MeasureName::Leak, meta.has_heap, vec![SampleType::NeverFreed]),
+        ];
+        let mut measures = Vec::new();
+        for (name, _, types) in built_in.into_iter().filter(|&(_, is_held, _)| is_held) {
+            measures.push(Self { name, unit: profile.unit_of(types[0]), types });
+        }
+        for (id, event) in profile.events.iter().enumerate() {
+            // Our own pprof export calls its sample type `wait`, `alloc` and so on.
+            let free_name = MeasureName::parse(&event.name).filter(|name| measures.iter().all(|one| one.name != *name));
+            let name = free_name.unwrap_or_else(|| MeasureName::Event(event.name.clone()));
+            measures.push(Self { name, unit: event.unit(), types: vec![SampleType::Event(id as EventId)] });
+        }
+        measures
+    }
+
+    /// The measure of that name, or with none the profile's default.
+    pub fn of(profile: &Profile, wanted: Option<&MeasureName>) -> Result<Self, QueryError> {
+        let held = Self::all_in(profile);
+        let Some(wanted) = wanted else { return held.into_iter().next().ok_or(QueryError::NoCommonMeasure) };
+        let exact = held.iter().find(|measure| measure.name.word() == wanted.word());
+        // perf appends modifiers to an event's name, as in `cycles:u`.
+        let is_stem =
+            |measure: &&Self| measure.name.word().rsplit_once(':').is_some_and(|(stem, _)| stem == wanted.word());
+        match (exact, &held.iter().filter(is_stem).collect::<Vec<_>>()[..]) {
+            (Some(found), _) | (None, &[found]) => Ok(found.clone()),
+            _ if wanted.needs_waits() && !profile.meta.is_imported() => Err(QueryError::NotRecorded("--waits")),
+            _ if wanted.needs_heap() && !profile.meta.is_imported() => Err(QueryError::NotRecorded("--heap")),
+            _ => {
+                let names: Vec<String> = held.iter().map(|measure| measure.name.to_string()).collect();
+                Err(QueryError::NoSuchMeasure { wanted: wanted.to_string(), held: names.join(", ") })
+            }
+        }
+    }
+
+    pub fn counts(&self, sample_type: SampleType) -> bool {
+        self.types.contains(&sample_type)
+    }
+
+    /// Its name without `event:`, as other formats call a sample type.
+    pub fn type_name(&self) -> &str {
+        self.name.word()
+    }
+
+    /// Follows an amount, as in "1.2 s of CPU time".
+    pub fn describe(&self) -> String {
+        let phrase = match &self.name {
+            MeasureName::Cpu => "of CPU time",
+            MeasureName::Wait => "of waiting",
+            MeasureName::Wall => "of thread time",
+            MeasureName::Alloc => "allocated",
+            MeasureName::Peak => "at the peak",
+            MeasureName::Leak => "never freed",
+            MeasureName::Event(name) if self.unit == Unit::Count => name,
+            MeasureName::Event(name) => return format!("of {name}"),
+        };
+        phrase.to_owned()
+    }
+
+    /// A weight in this measure's unit.
+    pub fn amount(&self, weight: u64) -> String {
+        match self.unit {
+            Unit::Nanoseconds => duration(weight),
+            Unit::Bytes => bytes(weight),
+            Unit::Count => weight.to_string(),
+        }
+    }
+
+    /// The heading of a column of weights.
+    pub fn heading(&self) -> &'static str {
+        match self.unit {
+            Unit::Nanoseconds => "time",
+            Unit::Bytes => "bytes",
+            Unit::Count => "count",
+        }
+    }
+}
+
+impl serde::Serialize for Measure {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.name)
+    }
+}

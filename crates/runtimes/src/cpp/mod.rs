@@ -1,0 +1,53 @@
+//! C++.
+
+mod demangle;
+
+pub use demangle::demangle;
+
+use crate::{Binary, Colour, Language, Resolved, Runtime, Symbolizer};
+use scoville_binary::SourceFrame;
+
+pub struct Cpp;
+
+const NAME: &str = "c++";
+static LANGUAGE: [Language; 1] = [Language {
+    dwarf_names: &["C_plus_plus"],
+    extensions: &["cpp", "cc", "cxx", "hpp"],
+    has_scopes: true,
+    colour: Some(Colour { fill: "#f29a76", firefox: "orange" }),
+    ..Language::named(NAME)
+}];
+
+impl Runtime for Cpp {
+    fn languages(&self) -> &'static [Language] {
+        &LANGUAGE
+    }
+
+    fn symbolizer(&self, _: &Binary) -> Option<Box<dyn Symbolizer>> {
+        Some(Box::new(Self))
+    }
+
+    fn installed_paths(&self) -> &'static [&'static str] {
+        &["/include/c++/"]
+    }
+
+    fn library_sources(&self) -> &'static [&'static str] {
+        &["/libstdc++-v3/"]
+    }
+}
+
+impl Symbolizer for Cpp {
+    fn demangle(&self, symbol: &str) -> Option<(String, &'static str)> {
+        Some((demangle(symbol)?, NAME))
+    }
+
+    /// gcc gives a lambda no line of its own, but its first instruction has one.
+    fn refine(&self, binary: &Binary, address: u64, _: &[SourceFrame], places: &mut Vec<Resolved>) {
+        if let Some(function) = places.first_mut().filter(|place| place.defined.is_none() && place.language == NAME)
+            && let Some(range) = binary.function_range(address)
+            && let Some(first) = binary.source_frames(range.start).first()
+        {
+            function.defined = binary.line(first.file, first.line);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Julia: its JIT, its system and package images, and the phases of its compiler.
+
+mod names;
+pub mod symbols;
+
+use crate::phase::{self, GARBAGE_COLLECTION, LOADING};
+use crate::{Binary, Colour, Context, Language, Recipe, Resolved, Runtime, Symbolizer};
+use names::Installation;
+use std::path::Path;
+
+pub struct Julia;
+
+const NAME: &str = "julia";
+static LANGUAGE: [Language; 1] = [Language {
+    dwarf_names: &["Julia"],
+    is_script: true,
+    colour: Some(Colour { fill: "#bdb2f0", firefox: "purple" }),
+    ..Language::named(NAME)
+}];
+
+const RUNTIME_PHASES: &phase::Marks = &[
+    (
+        GARBAGE_COLLECTION,
+        &[
+            "jl_gc_collect",
+            "_jl_gc_collect",
+            "jl_parallel_gc_threadfun",
+            "jl_gc_mark_threadfun",
+            "jl_concurrent_gc_threadfun",
+        ],
+    ),
+    ("inference", &["jl_type_infer"]),
+    (
+        "code generation",
+        &[
+            "jl_compile_method_internal",
+            "jl_compile_codeinst_impl",
+            "jl_generate_fptr_impl",
+            "jl_emit_code",
+            "jl_emit_codeinst",
+            "jl_add_codeinst_to_jit",
+            "jl_emit_codeinst_to_jit_impl",
+        ],
+    ),
+    (
+        "parsing",
+        &[
+            "jl_parse",
+            "jl_fl_parse",
+            "jl_lower",
+            "jl_fl_lower",
+            "jl_expand_with_loc_warn",
+            "jl_expand_in_world",
+            "jl_expand_with_loc",
+        ],
+    ),
+    (LOADING, &["julia_init", "jl_init_", "jl_restore_system_image", "jl_restore_package_image_from_file"]),
+];
+
+const BUILD_FROM_SOURCE: &str = "Build Julia from source with these lines in Make.user (untested):
+USE_BINARYBUILDER_LLVM = 0
+LLVM_DEBUG = Symbols
+LLVM_ASSERTIONS = 0
+FORCE_ASSERTIONS = 0";
+
+impl Runtime for Julia {
+    fn languages(&self) -> &'static [Language] {
+        &LANGUAGE
+    }
+
+    fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
+        let is_compiled = |name: &[u8]| {
+            name.starts_with(b"jfptr_")
+                || name.starts_with(b"japi1_")
+                || (name.starts_with(b"julia_") && name.last().is_some_and(u8::is_ascii_digit))
+        };
+        if !binary.symbols.iter().any(|symbol| is_compiled(&symbol.name)) {
+            return None;
+        }
+        Some(Box::new(Installation::of(binary.context)))
+    }
+
+    fn name_jit_code(&self, symbol: &str, line: Option<(&Path, u32)>, context: &Context) -> Option<Resolved> {
+        let function = names::from_symbol(symbol)?;
+        let line = line.and_then(|(file, number)| Installation::of(context).line(&context.sources, file, number));
+        Some(Resolved { line, ..function })
+    }
+
+    fn phase(&self, function: &str, language: &str) -> Option<&'static str> {
+        if language == NAME {
+            return phase::marked(&[(LOADING, &["require", "_require", "__require"])], function);
+        }
+        // The runtime exports `jl_x` as `ijl_x`.
+        let function = if function.starts_with("ijl_") { &function[1..] } else { function };
+        phase::marked(RUNTIME_PHASES, function).filter(|_| phase::is_native(language))
+    }
+
+    /// A loop may stand after macros, as in `Threads.@threads for`.
+    fn opens_loop(&self, line: &str) -> bool {
+        let is_macro = |word: &&str| word.starts_with('@') || word.contains(".@");
+        matches!(line.split_whitespace().find(|word| !is_macro(word)), Some("for" | "while"))
+    }
+
+    fn installed_paths(&self) -> &'static [&'static str] {
+        &["/share/julia/", "/.julia/"]
+    }
+
+    fn landmarks(&self) -> &'static [&'static str] {
+        &["share/julia/base"]
+    }
+
+    fn recipe(&self, binary: &Binary) -> Option<Recipe> {
+        let name = &binary.name;
+        if !(name.starts_with("libjulia") || (name.starts_with("libLLVM") && name.contains("jl"))) {
+            return None;
+        }
+        let advice = BUILD_FROM_SOURCE;
+        Some(Recipe { no_instruments: advice.into(), release_runtime: advice.into(), ..Recipe::by(advice) })
+    }
+
+    fn libraries(&self, program: &str) -> Option<(&'static str, Vec<String>)> {
+        (program == "julia").then(|| ("../lib/julia", ["libjulia-", "libLLVM", "sys.so"].map(String::from).into()))
+    }
+}

@@ -1,0 +1,74 @@
+//! The plain facts of a language.
+
+use crate::RUNTIMES;
+
+pub struct Language {
+    /// As reports spell it.
+    pub name: &'static str,
+    /// Its `DW_LANG_` names, without that prefix and without a version.
+    pub dwarf_names: &'static [&'static str],
+    /// The endings of its files, for debug info that does not give a language.
+    pub extensions: &'static [&'static str],
+    /// Whether its functions lie within namespaces and types that belong in their names.
+    pub has_scopes: bool,
+    /// Whether it runs on a runtime, whose plumbing is hidden and charged to it.
+    pub is_script: bool,
+    /// How the names of its runtime's built-in script files begin.
+    pub built_in_files: &'static [&'static str],
+    /// How it begins the file name of code that was made from a string.
+    pub made_up_files: &'static [&'static str],
+    pub colour: Option<Colour>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Colour {
+    /// Light enough for black text.
+    pub fill: &'static str,
+    /// One of the Firefox Profiler's colours.
+    pub firefox: &'static str,
+}
+
+impl Language {
+    pub(crate) const fn named(name: &'static str) -> Self {
+        Self {
+            name,
+            dwarf_names: &[],
+            extensions: &[],
+            has_scopes: false,
+            is_script: false,
+            built_in_files: &[],
+            made_up_files: &[],
+            colour: None,
+        }
+    }
+}
+
+pub fn languages() -> impl Iterator<Item = &'static Language> {
+    RUNTIMES.iter().flat_map(|runtime| runtime.languages())
+}
+
+pub fn language(name: &str) -> Option<&'static Language> {
+    languages().find(|language| language.name == name)
+}
+
+pub fn language_in_dwarf(name: &str) -> Option<&'static Language> {
+    let family = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+    languages().find(|language| language.dwarf_names.contains(&family))
+}
+
+pub fn language_of_file(path: &str) -> Option<&'static Language> {
+    let (_, extension) = path.rsplit_once('.')?;
+    languages().find(|language| language.extensions.contains(&extension))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::language_in_dwarf;
+
+    #[test]
+    fn every_version_of_a_language_has_one_name() {
+        let names = ["C", "C11", "C_plus_plus_14", "Fortran08", "Mips_Assembler", "Cobol85"];
+        let found = names.map(|name| language_in_dwarf(name).map(|language| language.name));
+        assert_eq!(found, [Some("c"), Some("c"), Some("c++"), Some("fortran"), Some("assembly"), None]);
+    }
+}

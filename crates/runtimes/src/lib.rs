@@ -1,0 +1,49 @@
+//! All that scoville knows of each language and its runtime. Each has one folder, and one line in [`RUNTIMES`].
+//!
+//! The other crates name no language. They go through the [`Runtime`] trait.
+//! Internal to scoville: this API may change in any release.
+
+pub mod c;
+pub mod cpp;
+pub mod cython;
+pub mod julia;
+mod llvm;
+pub mod nim;
+mod node;
+mod others;
+pub mod python;
+mod ruby;
+pub mod rust;
+
+mod binary;
+mod bounded;
+mod counted;
+mod language;
+pub mod own;
+mod phase;
+mod plumbing;
+mod recipe;
+mod resolved;
+mod runtime;
+
+pub use binary::{Binary, Context, DebugStore};
+pub use language::{Colour, Language, language, language_in_dwarf, language_of_file, languages};
+pub use phase::GARBAGE_COLLECTION;
+pub use recipe::{Goal, Recipe};
+pub use resolved::{CompiledLine, Line, Resolved, Translations};
+pub use runtime::{Check, Runtime, Symbolizer};
+
+/// Where two runtimes would answer one question, the earlier does.
+pub static RUNTIMES: &[&dyn Runtime] = &[
+    &julia::Julia,
+    &python::Python,
+    &cython::Cython,
+    &ruby::Ruby,
+    &node::Node,
+    &nim::Nim,
+    &rust::Rust,
+    &cpp::Cpp,
+    &c::C,
+    &llvm::Llvm,
+    &others::Others,
+];

@@ -1,0 +1,20 @@
+//! Languages of which scoville knows only the name that their debug info gives.
+
+use crate::{Language, Runtime};
+
+pub struct Others;
+
+static LANGUAGES: [Language; 6] = [
+    Language { dwarf_names: &["Ada"], ..Language::named("ada") },
+    Language { dwarf_names: &["Assembly", "Mips_Assembler"], ..Language::named("assembly") },
+    Language { dwarf_names: &["Fortran"], ..Language::named("fortran") },
+    Language { dwarf_names: &["Go"], ..Language::named("go") },
+    Language { dwarf_names: &["Swift"], ..Language::named("swift") },
+    Language { dwarf_names: &["Zig"], ..Language::named("zig") },
+];
+
+impl Runtime for Others {
+    fn languages(&self) -> &'static [Language] {
+        &LANGUAGES
+    }
+}

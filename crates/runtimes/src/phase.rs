@@ -1,0 +1,17 @@
+//! The phases that several runtimes have, and the tables that mark them.
+
+pub const GARBAGE_COLLECTION: &str = "garbage collection";
+pub const LOADING: &str = "loading";
+pub const COMPILING: &str = "compiling";
+
+/// Phases, each with the functions that mark it.
+pub type Marks = [(&'static str, &'static [&'static str])];
+
+pub fn marked(marks: &Marks, function: &str) -> Option<&'static str> {
+    marks.iter().find(|(_, functions)| functions.contains(&function)).map(|&(phase, _)| phase)
+}
+
+/// Whether a runtime's own code can be in this language. A script may have a function of the same name.
+pub fn is_native(language: &str) -> bool {
+    ["c", "c++", "rust", "native"].contains(&language)
+}

@@ -1,0 +1,76 @@
+//! How to rebuild a binary, by whatever built it.
+
+use crate::{Binary, RUNTIMES, c};
+use scoville_profile::text;
+use std::path::Path;
+
+/// What a rebuild is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    Lines,
+    Speed,
+    NoAssertions,
+    NoInstruments,
+    ReleaseRuntime,
+}
+
+/// The advice for each goal.
+pub struct Recipe {
+    pub(crate) lines: String,
+    pub(crate) speed: String,
+    pub(crate) no_assertions: String,
+    pub(crate) no_instruments: String,
+    pub(crate) release_runtime: String,
+}
+
+const FROM_DISTRIBUTION: &str =
+    "If it is your distribution's, set DEBUGINFOD_URLS or install its debug package: the package's name with
+`-dbgsym` on Debian and Ubuntu, `dnf debuginfo-install` on Fedora. Otherwise, build it with `-g`.";
+
+impl Recipe {
+    pub fn of(binary: &Binary) -> Self {
+        if let Some(recipe) = RUNTIMES.iter().find_map(|runtime| runtime.recipe(binary)) {
+            return recipe;
+        }
+        if !binary.is_own {
+            let release = "Install a release build of it.";
+            return Self { lines: FROM_DISTRIBUTION.into(), no_instruments: release.into(), ..Self::by(release) };
+        }
+        Self::of_nearest_build_folder(binary).unwrap_or_else(c::by_hand)
+    }
+
+    pub(crate) fn of_nearest_build_folder(binary: &Binary) -> Option<Self> {
+        folders_above(binary).find_map(|folder| RUNTIMES.iter().find_map(|runtime| runtime.recipe_in(folder)))
+    }
+
+    /// For a build system in which one step gives lines and speed, and drops assertions.
+    pub(crate) fn by(advice: &str) -> Self {
+        Self {
+            lines: advice.into(),
+            speed: advice.into(),
+            no_assertions: advice.into(),
+            no_instruments:
+                "Remove `-fsanitize=...` and `--coverage` from the compiler's and linker's flags, and rebuild.".into(),
+            release_runtime: "Use a release build of that runtime, and rebuild against it.".into(),
+        }
+    }
+
+    pub(crate) fn run_in(folder: &Path, command: &str) -> Self {
+        Self::by(&format!("cd '{}' && {command}", text::from_path(folder).replace('\'', r"'\''")))
+    }
+
+    pub fn advice(self, goal: Goal) -> String {
+        match goal {
+            Goal::Lines => self.lines,
+            Goal::Speed => self.speed,
+            Goal::NoAssertions => self.no_assertions,
+            Goal::NoInstruments => self.no_instruments,
+            Goal::ReleaseRuntime => self.release_runtime,
+        }
+    }
+}
+
+/// Where a binary's project may be, nearest first. The folders above an installed file are its installer's.
+pub fn folders_above<'a>(binary: &Binary<'a>) -> impl Iterator<Item = &'a Path> {
+    binary.image.path.ancestors().skip(1).take(if binary.is_own { 8 } else { 0 })
+}

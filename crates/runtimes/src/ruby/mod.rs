@@ -1,0 +1,74 @@
+//! CRuby. The `vm` crate walks its frames.
+
+use crate::phase::{self, COMPILING, LOADING};
+use crate::plumbing::hide_interpreter;
+use crate::{Binary, Colour, Context, Language, Recipe, Resolved, Runtime, Symbolizer};
+use scoville_binary::SourceFrame;
+use scoville_profile::Role;
+use std::path::Path;
+
+pub struct Ruby;
+
+const NAME: &str = "ruby";
+static LANGUAGE: [Language; 1] = [Language {
+    is_script: true,
+    built_in_files: &["<internal"],
+    made_up_files: &["(eval", "<"],
+    colour: Some(Colour { fill: "#e8a9cb", firefox: "red" }),
+    ..Language::named(NAME)
+}];
+
+const LOADERS: &[&str] =
+    &["Kernel#require", "Kernel.require", "Kernel#require_relative", "Kernel#load", "Kernel#gem_original_require"];
+const YJIT_COMPILERS: &[&str] = &["rb_yjit_compile_iseq", "rb_yjit_iseq_gen_entry_point"];
+
+impl Runtime for Ruby {
+    fn languages(&self) -> &'static [Language] {
+        &LANGUAGE
+    }
+
+    fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
+        if self.is_interpreter(binary) { Some(Box::new(Self)) } else { None }
+    }
+
+    /// YJIT's blocks of code stand for script frames that are shown already.
+    fn name_jit_code(&self, symbol: &str, _: Option<(&Path, u32)>, _: &Context) -> Option<Resolved> {
+        symbol.starts_with("[JIT]").then(|| Resolved { role: Role::Plumbing, ..Resolved::plain(symbol, "jit") })
+    }
+
+    fn phase(&self, function: &str, language: &str) -> Option<&'static str> {
+        match language {
+            NAME => phase::marked(&[(LOADING, LOADERS)], function),
+            _ if phase::is_native(language) => phase::marked(&[(COMPILING, YJIT_COMPILERS)], function),
+            _ => None,
+        }
+    }
+
+    fn opens_loop(&self, line: &str) -> bool {
+        [".each", ".times", ".upto", ".downto", ".step", ".map"].iter().any(|call| line.contains(call))
+            && (line.contains(" do |") || line.trim_end().ends_with(" do"))
+    }
+
+    fn installed_paths(&self) -> &'static [&'static str] {
+        &["/lib/ruby/", "/gems/", "/.rbenv/"]
+    }
+
+    fn is_interpreter(&self, binary: &Binary) -> bool {
+        binary.has_function("ruby_init")
+    }
+
+    fn recipe_in(&self, folder: &Path) -> Option<Recipe> {
+        let command = "ruby extconf.rb --with-cflags='-O2 -g -DNDEBUG -fPIC' && make clean && make";
+        folder.join("extconf.rb").exists().then(|| Recipe::run_in(folder, command))
+    }
+
+    fn libraries(&self, program: &str) -> Option<(&'static str, Vec<String>)> {
+        program.starts_with("ruby").then(|| ("../lib", vec![format!("lib{program}.so")]))
+    }
+}
+
+impl Symbolizer for Ruby {
+    fn refine(&self, _: &Binary, _: u64, _: &[SourceFrame], places: &mut Vec<Resolved>) {
+        hide_interpreter(places, &["vm_core.h"]);
+    }
+}

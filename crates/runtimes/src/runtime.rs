@@ -1,0 +1,139 @@
+//! The questions that the rest of scoville asks each runtime. A runtime answers only those that concern it.
+
+use crate::{Binary, Context, Goal, Language, Recipe, Resolved};
+use scoville_binary::SourceFrame;
+use scoville_profile::{Finding, Step};
+use std::path::{Path, PathBuf};
+
+/// A language with its toolchain, its interpreter or its JIT.
+pub trait Runtime: Sync {
+    fn languages(&self) -> &'static [Language] {
+        &[]
+    }
+
+    // While symbolizing.
+
+    /// What rewrites this binary's plain native names, if it holds code of this runtime.
+    fn symbolizer(&self, _binary: &Binary) -> Option<Box<dyn Symbolizer>> {
+        None
+    }
+
+    /// Names code of which a JIT gave a symbol, and perhaps a file and a line.
+    fn name_jit_code(&self, _symbol: &str, _line: Option<(&Path, u32)>, _context: &Context) -> Option<Resolved> {
+        None
+    }
+
+    /// The phase that the program is in while this function is on the stack.
+    fn phase(&self, _function: &str, _language: &str) -> Option<&'static str> {
+        None
+    }
+
+    fn step(&self, _function: &str) -> Option<Step> {
+        None
+    }
+
+    /// Whether a source line opens a loop without beginning with `for`, `while` or the like.
+    fn opens_loop(&self, _line: &str) -> bool {
+        false
+    }
+
+    /// Parts of a path that mark one of its toolchains or installed packages. One that begins with `^` must
+    /// begin the path.
+    fn installed_paths(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Files that every installation of its toolchain has, by their path from the installation's top.
+    fn landmarks(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Parts of a path that mark its standard library, for sources that are not on this machine.
+    fn library_sources(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    // While judging a build.
+
+    /// Whether the binary is its interpreter. That needs no lines of its own, since its time goes to script lines.
+    fn is_interpreter(&self, _binary: &Binary) -> bool {
+        false
+    }
+
+    /// How to rebuild a binary that its tools made.
+    fn recipe(&self, _binary: &Binary) -> Option<Recipe> {
+        None
+    }
+
+    /// How to rebuild what was built in this folder, if it holds the files of one of its build systems.
+    fn recipe_in(&self, _folder: &Path) -> Option<Recipe> {
+        None
+    }
+
+    /// The run-time checks that the build left in.
+    fn checks(&self, _binary: &Binary) -> Vec<Check> {
+        Vec::new()
+    }
+
+    /// Evidence of an unoptimised build, from a compiler that does not record its options.
+    fn unoptimized(&self, _binary: &Binary) -> Option<String> {
+        None
+    }
+
+    /// For a binary whose lines lead through generated code: what is wrong with that code. `None` for any other.
+    fn generated_source_faults(&self, _binary: &Binary) -> Option<Vec<Finding>> {
+        None
+    }
+
+    /// For a program that is only a stub: the folder of its libraries, from its own, and how their names begin.
+    fn libraries(&self, _program: &str) -> Option<(&'static str, Vec<String>)> {
+        None
+    }
+
+    /// Where the installed package of this name is.
+    fn find_package(&self, _name: &Path) -> Option<PathBuf> {
+        None
+    }
+}
+
+/// One runtime's view of one binary. A binary may have several, which are applied in order.
+pub trait Symbolizer {
+    /// Whether [`Symbolizer::demangle`] may be tried on a function that was declared in this file.
+    fn demangles_in(&self, _file: Option<&str>) -> bool {
+        true
+    }
+
+    /// The name as it was written, and its language.
+    fn demangle(&self, _symbol: &str) -> Option<(String, &'static str)> {
+        None
+    }
+
+    /// Rewrites the functions at an address into what their author wrote. `places` begins as one for each of
+    /// `frames`, outermost first, or as one where there are no frames.
+    fn refine(&self, _binary: &Binary, _address: u64, _frames: &[SourceFrame], _places: &mut Vec<Resolved>) {}
+
+    /// What kept it from giving lines.
+    fn faults(&self) -> Vec<Finding> {
+        Vec::new()
+    }
+}
+
+/// A run-time check in a build.
+pub struct Check {
+    pub what: &'static str,
+    pub evidence: String,
+    /// The rebuild that removes it.
+    pub goal: Goal,
+}
+
+impl Check {
+    pub(crate) fn by_symbol(symbol: &str, what: &'static str, goal: Goal) -> Self {
+        Self { what, evidence: format!("it names `{symbol}`"), goal }
+    }
+}
+
+impl std::fmt::Display for Check {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} ({})", self.what, self.evidence)
+    }
+}

@@ -1,0 +1,45 @@
+//! Kernel function names, from /proc/kallsyms.
+
+use crate::Job;
+use crate::named::{Named, NamedModule};
+use scoville_binary::without_clone_suffix;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+pub fn name(job: &Job, is_same_boot: bool) -> NamedModule {
+    let highest = job.frames.last().map_or(0, |&(address, _)| address);
+    let symbols = is_same_boot.then(|| symbols_up_to(highest)).flatten().unwrap_or_default();
+    let mut module = NamedModule::by_address(job, "kernel");
+    for (&(address, _), (_, named)) in job.frames.iter().zip(&mut module.frames) {
+        // Symbols state no size: one covers an address only if it is code and another follows it.
+        let after = symbols.partition_point(|&(start, _)| start <= address);
+        if let Some((_, Some(name))) =
+            after.checked_sub(1).filter(|_| after < symbols.len()).map(|index| &symbols[index])
+        {
+            *named = Named::plain(without_clone_suffix(name), "kernel");
+        }
+    }
+    module
+}
+
+/// Each symbol's start, with its name if it is a function.
+fn symbols_up_to(highest: u64) -> Option<Vec<(u64, Option<Box<str>>)>> {
+    let mut input = BufReader::with_capacity(64 << 10, File::open("/proc/kallsyms").ok()?);
+    let mut symbols = Vec::new();
+    let mut line = String::new();
+    while input.read_line(&mut line).ok()? > 0 {
+        let mut fields = line.split_ascii_whitespace();
+        let (start, kind, name) = (u64::from_str_radix(fields.next()?, 16).ok()?, fields.next()?, fields.next()?);
+        let is_function = ["t", "T", "w", "W"].contains(&kind) && !name.starts_with("_e");
+        if start != 0 && !name.starts_with("__pi_") {
+            symbols.push((start, is_function.then(|| name.into())));
+        }
+        // The kernel's own symbols come first and in order. Making the list is slow, so stop early.
+        if start > highest && fields.next().is_none() && symbols.len() > 1 {
+            break;
+        }
+        line.clear();
+    }
+    symbols.sort_by_key(|&(start, _)| start);
+    Some(symbols)
+}

@@ -1,0 +1,192 @@
+//! Symbolizes each distinct frame of a recording once, after the program has stopped paying for it.
+//!
+//! Internal to scoville: this API may change in any release.
+
+mod assemble;
+mod classify;
+mod findings;
+mod jit;
+mod kernel;
+mod listing;
+mod lookup;
+mod loops;
+mod named;
+mod native;
+mod shares;
+
+pub use classify::classify;
+
+use named::{Named, NamedModule};
+use rustc_hash::FxHashMap;
+use scoville_binary::{DebugSearch, FileStamp, Image};
+use scoville_profile::{Frame, FrameId, Module, ModuleId, ModuleKind, Names, Profile, text};
+use scoville_runtimes::Context;
+use scoville_source::Sources;
+use shares::Shares;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub use scoville_source::SourceMap;
+
+/// Where else to find debug files and sources.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub debug_dirs: Vec<PathBuf>,
+    pub source_map: SourceMap,
+}
+
+/// A binary that the recording still holds, whatever has become of its file.
+#[derive(Clone)]
+pub struct OpenImage {
+    pub image: Arc<Image>,
+    /// The root folder of its process, when that is not ours.
+    pub root: Option<PathBuf>,
+}
+
+/// What is at hand besides the profile.
+#[derive(Default)]
+pub struct Inputs {
+    /// Any other binary is opened by its path, and used only if it is the recorded build.
+    pub images: FxHashMap<ModuleId, OpenImage>,
+    /// Why some binaries could not be opened.
+    pub faults: FxHashMap<ModuleId, scoville_profile::Finding>,
+    /// For a function from a jitdump: from each offset on, its file and line.
+    pub jit_lines: FxHashMap<ModuleId, Vec<(u64, PathBuf, u32)>>,
+    /// Whether the profile was recorded under the kernel that is running now.
+    pub is_same_boot: bool,
+}
+
+/// Told how many binaries are done, of how many, and which one is being read.
+pub type Progress<'a> = &'a (dyn Fn(usize, usize, &str) + Sync);
+
+struct Job<'a> {
+    id: ModuleId,
+    module: &'a Module,
+    /// In order of address.
+    frames: Vec<(u64, FrameId)>,
+}
+
+struct Session<'a> {
+    options: &'a Options,
+    inputs: &'a Inputs,
+    context: Context,
+    shares: Shares,
+}
+
+pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress: Progress) -> Names {
+    let mut roots: Vec<PathBuf> = inputs.images.values().filter_map(|open| open.root.clone()).collect();
+    roots.sort();
+    roots.dedup();
+    let files = profile.modules.iter().filter(|module| module.kind() == ModuleKind::File);
+    let binaries = files.map(|module| text::to_path(&module.path)).collect();
+    let session = Session {
+        options,
+        inputs,
+        context: Context { sources: Sources::new(options.source_map.clone(), roots), binaries },
+        shares: Shares::of(profile),
+    };
+    let jobs = jobs(profile);
+    let (started, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let work = || {
+        let named = std::iter::from_fn(|| jobs.get(started.fetch_add(1, Relaxed))).map(|job| {
+            progress(finished.load(Relaxed), jobs.len(), &job.module.name());
+            // A fault in a parser must not cost the recording.
+            let named = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| session.name_module(job)));
+            finished.fetch_add(1, Relaxed);
+            named.unwrap_or_else(|panic| NamedModule::failed(job, &text::from_panic(&*panic)))
+        });
+        named.collect::<Vec<_>>()
+    };
+    let helpers = std::thread::available_parallelism().map_or(1, usize::from).min(8).min(jobs.len()).saturating_sub(1);
+    let modules = std::thread::scope(|scope| {
+        let helpers: Vec<_> = (0..helpers)
+            .filter_map(|_| std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work).ok())
+            .collect();
+        work().into_iter().chain(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default())).collect()
+    });
+    let mut names = assemble::names(profile, modules, &session.context.sources, &session.shares);
+    classify(&mut names);
+    names
+}
+
+/// One job per module that has frames, the largest first.
+fn jobs(profile: &Profile) -> Vec<Job<'_>> {
+    let mut jobs: Vec<Job> =
+        profile.modules.iter().zip(0..).map(|(module, id)| Job { id, module, frames: Vec::new() }).collect();
+    for (frame, id) in profile.frames.iter().zip(0..) {
+        if let Frame::Native { module, address } = *frame {
+            jobs[module as usize].frames.push((address, id));
+        }
+    }
+    jobs.retain(|job| !job.frames.is_empty());
+    jobs.iter_mut().for_each(|job| job.frames.sort_unstable());
+    jobs.sort_by_key(|job| (job.module.kind() != ModuleKind::Kernel, std::cmp::Reverse(job.module.size)));
+    jobs
+}
+
+impl Session<'_> {
+    fn name_module(&self, job: &Job) -> NamedModule {
+        let open = match (job.module.kind(), self.inputs.images.get(&job.id)) {
+            (_, Some(open)) if open.image.is_unchanged() => open.clone(),
+            (_, Some(_)) => return NamedModule::unreadable(job, "it was overwritten while it was in use"),
+            (ModuleKind::Kernel, _) => return kernel::name(job, self.inputs.is_same_boot),
+            (ModuleKind::Jit, _) => {
+                let lines = self.inputs.jit_lines.get(&job.id).map_or(&[][..], Vec::as_slice);
+                return jit::name(job, lines, &self.context);
+            }
+            (ModuleKind::Anonymous, _) => return jit::unnamed(job),
+            (ModuleKind::File, _) => match reopen(job.module) {
+                Ok(image) => OpenImage { image: Arc::new(image), root: None },
+                Err(reason) => return NamedModule::unreadable(job, &reason),
+            },
+            _ => {
+                let fault = self.inputs.faults.get(&job.id).map(|fault| fault.clone().in_module(job.module.name()));
+                return NamedModule { findings: fault.into_iter().collect(), ..NamedModule::by_address(job, "native") };
+            }
+        };
+        let use_servers = job.module.kind() == ModuleKind::File && self.shares.is_worth_a_download(job.id);
+        let search = DebugSearch { debug_dirs: self.options.debug_dirs.clone(), root: open.root, use_servers };
+        let mut named = native::name(job, &open.image, search, &self.context, &self.shares);
+        // Nobody can rebuild a library that exists only in memory, such as the one for `--heap`.
+        if job.module.path.starts_with(b"/memfd:") {
+            named.findings.clear();
+        }
+        // Only its loaded parts were read, so what it seems to lack says nothing about its build.
+        if job.module.kind() == ModuleKind::File
+            && open.image.stamp == FileStamp::default()
+            && !named.findings.is_empty()
+        {
+            named.findings =
+                NamedModule::unreadable(job, "it was deleted or replaced before scoville could open it").findings;
+        }
+        named
+    }
+}
+
+fn reopen(module: &Module) -> Result<Image, String> {
+    let image = Image::open(&text::to_path(&module.path)).map_err(|error| error.to_string())?;
+    let is_same = match module.build_id.is_empty() {
+        true => image.stamp == FileStamp { size: module.size, modified_ns: module.modified_ns },
+        false => image.build_id == module.build_id,
+    };
+    is_same.then_some(image).ok_or_else(|| "it has been rebuilt since the recording".to_owned())
+}
+
+impl NamedModule {
+    /// Each address stands alone, since nothing says where its function starts.
+    fn by_address(job: &Job, language: &'static str) -> Self {
+        let name = job.module.name();
+        let frame = |&(address, id): &(u64, FrameId)| (id, Named::plain(format!("{name}+{address:#x}"), language));
+        Self { id: job.id, frames: job.frames.iter().map(frame).collect(), ..Self::default() }
+    }
+
+    fn failed(job: &Job, panic: &str) -> Self {
+        Self { findings: vec![findings::failed(job.module, panic)], ..Self::by_address(job, "native") }
+    }
+
+    fn unreadable(job: &Job, reason: &str) -> Self {
+        log::info!("{} is not symbolized: {reason}", job.module.name());
+        Self { findings: vec![findings::unreadable(job.module, reason)], ..Self::by_address(job, "native") }
+    }
+}

@@ -1,0 +1,58 @@
+//! Disassembly: of each sampled instruction, and of the hottest functions in full.
+
+use crate::lookup::Lookup;
+use crate::named::Disassembly;
+use crate::{Job, Shares};
+use scoville_binary::disassemble::{self, Instruction};
+use std::collections::BTreeMap;
+
+/// A function with a smaller share of the time than this is not listed.
+const HOT_SHARE: f64 = 0.005;
+const LONGEST_LISTING: u64 = 16 << 10;
+const LONGEST_INSTRUCTION: usize = 16;
+
+fn text(lookup: &Lookup, instruction: Instruction) -> String {
+    let callee = instruction
+        .target
+        .and_then(|target| lookup.binary.symbols.at(target).filter(|symbol| symbol.range.start == target));
+    match callee {
+        Some(symbol) => format!("{} <{}>", instruction.text, lookup.demangle(&symbol.name, None).0),
+        None => instruction.text,
+    }
+}
+
+pub fn instruction_at(lookup: &Lookup, address: u64) -> Option<String> {
+    let code = lookup.binary.image.bytes_from(address)?;
+    let instruction =
+        disassemble::instructions(lookup.binary.image.arch, &code[..code.len().min(LONGEST_INSTRUCTION)], address)
+            .next()?;
+    Some(text(lookup, instruction))
+}
+
+pub fn of_hot_functions(lookup: &Lookup, job: &Job, shares: &Shares) -> Vec<Disassembly> {
+    let mut by_function = BTreeMap::new();
+    for &(address, frame) in job.frames.iter().filter(|&&(_, frame)| shares.executing(frame) > 0.0) {
+        if let Some(range) =
+            lookup.binary.function_range(address).filter(|range| range.end - range.start <= LONGEST_LISTING)
+        {
+            *by_function.entry((range.start, range.end)).or_insert(0.0) += shares.executing(frame);
+        }
+    }
+    let list = |(start, end)| {
+        let instructions =
+            disassemble::instructions(lookup.binary.image.arch, lookup.binary.image.bytes_in(start..end)?, start).map(
+                |instruction| {
+                    let address = instruction.range.start;
+                    let line = lookup
+                        .places(address)
+                        .into_iter()
+                        .rev()
+                        .find(|place| place.role == scoville_profile::Role::Code)
+                        .and_then(|place| place.line);
+                    (address, text(lookup, instruction), line)
+                },
+            );
+        Some(Disassembly { function: lookup.places(start).into_iter().next()?, instructions: instructions.collect() })
+    };
+    by_function.into_iter().filter(|&(_, share)| share >= HOT_SHARE).filter_map(|(range, _)| list(range)).collect()
+}

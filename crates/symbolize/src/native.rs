@@ -1,0 +1,34 @@
+//! Symbolizes all the frames of one binary.
+
+use crate::lookup::Lookup;
+use crate::named::{Named, NamedModule};
+use crate::{Job, Shares, findings, listing};
+use scoville_binary::{DebugSearch, Image};
+use scoville_profile::ModuleKind;
+use scoville_runtimes::{Binary, Context, DebugStore};
+
+pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, shares: &Shares) -> NamedModule {
+    let store = DebugStore::find(image, search);
+    let mut binary = Binary::load(job.module.name(), image, &store, context);
+    let is_file = job.module.kind() == ModuleKind::File;
+    binary.is_own &= is_file;
+    if job.module.kind() == ModuleKind::Vdso {
+        binary.symbols.follow_jumps(image, &binary.tables);
+    }
+    let lookup = Lookup::new(&binary);
+    let frame = |&(address, id): &(u64, _)| {
+        let instruction = if shares.executing(id) > 0.0 { listing::instruction_at(&lookup, address) } else { None };
+        (id, Named { places: lookup.places(address), instruction })
+    };
+    let mut module = NamedModule {
+        id: job.id,
+        is_own: binary.is_own,
+        frames: job.frames.iter().map(frame).collect(),
+        listings: listing::of_hot_functions(&lookup, job, shares),
+        findings: Vec::new(),
+    };
+    if is_file && shares.matters(job.id, binary.is_own) {
+        module.findings = findings::of_binary(&lookup, &store.files, &module, &job.frames, shares);
+    }
+    module
+}

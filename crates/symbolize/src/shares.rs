@@ -1,0 +1,77 @@
+//! Where the time went, by frame and by module. It decides what is worth storing or mentioning.
+
+use scoville_profile::{Frame, FrameId, ModuleId, ModuleKind, Profile, SampleType};
+
+pub struct Shares {
+    total: f64,
+    executing: Vec<f64>,
+    /// The time in which each module held the innermost user-space frame.
+    in_module: Vec<f64>,
+    /// The time in which each module was anywhere on the stack.
+    under_module: Vec<f64>,
+}
+
+impl Shares {
+    pub fn of(profile: &Profile) -> Self {
+        let mut by_stack = vec![0.0; profile.stacks.len()];
+        // Without CPU time, the first event decides. Its weights are scaled as if each sample were a millisecond.
+        let wanted = if profile.meta.lacks_cpu { SampleType::Event(0) } else { SampleType::Cpu };
+        let samples = || profile.samples.iter().filter(|sample| sample.sample_type == wanted);
+        let mut scale = 1.0;
+        if profile.meta.lacks_cpu {
+            let count: f64 = samples().map(|sample| f64::from(sample.count)).sum();
+            scale = count.max(1.0) * 1e6 / samples().map(|sample| sample.weight as f64).sum::<f64>().max(1.0);
+        }
+        for sample in samples() {
+            by_stack[sample.stack as usize] += sample.weight as f64 * scale;
+        }
+        let per_module = vec![0.0; profile.modules.len()];
+        let mut shares = Self {
+            total: by_stack.iter().sum(),
+            executing: vec![0.0; profile.frames.len()],
+            in_module: per_module.clone(),
+            under_module: per_module,
+        };
+        let mut last_counted = vec![0; profile.modules.len()];
+        for (stack, &weight) in (0..).zip(&by_stack).filter(|&(_, &weight)| weight > 0.0) {
+            shares.executing[profile.leaf_of(stack).0 as usize] += weight;
+            let modules = profile.frames_of(stack).filter_map(|frame| match profile.frames[frame as usize] {
+                Frame::Native { module, .. } if profile.modules[module as usize].kind() != ModuleKind::Kernel => {
+                    Some(module as usize)
+                }
+                _ => None,
+            });
+            for (depth, module) in modules.enumerate() {
+                if depth == 0 {
+                    shares.in_module[module] += weight;
+                }
+                if std::mem::replace(&mut last_counted[module], stack) != stack {
+                    shares.under_module[module] += weight;
+                }
+            }
+        }
+        shares
+    }
+
+    fn share(&self, weight: f64) -> f64 {
+        weight / self.total.max(1.0)
+    }
+
+    /// The share of all time in which this very frame was executing.
+    pub fn executing(&self, frame: FrameId) -> f64 {
+        self.share(self.executing[frame as usize])
+    }
+
+    /// Whether a module's faults would mislead. The user's own counts for what it calls, too.
+    pub fn matters(&self, module: ModuleId, is_own: bool) -> bool {
+        const REAL_SHARE: f64 = 0.05;
+        /// Less than this is too few samples to judge by.
+        const LEAST_NS: f64 = 10e6;
+        let weight = if is_own { &self.under_module } else { &self.in_module }[module as usize];
+        self.share(weight) >= REAL_SHARE && weight >= LEAST_NS
+    }
+
+    pub fn is_worth_a_download(&self, module: ModuleId) -> bool {
+        self.under_module[module as usize] == 0.0 || self.share(self.under_module[module as usize]) >= 0.01
+    }
+}
