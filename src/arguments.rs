@@ -29,7 +29,10 @@ Examples:
 #[command(override_usage = USAGES.join("\n       "))]
 pub struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    pub command: Command,
+    /// Log what scoville decides, and why a read failed; twice, log every repeat too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Logging")]
+    pub verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -82,7 +85,7 @@ pub fn command_like(word: &str) -> Option<String> {
 }
 
 /// On a mistake, or after `--help`, returns the code to exit with.
-pub fn parse(mut words: Vec<OsString>) -> Result<Command, ExitCode> {
+pub fn parse(mut words: Vec<OsString>) -> Result<Arguments, ExitCode> {
     let is_command = |word: &OsString| {
         ["help", "-h", "--help", "-V", "--version"].iter().any(|known| word == known)
             || Arguments::command().find_subcommand(word).is_some()
@@ -91,7 +94,7 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Command, ExitCode> {
         words.insert(1, "run".into());
     }
     let error = match Arguments::try_parse_from(&words) {
-        Ok(arguments) => return Ok(arguments.command),
+        Ok(arguments) => return Ok(arguments),
         Err(error) => error,
     };
     let Some(command) = words.get(1).filter(|_| error.use_stderr()) else {

@@ -36,14 +36,26 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
     if start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff") {
         bail!("{}: it is UTF-16 text; if it is a libvips profile, save it as UTF-8", cannot_read());
     }
-    let is_vips = !scoville_profile::is_profile(&start) && vips::is_profile(&start);
+    let (is_ours, options) = (scoville_profile::is_profile(&start), lookup.options());
+    let (is_vips, may_be_pprof) = (!is_ours && vips::is_profile(&start), scoville_pprof::may_be_pprof(&start));
+    let recorded = |profile| Ok(Loaded::Recorded(Box::new(Combined::new(profile))));
+    if scoville_record::is_perf_data(&start) {
+        let profile =
+            console::with_progress(|progress| scoville_record::read_perf_data(&file, detail, &options, progress));
+        return recorded(profile.with_context(cannot_read)?);
+    }
     let input = BufReader::new(Cursor::new(start).chain(file));
     if is_vips {
         return Ok(Loaded::Vips(vips::read(input, &name).with_context(cannot_read)?));
     }
+    if may_be_pprof {
+        let (mut profile, places) = scoville_pprof::read(input).with_context(cannot_read)?;
+        profile.names = scoville_symbolize::adopt(&profile, &places, &options);
+        return recorded(profile);
+    }
     let mut profile = scoville_profile::read(input, detail).with_context(cannot_read)?;
     if !profile.is_named() {
-        console::with_progress(|progress| scoville_record::name_later(&mut profile, &lookup.options(), progress));
+        console::with_progress(|progress| scoville_record::symbolize_later(&mut profile, &options, progress));
     } else if lookup.is_given() {
         console::say(&format!(
             "{name} has its names and lines already; give --debug-dir and --source-map when recording"
@@ -52,7 +64,7 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
     if !profile.names.is_classified {
         scoville_symbolize::classify(&mut profile.names);
     }
-    Ok(Loaded::Recorded(Box::new(Combined::new(profile))))
+    recorded(profile)
 }
 
 /// One profile, named now if its recording was cut short.

@@ -4,6 +4,8 @@ mod arguments;
 mod commands;
 mod console;
 mod load;
+mod logger;
+mod memory;
 mod options;
 mod save;
 mod screen;
@@ -13,11 +15,12 @@ use arguments::Command;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let command = match arguments::parse(std::env::args_os().collect()) {
-        Ok(command) => command,
+    let arguments = match arguments::parse(std::env::args_os().collect()) {
+        Ok(arguments) => arguments,
         Err(code) => return code,
     };
-    let outcome = match command {
+    logger::start(arguments.verbose);
+    let outcome = match arguments.command {
         Command::Run(run) => return commands::run::main(run),
         Command::Attach(attach) => commands::attach::main(attach),
         Command::Completions(shell) => commands::completions::main(shell),
@@ -34,6 +37,12 @@ fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         console::say(&format!("{error:#}"));
-        if error.is::<arguments::Misuse>() { ExitCode::from(arguments::MISUSE) } else { ExitCode::FAILURE }
+        if error.is::<arguments::Misuse>() {
+            ExitCode::from(arguments::MISUSE)
+        } else if error.is::<commands::recording::SamplerFailed>() {
+            ExitCode::from(commands::run::FAILED)
+        } else {
+            ExitCode::FAILURE
+        }
     })
 }

@@ -4,7 +4,7 @@ use crate::arguments::Misuse;
 use clap::builder::{OsStringValueParser, PossibleValue, PossibleValuesParser, StringValueParser, TypedValueParser};
 use clap::{Arg, Args, Command, value_parser};
 use scoville_profile::{Detail, text};
-use scoville_record::{CaptureOptions, Request, Sampler, Target};
+use scoville_record::{Request, Sampler, SamplingOptions, Target};
 use scoville_report::{Filter, MeasureName, Query, View};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -111,9 +111,14 @@ pub struct Recording {
 
 impl Recording {
     pub fn request(&self, target: Target, detail: Detail) -> Request {
-        let capture =
-            CaptureOptions { rate: self.rate, sampler: self.sampler, duration: self.duration, waits: self.waits };
-        Request { target, capture, naming: self.lookup.options(), heap: self.heap, output: self.output.clone(), detail }
+        let sampling = SamplingOptions {
+            rate: self.rate,
+            sampler: self.sampler,
+            duration: self.duration,
+            waits: self.waits,
+            heap: self.heap,
+        };
+        Request { target, sampling, lookup: self.lookup.options(), output: Some(self.output.clone()), detail }
     }
 }
 

@@ -1,15 +1,21 @@
 //! The whole terminal, borrowed for a live view and given back as it was.
 
+use crossterm::event::{self, KeyCode, KeyModifiers};
 use crossterm::terminal;
-use std::io::{self, Read, Write};
-use std::sync::mpsc::{Receiver, channel};
+use std::io::{self, Write};
+use std::time::Duration;
+use unicode_width::UnicodeWidthChar;
 
 /// The second screen, with no cursor, and long lines cut rather than wrapped.
 const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
 const LEAVE: &str = "\x1b[?7h\x1b[?25h\x1b[?1049l";
 
-pub struct Screen {
-    keys: Receiver<u8>,
+pub struct Screen(());
+
+pub enum Key {
+    Char(char),
+    /// Escape or Ctrl-C.
+    Cancel,
 }
 
 fn send(text: &str) -> io::Result<()> {
@@ -18,23 +24,25 @@ fn send(text: &str) -> io::Result<()> {
 
 impl Screen {
     pub fn enter() -> io::Result<Self> {
-        let (sender, keys) = channel();
         terminal::enable_raw_mode()?;
-        let screen = Self { keys };
+        let screen = Self(());
         send(ENTER)?;
-        std::thread::Builder::new().spawn(move || {
-            let mut bytes = [0; 64];
-            while let Ok(length @ 1..) = io::stdin().read(&mut bytes) {
-                // An arrow or function key comes as Escape and some letters, which are no commands.
-                let keys = if length > 1 && bytes[0] == 0x1b { &[] } else { &bytes[..length] };
-                let _ = keys.iter().try_for_each(|&key| sender.send(key));
-            }
-        })?;
         Ok(screen)
     }
 
-    pub fn key(&self) -> Option<u8> {
-        self.keys.try_recv().ok()
+    /// The next key that has been pressed already.
+    pub fn key(&self) -> io::Result<Option<Key>> {
+        while event::poll(Duration::ZERO)? {
+            let Some(key) = event::read()?.as_key_press_event() else { continue };
+            let is_plain = !key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
+            match key.code {
+                KeyCode::Esc => return Ok(Some(Key::Cancel)),
+                KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Ok(Some(Key::Cancel)),
+                KeyCode::Char(character) if is_plain => return Ok(Some(Key::Char(character))),
+                _ => {}
+            }
+        }
+        Ok(None)
     }
 
     /// Columns and rows.
@@ -62,14 +70,26 @@ impl Drop for Screen {
     }
 }
 
-/// Keeps the first characters of a line, and all its colour codes.
+/// Keeps the first columns of a line, and all its colour codes.
 fn cut(line: &str, columns: usize) -> String {
-    let (mut in_code, mut used) = (false, 0);
-    let is_kept = |&c: &char| {
-        let is_code = in_code || c == '\x1b';
-        in_code = is_code && c != 'm';
-        used += usize::from(!is_code);
-        is_code || used <= columns
-    };
-    line.chars().filter(is_kept).collect()
+    let (mut kept, mut in_code, mut used) = (String::new(), false, 0);
+    for character in line.chars() {
+        let is_code = in_code || character == '\x1b';
+        in_code = is_code && character != 'm';
+        if !is_code {
+            used += character.width().unwrap_or(0);
+        }
+        if is_code || used <= columns {
+            kept.push(character);
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_wide_character_takes_two_columns_and_a_colour_none() {
+        assert_eq!(super::cut("\x1b[1m計算する\x1b[0m!", 5), "\x1b[1m計算\x1b[0m");
+    }
 }

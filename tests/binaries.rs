@@ -285,7 +285,7 @@ fn moved_sources_are_mentioned_and_so_is_a_map_that_comes_too_late() {
 #[test]
 fn hostile_names_are_kept_and_cannot_drive_the_terminal() {
     let scratch = Scratch::with(&["workloads/native/burn.h"]);
-    let source = b"\xef\xbb\xbf#include \"burn.h\"\r\n#include <sys/prctl.h>\r\nint main(void) {\r\n  prctl(PR_SET_NAME, \"a) \\033[2J\\n\\xff\");\r\n  BURN_MS(200); /* caf\xe9 \x1b[31m */\r\n}\r\n";
+    let source = b"#include \"burn.h\"\r\n#include <sys/prctl.h>\r\nint main(void) {\r\n  prctl(PR_SET_NAME, \"a) \\033[2J\\n\\xff\");\r\n  BURN_MS(200); /* caf\xe9 \x1b[31m */\r\n}\r\n";
     scratch.write(std::ffi::OsStr::from_bytes(b"my \xff\x1b[1m.c"), source);
     scratch.sh(&format!("{CC} my*.c -o program; ./scoville ./program"));
     let shown = |view| {

@@ -1,7 +1,7 @@
 //! jitdumps and perf maps. They are read while they grow, and say the same however they are cut into writes.
 
 use crate::Target;
-use scoville_stack::jit::{News, Table, dump, perf_map};
+use scoville_unwind::jit::{Changes, Table, dump, perf_map};
 use std::ops::Range;
 
 pub const DUMP: Target = Target {
@@ -9,7 +9,7 @@ pub const DUMP: Target = Target {
     check: |bytes| {
         check(bytes, || {
             let mut reader = dump::Reader::default();
-            move |pending, news| reader.read(pending, news)
+            move |pending, changes| reader.read(pending, changes)
         })
     },
     seeds: || vec![dump()],
@@ -35,7 +35,7 @@ fn dump() -> Vec<u8> {
     [header, lines, load, moved].concat()
 }
 
-fn check<R: FnMut(&mut Vec<u8>, &mut News)>(bytes: &[u8], reader: impl Fn() -> R) {
+fn check<R: FnMut(&mut Vec<u8>, &mut Changes)>(bytes: &[u8], reader: impl Fn() -> R) {
     let size = 1 + bytes.len() % 49;
     assert_eq!(read_in_pieces(bytes, size, reader()), read_in_pieces(bytes, usize::MAX, reader()));
 }
@@ -44,16 +44,16 @@ fn check<R: FnMut(&mut Vec<u8>, &mut News)>(bytes: &[u8], reader: impl Fn() -> R
 fn read_in_pieces(
     bytes: &[u8],
     size: usize,
-    mut read: impl FnMut(&mut Vec<u8>, &mut News),
+    mut read: impl FnMut(&mut Vec<u8>, &mut Changes),
 ) -> (Vec<Range<u64>>, usize) {
-    let (mut pending, mut news, mut table) = (Vec::new(), News::default(), Table::default());
+    let (mut pending, mut changes, mut table) = (Vec::new(), Changes::default(), Table::default());
     for piece in bytes.chunks(size) {
         pending.extend(piece);
-        read(&mut pending, &mut news);
+        read(&mut pending, &mut changes);
     }
-    let ranges: Vec<_> = news.changes.iter().map(|change| change.range.clone()).collect();
-    table.learn(news.changes, 0..1);
+    let ranges: Vec<_> = changes.list.iter().map(|change| change.range.clone()).collect();
+    table.learn(changes.list, 0..1);
     table.advance(u64::MAX);
     assert!(ranges.iter().all(|range| table.at(range.start).is_none_or(|(found, _)| found.contains(&range.start))));
-    (ranges, news.damaged)
+    (ranges, changes.damaged)
 }

@@ -3,6 +3,7 @@
 //! `tests/quick.rs` tries each for a moment, and `scripts/fuzz` for as long as you like, guided by coverage.
 
 mod cython;
+mod imports;
 mod jit;
 mod names;
 mod profile;
@@ -23,5 +24,13 @@ impl Target {
     }
 }
 
-pub const TARGETS: [Target; 6] =
-    [profile::TARGET, timeline::VIPS, jit::DUMP, jit::PERF_MAP, names::TARGET, cython::TARGET];
+pub const TARGETS: [Target; 8] = [
+    profile::TARGET,
+    imports::PERF_DATA,
+    imports::PPROF,
+    timeline::VIPS,
+    jit::DUMP,
+    jit::PERF_MAP,
+    names::TARGET,
+    cython::TARGET,
+];

@@ -108,7 +108,7 @@ fn example_names() -> Names {
     let instructions = vec![Instruction { address: 16, text: "ret".into(), file, line }];
     Names {
         functions: [("MPI_f", "python"), ("llvm::A::runOnFunction", "c++")].map(function).into(),
-        files: vec![SourceFile { path: "/a.py".into(), own: true, lines }],
+        files: vec![SourceFile { path: "/a.py".into(), own: true, lines, score_name: "Python".into() }],
         frames: vec![frame(&[place(0, 0)]), frame(&[place(0, 2), place(1, 1)]), frame(&[place(1, 0)])],
         listings: vec![Listing { function: 0, instructions }],
         findings: vec![Finding::new("code", "message").with_fix("fix")],
@@ -119,6 +119,15 @@ fn example_names() -> Names {
 fn check(bare: &[u8]) {
     let _ = read(&[&chunk::header(), bare].concat()[..], Detail::Totals);
     let Some(profile) = read(&packed(bare)[..], Detail::Times).ok().filter(Profile::is_named) else { return };
+    check_profile(profile, bare);
+}
+
+pub fn example_profile() -> Profile {
+    read(&example()[..], Detail::Times).expect("the example is sound")
+}
+
+/// `bare` is the input that it was read from.
+pub fn check_profile(profile: Profile, bare: &[u8]) {
     // Each input gets one measure and one format, chosen by its bytes, so that a run is quick.
     let choice = bare.iter().map(|&byte| usize::from(byte)).sum::<usize>();
     let measures = Measure::all_in(&profile);

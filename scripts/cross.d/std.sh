@@ -15,13 +15,19 @@ build_std() {
         rm -r "$libraries"/libempty-* "$crate"
 }
 
-# cross_build TARGET COMPILER: builds target/TARGET/cross/scoville. A standard library from rustup is used as it is.
-cross_build() {
+# use_std TARGET: a standard library from rustup is used as it is.
+use_std() {
     local prefix="CARGO_TARGET_${1//-/_}"
-    export "${prefix^^}_LINKER=$2"
     if [ ! -d "$(rustc --print target-libdir --target "$1")" ]; then
         once "std-$1" build_std "$1" "$(rustc -V | cut -d' ' -f2)"
         export "${prefix^^}_RUSTFLAGS=--sysroot=$SCOVILLE_TOOLS/std-$1"
     fi
+}
+
+# cross_build TARGET COMPILER: builds target/TARGET/cross/scoville.
+cross_build() {
+    local prefix="CARGO_TARGET_${1//-/_}"
+    export "${prefix^^}_LINKER=$2"
+    use_std "$1"
     cargo build --locked --profile cross --target "$1" --bin scoville
 }

@@ -10,7 +10,7 @@ pub mod diff;
 pub mod doctor;
 pub mod export;
 pub mod manual;
-mod recording;
+pub mod recording;
 pub mod report;
 pub mod run;
 pub mod timeline;

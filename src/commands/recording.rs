@@ -12,6 +12,11 @@ use scoville_record::{Ending, Recording, Target, signal_name};
 use scoville_report::text::{FAINT, paint};
 use scoville_report::{Combined, MeasureName};
 
+/// Every command that records exits with [`super::run::FAILED`] for this.
+#[derive(Debug, thiserror::Error)]
+#[error("the sampler failed, so the profile is incomplete")]
+pub struct SamplerFailed;
+
 pub fn record_and_show(
     target: Target,
     recording: &options::Recording,
@@ -35,12 +40,12 @@ pub fn record_and_show(
     match &query.measure {
         Some(MeasureName::Event(_)) => bail!(Misuse("--measure event:NAME is for perf.data and pprof files".into())),
         Some(measure) => {
-            request.heap |= measure.needs_heap();
-            request.capture.waits |= measure.needs_waits();
+            request.sampling.heap |= measure.needs_heap();
+            request.sampling.waits |= measure.needs_waits();
         }
         None => {}
     }
-    let is_open_ended = request.capture.duration.is_none();
+    let is_open_ended = request.sampling.duration.is_none();
     let mut running = Recording::start(request)?;
     if is_attach && is_open_ended && !showing.json {
         console::say("recording; Ctrl-C stops it and leaves the process running");
@@ -69,6 +74,9 @@ pub fn record_and_show(
             Ok(()) => drop(stream.print(&(paint(FAINT, &format!("Wrote {}.", from_path(path))) + "\n"))),
             Err(error) => console::say(&format!("{error:#}")),
         }
+    }
+    if recorded.has_failed {
+        bail!(SamplerFailed);
     }
     Ok(recorded.ending)
 }

@@ -4,7 +4,7 @@ use super::recording::record_and_show;
 use crate::arguments;
 use crate::console::{self, Stream};
 use crate::options::{Recording, Showing};
-use scoville_record::{CaptureError, Ending, Launch, RecordError, Target};
+use scoville_record::{Ending, Launch, RecordError, StartError, Target};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -31,6 +31,7 @@ pub struct Run {
 }
 
 pub fn main(run: Run) -> ExitCode {
+    crate::memory::EXIT_CODE.store(FAILED.into(), std::sync::atomic::Ordering::Relaxed);
     let first_word = run.command.first().map(|word| word.to_string_lossy().into_owned()).unwrap_or_default();
     let mut words = run.command.into_iter();
     let launch = Launch {
@@ -47,8 +48,8 @@ pub fn main(run: Run) -> ExitCode {
         Ok(Ending::NotSeen) => 0,
         Err(error) => {
             let code = match error.downcast_ref() {
-                Some(RecordError::Capture(CaptureError::NotFound(_))) => NOT_FOUND,
-                Some(RecordError::Capture(CaptureError::CannotRun(_))) => CANNOT_RUN,
+                Some(RecordError::Start(StartError::NotFound(_))) => NOT_FOUND,
+                Some(RecordError::Start(StartError::CannotRun(_))) => CANNOT_RUN,
                 _ => FAILED,
             };
             let meant = (code == NOT_FOUND).then(|| arguments::command_like(&first_word)).flatten();

@@ -1,13 +1,14 @@
 //! `scoville top`
 
+use super::recording::SamplerFailed;
 use crate::arguments::Misuse;
 use crate::console::{self, Stream};
 use crate::options::{Lookup, Views};
-use crate::screen::Screen;
+use crate::screen::{Key, Screen};
 use crate::show;
 use anyhow::{Context, Result, bail};
 use scoville_profile::{Detail, Profile, Sample};
-use scoville_record::{CaptureOptions, Recording, Request, Sampler, Target};
+use scoville_record::{Recorded, Recording, Request, Sampler, SamplingOptions, Target};
 use scoville_report::text::{self, FAINT, HEADING, Printer, paint};
 use scoville_report::{Query, View, table};
 use std::collections::VecDeque;
@@ -15,22 +16,20 @@ use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-const VIEWS: [(u8, &str, View); 9] = [
-    (b'l', "lines", View::Lines),
-    (b'm', "mine", View::Mine),
-    (b'p', "procedures", View::Procedures),
-    (b'r', "regions", View::Regions),
-    (b'a', "addresses", View::Addresses),
-    (b's', "stacks", View::Stacks),
-    (b'o', "modules", View::Modules),
-    (b't', "threads", View::Threads),
-    (b'h', "phases", View::Phases),
+const VIEWS: [(char, &str, View); 9] = [
+    ('l', "lines", View::Lines),
+    ('m', "mine", View::Mine),
+    ('p', "procedures", View::Procedures),
+    ('r', "regions", View::Regions),
+    ('a', "addresses", View::Addresses),
+    ('s', "stacks", View::Stacks),
+    ('o', "modules", View::Modules),
+    ('t', "threads", View::Threads),
+    ('h', "phases", View::Phases),
 ];
 const REFRESH: Duration = Duration::from_secs(1);
 /// How many refreshes the table looks back over.
 const WINDOW: usize = 5;
-const CONTROL_C: u8 = 3;
-const ESCAPE: u8 = 27;
 
 #[derive(clap::Args)]
 pub struct Top {
@@ -63,12 +62,12 @@ impl Live {
     }
 
     /// False for a key that quits.
-    fn press(&mut self, key: u8) -> bool {
+    fn press(&mut self, key: Key) -> bool {
         match key {
-            b'q' | CONTROL_C | ESCAPE => return false,
-            b'c' => self.is_cumulative ^= true,
-            b' ' => self.is_frozen ^= true,
-            _ => self.view = VIEWS.iter().find(|view| view.0 == key).map_or(self.view, |view| view.2),
+            Key::Cancel | Key::Char('q') => return false,
+            Key::Char('c') => self.is_cumulative ^= true,
+            Key::Char(' ') => self.is_frozen ^= true,
+            Key::Char(key) => self.view = VIEWS.iter().find(|view| view.0 == key).map_or(self.view, |view| view.2),
         }
         true
     }
@@ -89,7 +88,7 @@ impl Live {
 
     fn text(&self, rows: usize) -> Result<String> {
         let menu = VIEWS.map(|(key, name, view)| {
-            paint(if view == self.view { HEADING.invert() } else { FAINT }, &format!("{} {name}", char::from(key)))
+            paint(if view == self.view { HEADING.invert() } else { FAINT }, &format!("{key} {name}"))
         });
         let help = paint(FAINT, "c recent or cumulative  space freeze  q quit");
         let Some(profile) = self.shown() else {
@@ -121,7 +120,7 @@ fn watch(recording: &mut Recording, live: &mut Live, notices: &mut Vec<String>) 
     let screen = Screen::enter().context("cannot use the terminal")?;
     let (mut due, mut drawn_for) = (Instant::now() + REFRESH / 2, None);
     while recording.advance(|notice| notices.push(notice.to_owned())) {
-        while let Some(key) = screen.key() {
+        while let Some(key) = screen.key()? {
             if !live.press(key) {
                 return Ok(true);
             }
@@ -147,10 +146,9 @@ pub fn main(top: Top) -> Result<ExitCode> {
     }
     let mut recording = Recording::start(Request {
         target: Target::Attach(top.pid),
-        capture: CaptureOptions { rate: top.rate, sampler: Sampler::Auto, duration: None, waits: false },
-        naming: top.lookup.options(),
-        heap: false,
-        output: if cfg!(windows) { "NUL" } else { "/dev/null" }.into(),
+        sampling: SamplingOptions { rate: top.rate, sampler: Sampler::Auto, duration: None, waits: false, heap: false },
+        lookup: top.lookup.options(),
+        output: None,
         detail: Detail::Totals,
     })?;
     let view = top.views.named().unwrap_or_default();
@@ -161,8 +159,13 @@ pub fn main(top: Top) -> Result<ExitCode> {
     // However the view ended, the process must be let go.
     recording.stop();
     while recording.advance(|_| ()) {}
-    let profile = console::with_progress(|progress| recording.finish(progress)).profile;
-    notices.iter().for_each(|notice| console::say(notice));
+    let Recorded { profile, has_failed, .. } = console::with_progress(|progress| recording.finish(progress));
+    for notice in notices {
+        console::say(&notice);
+    }
+    if has_failed {
+        bail!(SamplerFailed);
+    }
     if !watched? {
         let table = table(&profile, &Query { view: live.view, limit: Some(10), ..Query::default() })?;
         Stream::Out.print(&(Printer { folder: &show::current_folder() }.rows(&table) + &text::footer(&table)))?;

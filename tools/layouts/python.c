@@ -1,4 +1,4 @@
-/* Prints the offsets that crates/stack/src/runtimes/python/layout.rs needs:
+/* Prints the offsets that crates/vm/src/python/layout.rs needs:
  *   cc -I"$INCLUDE" -I"$INCLUDE/internal" -I"$INCLUDE/internal/mimalloc" python.c && ./a.out
  * For 3.13 and later they are positions within _Py_DebugOffsets. */
 #define Py_BUILD_CORE 1

@@ -4,7 +4,7 @@ use crate::disassemble::arm64::{direct_target, is_call, signed_field};
 use crate::{CfaRule, Image, RegisterRule, UnwindRule};
 use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
-use scoville_machine::Arch;
+use scoville_events::Arch;
 
 /// `mov x8, #__NR_rt_sigreturn; svc #0`, to which a signal handler returns.
 const SIGRETURN: [u8; 8] = [0x68, 0x11, 0x80, 0xd2, 0x01, 0x00, 0x00, 0xd4];

@@ -12,9 +12,10 @@ pub enum Bytes {
 impl Bytes {
     #[allow(unsafe_code)]
     pub fn map(file: &File) -> io::Result<Self> {
-        // SAFETY: The mapping is only read, by parsers that accept any content. Linkers and package
-        // managers replace a file rather than change it; for the rest, holders of an `Image` ask
-        // `is_unchanged` before they come back to it.
+        // SAFETY: This is an accepted risk, as in every reader that maps its input. Linkers and package
+        // managers replace a file rather than change it, and holders of an `Image` ask `is_unchanged`
+        // before they come back to it. A file that is rewritten in place during a read can still give
+        // wrong bytes, and one that is cut short ends scoville with SIGBUS. It never harms the program.
         unsafe { Mmap::map(file) }.map(Self::Mapped)
     }
 }

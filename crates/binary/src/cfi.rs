@@ -7,7 +7,7 @@ use gimli::{
     BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
     UnwindSection,
 };
-use scoville_machine::Arch;
+use scoville_events::Arch;
 use std::ops::Range;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;

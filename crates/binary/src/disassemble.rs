@@ -3,7 +3,7 @@
 pub(crate) mod arm64;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, IntelFormatter, Mnemonic, OpKind};
-use scoville_machine::Arch;
+use scoville_events::Arch;
 use std::ops::Range;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use crate::bytes::Bytes;
 use crate::section::{self, Section};
 use object::read::elf::ProgramHeader;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
-use scoville_machine::Arch;
+use scoville_events::Arch;
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::path::{Path, PathBuf};

@@ -6,7 +6,6 @@
 mod arm64_vdso;
 mod bytes;
 mod cfi;
-pub mod clues;
 mod debug_search;
 #[cfg(target_os = "linux")]
 mod debuginfod;
@@ -14,6 +13,7 @@ mod declaration;
 pub mod disassemble;
 mod dwarf;
 mod image;
+pub mod inspect;
 pub mod pe;
 mod relocate;
 mod section;

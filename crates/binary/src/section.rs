@@ -34,23 +34,20 @@ pub fn read<'data>(file: &object::File<'data>, name: &str) -> Option<Section<'da
     (data.len() as u64 == size).then(|| Section { address: section.address(), data })
 }
 
-fn with_room_for(size: u64) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(usize::try_from(size).ok()?).ok()?;
-    Some(bytes)
+/// The claimed size may be false, so it is trusted only as far as debug info really compresses.
+fn with_room_for(packed: &[u8], size: u64) -> Vec<u8> {
+    const USUAL_EXPANSION: usize = 8;
+    Vec::with_capacity(packed.len().saturating_mul(USUAL_EXPANSION).min(size as usize))
 }
 
 fn inflate(packed: &[u8], size: u64) -> Option<Vec<u8>> {
-    // Zeroed pages from the allocator cost nothing until the data really fills them.
-    with_room_for(size)?;
-    let mut bytes = vec![0; size as usize];
-    let mut stream = flate2::Decompress::new(true);
-    let status = stream.decompress(packed, &mut bytes, flate2::FlushDecompress::Finish).ok()?;
-    (status == flate2::Status::StreamEnd && stream.total_out() == size).then_some(bytes)
+    let mut bytes = with_room_for(packed, size);
+    flate2::bufread::ZlibDecoder::new(packed).take(size.saturating_add(1)).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
 }
 
 fn unzstd(mut packed: &[u8], size: u64) -> Option<Vec<u8>> {
-    let mut bytes = with_room_for(size)?;
+    let mut bytes = with_room_for(packed, size);
     // Linkers that pack in parallel write several frames.
     while !packed.is_empty() && (bytes.len() as u64) < size {
         let frame = ruzstd::decoding::StreamingDecoder::new(&mut packed).ok()?;

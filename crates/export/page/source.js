@@ -36,7 +36,7 @@ function instructionsByLine(data, file) {
  * @param {Map<number, number[]>} assembly
  */
 function sourceRows(app, { file, line: chosen }, assembly) {
-  const { lines } = app.data.files[file];
+  const { lines, scoreName } = app.data.files[file];
   const loops = lines.filter(({ loopEnd }) => loopEnd !== null);
   const self = selfBy(app, (place) => (place.file === file ? place.line : null));
   // A loop's key is the negative of its first line.
@@ -44,7 +44,7 @@ function sourceRows(app, { file, line: chosen }, assembly) {
     inFile !== file || line === null ? [] : [line, ...loops.filter((loop) => loop.number <= line && line <= (loop.loopEnd ?? 0)).map((loop) => -loop.number)]);
   const isScored = lines.some(({ generated }) => generated);
   const isTimed = app.data.places.length > 0;
-  const headings = [...(isTimed ? ["#self", "#total", "#loop"] : []), ...(isScored ? ["#Python"] : []), "#line", ""];
+  const headings = [...(isTimed ? ["#self", "#total", "#loop"] : []), ...(isScored ? [`#${scoreName}`] : []), "#line", ""];
   const detail = (/** @type {string} */ text, weight = 0) =>
     element("tr", { class: "code detail" }, isTimed && heatCell(app, weight, 0.7),
       element("td", { colspan: headings.length - (isTimed ? 2 : 1) }), cell("wide", text));

@@ -5,7 +5,7 @@ interface Finding { code: string; message: string; fix: string | null }
 interface ProgramFunction { name: string; language: string; colour: string; module: string }
 interface Place { function: number; file: number | null; line: number | null; own: boolean; inlined: boolean }
 interface SourceLine { number: number; text: string; loopEnd: number | null; score: number | null; generated: string | null }
-interface SourceFile { path: string; lines: SourceLine[] }
+interface SourceFile { path: string; scoreName: string; lines: SourceLine[] }
 interface Instruction { listing: number; function: number; address: string; text: string; file: number | null; line: number | null }
 interface Rank { rank: number; host: string; time_ms: number | null; mpi_time_ms: number | null; over_mean_percent: number }
 interface ThreadRow { name: string; alive_s: number; wait_percent: number | null; work_percent: number; unknown_percent: number }

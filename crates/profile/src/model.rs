@@ -11,6 +11,9 @@ pub type ThreadId = u32;
 /// The parent of every root frame.
 pub const EMPTY_STACK: StackId = 0;
 
+/// The address of a frame that another profiler gave none for.
+pub const UNKNOWN_ADDRESS: u64 = u64::MAX;
+
 /// How much of the samples to hold in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
@@ -93,6 +96,17 @@ impl Profile {
             Frame::Native { module, .. } => Some(self.modules[module as usize].kind()),
             _ => None,
         }
+    }
+
+    /// The modules that some frame lies in.
+    pub fn modules_in_stacks(&self) -> impl Iterator<Item = &Module> {
+        let mut is_used = vec![false; self.modules.len()];
+        for frame in &self.frames {
+            if let Frame::Native { module, .. } = frame {
+                is_used[*module as usize] = true;
+            }
+        }
+        self.modules.iter().zip(is_used).filter_map(|(module, is_used)| is_used.then_some(module))
     }
 
     /// Why native frames are missing from this stack, if they are.
@@ -251,6 +265,10 @@ pub enum Gap {
 }
 
 impl Gap {
+    pub fn name(self) -> String {
+        format!("[missing frames: {}]", self.reason())
+    }
+
     pub fn reason(self) -> &'static str {
         match self {
             Self::Unknown => "reason unknown",

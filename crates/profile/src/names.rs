@@ -18,7 +18,7 @@ pub struct Names {
     pub listings: Vec<Listing>,
     #[prost(message, repeated, tag = "5")]
     pub findings: Vec<Finding>,
-    /// Whether `is_script`, the phases and the loops are filled in. Format version 1 did not store them.
+    /// Whether `is_script`, the phases, the loops and the names of scores are filled in. Format version 1 did not store them.
     #[prost(bool, tag = "6")]
     pub is_classified: bool,
 }
@@ -69,6 +69,9 @@ pub struct SourceFile {
     /// The lines of the sampled functions, in order.
     #[prost(message, repeated, tag = "3")]
     pub lines: Vec<SourceLine>,
+    /// What the scores of its translations count calls into. Empty if it has none.
+    #[prost(string, tag = "4")]
+    pub score_name: String,
 }
 
 impl SourceFile {
@@ -158,4 +161,13 @@ pub struct Instruction {
     pub file: Option<FileId>,
     #[prost(uint32, optional, tag = "4")]
     pub line: Option<u32>,
+}
+
+/// A function and a line as another profiler named them. An empty file, or line 0, is unknown.
+#[derive(Clone, Debug)]
+pub struct GivenPlace {
+    pub name: std::sync::Arc<str>,
+    pub file: std::sync::Arc<str>,
+    pub first_line: u32,
+    pub line: u32,
 }

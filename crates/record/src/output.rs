@@ -1,6 +1,7 @@
 //! The profile's file. It is proved writable before the program starts, and takes its name only
 //! once the program has started, so a failed start leaves the last profile alone.
 
+use crate::rank::rank;
 use scoville_binary::sniff;
 use scoville_profile::text;
 use std::fs::{self, File};
@@ -14,19 +15,13 @@ pub struct OutputError {
     cause: io::Error,
 }
 
-/// The rank that an MPI launcher or Slurm gave this process.
-pub fn rank() -> Option<u32> {
-    let variables = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"];
-    variables.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
-}
-
 fn expand(pattern: &Path, pid: u32) -> PathBuf {
     let mut path = Vec::new();
     let mut rest = pattern.as_os_str().as_encoded_bytes();
     while let Some((&first, after)) = rest.split_first() {
         let value = match rest {
             [b'%', b'p', ..] => pid.to_string(),
-            [b'%', b'h', ..] => scoville_capture::host_name(),
+            [b'%', b'h', ..] => scoville_sources::machine::host_name(),
             [b'%', b'r', ..] => rank().unwrap_or(0).to_string(),
             [b'%', b'%', ..] => "%".to_owned(),
             _ => {

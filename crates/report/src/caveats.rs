@@ -29,6 +29,9 @@ pub fn findings(
         derived.push(idle(profile, total).or_else(|| too_short(total)));
         derived.extend(unplaced.into_iter().flatten());
     }
+    if is_imported && query.measure.is_none() {
+        derived.push(other_measures(profile, measure));
+    }
     derived.push(unread_scripts(profile, total, amounts));
     let mut findings = Vec::new();
     for finding in profile.findings.iter().chain(&profile.names.findings).cloned().chain(derived.into_iter().flatten())
@@ -38,6 +41,13 @@ pub fn findings(
         }
     }
     findings
+}
+
+fn other_measures(profile: &Profile, shown: &Measure) -> Option<Finding> {
+    let others = Measure::all_in(profile).into_iter().filter(|measure| measure != shown);
+    let names: Vec<String> = others.map(|measure| measure.name.to_string()).collect();
+    let message = format!("This is {}. The file also holds {}.", shown.name, names.join(", "));
+    (!names.is_empty()).then(|| Finding::new("other-measures", message).with_fix("Choose one with --measure."))
 }
 
 fn lost(total: &Total, is_imported: bool) -> Option<Finding> {

@@ -144,7 +144,9 @@ fn add_stack<'p>(
             Key::Function(entries.iter().rfind(is_row).unwrap_or(leaf).place.function)
         }
         _ if let Some((name, _)) = phase => Key::Phase(name),
-        (View::Addresses, Frame::Native { module, address }) => Key::Address(module, address),
+        (View::Addresses, Frame::Native { module, address }) if address != scoville_profile::UNKNOWN_ADDRESS => {
+            Key::Address(module, address)
+        }
         (View::Modules, _) if let Some(module) = executing_module(stacks, stack) => Key::Module(module),
         (View::Stacks, _) => Key::Stack(
             entries.iter().map(|Entry { place, .. }| (place.function, place.file, place.line, place.inlined)).collect(),

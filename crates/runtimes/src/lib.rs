@@ -6,19 +6,22 @@
 pub mod c;
 pub mod cpp;
 pub mod cython;
+mod go;
 pub mod julia;
 mod llvm;
 pub mod nim;
 mod node;
 mod others;
 pub mod python;
-mod ruby;
+pub mod ruby;
 pub mod rust;
 
 mod binary;
 mod bounded;
 mod counted;
+mod interpreter;
 mod language;
+mod launch;
 pub mod own;
 mod phase;
 mod plumbing;
@@ -27,7 +30,9 @@ mod resolved;
 mod runtime;
 
 pub use binary::{Binary, Context, DebugStore};
+pub use interpreter::{Detection, Interpreter, Lines, ScriptCode};
 pub use language::{Colour, Language, language, language_in_dwarf, language_of_file, languages};
+pub use launch::{Command, LaunchSettings, Settings};
 pub use phase::GARBAGE_COLLECTION;
 pub use recipe::{Goal, Recipe};
 pub use resolved::{CompiledLine, Line, Resolved, Translations};
@@ -44,6 +49,7 @@ pub static RUNTIMES: &[&dyn Runtime] = &[
     &rust::Rust,
     &cpp::Cpp,
     &c::C,
+    &go::Go,
     &llvm::Llvm,
     &others::Others,
 ];

@@ -4,11 +4,10 @@ use crate::{Language, Runtime};
 
 pub struct Others;
 
-static LANGUAGES: [Language; 6] = [
+static LANGUAGES: [Language; 5] = [
     Language { dwarf_names: &["Ada"], ..Language::named("ada") },
     Language { dwarf_names: &["Assembly", "Mips_Assembler"], ..Language::named("assembly") },
     Language { dwarf_names: &["Fortran"], ..Language::named("fortran") },
-    Language { dwarf_names: &["Go"], ..Language::named("go") },
     Language { dwarf_names: &["Swift"], ..Language::named("swift") },
     Language { dwarf_names: &["Zig"], ..Language::named("zig") },
 ];

@@ -46,6 +46,7 @@ pub fn is_installed(path: &Path) -> bool {
     };
     SYSTEM_FOLDERS.iter().any(|folder| Path::new(&text).starts_with(folder))
         || marks.any(is_marked)
+        || (path.is_absolute() && RUNTIMES.iter().any(|runtime| runtime.is_in_toolchain(path)))
         || (path.is_absolute() && path.ancestors().skip(1).any(is_in_toolchain))
 }
 

@@ -1,7 +1,7 @@
 //! The questions that the rest of scoville asks each runtime. A runtime answers only those that concern it.
 
-use crate::{Binary, Context, Goal, Language, Recipe, Resolved};
-use scoville_binary::SourceFrame;
+use crate::{Binary, Command, Context, Detection, Goal, Language, LaunchSettings, Recipe, Resolved};
+use scoville_binary::{Image, SourceFrame};
 use scoville_profile::{Finding, Step};
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,18 @@ use std::path::{Path, PathBuf};
 pub trait Runtime: Sync {
     fn languages(&self) -> &'static [Language] {
         &[]
+    }
+
+    // While recording.
+
+    /// What it needs in the environment of a command, or with none what it needs of a process that is running.
+    fn launch_settings(&self, _command: Option<&Command>) -> Option<Box<dyn LaunchSettings>> {
+        None
+    }
+
+    /// Whether a binary that a process has mapped holds its interpreter or its JIT. Every binary is asked about.
+    fn detect(&self, _image: &Image) -> Option<Detection> {
+        None
     }
 
     // While symbolizing.
@@ -32,6 +44,11 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// What the scores of the lines that it translates count calls into.
+    fn score_name(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Whether a source line opens a loop without beginning with `for`, `while` or the like.
     fn opens_loop(&self, _line: &str) -> bool {
         false
@@ -46,6 +63,11 @@ pub trait Runtime: Sync {
     /// Files that every installation of its toolchain has, by their path from the installation's top.
     fn landmarks(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// For a toolchain that neither of those finds.
+    fn is_in_toolchain(&self, _path: &Path) -> bool {
+        false
     }
 
     /// Parts of a path that mark its standard library, for sources that are not on this machine.

@@ -87,7 +87,7 @@ impl Tables {
         let origin = Origin { module: None, is_own: false, has_lines: true };
         let place = match frame {
             Frame::Native { .. } => return NamedFrame::default(),
-            Frame::Gap(gap) => self.place(&Resolved::plain(format!("[missing frames: {}]", gap.reason()), ""), origin),
+            Frame::Gap(gap) => self.place(&Resolved::plain(gap.name(), ""), origin),
             Frame::Label(label) => {
                 self.place(&Resolved::plain(label.name(), if label == Label::Kernel { "kernel" } else { "" }), origin)
             }
@@ -162,7 +162,7 @@ impl Tables {
         }
         let id = self.names.files.len() as FileId;
         let own = own::is_own_source(&located.path, located.readable.is_some(), origin.is_own);
-        self.names.files.push(SourceFile { path: text::from_path(&located.path), own, lines: Vec::new() });
+        self.names.files.push(SourceFile { path: text::from_path(&located.path), own, ..SourceFile::default() });
         self.files.insert(located.path.clone(), id);
         self.located.push(located.clone());
         id

@@ -17,6 +17,9 @@ pub fn classify(names: &mut Names) {
         function.is_script = language(&function.language).is_some_and(|language| language.is_script);
     }
     for file in &mut names.files {
+        if file.lines.iter().any(|line| line.translation.is_some()) {
+            file.score_name = RUNTIMES.iter().find_map(|runtime| runtime.score_name()).unwrap_or("score").to_owned();
+        }
         let ends = loops::ends(&file.lines);
         for (line, end) in file.lines.iter_mut().zip(ends) {
             line.loop_end = end;

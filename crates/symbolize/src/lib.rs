@@ -5,6 +5,7 @@
 mod assemble;
 mod classify;
 mod findings;
+mod given;
 mod jit;
 mod kernel;
 mod listing;
@@ -15,6 +16,7 @@ mod native;
 mod shares;
 
 pub use classify::classify;
+pub use given::adopt;
 
 use named::{Named, NamedModule};
 use rustc_hash::FxHashMap;
@@ -49,6 +51,8 @@ pub struct OpenImage {
 pub struct Inputs {
     /// Any other binary is opened by its path, and used only if it is the recorded build.
     pub images: FxHashMap<ModuleId, OpenImage>,
+    /// The roots of those images are paths through these descriptors.
+    pub open_roots: Vec<Arc<scoville_events::Root>>,
     /// Why some binaries could not be opened.
     pub faults: FxHashMap<ModuleId, scoville_profile::Finding>,
     /// For a function from a jitdump: from each offset on, its file and line.

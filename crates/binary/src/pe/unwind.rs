@@ -2,7 +2,7 @@
 
 use super::{DWARF_NUMBERS, RSP};
 use crate::{CfaRule, Image, RegisterRule, UnwindRule};
-use scoville_machine::{Arch, Region};
+use scoville_events::{Arch, Region};
 use std::ops::Range;
 
 /// A header, 256 codes and a chained entry.
@@ -141,7 +141,9 @@ impl FunctionTable {
         for _ in 0..LONGEST_CHAIN {
             let header: [u8; 4] = self.infos.get(entry.info, 4)?.try_into().ok()?;
             let count = usize::from(header[2]);
-            matches!(header[0] & 7, 1 | 2).then_some(())?;
+            if !matches!(header[0] & 7, 1 | 2) {
+                return None;
+            }
             undoing.undo(header, &self.infos.get(entry.info, 4 + 2 * count)?[4..], reached)?;
             if header[0] & CHAINED == 0 {
                 return Some(undoing.into_rule(entry.start));

@@ -22,7 +22,7 @@ fn file(file: &SourceFile) -> Value {
         let (score, generated) = line.translation.as_ref().map(|made| (made.score, made.code.trim_end())).unzip();
         json!({"number": line.number, "text": line.text, "loopEnd": line.loop_end, "score": score, "generated": generated})
     };
-    json!({"path": file.path, "lines": file.lines.iter().map(line).collect::<Value>()})
+    json!({"path": file.path, "scoreName": file.score_name, "lines": file.lines.iter().map(line).collect::<Value>()})
 }
 
 pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<Value, QueryError> {

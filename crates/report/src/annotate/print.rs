@@ -51,18 +51,27 @@ impl Annotation<'_> {
             };
             let lines: Vec<&SourceLine> = file.lines.iter().filter(|line| is_shown(line.number)).collect();
             if !lines.is_empty() {
-                self.file(printer.path(&file.path), heat, &lines, with_generated, &mut out);
+                self.file(printer.path(&file.path), &file.score_name, heat, &lines, with_generated, &mut out);
             }
         }
         out
     }
 
-    fn file(&self, path: &str, heat: &FileHeat, lines: &[&SourceLine], with_generated: bool, out: &mut String) {
+    fn file(
+        &self,
+        path: &str,
+        score_name: &str,
+        heat: &FileHeat,
+        lines: &[&SourceLine],
+        with_generated: bool,
+        out: &mut String,
+    ) {
         let is_timed = self.total > 0;
         let sums = format!("  {} self, {} total", self.measure.amount(heat.own), self.measure.amount(heat.total));
         let _ = writeln!(out, "{}{}", paint(LOCATION, path), if is_timed { &sums } else { "" });
         let is_scored = lines.iter().any(|line| line.translation.is_some());
-        let headings = [(is_timed, "   self  total   loop"), (is_scored, " python")];
+        let score = format!("{:>7}", scoville_profile::text::printable(score_name).to_lowercase());
+        let headings = [(is_timed, "   self  total   loop"), (is_scored, &score)];
         let headings: String = headings.into_iter().filter_map(|(is_shown, text)| is_shown.then_some(text)).collect();
         let _ = writeln!(out, "{}", paint(HEADING, &format!("{headings}   line")));
         for (index, line) in lines.iter().enumerate() {

@@ -28,6 +28,10 @@ impl Runtime for Cython {
         &LANGUAGE
     }
 
+    fn score_name(&self) -> Option<&'static str> {
+        Some("Python")
+    }
+
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
         // Its helpers' prefixes are the interpreter's too.
         if binary.is_interpreter() {

@@ -98,7 +98,12 @@ fn add_sources(c_file: &Path, generated: &Generated, profile: &mut Profile) {
             let translation = compiled.remove(&number).map(|line| Translation { score: line.score, code: line.code });
             SourceLine { number, text, translation, loop_end: None }
         };
-        profile.names.files.push(SourceFile { path, own: true, lines: texts.into_iter().map(line).collect() });
+        profile.names.files.push(SourceFile {
+            path,
+            own: true,
+            lines: texts.into_iter().map(line).collect(),
+            ..SourceFile::default()
+        });
     }
 }
 

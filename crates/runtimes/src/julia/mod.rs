@@ -1,11 +1,15 @@
 //! Julia: its JIT, its system and package images, and the phases of its compiler.
 
+mod launch;
 mod names;
 pub mod symbols;
 
 use crate::phase::{self, GARBAGE_COLLECTION, LOADING};
-use crate::{Binary, Colour, Context, Language, Recipe, Resolved, Runtime, Symbolizer};
+use crate::{
+    Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Recipe, Resolved, Runtime, Symbolizer,
+};
 use names::Installation;
+use scoville_binary::Image;
 use std::path::Path;
 
 pub struct Julia;
@@ -66,6 +70,14 @@ FORCE_ASSERTIONS = 0";
 impl Runtime for Julia {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
+    }
+
+    fn launch_settings(&self, command: Option<&Command>) -> Option<Box<dyn LaunchSettings>> {
+        Some(Box::new(launch::Settings::new(command.is_some())))
+    }
+
+    fn detect(&self, image: &Image) -> Option<Detection> {
+        image.exported("ijl_gc_collect").map(|_| Detection::Jit)
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {

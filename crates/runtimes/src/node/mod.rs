@@ -1,9 +1,11 @@
 //! JavaScript on Node and V8.
 
+mod launch;
 mod names;
 
 use crate::phase::{self, GARBAGE_COLLECTION};
-use crate::{Context, Language, Line, Resolved, Runtime};
+use crate::{Command, Context, Detection, Language, LaunchSettings, Line, Resolved, Runtime};
+use scoville_binary::Image;
 use std::path::Path;
 
 pub struct Node;
@@ -14,6 +16,14 @@ static LANGUAGE: [Language; 1] = [Language { is_script: true, ..Language::named(
 impl Runtime for Node {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
+    }
+
+    fn launch_settings(&self, command: Option<&Command>) -> Option<Box<dyn LaunchSettings>> {
+        Some(Box::new(launch::Settings::new(command)))
+    }
+
+    fn detect(&self, image: &Image) -> Option<Detection> {
+        image.exported("node_module_register").map(|_| Detection::Jit)
     }
 
     fn name_jit_code(&self, symbol: &str, line: Option<(&Path, u32)>, context: &Context) -> Option<Resolved> {

@@ -1,13 +1,17 @@
 //! CPython. The `vm` crate walks its frames.
 
+mod interpreter;
+mod lines;
 mod names;
 mod packaging;
 
+pub use interpreter::CPython;
 pub(crate) use names::method_names;
 pub use packaging::BUILD_FOR_LINES;
 
 use crate::phase::{self, COMPILING, LOADING};
-use crate::{Binary, Check, Colour, Context, Goal, Language, Recipe, Resolved, Runtime, Symbolizer};
+use crate::{Binary, Check, Colour, Context, Detection, Goal, Language, Recipe, Resolved, Runtime, Symbolizer};
+use scoville_binary::Image;
 use scoville_profile::Role;
 use std::path::{Path, PathBuf};
 
@@ -30,6 +34,10 @@ const PHASES: &phase::Marks =
 impl Runtime for Python {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
+    }
+
+    fn detect(&self, image: &Image) -> Option<Detection> {
+        interpreter::detect(image)
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {

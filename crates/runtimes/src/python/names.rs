@@ -3,7 +3,7 @@
 use crate::plumbing::hide_interpreter;
 use crate::{Binary, Resolved, Symbolizer};
 use rustc_hash::FxHashMap;
-use scoville_binary::{Image, SourceFrame, clues, without_clone_suffix};
+use scoville_binary::{Image, SourceFrame, inspect, without_clone_suffix};
 use scoville_profile::{Label, Role};
 use std::ops::Range;
 
@@ -12,10 +12,10 @@ use std::ops::Range;
 pub fn method_names(image: &Image) -> FxHashMap<u64, Option<String>> {
     const KNOWN_FLAGS: Range<u64> = 1..0x400;
     let mut names: FxHashMap<u64, Option<String>> = FxHashMap::default();
-    for words in clues::data_words(image) {
+    for words in inspect::data_words(image) {
         for record in words.windows(4).filter(|record| KNOWN_FLAGS.contains(&record[2]) && image.is_code(record[1])) {
             let is_name = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-            let Some(name) = clues::short_string(image, record[0])
+            let Some(name) = inspect::short_string(image, record[0])
                 .filter(is_name)
                 .filter(|_| record[3] == 0 || image.bytes_from(record[3]).is_some())
             else {
@@ -45,8 +45,8 @@ impl Names {
             symbols.iter().filter(|symbol| is_collector(&symbol.name)).map(|symbol| symbol.range.clone()).collect();
         if !symbols.has_local_names() {
             // Only the collector prints this, when asked to.
-            let users = clues::string_users(image, "gc: collecting generation");
-            collector.extend(users.into_iter().flat_map(|address| clues::function_parts(image, tables, address)));
+            let users = inspect::string_users(image, "gc: collecting generation");
+            collector.extend(users.into_iter().flat_map(|address| inspect::function_parts(image, tables, address)));
         }
         let methods = method_names(image);
         let by_symbol = |(&address, name): (&u64, &Option<String>)| {

@@ -1,9 +1,15 @@
 //! CRuby. The `vm` crate walks its frames.
 
+mod during_gc;
+mod interpreter;
+mod lines;
+
+pub use interpreter::CRuby;
+
 use crate::phase::{self, COMPILING, LOADING};
 use crate::plumbing::hide_interpreter;
-use crate::{Binary, Colour, Context, Language, Recipe, Resolved, Runtime, Symbolizer};
-use scoville_binary::SourceFrame;
+use crate::{Binary, Colour, Context, Detection, Language, Recipe, Resolved, Runtime, Symbolizer};
+use scoville_binary::{Image, SourceFrame};
 use scoville_profile::Role;
 use std::path::Path;
 
@@ -25,6 +31,10 @@ const YJIT_COMPILERS: &[&str] = &["rb_yjit_compile_iseq", "rb_yjit_iseq_gen_entr
 impl Runtime for Ruby {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
+    }
+
+    fn detect(&self, image: &Image) -> Option<Detection> {
+        interpreter::detect(image)
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {

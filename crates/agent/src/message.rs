@@ -1,0 +1,109 @@
+//! What the library tells, decoded. A program can overwrite the channel, so nothing in it is trusted.
+
+use crate::layout::{REGISTERS, kind};
+use scoville_events::{
+    Allocation, Event, EventKind, Fields, HeapChange, HeapEvent, MarkKind, Marks, Origin, Region, Registers, Snapshot,
+    StackCopy, UserStack,
+};
+
+#[derive(Default)]
+pub struct Messages {
+    pub events: Vec<Event>,
+    pub maps: Vec<ProcMaps>,
+}
+
+/// A process's `/proc/self/maps` just before its first allocation's stack, perhaps cut short.
+pub struct ProcMaps {
+    pub time_ns: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub text: Vec<u8>,
+}
+
+/// The kind, time and body of each record.
+fn records(bytes: &[u8]) -> impl Iterator<Item = (u32, u64, &[u8])> {
+    let mut fields = Fields(bytes);
+    std::iter::from_fn(move || {
+        let (kind, length, time_ns) = (fields.u32()?, (fields.u32()? as usize).checked_sub(16)?, fields.u64()?);
+        Some((kind, time_ns, &fields.bytes(length.next_multiple_of(8))?[..length]))
+    })
+}
+
+/// With its name.
+fn mark(kind: u32, body: &[u8]) -> Option<(MarkKind, &[u8])> {
+    Some(match kind {
+        kind::BEGIN_PLAIN => (MarkKind::Plain, body),
+        kind::BEGIN_WORK => (MarkKind::Work, body),
+        kind::BEGIN_WAIT => (MarkKind::Wait, body),
+        kind::COUNT => {
+            let (&count, name) = body.split_first_chunk()?;
+            (MarkKind::Count(i64::from_le_bytes(count)), name)
+        }
+        kind::END => (MarkKind::End, &[]),
+        _ => (MarkKind::Lost, &[]),
+    })
+}
+
+fn about_heap(kind: u32, body: &[u8]) -> Option<HeapEvent> {
+    let mut fields = Fields(body);
+    let mut next = || fields.u64();
+    if kind == kind::ARRIVED {
+        return Some(HeapEvent::Arrived { has_own_malloc: next()? != 0 });
+    }
+    let is_mapping = matches!(kind, kind::MAPPED | kind::UNMAPPED);
+    let change = HeapChange { program: next()? as usize, peak: next()?, address: next()?, size: next()?, is_mapping };
+    change.address.checked_add(change.size)?;
+    if matches!(kind, kind::FREED | kind::UNMAPPED) {
+        return Some(HeapEvent::Released(change));
+    }
+    let (weight, mut registers) = (next()?, Registers::at(next()?));
+    for number in REGISTERS {
+        registers.set(number, Some(next()?));
+    }
+    let stack = StackCopy::of(Region { start: registers.get(REGISTERS[0])?, bytes: fields.0.to_vec() });
+    let snapshot = Snapshot::new(Origin::Allocation, UserStack::Copied { registers, stack });
+    Some(HeapEvent::Allocated(Box::new(Allocation { change, weight, snapshot })))
+}
+
+/// Appends the messages in a stretch of one thread's chunk. None can be later than `now_ns`.
+pub(crate) fn decode(bytes: &[u8], pid: u32, tid: u32, now_ns: u64, out: &mut Messages) {
+    let mut marks = Marks::default();
+    for (kind, time_ns, body) in records(bytes).take_while(|&(_, time_ns, _)| time_ns <= now_ns) {
+        match kind {
+            ..=kind::MARKS_LOST => {
+                if let Some((kind, name)) = mark(kind, body) {
+                    marks.push(time_ns, kind, name);
+                }
+            }
+            kind::LAID_OUT => out.maps.push(ProcMaps { time_ns, pid, tid, text: body.to_vec() }),
+            kind::ARRIVED | kind::ALLOCATED | kind::MAPPED | kind::FREED | kind::UNMAPPED => {
+                if let Some(event) = about_heap(kind, body) {
+                    out.events.push(Event::new(time_ns, pid, tid, EventKind::Heap(event)));
+                }
+            }
+            _ => break,
+        }
+    }
+    if let Some(first) = marks.marks.first() {
+        out.events.push(Event::new(first.time_ns, pid, tid, EventKind::Marks(marks)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_of_any_kind_and_length_is_read_within_its_bytes() {
+        let mut decoded = Messages::default();
+        for (kind, length) in (0..12).flat_map(|kind| (0..200).chain([u64::from(u32::MAX)]).map(move |n| (kind, n))) {
+            let words = [kind | length << 32, 1].into_iter().chain([7; 20]);
+            decode(&words.flat_map(u64::to_ne_bytes).collect::<Vec<_>>(), 1, 1, 1, &mut decoded);
+        }
+        let stacks = decoded.events.iter().filter_map(|message| match &message.kind {
+            EventKind::Heap(HeapEvent::Allocated(allocation)) => Some(allocation.snapshot.copy()?.1.size()),
+            _ => None,
+        });
+        assert_eq!(stacks.max(), Some(8 * (20 - 6 - REGISTERS.len())));
+    }
+}

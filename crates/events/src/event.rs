@@ -1,0 +1,146 @@
+//! The events that every source produces.
+
+use crate::{HeapEvent, InterpreterId, Mapping, Marks, Snapshot};
+use scoville_profile::{EventId, Finding, WaitReason};
+use scoville_vm::{Code, RawFrame};
+
+#[derive(Debug)]
+pub struct Event {
+    /// On the recording's clock. For a live recording, that is the monotonic clock.
+    pub time_ns: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub kind: EventKind,
+}
+
+impl Event {
+    pub fn new(time_ns: u64, pid: u32, tid: u32, kind: EventKind) -> Self {
+        Self { time_ns, pid, tid, kind }
+    }
+
+    /// For a notice or a finding that is about no thread and no moment.
+    pub fn general(kind: EventKind) -> Self {
+        Self::new(0, 0, 0, kind)
+    }
+
+    pub fn finding(finding: Finding) -> Self {
+        Self::general(EventKind::Finding(finding.into()))
+    }
+}
+
+#[derive(Debug)]
+pub enum EventKind {
+    Sample(Box<Sample>),
+    /// This CPU's perf clock ticked, and another source's samples stand for that time.
+    Tick {
+        cpu: u32,
+    },
+    /// CPU time that no sample stands for.
+    Unplaced {
+        weight_ns: u64,
+        cause: Unplaced,
+    },
+    /// A change of a thread's state. `cpu` is known where the kernel reported it.
+    Switch {
+        cpu: Option<u32>,
+        state: State,
+    },
+    Wait(Box<Wait>),
+    /// It comes before the first snapshot that has a frame of this code.
+    Code(Box<CodeCopy>),
+    /// The source has forgotten which code it has sent for this interpreter, and will send each again.
+    ForgetCode(InterpreterId),
+    /// Executable memory appeared.
+    Map(Box<Mapping>),
+    /// A new thread; with a `parent_pid` of another process, a fork.
+    Start {
+        parent_pid: u32,
+        parent_tid: u32,
+    },
+    /// The process now runs another program, and has none of its old mappings.
+    Exec,
+    Name(Vec<u8>),
+    Exit,
+    ResidentBytes(u64),
+    /// Records were dropped: from this CPU's buffer, if it is known.
+    Lost {
+        cpu: Option<u32>,
+        records: u64,
+    },
+    Heap(HeapEvent),
+    /// A run of one thread's marks, which begins at the event's time.
+    Marks(Marks),
+    /// How many marks were dropped in the whole recording.
+    LostMarks(u64),
+    Finding(Box<Finding>),
+    /// A line for the user to read now.
+    Notice(String),
+}
+
+impl EventKind {
+    pub fn cpu_sample(weight_ns: u64, snapshot: Snapshot) -> Self {
+        Self::Sample(Box::new(Sample { sampled: Sampled::Cpu, weight: weight_ns, snapshot }))
+    }
+
+    /// About how much memory it holds.
+    pub fn size(&self) -> usize {
+        let copied = |snapshot: &Snapshot| snapshot.copy().map_or(0, |(_, stack)| stack.size());
+        size_of::<Event>()
+            + match self {
+                Self::Sample(sample) => copied(&sample.snapshot),
+                Self::Wait(wait) => copied(&wait.snapshot),
+                Self::Heap(HeapEvent::Allocated(allocation)) => copied(&allocation.snapshot),
+                Self::Marks(marks) => size_of_val(&marks.marks[..]) + marks.names.len(),
+                _ => 0,
+            }
+    }
+}
+
+#[derive(Debug)]
+pub struct Sample {
+    pub sampled: Sampled,
+    /// Nanoseconds of CPU time, or a count of the event.
+    pub weight: u64,
+    pub snapshot: Snapshot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sampled {
+    Cpu,
+    /// An entry in the profile's table of events.
+    Event(EventId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unplaced {
+    Kernel,
+    Unsampled,
+    /// The part of a period between a thread's last sample and its end.
+    AfterLastSample,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    /// It could run, and has no CPU.
+    Ready,
+    Blocked,
+}
+
+/// Where a blocked thread stands. It holds only if the thread has not run since `since_ns`.
+#[derive(Debug)]
+pub struct Wait {
+    pub since_ns: u64,
+    /// As far as its system call tells.
+    pub reason: Option<WaitReason>,
+    pub snapshot: Snapshot,
+}
+
+/// The bytes that name a code object, copied while it was known to be alive.
+#[derive(Debug)]
+pub struct CodeCopy {
+    pub interpreter: InterpreterId,
+    /// A frame that ran it.
+    pub frame: RawFrame,
+    pub code: Code<Vec<u8>>,
+}

@@ -1,0 +1,27 @@
+//! What every source tells about a running program, and what its consumer may ask in return.
+//!
+//! This is the seam between the code that calls the operating system and the code that builds stacks.
+//! Internal to scoville: this API may change in any release.
+
+mod agent;
+mod event;
+mod fields;
+mod host;
+mod mapping;
+mod memory;
+mod registers;
+mod snapshot;
+mod sorter;
+mod source;
+
+pub use agent::{Allocation, HeapChange, HeapEvent, HeapTotals, Mark, MarkKind, Marks, heap_unavailable};
+pub use event::{CodeCopy, Event, EventKind, Sample, Sampled, State, Unplaced, Wait};
+pub use fields::Fields;
+pub use host::{Host, NoHost};
+pub use mapping::{Backing, Content, Mapping, Root, is_jit_dump};
+pub use memory::{Region, StackCopy, read_bytes};
+pub use registers::{Arch, Registers};
+pub use scoville_vm::{Fault, Memory, ReadError};
+pub use snapshot::{InterpreterId, Origin, ScriptStack, ScriptWalk, Snapshot, UserStack};
+pub use sorter::Sorter;
+pub use source::{Command, Progress, Source};

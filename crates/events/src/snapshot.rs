@@ -1,0 +1,75 @@
+//! One thread at one moment: all that is needed to build its stack.
+
+use crate::{Registers, StackCopy};
+use scoville_vm::{RawFrame, VmState, WalkError};
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub origin: Origin,
+    pub user: UserStack,
+    /// The kernel's own stack, innermost first.
+    pub kernel: Vec<u64>,
+    /// One for each interpreter of the process that was walked.
+    pub scripts: Vec<ScriptWalk>,
+}
+
+impl Snapshot {
+    pub fn new(origin: Origin, user: UserStack) -> Self {
+        Self { origin, user, kernel: Vec::new(), scripts: Vec::new() }
+    }
+
+    /// The registers and the stack, if they were copied.
+    pub fn copy(&self) -> Option<(&Registers, &StackCopy)> {
+        match &self.user {
+            UserStack::Copied { registers, stack } => Some((registers, stack)),
+            _ => None,
+        }
+    }
+}
+
+/// How a snapshot was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// By the kernel, at a tick of this CPU's perf clock. The thread ran on, so no interpreter was walked.
+    Clock { cpu: u32 },
+    /// While the thread was paused.
+    Pause,
+    /// While the thread was blocked.
+    Blocked,
+    /// By the agent, inside an allocation. The innermost frames are the agent's own.
+    Allocation,
+    /// By another profiler.
+    File,
+}
+
+#[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "nearly every snapshot is a copy, and is boxed as a whole")]
+pub enum UserStack {
+    /// The thread has no user-space registers, or is not 64-bit.
+    Absent,
+    Copied {
+        registers: Registers,
+        stack: StackCopy,
+    },
+    /// Already unwound by frame pointers: the program counter, then each return address.
+    Chain(Vec<u64>),
+    /// No callers were recorded. A sample inside the kernel has no program counter here either.
+    Leaf(Option<u64>),
+}
+
+/// Names one loaded interpreter. A forked child keeps its parent's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct InterpreterId(pub u32);
+
+#[derive(Debug)]
+pub struct ScriptWalk {
+    pub interpreter: InterpreterId,
+    pub result: Result<ScriptStack, WalkError>,
+}
+
+#[derive(Debug, Default)]
+pub struct ScriptStack {
+    /// Innermost first. Empty for a thread that runs no script.
+    pub frames: Vec<RawFrame>,
+    pub state: VmState,
+}

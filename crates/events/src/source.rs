@@ -1,0 +1,62 @@
+//! The one trait behind which every producer of events stands.
+
+use crate::{Event, InterpreterId};
+use scoville_vm::Walker;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Every event up to this time has been given.
+    Until(u64),
+    /// The recording is over.
+    Ended,
+}
+
+impl Progress {
+    /// From a source that gives each event as it happens, and so holds no other source back.
+    pub const UP_TO_DATE: Self = Self::Until(u64::MAX);
+}
+
+/// Each method appends new events to `out`, in any order. A [`crate::Sorter`] puts them in order.
+pub trait Source {
+    fn poll(&mut self, _out: &mut Vec<Event>) -> Progress {
+        Progress::UP_TO_DATE
+    }
+
+    /// Sees each event of every source, in time order, and may complete or replace it.
+    fn observe(&mut self, _event: &mut Event, _out: &mut Vec<Event>) {}
+
+    /// Called when it has observed all the events that there are so far.
+    fn caught_up(&mut self, _out: &mut Vec<Event>) {}
+
+    fn obey(&mut self, _command: &Command, _out: &mut Vec<Event>) {}
+
+    /// Gives what is left, since the recording is over.
+    fn close(&mut self, _out: &mut Vec<Event>) {}
+}
+
+/// What the consumer has learnt that a source should act on.
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// Walk this interpreter with every snapshot of the process.
+    ReadScripts {
+        pid: u32,
+        interpreter: InterpreterId,
+        walker: Box<Walker>,
+    },
+    /// This thread's samples are of little use unless it is paused.
+    PauseThread {
+        pid: u32,
+        tid: u32,
+    },
+    /// The copy of this paused thread's stack was too small.
+    CopyMore {
+        tid: u32,
+    },
+    /// This part of a paused thread's stack lies inside one huge frame, and no unwind rule reads it.
+    LeaveOut {
+        tid: u32,
+        range: Range<u64>,
+    },
+    Stop,
+}

@@ -1,0 +1,20 @@
+//! Linux: the program is our child, and we stand in for it towards its shell.
+
+mod signals;
+mod spawn;
+mod supervisor;
+
+pub use signals::{Received, Signals, restore_signals};
+pub use spawn::{Inherited, check, spawn};
+pub use supervisor::Supervisor;
+
+use std::io;
+
+/// Turns the C convention of -1 and `errno` into a result.
+pub fn check_call<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
+    if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+fn pid(id: u32) -> Option<rustix::process::Pid> {
+    rustix::process::Pid::from_raw(i32::try_from(id).ok()?)
+}

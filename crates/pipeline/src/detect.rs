@@ -1,0 +1,61 @@
+//! Asks every runtime about each binary, once.
+
+use crate::interpreters::InterpreterBinary;
+use rustc_hash::FxHashMap;
+use scoville_profile::{Builder, Finding, ModuleId};
+use scoville_runtimes::{Detection, RUNTIMES};
+use scoville_unwind::{Code, jit::gdb};
+use std::rc::Rc;
+
+/// What one binary holds.
+#[derive(Default)]
+pub struct Contents {
+    /// Indices into [`RUNTIMES`].
+    pub runtimes: Vec<usize>,
+    pub interpreters: Vec<Rc<InterpreterBinary>>,
+    pub keeps_frame_pointers: bool,
+    /// The address of the list through which a JIT describes its code to gdb.
+    pub gdb_descriptor: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Detector(FxHashMap<ModuleId, Contents>);
+
+pub fn unknown_runtime(name: &str, fix: &str, module: String) -> Finding {
+    let message = format!("scoville does not know the layout of this {name}, so only its native frames are shown.");
+    Finding::new("unknown-runtime", message).in_module(module).with_fix(fix)
+}
+
+impl Detector {
+    pub fn contents(&mut self, code: &Rc<Code>, builder: &mut Builder) -> &Contents {
+        self.0.entry(code.module).or_insert_with(|| detect(code, builder))
+    }
+
+    pub fn has_met_interpreter(&self) -> bool {
+        self.0.values().any(|contents| !contents.interpreters.is_empty())
+    }
+}
+
+fn detect(code: &Rc<Code>, builder: &mut Builder) -> Contents {
+    let Some(image) = code.image() else { return Contents::default() };
+    let module = builder.profile().modules[code.module as usize].name();
+    let mut contents = Contents { gdb_descriptor: image.exported(gdb::DESCRIPTOR), ..Contents::default() };
+    for (index, runtime) in RUNTIMES.iter().enumerate() {
+        match runtime.detect(image) {
+            None => continue,
+            Some(Detection::Interpreter(interpreter)) => {
+                log::info!("{module} holds {}", interpreter.name());
+                contents.interpreters.push(Rc::new(InterpreterBinary::new(interpreter, code.clone())));
+            }
+            Some(Detection::UnknownVersion { name, fix }) => {
+                builder.add_finding(unknown_runtime(&name, fix, module.clone()));
+            }
+            Some(Detection::Jit) => {
+                log::info!("{module} holds a JIT whose code keeps frame pointers");
+                contents.keeps_frame_pointers = true;
+            }
+        }
+        contents.runtimes.push(index);
+    }
+    contents
+}

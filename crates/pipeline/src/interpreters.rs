@@ -1,0 +1,280 @@
+//! The interpreters of one process: names their raw frames, and adds them to its native stacks.
+
+use crate::detect::unknown_runtime;
+use rustc_hash::FxHashMap;
+use scoville_binary::inspect;
+use scoville_events::{CodeCopy, InterpreterId, Origin, ScriptStack, Snapshot};
+use scoville_profile::{Builder, Finding, Frame, Gap, Label, ModuleKind, Profile, ScriptId, WaitReason};
+use scoville_runtimes::{Interpreter, Lines};
+use scoville_unwind::{Code, Interpreted, Merged, NativeFrame, Unwound, merge};
+use scoville_vm::{Fault, FrameKind, RawFrame, WalkError};
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// After this many pauses inside an interpreter, with none of them readable, the user is told why.
+const FAILURES_TO_REPORT: u32 = 50;
+
+/// A binary that holds an interpreter.
+pub struct InterpreterBinary {
+    pub interpreter: Box<dyn Interpreter>,
+    code: Rc<Code>,
+    /// The parts of the function that runs scripts, once an address in it is known.
+    loop_parts: OnceCell<Vec<Range<u64>>>,
+}
+
+impl InterpreterBinary {
+    pub fn new(interpreter: Box<dyn Interpreter>, code: Rc<Code>) -> Self {
+        Self { interpreter, code, loop_parts: OnceCell::new() }
+    }
+
+    /// Where a frame lies in this binary, if it does.
+    fn address_of(&self, frame: &NativeFrame) -> Option<u64> {
+        match frame.frame {
+            Frame::Native { module, address } if module == self.code.module => Some(address),
+            _ => None,
+        }
+    }
+
+    fn is_in(&self, frame: &NativeFrame, functions: &[Range<u64>]) -> bool {
+        self.address_of(frame).is_some_and(|address| functions.iter().any(|range| range.contains(&address)))
+    }
+
+    fn find_loop(&self, address: u64) {
+        if self.loop_parts.get().is_none()
+            && let Some((image, tables)) = self.code.tables()
+        {
+            self.loop_parts.get_or_init(|| inspect::function_parts(image, tables, address));
+        }
+    }
+
+    /// Which frames are calls of its loop, counted from the outermost.
+    fn loops(&self, unwound: &Unwound) -> Vec<usize> {
+        if let Some(address) = self.interpreter.loop_address() {
+            self.find_loop(address);
+        }
+        let parts = self.loop_parts.get().map_or(&[][..], Vec::as_slice);
+        let frames = unwound.frames.iter().rev().enumerate();
+        frames.filter(|(_, frame)| self.is_in(frame, parts)).map(|(index, _)| index).collect()
+    }
+
+    /// Where the collector's frames begin: at the innermost run of the interpreter's own frames.
+    fn start_of_collection(&self, merged: &[Merged]) -> Option<usize> {
+        let is_own = |item: &Merged| matches!(item, Merged::Native(frame) if self.address_of(frame).is_some());
+        let is_unlocked =
+            |item: &Merged| matches!(item, Merged::Native(frame) if self.is_in(frame, self.interpreter.unlocked()));
+        let after_script = merged.iter().rposition(|item| matches!(item, Merged::Script(..)))? + 1;
+        let native = &merged[after_script..];
+        if native.iter().any(is_unlocked) {
+            return None;
+        }
+        let last_own = native.iter().rposition(is_own)?;
+        Some(after_script + native[..last_own].iter().rposition(|item| !is_own(item)).map_or(0, |other| other + 1))
+    }
+}
+
+struct NamedCode {
+    fingerprint: u64,
+    /// `None` for a helper of the interpreter's own, which is left out of stacks.
+    function: Option<(ScriptId, Lines)>,
+}
+
+/// Whether an interpreter's frames have ever been read.
+#[derive(Clone, Copy)]
+enum Health {
+    Proven,
+    /// So many pauses have failed so far. The error is the latest one.
+    Failing(u32, Option<WalkError>),
+}
+
+/// One interpreter in one process.
+struct Loaded {
+    id: InterpreterId,
+    binary: Rc<InterpreterBinary>,
+    bias: u64,
+    /// By code and owner.
+    codes: FxHashMap<(u64, u64), NamedCode>,
+    health: Health,
+}
+
+impl Loaded {
+    fn walk_in<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a Result<ScriptStack, WalkError>> {
+        snapshot.scripts.iter().find(|walk| walk.interpreter == self.id).map(|walk| &walk.result)
+    }
+
+    fn stack_in<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a ScriptStack> {
+        self.walk_in(snapshot)?.as_ref().ok()
+    }
+
+    fn innermost_in<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a RawFrame> {
+        self.stack_in(snapshot)?.frames.iter().find(|frame| frame.kind != FrameKind::Empty)
+    }
+
+    fn frame(&self, raw: &RawFrame) -> Option<Frame> {
+        match self.codes.get(&(raw.code, raw.owner)).filter(|code| code.fingerprint == raw.fingerprint) {
+            Some(code) => {
+                let (function, lines) = code.function.as_ref()?;
+                Some(Frame::Script { function: *function, line: lines.at(raw.offset) })
+            }
+            None => Some(Frame::Gap(Gap::ScriptNotRead)),
+        }
+    }
+
+    /// Hears of one walk of a paused thread. `has_gap` is whether the merge found script frames missing.
+    fn judge(
+        &mut self,
+        walk: &Result<ScriptStack, WalkError>,
+        unwound: &Unwound,
+        has_gap: bool,
+        builder: &mut Builder,
+    ) {
+        let Health::Failing(count, earlier) = self.health else { return };
+        let is_inside = unwound.frames.iter().any(|frame| self.binary.address_of(frame).is_some());
+        let has_stack = unwound.gap != Some(Gap::StackUnreadable);
+        let error = match walk {
+            Ok(stack) if !stack.frames.is_empty() => return self.health = Health::Proven,
+            Ok(_) if has_gap && is_inside => earlier,
+            Err(error) if is_inside || !has_stack => Some(*error),
+            _ => return,
+        };
+        self.health = Health::Failing(count.saturating_add(1), error);
+        if count + 1 == FAILURES_TO_REPORT {
+            builder.add_finding(self.finding(error, builder.profile()));
+        }
+    }
+
+    fn finding(&self, error: Option<WalkError>, profile: &Profile) -> Finding {
+        let (interpreter, module) =
+            (&self.binary.interpreter, profile.modules[self.binary.code.module as usize].name());
+        let Some(WalkError::Read(error)) = error else {
+            return unknown_runtime(&interpreter.name(), interpreter.supported_builds(), module);
+        };
+        let message =
+            format!("The frames of {} could not be read, so only native ones are shown: {error}.", interpreter.name());
+        let fix = match error.fault {
+            Fault::Refused(_) => "Run scoville as the program's owner, and allow it the process_vm_readv system call.",
+            _ => interpreter.supported_builds(),
+        };
+        Finding::new("unreadable-runtime", message).in_module(module).with_fix(fix)
+    }
+}
+
+#[derive(Default)]
+pub struct Interpreters(Vec<Loaded>);
+
+impl Interpreters {
+    /// False if the process has this binary already.
+    pub fn add(&mut self, id: InterpreterId, binary: &Rc<InterpreterBinary>, bias: u64) -> bool {
+        if self.0.iter().any(|loaded| Rc::ptr_eq(&loaded.binary, binary)) {
+            return false;
+        }
+        let (codes, health) = (FxHashMap::default(), Health::Failing(0, None));
+        self.0.push(Loaded { id, binary: binary.clone(), bias, codes, health });
+        true
+    }
+
+    /// The source sends each code object again for the child.
+    pub fn forked(&self) -> Self {
+        let copy = |loaded: &Loaded| Loaded { binary: loaded.binary.clone(), codes: FxHashMap::default(), ..*loaded };
+        Self(self.0.iter().map(copy).collect())
+    }
+
+    pub fn learn(&mut self, copy: &CodeCopy, builder: &mut Builder) {
+        let Some(loaded) = self.0.iter_mut().find(|loaded| loaded.id == copy.interpreter) else { return };
+        let CodeCopy { frame, code, .. } = copy;
+        if frame.kind == FrameKind::Bytecode && code.native_address != 0 {
+            loaded.binary.find_loop(code.native_address.wrapping_sub(loaded.bias));
+        }
+        let named = loaded.binary.interpreter.name_code(frame.kind, code, loaded.bias);
+        let function = named.map(|named| (builder.script(&named.function), named.lines));
+        loaded.codes.insert((frame.code, frame.owner), NamedCode { fingerprint: frame.fingerprint, function });
+    }
+
+    pub fn forget(&mut self, id: InterpreterId) {
+        if let Some(loaded) = self.0.iter_mut().find(|loaded| loaded.id == id) {
+            loaded.codes.clear();
+        }
+    }
+
+    /// The user-space frames of a snapshot, outermost first.
+    pub fn frames(&mut self, unwound: &Unwound, snapshot: &Snapshot, builder: &mut Builder) -> Vec<Frame> {
+        // Nobody has tried to read the script frames of the others, so nothing is missing from their stacks.
+        let expects_scripts = matches!(snapshot.origin, Origin::Clock { .. } | Origin::Pause | Origin::Blocked);
+        if self.0.is_empty() || !expects_scripts {
+            let native = unwound.frames.iter().rev().map(|native| native.frame);
+            return unwound.gap.map(Frame::Gap).into_iter().chain(native).collect();
+        }
+        let merged = self.merge(unwound, snapshot);
+        let has_gap = merged.contains(&Merged::Other(Frame::Gap(Gap::ScriptNotRead)));
+        for loaded in &mut self.0 {
+            let Some(walk) = loaded.walk_in(snapshot) else { continue };
+            if let Err(error) = walk {
+                log::debug!("a walk of {} failed: {error}", loaded.binary.interpreter.name());
+            }
+            if snapshot.origin == Origin::Pause {
+                loaded.judge(walk, unwound, has_gap, builder);
+            }
+        }
+        let leaf_kind = unwound.frames.first().and_then(|leaf| builder.profile().module_kind(leaf.frame));
+        let is_in_jit = matches!(leaf_kind, Some(ModuleKind::Anonymous | ModuleKind::Jit));
+        merged.into_iter().filter_map(|item| self.name(item, snapshot, is_in_jit)).collect()
+    }
+
+    fn merge<'a>(&self, unwound: &'a Unwound, snapshot: &'a Snapshot) -> Vec<Merged<'a>> {
+        let part = |loaded: &Loaded| Interpreted {
+            frames: loaded.stack_in(snapshot).map(|stack| &stack.frames[..]),
+            loops: loaded.binary.loops(unwound),
+        };
+        let mut merged = merge(unwound, &self.0.iter().map(part).collect::<Vec<_>>());
+        for loaded in &self.0 {
+            if loaded.stack_in(snapshot).is_some_and(|stack| stack.state.is_collecting)
+                && let Some(start) = loaded.binary.start_of_collection(&merged)
+            {
+                merged.insert(start, Merged::Other(Frame::Label(Label::GarbageCollection)));
+            }
+        }
+        merged
+    }
+
+    fn name(&self, item: Merged, snapshot: &Snapshot, is_in_jit: bool) -> Option<Frame> {
+        let (loaded, raw) = match item {
+            Merged::Native(&NativeFrame { frame, .. }) | Merged::Other(frame) => return Some(frame),
+            Merged::Script(index, raw) => (&self.0[index], raw),
+        };
+        let has_stale_line = is_in_jit
+            && !loaded.binary.interpreter.jit_keeps_lines()
+            && loaded.innermost_in(snapshot).is_some_and(|innermost| std::ptr::eq(innermost, raw));
+        match loaded.frame(raw)? {
+            Frame::Script { function, .. } if has_stale_line => Some(Frame::Script { function, line: 0 }),
+            frame => Some(frame),
+        }
+    }
+
+    /// What a blocked thread waits for, where an interpreter knows better than the system call.
+    pub fn wait_reason(
+        &self,
+        by_call: Option<WaitReason>,
+        unwound: &Unwound,
+        snapshot: &Snapshot,
+        profile: &Profile,
+    ) -> Option<WaitReason> {
+        /// A wait for an interpreter's lock is within this many frames of its system call.
+        const NEAR_THE_CALL: usize = 8;
+        for loaded in &self.0 {
+            let interpreter = &loaded.binary.interpreter;
+            let mut innermost = unwound.frames.iter().take(NEAR_THE_CALL);
+            if by_call == Some(WaitReason::Lock)
+                && innermost.any(|frame| loaded.binary.is_in(frame, interpreter.lock_waiters()))
+            {
+                return Some(WaitReason::Interpreter);
+            }
+            if let Some(Frame::Script { function, .. }) =
+                loaded.innermost_in(snapshot).and_then(|raw| loaded.frame(raw))
+                && let Some(reason) = interpreter.wait_reason(&profile.scripts[function as usize].name)
+            {
+                return Some(reason);
+            }
+        }
+        by_call
+    }
+}

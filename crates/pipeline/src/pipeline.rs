@@ -1,0 +1,226 @@
+//! Hands each event to the part that it concerns.
+
+use crate::heap::Heap;
+use crate::modules::Modules;
+use crate::off_cpu::OffCpu;
+use crate::spans::Spans;
+use crate::stacks::{Moment, Stacks};
+use crate::steering::Steering;
+use crate::threads::Threads;
+use scoville_events::{Arch, Command, Event, EventKind, HeapEvent, Host, Origin, Sampled, Unplaced, Wait};
+use scoville_profile::{Builder, Finding, Frame, Label, NO_ATTRIBUTES, Sample, SampleType, text};
+use scoville_symbolize::Inputs;
+use std::path::PathBuf;
+
+pub struct Setup {
+    pub arch: Arch,
+    /// On the events' clock.
+    pub start_ns: u64,
+    pub debug_dirs: Vec<PathBuf>,
+    /// Whether the agent was asked to count allocations.
+    pub counts_heap: bool,
+    /// Whether the events come from the kernel that is running now.
+    pub is_same_boot: bool,
+}
+
+/// What the pipeline has learnt that its caller should act on.
+#[derive(Debug)]
+pub enum Output {
+    Command(Command),
+    Notice(String),
+    /// With its index among the runtimes.
+    RuntimeLoaded {
+        runtime: usize,
+        pid: u32,
+    },
+    ProcessEnded(u32),
+}
+
+pub struct Pipeline {
+    pub builder: Builder,
+    start_ns: u64,
+    threads: Threads,
+    stacks: Stacks,
+    steering: Steering,
+    off_cpu: OffCpu,
+    heap: Option<Heap>,
+    spans: Spans,
+    outputs: Vec<Output>,
+}
+
+impl Pipeline {
+    pub fn new(builder: Builder, setup: Setup) -> Self {
+        Self {
+            builder,
+            start_ns: setup.start_ns,
+            threads: Threads::default(),
+            stacks: Stacks::new(setup.arch, Modules::new(setup.debug_dirs, setup.is_same_boot)),
+            steering: Steering::default(),
+            off_cpu: OffCpu::default(),
+            heap: setup.counts_heap.then(Heap::default),
+            spans: Spans::default(),
+            outputs: Vec::new(),
+        }
+    }
+
+    /// Takes the next events, which are in time order and run up to `until_ns`.
+    pub fn consume(&mut self, events: Vec<Event>, until_ns: u64, host: &dyn Host, act: &mut dyn FnMut(Output)) {
+        self.stacks.read_jits(host, &mut self.builder);
+        for event in events {
+            self.handle(event, host);
+            for output in self.outputs.drain(..) {
+                act(output);
+            }
+        }
+        let summary = self.builder.summary_mut();
+        summary.duration_ns = summary.duration_ns.max(until_ns.saturating_sub(self.start_ns));
+    }
+
+    /// What symbolization needs besides the profile.
+    pub fn inputs(&self) -> &Inputs {
+        &self.stacks.modules.inputs
+    }
+
+    /// Ends whatever outlasts the recording.
+    pub fn finish(mut self) -> (Builder, Inputs) {
+        let end_ns = self.builder.profile().summary.duration_ns;
+        self.off_cpu.close(end_ns, &mut self.builder);
+        self.spans.finish(end_ns, &mut self.builder);
+        if let Some(heap) = self.heap {
+            heap.finish(end_ns, &self.threads, self.stacks.has_met_interpreter(), &mut self.builder);
+        }
+        if self.builder.profile().meta.is_imported() && self.stacks.has_met_interpreter() {
+            let message = "perf does not record an interpreter's frames, so stacks have its native functions and no script lines.";
+            self.builder.add_finding(Finding::new("script-frames-missing", message).with_fix("Record with scoville."));
+        }
+        (self.builder, self.stacks.modules.inputs)
+    }
+
+    fn handle(&mut self, event: Event, host: &dyn Host) {
+        let Event { pid, tid, .. } = event;
+        let at = Moment { clock_ns: event.time_ns, time_ns: event.time_ns.saturating_sub(self.start_ns), pid, tid };
+        if let Some(heap) = &mut self.heap {
+            heap.follow(&event);
+        }
+        let builder = &mut self.builder;
+        match event.kind {
+            EventKind::Sample(sample) => self.sample(at, &sample, host),
+            EventKind::Unplaced { weight_ns, cause } => self.unplaced(at, weight_ns, cause),
+            EventKind::Switch { state, .. } => {
+                if let Some(thread) = self.threads.live(tid) {
+                    self.off_cpu.switch(at, thread.id, state, builder);
+                }
+            }
+            EventKind::Wait(wait) => self.wait(at, &wait, host),
+            EventKind::Code(copy) => self.stacks.learn_code(pid, &copy, builder),
+            EventKind::ForgetCode(interpreter) => self.stacks.forget_code(pid, interpreter),
+            EventKind::Map(mapping) => self.stacks.map(at, *mapping, host, builder, &mut self.outputs),
+            EventKind::Start { parent_pid, parent_tid } => {
+                if self.threads.start(at, parent_pid, parent_tid, builder) && parent_pid != pid {
+                    self.stacks.fork(parent_pid, pid);
+                }
+            }
+            EventKind::Exec => {
+                self.spans.close_thread(tid, at.time_ns, builder);
+                self.threads.exec(at, builder);
+                self.stacks.end_process(pid, host, builder);
+            }
+            EventKind::Name(name) => self.threads.rename(at, text::from_bytes(&name), builder),
+            EventKind::Exit => self.exit(at, host),
+            EventKind::ResidentBytes(bytes) => self.threads.set_resident(at, bytes, builder),
+            EventKind::Lost { records, .. } => {
+                let summary = builder.summary_mut();
+                summary.lost_samples = summary.lost_samples.saturating_add(records);
+            }
+            EventKind::Heap(event) => self.heap_event(at, event, host),
+            EventKind::Marks(marks) => {
+                let thread = self.threads.id(at, builder);
+                self.spans.add(tid, thread, &marks, self.start_ns, builder);
+            }
+            EventKind::LostMarks(count) => self.spans.lost_marks = count,
+            EventKind::Finding(finding) => builder.add_finding(*finding),
+            EventKind::Notice(line) => self.outputs.push(Output::Notice(line)),
+            EventKind::Tick { .. } => {}
+        }
+    }
+
+    fn sample(&mut self, at: Moment, sample: &scoville_events::Sample, host: &dyn Host) {
+        let thread = self.threads.id(at, &mut self.builder);
+        let stack = self.stacks.build(at, &sample.snapshot, host, &mut self.builder);
+        if sample.snapshot.origin == Origin::Pause {
+            self.off_cpu.note_pause(at.tid);
+        }
+        if let Some(live) = self.threads.live(at.tid) {
+            live.last_stack = Some(stack.id);
+            self.steering
+                .review(at, &sample.snapshot, &stack, &mut |command| self.outputs.push(Output::Command(command)));
+        }
+        self.builder.add_sample(Sample {
+            time_ns: at.time_ns,
+            weight: sample.weight,
+            thread,
+            stack: stack.id,
+            count: 1,
+            sample_type: match sample.sampled {
+                Sampled::Cpu => SampleType::Cpu,
+                Sampled::Event(id) => SampleType::Event(id),
+            },
+            attributes: NO_ATTRIBUTES,
+        });
+    }
+
+    fn unplaced(&mut self, at: Moment, weight: u64, cause: Unplaced) {
+        let thread = self.threads.id(at, &mut self.builder);
+        let stack = match (cause, self.threads.live(at.tid).and_then(|thread| thread.last_stack)) {
+            (Unplaced::AfterLastSample, Some(stack)) => stack,
+            (Unplaced::Kernel, _) => self.builder.stack([Frame::Label(Label::Kernel)]),
+            _ => self.builder.stack([Frame::Label(Label::Unsampled)]),
+        };
+        let (time_ns, sample_type) = (at.time_ns, SampleType::Cpu);
+        self.builder.add_sample(Sample {
+            time_ns,
+            weight,
+            thread,
+            stack,
+            count: 0,
+            sample_type,
+            attributes: NO_ATTRIBUTES,
+        });
+    }
+
+    fn wait(&mut self, at: Moment, wait: &Wait, host: &dyn Host) {
+        if self.off_cpu.is_off_since(at.tid, wait.since_ns.saturating_sub(self.start_ns)) {
+            let stack = self.stacks.build(at, &wait.snapshot, host, &mut self.builder);
+            let reason = self.stacks.wait_reason(at.pid, wait, &stack, self.builder.profile());
+            self.off_cpu.place(at.tid, stack.id, reason);
+        }
+    }
+
+    fn heap_event(&mut self, at: Moment, event: HeapEvent, host: &dyn Host) {
+        let Some(heap) = &mut self.heap else { return };
+        let builder = &mut self.builder;
+        let main_thread = self.threads.id(Moment { tid: at.pid, ..at }, builder);
+        match event {
+            HeapEvent::Arrived { has_own_malloc } => heap.arrive(at.pid, main_thread, has_own_malloc, builder),
+            HeapEvent::Allocated(allocation) => {
+                let thread = self.threads.id(at, builder);
+                let stack = self.stacks.build(at, &allocation.snapshot, host, builder);
+                heap.allocate(at, main_thread, thread, stack.id, &allocation);
+            }
+            HeapEvent::Released(change) => heap.release(change),
+            HeapEvent::Totals(totals) => heap.update(at, main_thread, totals, builder),
+        }
+    }
+
+    fn exit(&mut self, at: Moment, host: &dyn Host) {
+        let builder = &mut self.builder;
+        self.spans.close_thread(at.tid, at.time_ns, builder);
+        self.off_cpu.end(at.tid, at.time_ns, builder);
+        self.steering.forget(at.tid);
+        self.stacks.end_thread(at.tid);
+        if self.threads.end(at, builder) {
+            self.stacks.end_process(at.pid, host, builder);
+            self.outputs.push(Output::ProcessEnded(at.pid));
+        }
+    }
+}

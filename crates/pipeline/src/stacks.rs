@@ -1,0 +1,271 @@
+//! The one way from a snapshot to a stored stack, for CPU samples, waits and allocations alike.
+//!
+//! It keeps each process's address space as of the current event. The copied stack goes no further than here.
+
+use crate::Output;
+use crate::detect::Detector;
+use crate::interpreters::Interpreters;
+use crate::jit::Jit;
+use crate::modules::Modules;
+use rustc_hash::FxHashMap;
+use scoville_events::{
+    Arch, CodeCopy, Command, Fault, Host, InterpreterId, Mapping, Origin, Snapshot, UserStack, Wait,
+};
+use scoville_profile::{
+    Builder, EMPTY_STACK, Finding, Frame, Gap, Label, MAX_STACK_DEPTH, Profile, StackId, WaitReason,
+};
+use scoville_unwind::{AddressSpace, NativeFrame, Unwound};
+
+/// One thread at one time.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    /// On the events' clock.
+    pub clock_ns: u64,
+    /// Since the recording began.
+    pub time_ns: u64,
+    pub pid: u32,
+    pub tid: u32,
+}
+
+pub struct Stack {
+    pub id: StackId,
+    pub unwound: Unwound,
+    /// Whether it passes through an interpreter whose frames were not read.
+    pub lacks_scripts: bool,
+}
+
+#[derive(Default)]
+struct Process {
+    space: AddressSpace,
+    interpreters: Interpreters,
+    jit: Option<Jit>,
+}
+
+pub struct Stacks {
+    arch: Arch,
+    pub modules: Modules,
+    detector: Detector,
+    processes: FxHashMap<u32, Process>,
+    interpreters_loaded: u32,
+    /// Each thread's last stack, outermost first, with the id of each prefix. The next one mostly begins the same.
+    recent: FxHashMap<u32, Vec<(Frame, StackId)>>,
+}
+
+impl Stacks {
+    pub fn new(arch: Arch, modules: Modules) -> Self {
+        Self {
+            arch,
+            modules,
+            detector: Detector::default(),
+            processes: FxHashMap::default(),
+            interpreters_loaded: 0,
+            recent: FxHashMap::default(),
+        }
+    }
+
+    pub fn has_met_interpreter(&self) -> bool {
+        self.detector.has_met_interpreter()
+    }
+
+    pub fn map(&mut self, at: Moment, mapping: Mapping, host: &dyn Host, builder: &mut Builder, out: &mut Vec<Output>) {
+        let (pid, range) = (at.pid, mapping.range.clone());
+        let process = self.processes.entry(pid).or_default();
+        if mapping.is_fallback && process.space.at(range.start).is_some() {
+            return;
+        }
+        if let Some(file) = crate::jit::dump_in(&mapping) {
+            return process.jit.get_or_insert_default().follow_dump(at.tid, file, host, builder);
+        }
+        let (code, bias) = self.modules.of_mapping(mapping, builder);
+        process.space.map(range.clone(), bias, code.clone());
+
+        let contents = self.detector.contents(&code, builder);
+        process.space.trusts_frame_pointers |= contents.keeps_frame_pointers;
+        out.extend(contents.runtimes.iter().map(|&runtime| Output::RuntimeLoaded { runtime, pid }));
+        for binary in &contents.interpreters {
+            let interpreter = InterpreterId(self.interpreters_loaded);
+            if process.interpreters.add(interpreter, binary, bias) {
+                self.interpreters_loaded = self.interpreters_loaded.wrapping_add(1);
+                let walker = Box::new(binary.interpreter.walker(bias));
+                out.push(Output::Command(Command::ReadScripts { pid, interpreter, walker }));
+            }
+        }
+        // A file may be mapped for other reasons than to run it. Only the loader puts its code where it belongs.
+        let first_code = code.image().and_then(|image| image.code_ranges().next());
+        if let Some(descriptor) = contents.gdb_descriptor
+            && range.contains(&bias.wrapping_add(first_code.map_or(0, |code| code.start)))
+        {
+            process.jit.get_or_insert_default().follow_descriptor(at.tid, descriptor.wrapping_add(bias));
+        }
+    }
+
+    pub fn fork(&mut self, parent_pid: u32, pid: u32) {
+        let copy = |parent: &Process| Process {
+            space: parent.space.clone(),
+            interpreters: parent.interpreters.forked(),
+            jit: None,
+        };
+        let child = self.processes.get(&parent_pid).map(copy).unwrap_or_default();
+        self.processes.insert(pid, child);
+    }
+
+    pub fn end_thread(&mut self, tid: u32) {
+        self.recent.remove(&tid);
+    }
+
+    /// The process has ended, or runs another program.
+    pub fn end_process(&mut self, pid: u32, host: &dyn Host, builder: &mut Builder) {
+        if let Some(jit) = self.processes.remove(&pid).and_then(|process| process.jit) {
+            jit.close(host, builder);
+        }
+    }
+
+    /// Reads what every JIT has made, before its process can end.
+    pub fn read_jits(&mut self, host: &dyn Host, builder: &mut Builder) {
+        for jit in self.processes.values_mut().filter_map(|process| process.jit.as_mut()) {
+            jit.read(host, builder);
+        }
+    }
+
+    pub fn learn_code(&mut self, pid: u32, copy: &CodeCopy, builder: &mut Builder) {
+        if let Some(process) = self.processes.get_mut(&pid) {
+            process.interpreters.learn(copy, builder);
+        }
+    }
+
+    pub fn forget_code(&mut self, pid: u32, interpreter: InterpreterId) {
+        if let Some(process) = self.processes.get_mut(&pid) {
+            process.interpreters.forget(interpreter);
+        }
+    }
+
+    pub fn wait_reason(&self, pid: u32, wait: &Wait, stack: &Stack, profile: &Profile) -> Option<WaitReason> {
+        let Some(process) = self.processes.get(&pid) else { return wait.reason };
+        process.interpreters.wait_reason(wait.reason, &stack.unwound, &wait.snapshot, profile)
+    }
+
+    pub fn build(&mut self, at: Moment, snapshot: &Snapshot, host: &dyn Host, builder: &mut Builder) -> Stack {
+        let mut unknown = Process::default();
+        let process = self.processes.get_mut(&at.pid).unwrap_or(&mut unknown);
+        let mut unwound = process.unwind(self.arch, at, snapshot, &mut self.modules, host, builder);
+        if snapshot.origin == Origin::Allocation {
+            leave_out_the_agent(&mut unwound.frames);
+        }
+        let mut frames = process.interpreters.frames(&unwound, snapshot, builder);
+        let lacks_scripts = frames.contains(&Frame::Gap(Gap::ScriptNotRead));
+        if !snapshot.kernel.is_empty() {
+            self.add_kernel_frames(&mut frames, &snapshot.kernel, builder);
+        } else if unwound.frames.is_empty() {
+            frames.push(Frame::Label(Label::UnknownCode));
+        }
+        if frames.len() > MAX_STACK_DEPTH {
+            frames.splice(..=frames.len() - MAX_STACK_DEPTH, [Frame::Gap(Gap::TooDeep)]);
+        }
+        Stack { id: self.intern(at.tid, &frames, builder), unwound, lacks_scripts }
+    }
+
+    fn add_kernel_frames(&mut self, frames: &mut Vec<Frame>, kernel: &[u64], builder: &mut Builder) {
+        // During exec and exit a thread has no user code, and nothing is missing from its stack.
+        if let [Frame::Gap(gap)] | [Frame::Gap(gap), Frame::Label(Label::UnknownCode)] = frames[..]
+            && gap != Gap::NoCallGraph
+        {
+            frames.clear();
+        }
+        let module = self.modules.kernel(builder).module;
+        for (depth, &address) in kernel.iter().enumerate().rev() {
+            frames.push(Frame::Native { module, address: address.saturating_sub(u64::from(depth > 0)) });
+        }
+    }
+
+    fn intern(&mut self, tid: u32, frames: &[Frame], builder: &mut Builder) -> StackId {
+        let recent = self.recent.entry(tid).or_default();
+        let shared = recent.iter().zip(frames).take_while(|((recent, _), frame)| recent == *frame).count();
+        recent.truncate(shared);
+        let mut stack = recent.last().map_or(EMPTY_STACK, |&(_, stack)| stack);
+        for &frame in &frames[shared..] {
+            stack = builder.child(stack, frame);
+            recent.push((frame, stack));
+        }
+        stack
+    }
+}
+
+impl Process {
+    fn unwind(
+        &mut self,
+        arch: Arch,
+        at: Moment,
+        snapshot: &Snapshot,
+        modules: &mut Modules,
+        host: &dyn Host,
+        builder: &mut Builder,
+    ) -> Unwound {
+        /// Each round names at least one more piece of a JIT's code.
+        const MOST_ROUNDS: usize = 64;
+        if let Some(jit) = &mut self.jit {
+            jit.forget_old_code(at, &mut self.space, modules, builder);
+        }
+        let (mut unwound, mut finding) = unwind_once(arch, &self.space, &snapshot.user);
+        for _ in 0..MOST_ROUNDS {
+            let nameless = crate::jit::nameless_addresses(&unwound, builder.profile());
+            if nameless.is_empty() {
+                break;
+            }
+            let jit = self.jit.get_or_insert_default();
+            jit.look_for_perf_map(at, host, builder);
+            jit.forget_old_code(at, &mut self.space, modules, builder);
+            if !jit.place(arch, &nameless, &mut self.space, modules, host, builder) {
+                break;
+            }
+            (unwound, finding) = unwind_once(arch, &self.space, &snapshot.user);
+        }
+        if let Some(finding) = finding {
+            builder.add_finding(finding);
+        }
+        unwound
+    }
+}
+
+/// With the finding about what limits the result, if anything does that its gap does not tell.
+fn unwind_once(arch: Arch, space: &AddressSpace, user: &UserStack) -> (Unwound, Option<Finding>) {
+    match user {
+        UserStack::Absent => (Unwound { frames: Vec::new(), gap: Some(Gap::RegisterUnknown) }, None),
+        UserStack::Leaf(pc) => (scoville_unwind::leaf(space, *pc), None),
+        UserStack::Chain(chain) => {
+            let (unwound, has_unchecked_links) = scoville_unwind::check_chain(arch, space, chain);
+            (unwound, has_unchecked_links.then(unchecked_callers))
+        }
+        UserStack::Copied { registers, stack } => {
+            let mut unwound = scoville_unwind::unwind(arch, space, *registers, stack);
+            let Some(error) = stack.failure.filter(|_| unwound.gap == Some(Gap::StackNotCopied)) else {
+                return (unwound, None);
+            };
+            log::debug!("a stack was not copied: {error}");
+            unwound.gap = Some(Gap::StackUnreadable);
+            (unwound, if let Fault::Refused(number) = error.fault { Some(refused_stacks(number)) } else { None })
+        }
+    }
+}
+
+fn unchecked_callers() -> Finding {
+    let message = "Some callers were found by frame pointers in code that has no unwind tables here. \
+                   They could not be checked, and may be wrong.";
+    Finding::new("unchecked-callers", message)
+        .with_fix("Record with `perf record --call-graph dwarf`, or with scoville.")
+}
+
+fn refused_stacks(error_number: i32) -> Finding {
+    let cause = std::io::Error::from_raw_os_error(error_number);
+    Finding::new("unreadable-stacks", format!("The system refused to let some stacks be read: {cause}."))
+        .with_fix("Run scoville as the program's owner, and allow it the process_vm_readv system call.")
+}
+
+/// An allocation's snapshot is taken inside the agent, which is no part of the program.
+fn leave_out_the_agent(frames: &mut Vec<NativeFrame>) {
+    let module_of = |native: &NativeFrame| match native.frame {
+        Frame::Native { module, .. } => Some(module),
+        _ => None,
+    };
+    let agent = frames.first().and_then(module_of);
+    frames.drain(..frames.iter().take_while(|native| module_of(native) == agent).count());
+}

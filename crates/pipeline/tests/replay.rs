@@ -1,0 +1,215 @@
+//! Streams of events, replayed with no process behind them.
+
+use scoville_events::*;
+use scoville_pipeline::{Output, Pipeline, Setup};
+use scoville_profile::{Builder, Detail, Frame, Gap, Label, MAX_STACK_DEPTH, Meta, Profile, SampleType, WaitReason};
+use std::fs::File;
+use std::io::{Seek, Write};
+
+const START_NS: u64 = 1000;
+const STACK: u64 = 0x7000_0000;
+const JIT_CODE: u64 = 0x5000;
+/// `push rbp; mov rbp, rsp`, and then `nop`s.
+const PROLOGUE: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
+
+/// A process with two JIT functions, `outer` and `inner`, that keep frame pointers.
+struct WithJit;
+
+impl Host for WithJit {
+    fn memory(&self, _: u32) -> Box<dyn Memory> {
+        let function = [&PROLOGUE[..], &[0x90; 0xfc]].concat();
+        Box::new(Region { start: JIT_CODE, bytes: function.repeat(2) })
+    }
+
+    fn perf_map(&self, _: u32, _: u32) -> Option<File> {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(b"5000 100 outer\n5100 100 inner\n").unwrap();
+        file.rewind().unwrap();
+        Some(file)
+    }
+}
+
+/// Each event is a time since the start, a process, a thread and what happened.
+fn replay(events: Vec<(u64, u32, u32, EventKind)>) -> (Profile, Vec<Output>) {
+    let setup = Setup {
+        arch: Arch::X86_64,
+        start_ns: START_NS,
+        debug_dirs: Vec::new(),
+        counts_heap: true,
+        is_same_boot: false,
+    };
+    let (mut pipeline, mut outputs) = (Pipeline::new(Builder::new(Meta::default(), Detail::Times), setup), Vec::new());
+    let events = events.into_iter().map(|(time_ns, pid, tid, kind)| Event::new(START_NS + time_ns, pid, tid, kind));
+    pipeline.consume(events.collect(), START_NS + 1000, &WithJit, &mut |output| outputs.push(output));
+    (pipeline.finish().0.profile().clone(), outputs)
+}
+
+/// Outermost first.
+fn stack_of(profile: &Profile, sample_type: SampleType, index: usize) -> Vec<String> {
+    let sample = profile.samples.iter().filter(|sample| sample.sample_type == sample_type).nth(index).unwrap();
+    let name = |id| match profile.frames[id as usize] {
+        Frame::Native { module, .. } => String::from_utf8(profile.modules[module as usize].path.clone()).unwrap(),
+        Frame::Gap(gap) => format!("{gap:?}"),
+        Frame::Label(label) => format!("{label:?}"),
+        Frame::Script { .. } => unreachable!(),
+    };
+    let mut names: Vec<String> = profile.frames_of(sample.stack).map(name).collect();
+    names.reverse();
+    names
+}
+
+fn start(parent: u32) -> EventKind {
+    EventKind::Start { parent_pid: parent, parent_tid: parent }
+}
+
+fn map(backing: Backing, is_fallback: bool) -> EventKind {
+    EventKind::Map(Box::new(Mapping { range: JIT_CODE..JIT_CODE + 0x1000, file_offset: 0, backing, is_fallback }))
+}
+
+fn missing_file(path: &str) -> Backing {
+    Backing::File { path: path.into(), content: Content::Missing("it is gone".into()), root: None }
+}
+
+/// A thread in `inner`, under so many calls of `outer`.
+fn snapshot(origin: Origin, callers: u64) -> Snapshot {
+    let mut registers = Registers::at(JIT_CODE + 0x110);
+    registers.set(Arch::X86_64.stack_pointer(), Some(STACK));
+    registers.set(Arch::X86_64.frame_pointer(), Some(STACK));
+    let frame = |depth: u64| [STACK + 16 * (depth + 1), if depth < callers { JIT_CODE + 0x10 } else { 0 }];
+    let bytes = (0..=callers).flat_map(frame).flat_map(u64::to_le_bytes).collect();
+    Snapshot::new(origin, UserStack::Copied { registers, stack: StackCopy::of(Region { start: STACK, bytes }) })
+}
+
+fn sample(snapshot: Snapshot) -> EventKind {
+    EventKind::cpu_sample(10, snapshot)
+}
+
+fn switch(state: State) -> EventKind {
+    EventKind::Switch { cpu: None, state }
+}
+
+fn wait(since_ns: u64, callers: u64) -> EventKind {
+    let snapshot = snapshot(Origin::Blocked, callers);
+    EventKind::Wait(Box::new(Wait { since_ns: START_NS + since_ns, reason: Some(WaitReason::Io), snapshot }))
+}
+
+#[test]
+fn cpu_time_waits_and_allocations_get_their_stacks_in_one_way() {
+    let change = HeapChange { program: 0, peak: 0, address: 64, size: 8, is_mapping: false };
+    let allocation = Allocation { change, weight: 8, snapshot: snapshot(Origin::Allocation, 2) };
+    let totals = HeapTotals { allocated: 8, live: 8, peak: 8, has_ended: true, ..HeapTotals::default() };
+    let (profile, _) = replay(vec![
+        (0, 1, 1, start(1)),
+        (0, 1, 1, map(Backing::Anonymous, false)),
+        (1, 1, 1, EventKind::Heap(HeapEvent::Allocated(Box::new(allocation)))),
+        (2, 1, 1, sample(snapshot(Origin::Pause, 2))),
+        (3, 1, 1, switch(State::Blocked)),
+        (4, 1, 1, wait(3, 2)),
+        (9, 1, 1, EventKind::Heap(HeapEvent::Totals(totals))),
+    ]);
+    assert_eq!(stack_of(&profile, SampleType::Cpu, 0), ["outer", "outer", "inner"]);
+    assert_eq!(stack_of(&profile, SampleType::Blocked, 0), ["outer", "outer", "inner"]);
+    // The innermost module of an allocation is the agent.
+    assert_eq!(stack_of(&profile, SampleType::AtPeak, 0), ["outer", "outer"]);
+}
+
+#[test]
+fn a_wait_that_is_too_deep_keeps_its_innermost_frames() {
+    let (profile, _) = replay(vec![
+        (0, 1, 1, start(1)),
+        (0, 1, 1, map(Backing::Anonymous, false)),
+        (3, 1, 1, switch(State::Blocked)),
+        (4, 1, 1, wait(3, 70_000)),
+    ]);
+    let stack = stack_of(&profile, SampleType::Blocked, 0);
+    assert!(stack.len() <= MAX_STACK_DEPTH);
+    assert_eq!([&stack[0], &stack[stack.len() - 1]], ["TooDeep", "inner"]);
+}
+
+#[test]
+fn a_wait_counts_only_if_the_thread_has_not_run_since_and_ends_with_the_recording() {
+    let (profile, _) = replay(vec![
+        (0, 1, 1, start(1)),
+        (0, 1, 1, map(Backing::Anonymous, false)),
+        (10, 1, 1, switch(State::Blocked)),
+        (30, 1, 1, switch(State::Running)),
+        (40, 1, 1, switch(State::Blocked)),
+        (41, 1, 1, wait(10, 0)),
+        (50, 1, 1, switch(State::Ready)),
+        (60, 1, 1, switch(State::Blocked)),
+        (61, 1, 1, wait(60, 0)),
+    ]);
+    let found: Vec<_> = profile
+        .samples
+        .iter()
+        .map(|one| (one.sample_type, one.weight, profile.attribute(one.attributes, "wait")))
+        .collect();
+    let (blocked, ready) = (SampleType::Blocked, SampleType::Ready);
+    assert_eq!(found, [(blocked, 20, None), (blocked, 10, None), (ready, 10, None), (blocked, 940, Some("I/O"))]);
+    assert_eq!(stack_of(&profile, blocked, 1), [format!("{:?}", Label::Unsampled)]);
+}
+
+#[test]
+fn a_fork_copies_the_mappings_an_exec_drops_them_and_a_fallback_replaces_none() {
+    let leaf = || sample(Snapshot::new(Origin::File, UserStack::Leaf(Some(JIT_CODE))));
+    let (profile, outputs) = replay(vec![
+        (0, 1, 1, start(1)),
+        (0, 1, 1, EventKind::Name(b"parent".into())),
+        (0, 1, 1, map(missing_file("/old"), false)),
+        (1, 2, 2, start(1)),
+        (2, 1, 1, map(missing_file("/new"), false)),
+        (2, 2, 2, map(missing_file("/fallback"), true)),
+        (3, 1, 1, leaf()),
+        (3, 2, 2, leaf()),
+        (4, 2, 2, EventKind::Exec),
+        (5, 2, 2, leaf()),
+        (6, 2, 2, EventKind::Exit),
+    ]);
+    let leaves = [0, 1, 2].map(|index| stack_of(&profile, SampleType::Cpu, index).pop().unwrap());
+    assert_eq!(leaves, ["/new", "/old", "UnknownCode"]);
+    assert_eq!((&*profile.threads[1].process_name, profile.threads[1].end_ns), ("parent", Some(6)));
+    assert!(matches!(outputs[..], [Output::ProcessEnded(2)]), "{outputs:?}");
+}
+
+#[test]
+fn time_after_the_last_sample_goes_to_its_stack_and_not_to_a_wait_since() {
+    let unplaced = |cause| EventKind::Unplaced { weight_ns: 3, cause };
+    let (profile, _) = replay(vec![
+        (0, 1, 1, start(1)),
+        (0, 1, 1, map(Backing::Anonymous, false)),
+        (1, 1, 1, unplaced(Unplaced::AfterLastSample)),
+        (2, 1, 1, sample(snapshot(Origin::Pause, 1))),
+        (3, 1, 1, switch(State::Blocked)),
+        (4, 1, 1, wait(3, 5)),
+        (5, 1, 1, unplaced(Unplaced::AfterLastSample)),
+        (6, 1, 1, unplaced(Unplaced::Kernel)),
+    ]);
+    let stacks = [0, 2, 3].map(|index| stack_of(&profile, SampleType::Cpu, index).join(" "));
+    assert_eq!(stacks, ["Unsampled", "outer inner", "Kernel"]);
+}
+
+#[test]
+fn a_cut_stack_asks_for_more_and_an_unreadable_one_says_why() {
+    let emptied = |origin, failure| {
+        let mut snapshot = snapshot(origin, 1);
+        if let UserStack::Copied { stack, .. } = &mut snapshot.user {
+            *stack = StackCopy { failure, ..StackCopy::default() };
+        }
+        sample(snapshot)
+    };
+    let (profile, outputs) = replay(vec![
+        (0, 1, 1, map(Backing::Anonymous, false)),
+        (1, 1, 1, emptied(Origin::Clock { cpu: 0 }, None)),
+        (2, 1, 1, emptied(Origin::Clock { cpu: 0 }, None)),
+        (3, 1, 1, emptied(Origin::Pause, None)),
+        (4, 1, 1, emptied(Origin::Pause, Some(ReadError { address: STACK, fault: Fault::Refused(1) }))),
+    ]);
+    let expected = matches!(
+        outputs[..],
+        [Output::Command(Command::PauseThread { pid: 1, tid: 1 }), Output::Command(Command::CopyMore { tid: 1 })]
+    );
+    assert!(expected, "{outputs:?}");
+    let gaps = [2, 3].map(|index| profile.gap_of(profile.samples[index].stack));
+    assert_eq!(gaps, [Some(Gap::StackNotCopied), Some(Gap::StackUnreadable)]);
+    assert_eq!(profile.findings[0].code, "unreadable-stacks");
+}

@@ -1,0 +1,167 @@
+//! The recording loop.
+
+use crate::output::{Output as OutputFile, OutputError};
+use scoville_events::{Arch, Command};
+use scoville_launch::{Ending, StartError, Target};
+use scoville_pipeline::{Output, Pipeline, Setup};
+use scoville_profile::{Builder, Detail, Discard, Finding, INCOMPLETE, Meta, Profile, Sink, Writer, text};
+use scoville_runtimes::Settings;
+use scoville_sources::{Session, machine};
+use scoville_symbolize::{Progress, symbolize};
+use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// A killed profiler loses no more than this.
+const FLUSH_EVERY_NS: u64 = 400_000_000;
+
+pub struct Request {
+    pub target: Target,
+    pub sampling: scoville_sources::Options,
+    pub lookup: scoville_symbolize::Options,
+    /// It may hold `%p`, `%h` and `%r`. Without it, nothing is saved.
+    pub output: Option<PathBuf>,
+    /// How much of the samples the returned profile holds. The file holds them all.
+    pub detail: Detail,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error(transparent)]
+    Start(#[from] StartError),
+    #[error(transparent)]
+    Output(#[from] OutputError),
+}
+
+pub struct Recorded {
+    pub profile: Profile,
+    pub ending: Ending,
+    /// `None` when the file could not be finished.
+    pub path: Option<PathBuf>,
+    /// Whether a fault of scoville's own cut the sampling short.
+    pub has_failed: bool,
+}
+
+pub struct Recording {
+    lookup: scoville_symbolize::Options,
+    session: Session,
+    pipeline: Pipeline,
+    settings: Settings,
+    sink: Box<dyn Sink>,
+    path: Option<PathBuf>,
+    flushed_ns: u64,
+}
+
+/// Gives a program that we start what its runtime needs in its environment.
+fn apply_settings(target: &mut Target) -> Settings {
+    let Target::Launch(launch) = target else { return Settings::new(None) };
+    let settings = Settings::new(Some(&scoville_runtimes::Command {
+        program: &launch.program,
+        arguments: &launch.arguments,
+        working_dir: launch.working_dir.as_deref(),
+    }));
+    launch.environment.extend(settings.environment());
+    settings
+}
+
+impl Recording {
+    /// Starts the program, or attaches. Call it before this process has other threads.
+    pub fn start(mut request: Request) -> Result<Self, RecordError> {
+        let output = request.output.as_deref().map(OutputFile::reserve).transpose()?;
+        let settings = apply_settings(&mut request.target);
+        let started_unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
+        let session = scoville_sources::start(&request.target, request.sampling)?;
+        let started = &session.started;
+        log::info!("recording process {} with the {} sampler", started.pid, started.sampler);
+        let meta = Meta {
+            command: started.command.iter().map(|word| text::from_bytes(word.as_encoded_bytes())).collect(),
+            sampler: started.sampler.to_owned(),
+            period_ns: request.sampling.period_ns(),
+            host: machine::host_name(),
+            started_unix_ns,
+            working_dir: started.working_dir.to_string_lossy().into_owned(),
+            rank: crate::rank::rank(),
+            boot_id: machine::boot_id(),
+            has_waits: request.sampling.waits,
+            has_heap: request.sampling.heap,
+            ..Meta::default()
+        };
+        let (output, file) = output.unzip();
+        let mut sink: Box<dyn Sink> = match file {
+            Some(file) => Box::new(Writer::new(file)),
+            None => Box::new(Discard),
+        };
+        sink.begin(&meta);
+        let path = output.map(|output| output.commit(started.pid));
+        let setup = Setup {
+            arch: Arch::HOST,
+            start_ns: started.start_ns,
+            debug_dirs: request.lookup.debug_dirs.clone(),
+            counts_heap: started.counts_heap,
+            is_same_boot: true,
+        };
+        let pipeline = Pipeline::new(Builder::new(meta, request.detail), setup);
+        Ok(Self { lookup: request.lookup, session, pipeline, settings, sink, path, flushed_ns: 0 })
+    }
+
+    /// Records for some milliseconds, and passes on any line for the user. False once the recording has ended.
+    pub fn advance(&mut self, mut notice: impl FnMut(&str)) -> bool {
+        let Some((events, until_ns)) = self.session.next_events() else { return false };
+        self.pipeline.consume(events, until_ns, &*self.session.host, &mut |output| match output {
+            Output::Command(command) => self.session.send(command),
+            Output::Notice(line) => notice(&line),
+            Output::RuntimeLoaded { runtime, pid } => {
+                if let Some(line) = self.settings.on_load(runtime, pid) {
+                    notice(&line);
+                }
+            }
+            Output::ProcessEnded(pid) => self.settings.on_process_end(pid),
+        });
+        let elapsed_ns = self.pipeline.builder.profile().summary.duration_ns;
+        if elapsed_ns - self.flushed_ns >= FLUSH_EVERY_NS {
+            self.pipeline.builder.flush(&mut *self.sink);
+            self.flushed_ns = elapsed_ns;
+        }
+        true
+    }
+
+    /// Ends the recording early, and leaves the program running. Go on calling [`Recording::advance`].
+    pub fn stop(&self) {
+        self.session.send(Command::Stop);
+    }
+
+    /// A symbolized copy of what has been recorded so far.
+    pub fn snapshot(&self) -> Profile {
+        let mut profile = self.pipeline.builder.profile().clone();
+        profile.names = symbolize(&profile, self.pipeline.inputs(), &self.lookup, &|_, _, _| ());
+        profile
+    }
+
+    /// Symbolizes the frames and closes the file, once [`Recording::advance`] has returned false.
+    pub fn finish(mut self, progress: Progress) -> Recorded {
+        let outcome = self.session.finish();
+        let (mut builder, inputs) = self.pipeline.finish();
+        self.settings.clean_up();
+        if let Some(cause) = &outcome.failure {
+            let message =
+                format!("Sampling stopped early, so the rest of the run is missing. scoville failed: {cause}.");
+            builder.add_finding(
+                Finding::new(INCOMPLETE, message).with_fix("This is a bug in scoville. Please report it."),
+            );
+        }
+        builder.flush(&mut *self.sink);
+        let names = symbolize(builder.profile(), &inputs, &self.lookup, progress);
+        let has_failed = outcome.failure.is_some();
+        let mut profile = Profile { whole: !has_failed, ..builder.finish(names) };
+        if let Err(error) = self.sink.finish(&profile)
+            && let Some(path) = self.path.take()
+        {
+            let message = format!(
+                "{} could not be written to its end: {error}. This table is whole; the file is not.",
+                text::from_path(&path)
+            );
+            let fix = "Free some space, or choose another place with --output.";
+            profile.findings.push(Finding::new(INCOMPLETE, message).with_fix(fix));
+        }
+        Recorded { profile, ending: outcome.ending, path: self.path, has_failed }
+    }
+}

@@ -1,0 +1,71 @@
+//! What a recording needs to know of an interpreter, beyond walking its frames.
+
+use scoville_profile::{ScriptFunction, WaitReason};
+use scoville_vm::{Code, FrameKind, Walker};
+use std::ops::Range;
+
+pub enum Detection {
+    Interpreter(Box<dyn Interpreter>),
+    /// An interpreter whose layout is not known.
+    UnknownVersion {
+        name: String,
+        fix: &'static str,
+    },
+    /// A JIT whose code keeps frame pointers.
+    Jit,
+}
+
+/// The interpreter in one binary. Addresses are the binary's own, unless a `bias` moves them to a process's.
+pub trait Interpreter {
+    /// Its implementation and its version.
+    fn name(&self) -> String;
+
+    /// What to tell a user whose build does not have the layout of its version.
+    fn supported_builds(&self) -> &'static str;
+
+    fn walker(&self, bias: u64) -> Walker;
+
+    /// Decodes the copy of a code object. `None` for a helper of the interpreter's own, which is left out.
+    fn name_code(&self, kind: FrameKind, code: &Code<Vec<u8>>, bias: u64) -> Option<ScriptCode>;
+
+    /// An address in the function that runs scripts, if the binary names it. Otherwise its bytecode tells.
+    fn loop_address(&self) -> Option<u64>;
+
+    /// Whether code from its JIT keeps the innermost frame's position up to date.
+    fn jit_keeps_lines(&self) -> bool;
+
+    /// The functions under which a thread runs without the interpreter's lock.
+    fn unlocked(&self) -> &[Range<u64>] {
+        &[]
+    }
+
+    /// The functions under which a blocked thread is waiting for that lock.
+    fn lock_waiters(&self) -> &[Range<u64>];
+
+    /// What a script function waits for, where its system call would mislead.
+    fn wait_reason(&self, _function: &str) -> Option<WaitReason> {
+        None
+    }
+}
+
+pub struct ScriptCode {
+    pub function: ScriptFunction,
+    pub lines: Lines,
+}
+
+/// From each offset in the bytecode on, its line. Line 0 is unknown.
+#[derive(Debug, Default, PartialEq)]
+pub struct Lines(Vec<(i64, u32)>);
+
+impl Lines {
+    /// Offsets must not fall.
+    pub(crate) fn push(&mut self, offset: i64, line: u32) {
+        if self.0.last().is_none_or(|&(_, last)| last != line) {
+            self.0.push((offset, line));
+        }
+    }
+
+    pub fn at(&self, offset: i64) -> u32 {
+        self.0[..self.0.partition_point(|&(start, _)| start <= offset)].last().map_or(0, |&(_, line)| line)
+    }
+}

@@ -1,0 +1,108 @@
+//! Recognises CPython in a binary, and names its code objects.
+
+use super::{EVAL, NAME, lines};
+use crate::{Detection, Interpreter, ScriptCode};
+use scoville_binary::{Image, UnwindTables, inspect};
+use scoville_profile::{ScriptFunction, text};
+use scoville_vm::python::{self, Layout};
+use scoville_vm::{Code, FrameKind, Text, Walker};
+use std::ops::Range;
+
+const SUPPORTED: &str = "Use a release build of CPython 3.9 to 3.14.";
+
+pub struct CPython {
+    minor: u8,
+    layout: Layout,
+    /// The address of `_PyRuntime`.
+    runtime: u64,
+    eval: Option<u64>,
+    lock_waiters: Vec<Range<u64>>,
+}
+
+impl CPython {
+    /// From its version alone. `start` holds the first bytes of `_PyRuntime`.
+    pub fn new(minor: u8, runtime: u64, start: &[u8]) -> Option<Self> {
+        Some(Self { minor, layout: Layout::of(minor, start)?, runtime, eval: None, lock_waiters: Vec::new() })
+    }
+}
+
+pub fn detect(image: &Image) -> Option<Detection> {
+    // A program that embeds Python may export nothing.
+    let find = |name| if image.has_section(".PyRuntime") { inspect::symbol(image, name) } else { image.exported(name) };
+    let eval = find(EVAL)?;
+    let version = find("Py_Version").and_then(|address| image.bytes_from(address)?.first_chunk::<4>().copied());
+    let minor = match version {
+        Some([_, _, minor, 3]) => minor,
+        // Before 3.11 only the functions that each version added tell it.
+        None if find("Py_NewRef").is_some() => 10,
+        None if find("PyFrame_GetCode").is_some() => 9,
+        _ => return Some(Detection::UnknownVersion { name: "CPython".to_owned(), fix: SUPPORTED }),
+    };
+    let known = find("_PyRuntime")
+        .and_then(|runtime| CPython::new(minor, runtime, image.bytes_from(runtime).unwrap_or_default()));
+    let Some(known) = known else {
+        return Some(Detection::UnknownVersion { name: format!("CPython 3.{minor}"), fix: SUPPORTED });
+    };
+    let mut lock_waiters =
+        inspect::functions_named(image, &["take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread"]);
+    // A stripped build does not name `take_gil`, but calls it from here.
+    if let Some(caller) = find("PyEval_RestoreThread") {
+        let tables = UnwindTables::of(image);
+        let callees = inspect::local_callees(image, &tables, caller);
+        lock_waiters.extend(callees.into_iter().filter_map(|address| tables.function_at(address)));
+    }
+    Some(Detection::Interpreter(Box::new(CPython { eval: Some(eval), lock_waiters, ..known })))
+}
+
+impl Interpreter for CPython {
+    fn name(&self) -> String {
+        format!("CPython 3.{}", self.minor)
+    }
+
+    fn supported_builds(&self) -> &'static str {
+        SUPPORTED
+    }
+
+    fn walker(&self, bias: u64) -> Walker {
+        Walker::Python(python::Walker::new(self.layout, self.runtime.wrapping_add(bias)))
+    }
+
+    fn name_code(&self, _: FrameKind, code: &Code<Vec<u8>>, _: u64) -> Option<ScriptCode> {
+        let (name, file) = (text::from_bytes(&to_utf8(&code.name)), to_utf8(&code.file));
+        // From 3.13, `__init__` runs under `_Py_InitCleanup`, whose file has that name too.
+        if file == b"__init__" {
+            return None;
+        }
+        Some(ScriptCode {
+            function: ScriptFunction { name, language: NAME.to_owned(), file, first_line: code.first_line },
+            lines: lines::decode(self.minor, &code.line_table, code.first_line),
+        })
+    }
+
+    fn loop_address(&self) -> Option<u64> {
+        self.eval
+    }
+
+    fn jit_keeps_lines(&self) -> bool {
+        true
+    }
+
+    fn lock_waiters(&self) -> &[Range<u64>] {
+        &self.lock_waiters
+    }
+}
+
+/// Python holds a path's undecodable bytes as lone surrogates, which become bytes again.
+fn to_utf8(string: &Text<Vec<u8>>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for unit in string.bytes.chunks(usize::from(string.width).max(1)) {
+        match unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte)) {
+            point @ 0xdc80..=0xdcff => bytes.push(point as u8),
+            point => {
+                let character = char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER);
+                bytes.extend(character.encode_utf8(&mut [0; 4]).bytes());
+            }
+        }
+    }
+    bytes
+}

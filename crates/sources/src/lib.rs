@@ -1,0 +1,28 @@
+//! Where events come from: a running program on Linux or Windows, or a `perf.data` file.
+//!
+//! Internal to scoville: this API may change in any release.
+
+#![allow(unsafe_code)]
+
+mod feed;
+#[cfg(target_os = "linux")]
+mod linux;
+pub mod machine;
+mod mapping;
+mod options;
+pub mod perf_data;
+mod perf_record;
+#[cfg(not(any(target_os = "linux", all(windows, target_arch = "x86_64"))))]
+mod unsupported;
+#[cfg(all(windows, target_arch = "x86_64"))]
+mod windows;
+
+#[cfg(target_os = "linux")]
+pub use linux::{preflight, start};
+#[cfg(not(any(target_os = "linux", all(windows, target_arch = "x86_64"))))]
+pub use unsupported::start;
+#[cfg(all(windows, target_arch = "x86_64"))]
+pub use windows::start;
+
+pub use feed::{Outcome, Session, Started};
+pub use options::{Options, Sampler};

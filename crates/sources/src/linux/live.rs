@@ -1,0 +1,68 @@
+//! What the sampler thread asks of a source that watches running processes.
+
+use super::pause::Tracing;
+use super::procfs;
+use rustc_hash::FxHashSet;
+use scoville_events::{Event, EventKind, Source};
+use std::os::fd::RawFd;
+
+pub trait LiveSource: Source + Send {
+    /// Descriptors that become readable when it should be polled. They stay open for as long as it lives.
+    fn fds(&self) -> Vec<RawFd> {
+        Vec::new()
+    }
+
+    /// The longest that it can wait between two polls, where that is shorter than usual.
+    fn poll_every_ns(&self) -> Option<u64> {
+        None
+    }
+
+    /// Begins to watch the target's processes that it does not get by inheritance.
+    fn follow(&mut self, _tree: &ProcessTree, _out: &mut Vec<Event>) {}
+
+    fn on_process_end(&mut self, _pid: u32) {}
+
+    /// The source that traces threads has more duties.
+    fn tracing(&mut self) -> Option<&mut dyn Tracing> {
+        None
+    }
+}
+
+/// The target and its descendants.
+pub struct ProcessTree {
+    pub pid: u32,
+    /// Whether we started it.
+    pub is_child: bool,
+    /// Whether this is the first search of the recording.
+    pub is_first: bool,
+    /// A child of ours that is no part of the target.
+    pub witness_pid: u32,
+}
+
+impl ProcessTree {
+    pub fn for_each(&self, mut reach: impl FnMut(u32)) {
+        /// A process may fork just before it is reached, so the search is repeated a few times.
+        const PASSES: usize = 8;
+        let root = if self.is_child { std::process::id() } else { self.pid };
+        let (mut reached, mut found) = (FxHashSet::default(), vec![self.pid]);
+        for _ in 0..PASSES {
+            for pid in found {
+                if reached.insert(pid) {
+                    reach(pid);
+                }
+            }
+            found = procfs::descendants(root, self.witness_pid);
+            if found.iter().all(|pid| reached.contains(pid)) {
+                break;
+            }
+        }
+    }
+}
+
+/// Introduces a thread that began before we were looking.
+pub fn introduce(time_ns: u64, pid: u32, tid: u32, out: &mut Vec<Event>) {
+    out.push(Event::new(time_ns, pid, tid, EventKind::Start { parent_pid: pid, parent_tid: pid }));
+    if let Some(name) = procfs::name(tid) {
+        out.push(Event::new(time_ns, pid, tid, EventKind::Name(name)));
+    }
+}

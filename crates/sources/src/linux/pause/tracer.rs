@@ -1,0 +1,185 @@
+//! Serves each stop of a traced thread: takes a sample if the stop is ours, and hides it from the program.
+
+use super::ptrace::{self, Context};
+use super::stop::Stop;
+use super::timer::Timer;
+use super::tracee::{Method, Tracee};
+use crate::linux::memory::ProcessMemory;
+use crate::linux::procfs::Status;
+use crate::linux::stack::StackPlan;
+use crate::linux::{scripts, sys};
+use rustc_hash::FxHashMap;
+use scoville_events::{Arch, Command, Event, EventKind, Origin, Snapshot, UserStack};
+
+/// Is told the process, the time and the program counter of a sample, while the thread still stands.
+pub type BeforeResume<'a> = &'a mut dyn FnMut(u32, u64, u64, &mut Vec<Event>);
+
+/// A source that traces threads. Every call must come from one thread, since that thread is the tracer.
+pub trait Tracing {
+    fn tracer(&mut self) -> &mut Tracer;
+
+    /// Serves one result of `waitpid`.
+    fn on_status(&mut self, tid: u32, status: i32, out: &mut Vec<Event>);
+}
+
+pub struct Tracer {
+    pub tracees: FxHashMap<u32, Tracee>,
+    pub scripts: scripts::Shared,
+    timer: Timer,
+    period_ns: u64,
+}
+
+/// An ignored signal is normally dropped when it is sent. For a traced thread it is not, and breaks a blocked call.
+fn is_ignored(tid: u32, signal: i32) -> bool {
+    let by_default = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
+    Status::of(tid).is_some_and(|status| {
+        status.has_signal("SigIgn", signal) || (by_default && !status.has_signal("SigCgt", signal))
+    })
+}
+
+impl Tracer {
+    pub fn new(period_ns: u64, scripts: scripts::Shared) -> Self {
+        Self { tracees: FxHashMap::default(), scripts, timer: Timer::new(period_ns), period_ns }
+    }
+
+    /// A little longer than the perf clock's, so that that one does not keep ticking at one point of a pause.
+    pub fn clock_period_ns(&self) -> u64 {
+        self.period_ns + self.period_ns / 101
+    }
+
+    /// With `from_birth`, the CPU time that the thread has had already counts too.
+    pub fn start_timer(&mut self, pid: u32, tid: u32, from_birth: bool) {
+        let tracee = self.tracees.entry(tid).or_insert_with(|| Tracee::new(pid, tid));
+        (tracee.method, tracee.since_ns) = (Method::Timer, sys::now_ns());
+        self.timer.add(pid, tid, from_birth);
+    }
+
+    pub fn stop_method(&mut self, tid: u32, out: &mut Vec<Event>) {
+        let Some(tracee) = self.tracees.get_mut(&tid) else { return };
+        match std::mem::replace(&mut tracee.method, Method::Nothing) {
+            Method::Nothing => {}
+            Method::Timer => self.timer.remove(tid, out),
+            Method::Clock(trigger) => {
+                drop(trigger);
+                tracee.cancel_pending_signal();
+            }
+        }
+    }
+
+    pub fn forget(&mut self, tid: u32, out: &mut Vec<Event>) {
+        self.timer.remove(tid, out);
+        self.tracees.remove(&tid);
+    }
+
+    /// The tracing thread has ended, which released every tracee without waking any.
+    pub fn forget_all(&mut self) {
+        self.tracees.clear();
+        self.timer = Timer::new(self.period_ns);
+    }
+
+    /// Stops asking for pauses. Returns whether none is still under way.
+    pub fn disarm(&mut self, out: &mut Vec<Event>) -> bool {
+        for tid in self.tracees.keys().copied().collect::<Vec<_>>() {
+            self.stop_method(tid, out);
+        }
+        self.tracees.values().all(Tracee::is_quiet)
+    }
+
+    /// Interrupts the timed threads that are due for a sample. Returns when to call it again.
+    pub fn tick(&mut self, now_ns: u64, out: &mut Vec<Event>) -> Option<u64> {
+        self.timer.tick(now_ns, |tid| self.tracees.get_mut(&tid).is_some_and(Tracee::interrupt), out);
+        self.timer.next_tick_ns()
+    }
+
+    pub fn obey(&mut self, command: &Command) {
+        match command {
+            Command::ReadScripts { pid, interpreter, walker } => self.scripts.lock().add(*pid, *interpreter, **walker),
+            Command::CopyMore { tid } if let Some(tracee) = self.tracees.get_mut(tid) => tracee.stack.copy_more(),
+            Command::LeaveOut { tid, range } if let Some(tracee) = self.tracees.get_mut(tid) => {
+                tracee.stack.leave_out(range.clone());
+            }
+            _ => {}
+        }
+    }
+
+    /// Lets the thread go on as it would have without us. Returns the sample, if one was taken.
+    pub fn serve(&mut self, tid: u32, stop: Stop, before_resume: BeforeResume, out: &mut Vec<Event>) -> Option<Event> {
+        if stop == Stop::Ended {
+            self.forget(tid, out);
+            return None;
+        }
+        let was_asked = self.tracees.get_mut(&tid).is_some_and(|tracee| tracee.on_stop(stop == Stop::Trap));
+        match stop {
+            Stop::Trap if was_asked => return self.on_own_stop(tid, before_resume, out),
+            Stop::Signal(signal) if self.is_our_signal(tid, signal) => {
+                return self.on_own_stop(tid, before_resume, out);
+            }
+            Stop::Signal(signal) => {
+                if let Some(context) = Context::of(tid)
+                    && context.broke_a_call()
+                    && (was_asked || is_ignored(tid, signal))
+                {
+                    context.restart_broken_call();
+                }
+                ptrace::resume(tid, signal);
+            }
+            // SIGCONT wakes a traced thread, whatever it was waiting for.
+            Stop::Trap => {
+                if let Some(context) = Context::of(tid) {
+                    context.restart_broken_call();
+                }
+                ptrace::resume(tid, 0);
+            }
+            Stop::Group => ptrace::listen(tid),
+            Stop::Exec { .. } => {
+                if let Some(tracee) = self.tracees.get_mut(&tid) {
+                    tracee.stack = StackPlan::new(tid, tid);
+                }
+                ptrace::resume(tid, 0);
+            }
+            Stop::Spawned { .. } | Stop::Exiting | Stop::Ended => ptrace::resume(tid, 0),
+        }
+        None
+    }
+
+    fn is_our_signal(&self, tid: u32, signal: i32) -> bool {
+        let clock = self.tracees.get(&tid).and_then(|tracee| tracee.clock_signal);
+        clock.is_some_and(|(ours, fd)| ours == signal && ptrace::signalling_fd(tid) == Some(fd))
+    }
+
+    fn on_own_stop(&mut self, tid: u32, before_resume: BeforeResume, out: &mut Vec<Event>) -> Option<Event> {
+        let mut sample = None;
+        if let Some(context) = Context::of(tid) {
+            // A thread caught waiting was not spending the time that its sample would stand for.
+            if !context.broke_a_call() {
+                sample = self.sample(tid, &context, out);
+            }
+            if let Some(sample) = &sample {
+                before_resume(sample.pid, sample.time_ns, context.registers().pc, out);
+            }
+            context.restart_broken_call();
+        }
+        ptrace::resume(tid, 0);
+        sample
+    }
+
+    fn sample(&mut self, tid: u32, context: &Context, out: &mut Vec<Event>) -> Option<Event> {
+        let (time_ns, clock_period_ns) = (sys::now_ns(), self.clock_period_ns());
+        let tracee = self.tracees.get_mut(&tid)?;
+        let weight_ns = match tracee.method {
+            Method::Nothing => return None,
+            Method::Clock(_) => clock_period_ns,
+            Method::Timer if !self.timer.was_running(tid, time_ns) => return None,
+            Method::Timer => self.timer.weigh(tid, context.call().is_some(), out),
+        };
+        let (pid, registers, thread_pointer) = (tracee.pid, context.registers(), context.thread_pointer());
+        tracee.note_pause(time_ns, registers.pc);
+        let stack = tracee.stack.copy(ProcessMemory(tid), registers.get(Arch::HOST.stack_pointer())?, thread_pointer);
+        let mut snapshot = Snapshot::new(Origin::Pause, UserStack::Copied { registers, stack });
+        if let Some(pointer) = thread_pointer {
+            let mut emit = |kind| out.push(Event::new(time_ns, pid, tid, kind));
+            snapshot.scripts = self.scripts.lock().walk((pid, tid), pointer, &mut tracee.prefetch, &mut emit);
+        }
+        Some(Event::new(time_ns, pid, tid, EventKind::cpu_sample(weight_ns, snapshot)))
+    }
+}

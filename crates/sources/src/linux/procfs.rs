@@ -1,0 +1,240 @@
+//! Reading /proc. Paths go through a thread's id, which works after the main thread has exited.
+
+use rustix::process::{Resource, getrlimit};
+use scoville_events::Mapping;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+/// Fields of a `stat` file, counted as proc(5) counts them.
+const STAT_PPID: usize = 4;
+const STAT_STARTTIME: usize = 22;
+const STAT_STARTSTACK: usize = 28;
+
+fn numbered_entries(dir: &str) -> Vec<u32> {
+    fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
+}
+
+pub fn threads(pid: u32) -> Vec<u32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
+}
+
+/// Every process below `root`, parents first, except this one and its helper.
+pub fn descendants(root: u32, helper: u32) -> Vec<u32> {
+    let parents: Vec<(u32, u32)> = numbered_entries("/proc")
+        .into_iter()
+        .filter_map(|pid| Some((pid, stat_field(pid, STAT_PPID)? as u32)))
+        .collect();
+    let mut found = vec![root];
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        let is_child =
+            |&&(pid, ppid): &&(u32, u32)| ppid == parent && ![root, helper, std::process::id()].contains(&pid);
+        found.extend(parents.iter().filter(is_child).map(|&(pid, _)| pid));
+        next += 1;
+    }
+    found.split_off(1)
+}
+
+pub fn thread_file(tid: u32, name: &str) -> String {
+    format!("/proc/{tid}/task/{tid}/{name}")
+}
+
+/// The fields of a `stat` file from the third on. The name before them may hold any character.
+fn stat_fields(stat: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let after_name = stat.iter().rposition(|&byte| byte == b')').map_or(stat.len(), |end| end + 1);
+    stat[after_name..].split(|&byte| byte == b' ').skip(1)
+}
+
+fn stat_field(tid: u32, number: usize) -> Option<u64> {
+    let stat = fs::read(thread_file(tid, "stat")).ok()?;
+    std::str::from_utf8(stat_fields(&stat).nth(number - 3)?).ok()?.parse().ok()
+}
+
+/// Where the main thread's stack began: arguments and environment lie above it.
+pub fn main_stack_top(tid: u32) -> Option<u64> {
+    stat_field(tid, STAT_STARTSTACK).filter(|&top| top != 0)
+}
+
+/// How long ago a process started.
+pub fn age(pid: u32) -> Option<std::time::Duration> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+    std::time::Duration::try_from_secs_f64(uptime - stat_field(pid, STAT_STARTTIME)? as f64 / TICKS_PER_SECOND).ok()
+}
+
+pub fn name(tid: u32) -> Option<Vec<u8>> {
+    let mut name = fs::read(thread_file(tid, "comm")).ok()?;
+    name.pop();
+    Some(name)
+}
+
+/// A process's command line and working directory.
+pub fn describe(pid: u32) -> (Vec<OsString>, PathBuf) {
+    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let words = line.split(|&byte| byte == 0).filter(|word| !word.is_empty());
+    let command = words.map(|word| scoville_profile::text::to_path(word).into()).collect();
+    (command, fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default())
+}
+
+pub fn resident_bytes(tid: u32) -> Option<u64> {
+    let pages: u64 = fs::read_to_string(thread_file(tid, "statm")).ok()?.split(' ').nth(1)?.parse().ok()?;
+    (pages > 0).then(|| pages * rustix::param::page_size() as u64)
+}
+
+/// A thread's `status` file.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(tid: u32) -> Option<Self> {
+        Some(Self(String::from_utf8_lossy(&fs::read(thread_file(tid, "status")).ok()?).into_owned()))
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.field("State").is_none_or(|state| state.starts_with(['Z', 'X']))
+    }
+
+    /// Whether a set such as `SigBlk` holds the signal.
+    pub fn has_signal(&self, set: &str, signal: i32) -> bool {
+        let bits = self.field(set).and_then(|bits| u64::from_str_radix(bits, 16).ok());
+        bits.is_some_and(|bits| (1..=64).contains(&signal) && bits >> (signal - 1) & 1 == 1)
+    }
+}
+
+pub fn process_of(tid: u32) -> Option<u32> {
+    Status::of(tid)?.field("Tgid")?.parse().ok()
+}
+
+pub fn is_alive(tid: u32) -> bool {
+    Status::of(tid).is_some_and(|status| !status.has_exited())
+}
+
+/// A small file of one thread that is read often. It stays open while descriptors are to be had.
+pub struct CachedFile {
+    path: String,
+    file: Option<File>,
+}
+
+impl CachedFile {
+    pub fn new(tid: u32, name: &str) -> Self {
+        Self { path: thread_file(tid, name), file: None }
+    }
+
+    pub fn close(&mut self) {
+        self.file = None;
+    }
+
+    fn read<'a>(&mut self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        let file = self.file.take().or_else(|| File::open(&self.path).ok())?;
+        let length = file.read_at(buffer, 0).ok()?;
+        self.file = has_spare_descriptors(&file).then_some(file);
+        Some(&buffer[..length])
+    }
+
+    /// For `stat`: whether the thread is running or waiting for a CPU.
+    pub fn is_runnable(&mut self) -> bool {
+        self.read(&mut [0; 128]).is_some_and(|stat| stat_fields(stat).next() == Some(b"R"))
+    }
+
+    /// For `schedstat`: the thread's CPU time, which is exact while it is off the CPU.
+    pub fn cpu_ns(&mut self) -> Option<u64> {
+        self.number(0)
+    }
+
+    /// For `schedstat`: how long it has waited for a CPU, less any wait that is still going on.
+    pub fn queued_ns(&mut self) -> Option<u64> {
+        self.number(1)
+    }
+
+    fn number(&mut self, index: usize) -> Option<u64> {
+        std::str::from_utf8(self.read(&mut [0; 96])?).ok()?.split(' ').nth(index)?.parse().ok()
+    }
+}
+
+/// Whether `newest` may be kept: enough descriptors must remain to open binaries and /proc files.
+pub fn has_spare_descriptors(newest: &impl std::os::fd::AsRawFd) -> bool {
+    const RESERVED: u64 = 24;
+    static LIMIT: std::sync::OnceLock<u64> = std::sync::OnceLock::new();
+    newest.as_raw_fd() as u64 + RESERVED
+        < *LIMIT.get_or_init(|| getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MapEntry {
+    pub range: Range<u64>,
+    pub offset: u64,
+    pub inode: u64,
+    pub is_executable: bool,
+    pub path: Vec<u8>,
+}
+
+impl MapEntry {
+    pub fn mapping(&self) -> Mapping {
+        crate::mapping::named(self.range.clone(), self.offset, self.inode, &self.path)
+    }
+}
+
+pub fn maps(tid: u32) -> Vec<MapEntry> {
+    let text = fs::read(thread_file(tid, "maps"));
+    let text = text.inspect_err(|error| log::debug!("cannot read the mappings of thread {tid}: {error}"));
+    parse_maps(&text.unwrap_or_default()).collect()
+}
+
+pub fn code_maps(tid: u32) -> Vec<MapEntry> {
+    maps(tid).into_iter().filter(|entry| entry.is_executable).collect()
+}
+
+/// A last line that is cut short is left out.
+pub fn parse_maps(text: &[u8]) -> impl Iterator<Item = MapEntry> {
+    text.split_inclusive(|&byte| byte == b'\n').filter_map(|line| parse_map(line.strip_suffix(b"\n")?))
+}
+
+fn parse_map(line: &[u8]) -> Option<MapEntry> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || std::str::from_utf8(fields.next()?).ok();
+    let hex = |text: &str| u64::from_str_radix(text, 16).ok();
+    let (start, end) = text()?.split_once('-')?;
+    let (is_executable, offset, _device, inode) =
+        (text()?.contains('x'), hex(text()?)?, text()?, text()?.parse().ok()?);
+    let mut escaped = fields.next().unwrap_or_default().trim_ascii_start();
+    let mut path = Vec::new();
+    while let Some((&byte, rest)) = escaped.split_first() {
+        // The kernel escapes only the newline.
+        let (byte, rest) = escaped.strip_prefix(b"\\012").map_or((byte, rest), |rest| (b'\n', rest));
+        path.push(byte);
+        escaped = rest;
+    }
+    Some(MapEntry { range: hex(start)?..hex(end)?, offset, inode, is_executable, path })
+}
+
+pub fn mapped_file_link(tid: u32, range: &Range<u64>) -> String {
+    format!("/proc/{tid}/map_files/{:x}-{:x}", range.start, range.end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_may_hold_spaces_and_newlines() {
+        let entry = parse_map(b"1000-2000 r-xp 00003000 fe:00 77      /a b/c\\012d (deleted)").unwrap();
+        assert_eq!((entry.range, entry.offset, entry.inode), (0x1000..0x2000, 0x3000, 77));
+        assert_eq!(entry.path, b"/a b/c\nd (deleted)");
+    }
+
+    #[test]
+    fn a_thread_name_cannot_pose_as_a_state() {
+        assert_eq!(stat_fields(b"7 (x) R (y) S 1 2").next(), Some(&b"S"[..]));
+    }
+}

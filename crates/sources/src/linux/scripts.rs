@@ -1,0 +1,131 @@
+//! Walks the interpreters of threads that are not running, and copies each code object when it is first seen.
+
+use super::memory::ProcessMemory;
+use super::prefetch::Prefetch;
+use rustc_hash::FxHashMap;
+use scoville_events::{CodeCopy, EventKind, InterpreterId, Memory, ScriptStack, ScriptWalk, read_bytes};
+use scoville_profile::MAX_STACK_DEPTH;
+use scoville_vm::{FrameKind, Frames, RawFrame, Thread, WalkError, Walker};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// A program that makes code without end must not fill our memory.
+const MOST_CODES: usize = 50_000;
+
+/// The pause sampler and the reader of blocked threads use the same walkers, from one thread.
+#[derive(Clone, Default)]
+pub struct Shared(Arc<Mutex<Scripts>>);
+
+impl Shared {
+    pub fn lock(&self) -> MutexGuard<'_, Scripts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One interpreter in one process.
+struct Reader {
+    id: InterpreterId,
+    walker: Walker,
+    /// By code and owner, the fingerprint of the copy that was sent.
+    sent: FxHashMap<(u64, u64), u64>,
+    /// By thread, [`Thread::hint`].
+    hints: FxHashMap<u32, u64>,
+}
+
+#[derive(Default)]
+pub struct Scripts {
+    by_process: FxHashMap<u32, Vec<Reader>>,
+    /// As seen when each thread was last read.
+    thread_pointers: FxHashMap<u32, u64>,
+    slots: Vec<RawFrame>,
+}
+
+impl Reader {
+    fn new(id: InterpreterId, walker: Walker) -> Self {
+        Self { id, walker, sent: FxHashMap::default(), hints: FxHashMap::default() }
+    }
+
+    fn walk(
+        &mut self,
+        thread: &mut Thread,
+        memory: &dyn Memory,
+        mut frames: Frames,
+        emit: &mut dyn FnMut(EventKind),
+    ) -> Result<ScriptStack, WalkError> {
+        self.walker.attach(thread, memory)?;
+        let state = self.walker.walk(thread, memory, &mut frames)?;
+        if self.sent.len() > MOST_CODES {
+            self.sent.clear();
+            emit(EventKind::ForgetCode(self.id));
+        }
+        for &frame in frames.filled().iter().filter(|frame| frame.kind != FrameKind::Empty) {
+            if self.sent.get(&(frame.code, frame.owner)) != Some(&frame.fingerprint) {
+                let spans = self.walker.describe(&frame, memory)?;
+                let code = spans.try_map(|span| read_bytes(memory, span.address, span.length as usize))?;
+                self.sent.insert((frame.code, frame.owner), frame.fingerprint);
+                emit(EventKind::Code(Box::new(CodeCopy { interpreter: self.id, frame, code })));
+            }
+        }
+        Ok(ScriptStack { frames: frames.filled().to_vec(), state })
+    }
+}
+
+impl Scripts {
+    pub fn add(&mut self, pid: u32, id: InterpreterId, walker: Walker) {
+        self.by_process.entry(pid).or_default().push(Reader::new(id, walker));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_process.is_empty()
+    }
+
+    pub fn has_interpreter(&self, pid: u32) -> bool {
+        self.by_process.contains_key(&pid)
+    }
+
+    pub fn thread_pointer(&self, tid: u32) -> Option<u64> {
+        self.thread_pointers.get(&tid).copied()
+    }
+
+    pub fn on_fork(&mut self, parent_pid: u32, pid: u32) {
+        let Some(parents) = self.by_process.get(&parent_pid) else { return };
+        self.by_process.insert(pid, parents.iter().map(|parent| Reader::new(parent.id, parent.walker)).collect());
+        // Most forks are the main thread's. A wrong pointer matches no thread of the child.
+        if let Some(pointer) = self.thread_pointer(parent_pid) {
+            self.thread_pointers.insert(pid, pointer);
+        }
+    }
+
+    /// The process has ended, or runs another program.
+    pub fn forget_process(&mut self, pid: u32) {
+        self.by_process.remove(&pid);
+    }
+
+    pub fn forget_thread(&mut self, pid: u32, tid: u32) {
+        self.thread_pointers.remove(&tid);
+        for reader in self.by_process.get_mut(&pid).into_iter().flatten() {
+            reader.hints.remove(&tid);
+        }
+    }
+
+    /// Walks each interpreter of the process. `emit` gets the events that must precede the snapshot.
+    pub fn walk(
+        &mut self,
+        (pid, tid): (u32, u32),
+        thread_pointer: u64,
+        prefetch: &mut Prefetch,
+        emit: &mut dyn FnMut(EventKind),
+    ) -> Vec<ScriptWalk> {
+        self.thread_pointers.insert(tid, thread_pointer);
+        let Some(readers) = self.by_process.get_mut(&pid) else { return Vec::new() };
+        self.slots.resize(MAX_STACK_DEPTH, RawFrame::default());
+        let memory = prefetch.begin(ProcessMemory(tid));
+        let mut walks = Vec::new();
+        for reader in readers {
+            let mut thread = Thread { thread_pointer, hint: reader.hints.get(&tid).copied().unwrap_or(0) };
+            let result = reader.walk(&mut thread, &memory, Frames::new(&mut self.slots), emit);
+            reader.hints.insert(tid, thread.hint);
+            walks.push(ScriptWalk { interpreter: reader.id, result });
+        }
+        walks
+    }
+}

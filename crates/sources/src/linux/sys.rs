@@ -1,0 +1,56 @@
+//! Safe wrappers for the small system calls that several parts need.
+
+use rustix::time::{ClockId, Timespec, clock_gettime};
+
+pub use scoville_launch::linux::check_call as check;
+
+pub const MILLISECOND: u64 = 1_000_000;
+
+pub fn now_ns() -> u64 {
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The CPU time of all the threads that a process has had.
+pub fn process_cpu_ns(pid: u32) -> Option<u64> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: `clock` and `time` are valid places for the results.
+    let is_read =
+        unsafe { libc::clock_getcpuclockid(pid as i32, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0 };
+    is_read.then_some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+/// The CPU time of every descendant that has been waited for.
+pub fn children_cpu_ns() -> u64 {
+    // SAFETY: All zeroes is a valid `rusage`, and the call only writes to it.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|time| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000)
+        .sum()
+}
+
+/// Asks for short turns on the CPU, which lets the calling thread in as soon as it wakes. It needs
+/// no privilege, and does nothing before Linux 6.12.
+pub fn ask_for_prompt_wakeups() {
+    const SHORTEST_TURN_NS: u64 = 100_000;
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: All zeroes is a valid `sched_attr`, and each call is given its address and size.
+    unsafe {
+        let mut attr: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attr, size, 0) == 0
+            && attr.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attr.sched_runtime = SHORTEST_TURN_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0);
+        }
+    }
+}
+
+pub fn timespec(nanoseconds: u64) -> Timespec {
+    Timespec { tv_sec: (nanoseconds / 1_000_000_000) as _, tv_nsec: (nanoseconds % 1_000_000_000) as _ }
+}

@@ -1,0 +1,102 @@
+//! `struct perf_event_attr`: one event that was recorded.
+
+use crate::perf_record::Layout;
+use scoville_events::{Arch, Fields};
+
+const PERF_TYPE_HARDWARE: u32 = 0;
+const PERF_TYPE_SOFTWARE: u32 = 1;
+const PERF_COUNT_SW_CPU_CLOCK: u64 = 0;
+const PERF_COUNT_SW_TASK_CLOCK: u64 = 1;
+const PERF_COUNT_SW_DUMMY: u64 = 9;
+const HARDWARE_NAMES: [&str; 6] =
+    ["cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses"];
+const SOFTWARE_NAMES: [&str; 7] =
+    ["cpu-clock", "task-clock", "page-faults", "context-switches", "cpu-migrations", "minor-faults", "major-faults"];
+
+const FLAG_INHERIT: u64 = 1 << 1;
+const FLAG_EXCLUDE_KERNEL: u64 = 1 << 5;
+const FLAG_FREQ: u64 = 1 << 10;
+const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
+const FLAG_USE_CLOCKID: u64 = 1 << 25;
+const CLOCK_MONOTONIC: u32 = 1;
+/// `PERF_ATTR_SIZE_VER0`, and the size up to `clockid`, the last field that is needed.
+const SMALLEST_SIZE: usize = 64;
+const NEEDED_SIZE: usize = 96;
+
+#[derive(Clone, Debug)]
+pub struct Attr {
+    kind: u32,
+    config: u64,
+    period_or_frequency: u64,
+    flags: u64,
+    clockid: u32,
+    pub layout: Layout,
+    /// As the user gave it to perf, if the file says.
+    pub given_name: Option<String>,
+}
+
+impl Attr {
+    /// Takes one from the start of `fields`. Its architecture is ours until the file says otherwise.
+    pub fn parse(fields: &mut Fields) -> Option<Self> {
+        let mut start = Fields(fields.0);
+        let (_kind, size) = (start.u32()?, start.u32()? as usize);
+        let bytes = fields.bytes(size.max(SMALLEST_SIZE))?;
+        // An older perf's structure ends sooner, and its missing fields are 0.
+        let padded: Vec<u8> = bytes.iter().copied().chain(std::iter::repeat(0)).take(NEEDED_SIZE).collect();
+        let mut fields = Fields(&padded);
+        let (kind, _size, config, period_or_frequency) = (fields.u32()?, fields.u32()?, fields.u64()?, fields.u64()?);
+        let (sample_type, read_format, flags) = (fields.u64()?, fields.u64()?, fields.u64()?);
+        let (_wakeup_events, _bp_type, _config1, _config2) =
+            (fields.u32()?, fields.u32()?, fields.u64()?, fields.u64()?);
+        let (branch_sample_type, sample_regs_user) = (fields.u64()?, fields.u64()?);
+        let (_sample_stack_user, clockid) = (fields.u32()?, fields.u32()?);
+        let sample_id_all = flags & FLAG_SAMPLE_ID_ALL != 0;
+        let layout =
+            Layout { arch: Arch::HOST, sample_type, read_format, branch_sample_type, sample_regs_user, sample_id_all };
+        Some(Self { kind, config, period_or_frequency, flags, clockid, layout, given_name: None })
+    }
+
+    pub fn name(&self) -> String {
+        let known = match self.kind {
+            PERF_TYPE_HARDWARE => &HARDWARE_NAMES[..],
+            PERF_TYPE_SOFTWARE => &SOFTWARE_NAMES[..],
+            _ => &[],
+        };
+        match (&self.given_name, usize::try_from(self.config).ok().and_then(|config| known.get(config))) {
+            (Some(name), _) => name.clone(),
+            (None, Some(name)) => (*name).to_owned(),
+            (None, None) => format!("type{}-{:#x}", self.kind, self.config),
+        }
+    }
+
+    /// Whether it counts nanoseconds of CPU time.
+    pub fn is_clock(&self) -> bool {
+        self.kind == PERF_TYPE_SOFTWARE && [PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK].contains(&self.config)
+    }
+
+    /// perf adds this event only to hear of processes and mappings.
+    pub fn is_dummy(&self) -> bool {
+        self.kind == PERF_TYPE_SOFTWARE && self.config == PERF_COUNT_SW_DUMMY
+    }
+
+    /// What a sample weighs if it does not say.
+    pub fn period(&self) -> u64 {
+        match (self.flags & FLAG_FREQ != 0, self.is_clock()) {
+            (false, _) => self.period_or_frequency.max(1),
+            (true, true) => 1_000_000_000 / self.period_or_frequency.max(1),
+            (true, false) => 1,
+        }
+    }
+
+    pub fn excludes_kernel(&self) -> bool {
+        self.flags & FLAG_EXCLUDE_KERNEL != 0
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        self.flags & FLAG_INHERIT != 0
+    }
+
+    pub fn has_monotonic_clock(&self) -> bool {
+        self.flags & FLAG_USE_CLOCKID != 0 && self.clockid == CLOCK_MONOTONIC
+    }
+}

@@ -1,0 +1,37 @@
+//! A `perf.data` file as a source.
+//!
+//! The format is described in
+//! <https://github.com/torvalds/linux/blob/master/tools/perf/Documentation/perf.data-file-format.txt>.
+//!
+//! The file is read twice. perf writes each CPU's buffer in turn, so records are out of order, and it writes what
+//! it knows of the binaries last. The first pass finds that, and for each block of records the earliest time that
+//! is still to come. The second can then give events in order while it holds few of them.
+
+mod attr;
+mod binaries;
+mod header;
+mod records;
+mod source;
+mod survey;
+
+pub use source::PerfData;
+
+use scoville_profile::limits::OverLimit;
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("its {0} is cut short or damaged; record it again")]
+    Damaged(&'static str),
+    #[error("{0}")]
+    Unsupported(String),
+    #[error(transparent)]
+    OverLimit(#[from] OverLimit),
+}
+
+/// Whether a file that begins with these bytes claims to be one.
+pub fn is_perf_data(start: &[u8]) -> bool {
+    start.starts_with(header::MAGIC) || start.starts_with(header::BIG_ENDIAN_MAGIC)
+}

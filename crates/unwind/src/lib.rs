@@ -1,0 +1,18 @@
+//! Turns a copied stack into frames, and puts script frames among them. It reads a process only through `Memory`.
+//!
+//! Internal to scoville: this API may change in any release.
+
+mod chain;
+mod code;
+mod frame_pointer;
+pub mod jit;
+mod merge;
+mod rule;
+mod space;
+mod unwind;
+
+pub use chain::{check_chain, leaf};
+pub use code::Code;
+pub use merge::{Interpreted, Merged, merge};
+pub use space::AddressSpace;
+pub use unwind::{NativeFrame, Unwound, unwind};

@@ -1,0 +1,112 @@
+//! Walks a native stack. Each frame is proved by the one before it, or the walk stops and says why.
+
+use crate::code::Step;
+use crate::space::Placed;
+use crate::{AddressSpace, frame_pointer, rule};
+use scoville_binary::{CfaRule, RegisterRule};
+use scoville_events::{Arch, Memory, Registers};
+use scoville_profile::{Frame, Gap, Label, MAX_STACK_DEPTH};
+
+/// Leaves room in a stored stack for script and kernel frames.
+const MOST_FRAMES: usize = MAX_STACK_DEPTH - 1024;
+const X86_RESULT: u16 = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NativeFrame {
+    pub frame: Frame,
+    pub pc: u64,
+    /// Where its function starts, when that is known.
+    pub function: Option<u64>,
+    /// The frame's part of the stack is `sp..cfa`. They are equal when its size is unknown.
+    pub sp: u64,
+    pub cfa: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Unwound {
+    /// Innermost first.
+    pub frames: Vec<NativeFrame>,
+    /// `None` when the walk reached the root of the thread or coroutine.
+    pub gap: Option<Gap>,
+}
+
+pub fn unwind(arch: Arch, space: &AddressSpace, registers: Registers, stack: &impl Memory) -> Unwound {
+    let mut frames = Vec::with_capacity(32);
+    let gap = walk(arch, space, registers, stack, &mut frames).err();
+    Unwound { frames, gap }
+}
+
+fn walk(
+    arch: Arch,
+    space: &AddressSpace,
+    mut registers: Registers,
+    stack: &impl Memory,
+    frames: &mut Vec<NativeFrame>,
+) -> Result<(), Gap> {
+    let by_frame_pointer = std::cell::LazyCell::new(|| crate::code::by_frame_pointer(arch, 0));
+    let mut is_interrupted = true;
+    let mut recent: Option<&Placed> = None;
+    while frames.len() < MOST_FRAMES {
+        let (pc, sp) = (registers.pc, registers.get(arch.stack_pointer()).ok_or(Gap::RegisterUnknown)?);
+        let inside = pc.wrapping_sub(u64::from(!is_interrupted));
+        recent = recent.filter(|placed| placed.range.contains(&inside)).or_else(|| space.at(inside));
+        let Some(placed) = recent else {
+            if frames.is_empty() {
+                frames.push(NativeFrame { frame: Frame::Label(Label::UnknownCode), pc, function: None, sp, cfa: sp });
+            }
+            return Err(Gap::UnmappedCode);
+        };
+        let mut push = |address: u64, function: Option<u64>, cfa: u64| {
+            frames.push(NativeFrame {
+                frame: Frame::Native { module: placed.code.module, address: address.wrapping_sub(placed.bias) },
+                pc,
+                function: function.map(|start| start.wrapping_add(placed.bias)),
+                sp,
+                cfa,
+            });
+        };
+        let step = placed.code.step(pc.wrapping_sub(placed.bias), !is_interrupted);
+        let rule = match &*step {
+            Step::Unwind(rule) => rule,
+            Step::AfterClone(rule) if registers.get(X86_RESULT) != Some(0) => rule,
+            Step::Stuck(Gap::NoUnwindInfo) if space.trusts_frame_pointers => &*by_frame_pointer,
+            Step::NotACaller => return Err(Gap::BadUnwindInfo),
+            Step::Root | Step::AfterClone(_) => {
+                push(pc, None, sp);
+                return Ok(());
+            }
+            Step::Stuck(gap) => {
+                push(inside, None, sp);
+                return Err(*gap);
+            }
+        };
+        let needs_pointer = matches!(rule.cfa, CfaRule::Offset { register, .. } if register == arch.frame_pointer());
+        if needs_pointer && registers.get(arch.frame_pointer()).is_none() {
+            registers.set(arch.frame_pointer(), frame_pointer::recover(space, placed, rule.function_start, sp, stack));
+        }
+        let frame = rule::Frame { arch, registers: &registers, stack, is_interrupted };
+        let cfa = frame.cfa(rule);
+        push(
+            if rule.is_signal_frame { pc } else { inside },
+            matches!(*step, Step::Unwind(_)).then_some(rule.function_start),
+            cfa.ok().filter(|_| !rule.is_signal_frame).unwrap_or(sp),
+        );
+        if rule.return_address == RegisterRule::Undefined {
+            return Ok(());
+        }
+        let cfa = cfa?;
+        // Only a signal may lead to another stack, and only an interrupted function may have no frame.
+        if !rule.is_signal_frame && (cfa < sp || (cfa == sp && !is_interrupted)) {
+            return Err(Gap::BadUnwindInfo);
+        }
+        registers = frame.caller(rule, cfa)?;
+        if arch == Arch::Arm64 {
+            registers.pc = space.without_signature(registers.pc);
+        }
+        if registers.pc == 0 {
+            return Ok(());
+        }
+        is_interrupted = rule.is_signal_frame;
+    }
+    Err(Gap::TooDeep)
+}

@@ -1,0 +1,73 @@
+//! Reading a process's memory, live or copied. Every supported target is little-endian.
+
+use core::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Nothing readable is at that address.
+    Unmapped,
+    /// The address lies outside the copy that was made.
+    NotCopied,
+    Exited,
+    /// The system refused the read, with this error number.
+    Refused(i32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReadError {
+    pub address: u64,
+    pub fault: Fault,
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "cannot read address {:#x}: ", self.address)?;
+        match self.fault {
+            Fault::Unmapped => write!(out, "it is not mapped"),
+            Fault::NotCopied => write!(out, "it was not copied"),
+            Fault::Exited => write!(out, "the thread has exited"),
+            Fault::Refused(number) => write!(out, "the system refused (os error {number})"),
+        }
+    }
+}
+
+impl core::error::Error for ReadError {}
+
+/// A live process, a copied stack, or a recorded fixture.
+pub trait Memory {
+    /// Fills the whole buffer, or fails.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), ReadError>;
+
+    fn u64_at(&self, address: u64) -> Result<u64, ReadError> {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes)?;
+        Ok(u64::from_le_bytes(bytes))
+    }
+
+    fn u32_at(&self, address: u64) -> Result<u32, ReadError> {
+        let mut bytes = [0; 4];
+        self.read(address, &mut bytes)?;
+        Ok(u32::from_le_bytes(bytes))
+    }
+
+    fn u8_at(&self, address: u64) -> Result<u8, ReadError> {
+        let mut bytes = [0];
+        self.read(address, &mut bytes)?;
+        Ok(bytes[0])
+    }
+
+    /// A 64-bit field of a structure. An address from the process may be anything, so the sum may wrap.
+    fn field(&self, structure: u64, offset: u64) -> Result<u64, ReadError> {
+        self.u64_at(structure.wrapping_add(offset))
+    }
+
+    fn u32_field(&self, structure: u64, offset: u64) -> Result<u32, ReadError> {
+        self.u32_at(structure.wrapping_add(offset))
+    }
+}
+
+/// A 64-bit field of a structure that was read whole. A field past its end reads as 0.
+pub(crate) fn field_in(structure: &[u8], offset: u64) -> u64 {
+    let bytes = structure.get(offset as usize..).and_then(|rest| rest.first_chunk());
+    bytes.map_or(0, |&bytes| u64::from_le_bytes(bytes))
+}
