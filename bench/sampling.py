@@ -88,6 +88,8 @@ def to_the_table() -> None:
     run(f"{PERF_STACKS} {PYTHON} overhead.py")
     python = partial(after_exit, f"{PYTHON} overhead.py")
     compare("seconds from exit to the table, CPython with DWARF", {"perf": timed(PERF_LINES), "scoville": python}, 3)
+    run(f"{PERF_STACKS} {PYTHON} overhead.py")
+    compare("seconds to read that perf.data", {"perf": timed(PERF_LINES), "scoville": timed(f"{SCOVILLE} report perf.data")}, 3)
     julia = f"{TOOLS}/julia-1.12/bin/julia compile.jl"
     compare("the same for Julia's compile.jl", {"scoville": partial(after_exit, julia)}, 3)
     compare("peak MB for it", {"scoville": partial(peak_megabytes, julia)}, 1)

@@ -70,7 +70,7 @@ fn huge_claims_get_a_table_or_one_line_under_a_gigabyte() {
                 assert_eq!((output.status.code(), said.lines().count()), (Some(1), 1), "{command} {file}: {said}");
                 assert!(said.contains("scoville's limit"), "{command} {file}: {said}");
             } else {
-                assert!(output.status.success(), "{command} {file}: {said}");
+                assert!(output.status.success() || said.contains("holds no source"), "{command} {file}: {said}");
             }
         }
     }

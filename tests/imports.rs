@@ -3,6 +3,9 @@
 mod support;
 use support::{Report, Scratch, User, assert_near, on_path, text, undisturbed, users};
 
+/// An ordinary user may not sample the kernel. A later `-o` wins.
+const RECORD: &str = "perf record -q --all-user --user-callchains -o perf.data";
+
 /// With `split` built, if perf is there.
 fn with_split(user: User, flags: &str) -> Option<Scratch> {
     on_path("perf")?;
@@ -32,7 +35,7 @@ fn a_dwarf_recording_has_whole_stacks_in_every_command() {
     undisturbed(|| {
         for user in users() {
             let Some(scratch) = with_split(user, "") else { return };
-            scratch.sh("perf record -q -F 1000 -e cpu-clock --call-graph dwarf ./split");
+            scratch.sh(&format!("{RECORD} -F 1000 -e cpu-clock --call-graph dwarf ./split"));
             assert_split(&scratch, &["perf.data"]);
             let stacks = scratch.report(&["perf.data", "--stacks"]);
             assert_near(stacks.percent_under(&["_start", "main", "hot_three_quarters"]), 75.0, &stacks);
@@ -41,7 +44,7 @@ fn a_dwarf_recording_has_whole_stacks_in_every_command() {
             assert!(scratch.sh("./scoville timeline perf.data").contains("hot_three_quarters"));
             assert!(scratch.sh("./scoville ./split; ./scoville diff perf.data profile.scov").contains("noise"));
             scratch
-                .sh("./scoville export perf.data --format folded -o folded; ./scoville export perf.data -o page.html");
+                .sh("./scoville export perf.data --format folded -o folded; ./scoville export perf.data --format html -o page.html");
             assert!(scratch.read("folded").contains(";hot_one_quarter") && scratch.read("page.html").starts_with("<!"));
         }
     });
@@ -53,7 +56,7 @@ fn every_way_to_save_a_recording_gives_the_same_lines() {
         let Some(scratch) = with_split(User::Ordinary, "") else { return };
         for options in ["-z --call-graph dwarf", "--buildid-mmap", "-o - -z", "-o -", "-e task-clock -s -R"] {
             let saved = if options.contains("-o -") { "> perf.data" } else { "" };
-            scratch.sh(&format!("rm -f perf.data; perf record -q -F 1000 -e cpu-clock {options} ./split {saved}"));
+            scratch.sh(&format!("rm -f perf.data; {RECORD} -F 1000 -e cpu-clock {options} ./split {saved}"));
             assert_split(&scratch, &["perf.data"]);
             assert!(!scratch.report(&["perf.data"]).codes().contains(&"incomplete-profile"), "{options}");
         }
@@ -63,7 +66,7 @@ fn every_way_to_save_a_recording_gives_the_same_lines() {
 #[test]
 fn frame_pointers_give_callers_only_where_the_code_keeps_them() {
     let Some(kept) = with_split(User::Ordinary, "-fno-omit-frame-pointer") else { return };
-    kept.sh("perf record -q -F 1000 -e cpu-clock -g ./split");
+    kept.sh(&format!("{RECORD} -F 1000 -e cpu-clock -g ./split"));
     let stacks = kept.report(&["perf.data", "--stacks"]);
     let is_called_by_main =
         |row: &_| Report::functions(row).windows(2).any(|pair| pair[0] == "main" && pair[1].starts_with("hot_"));
@@ -71,7 +74,7 @@ fn frame_pointers_give_callers_only_where_the_code_keeps_them() {
 
     let Some(omitted) = with_split(User::Ordinary, "-fomit-frame-pointer") else { return };
     for (options, reason) in [("-g", "frame pointer"), ("", "no call graph")] {
-        omitted.sh(&format!("perf record -q -F 1000 -e cpu-clock {options} ./split"));
+        omitted.sh(&format!("{RECORD} -F 1000 -e cpu-clock {options} ./split"));
         let stacks = omitted.report(&["perf.data", "--stacks"]);
         assert!(stacks.finding("truncated-stacks")["message"].as_str().unwrap().contains(reason));
         assert!(
@@ -86,8 +89,8 @@ fn any_event_is_a_measure_with_perfs_own_total() {
     let Some(_) = on_path("perf") else { return };
     let scratch = Scratch::native(User::Ordinary, &["bin/heap"]);
     for events in ["-e page-faults -c 16", "-e cpu-clock,page-faults", "-e '{cpu-clock,page-faults}:S'"] {
-        scratch.sh(&format!("perf record -q {events} bin/heap"));
-        let printed = scratch.sh("perf script -F event,period");
+        scratch.sh(&format!("{RECORD} {events} bin/heap"));
+        let printed = scratch.sh("perf script -i perf.data -F event,period");
         let periods = printed.lines().filter(|line| line.contains("page-faults"));
         let total: f64 = periods.map(|line| line.split_whitespace().next().unwrap().parse::<f64>().unwrap()).sum();
         let faults = scratch.report(&["perf.data", "--measure", "event:page-faults"]);
@@ -102,7 +105,9 @@ fn any_event_is_a_measure_with_perfs_own_total() {
 #[test]
 fn another_build_is_refused_and_perfs_copy_of_the_right_one_is_used() {
     let Some(scratch) = with_split(User::Ordinary, "") else { return };
-    scratch.sh("perf record -q -F 1000 -e cpu-clock -o with.data ./split; perf record -q -B -F 1000 -e cpu-clock -o without.data ./split");
+    scratch.sh(&format!(
+        "{RECORD} -F 1000 -e cpu-clock -o with.data ./split; {RECORD} -B -F 1000 -e cpu-clock -o without.data ./split"
+    ));
     scratch.sh("gcc -O2 -g -Dhot_three_quarters=impostor split.c -o split");
     assert!(scratch.report(&["with.data"]).percent_in("hot_three_quarters") > 60.0);
     scratch.sh("rm -r .debug");
@@ -120,7 +125,7 @@ fn another_build_is_refused_and_perfs_copy_of_the_right_one_is_used() {
 #[test]
 fn a_file_that_is_cut_short_gives_its_start_or_one_line() {
     let Some(scratch) = with_split(User::Ordinary, "") else { return };
-    scratch.sh("perf record -q -F 1000 -e cpu-clock --call-graph dwarf ./split");
+    scratch.sh(&format!("{RECORD} -F 1000 -e cpu-clock --call-graph dwarf ./split"));
     let whole = std::fs::read(scratch.path("perf.data")).unwrap();
     scratch.write("half", &whole[..whole.len() / 2]);
     let half = scratch.report(&["half"]);
@@ -153,7 +158,7 @@ fn gos_profiles_answer_in_its_own_lines() {
         assert_eq!((&heap.0["measure"], kept), (&"event:inuse_space".into(), f64::from(48 << 20)));
         assert!(refusal(&scratch, &["report", "cpu.pprof", "--from", "1"]).contains("time"));
         scratch.sh(
-            "./scoville export cpu.pprof -o page.html; ./scoville annotate cpu.pprof; ./scoville diff cpu.pprof plain",
+            "./scoville export cpu.pprof --format html -o page.html; ./scoville annotate cpu.pprof; ./scoville diff cpu.pprof plain",
         );
     });
 }
@@ -166,7 +171,8 @@ fn our_own_pprof_export_reads_back_as_it_was() {
         for view in ["--lines", "--procedures", "--threads"] {
             let rows = |file| {
                 let report = scratch.report(&[file, view, "--measure", measure]);
-                let fields = ["samples", "time_ms", "bytes", "function", "line", "tid"];
+                let fields =
+                    ["samples", "time_ms", "bytes", "function", if view == "--lines" { "line" } else { "tid" }];
                 let mut rows: Vec<_> =
                     report.rows().iter().map(|row| fields.map(|field| row[field].to_string())).collect();
                 rows.sort();
