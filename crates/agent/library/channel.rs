@@ -133,7 +133,10 @@ impl Thread {
     fn lock_chunk(&self, channel: &Channel) -> bool {
         self.lease != 0
             && PID.if_used().is_some_and(|pid| pid.load(Relaxed) == self.pid)
-            && channel.chunks[self.chunk].lease.compare_exchange(self.lease, self.lease | WRITING, Acquire, Relaxed).is_ok()
+            && channel.chunks[self.chunk]
+                .lease
+                .compare_exchange(self.lease, self.lease | WRITING, Acquire, Relaxed)
+                .is_ok()
     }
 
     /// Gives up the chunk if it is locked, and claims and locks another.
