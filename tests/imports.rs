@@ -123,6 +123,32 @@ fn another_build_is_refused_and_perfs_copy_of_the_right_one_is_used() {
 }
 
 #[test]
+fn a_binary_that_is_replaced_during_the_recording_is_refused() {
+    let Some(scratch) = with_split(User::Ordinary, "") else { return };
+    scratch.sh("gcc -O2 -g -Dhot_three_quarters=impostor split.c -o other");
+    scratch.sh(&format!("{RECORD} -F 1000 -e cpu-clock sh -c './split; mv other split'"));
+    let lines = scratch.report(&["perf.data"]);
+    assert!(lines.percent_in("impostor") == 0.0 && lines.codes().contains(&"unreadable-module"), "{lines}");
+}
+
+#[test]
+fn a_jit_function_is_never_put_directly_under_an_unchecked_caller() {
+    let (Some(_), Some(node)) = (on_path("perf"), support::installed("node/bin/node")) else { return };
+    let scratch = Scratch::with(&[]);
+    let script = "function inner(n) { return n * 3 % 7 } function middle(n) { return inner(n) + 1 }
+        function outer() { let sum = 0; for (let n = 0; n < 1e8; n++) sum += middle(n) } outer(); console.log(process.pid)";
+    scratch.write("calls.js", script);
+    let pid = scratch.sh(&format!(
+        "{RECORD} -F 1000 -e cpu-clock -g {} --perf-basic-prof --no-turbo-inlining calls.js",
+        node.display()
+    ));
+    let stacks = scratch.report(&["perf.data", "--stacks"]);
+    scratch.sh(&format!("rm /tmp/perf-{}.map", pid.lines().next().unwrap()));
+    assert!(stacks.percent_in("inner") > 5.0, "{stacks}");
+    assert_eq!(stacks.sum("percent", |row| Report::functions(row).ends_with(&["outer", "inner"])), 0.0, "{stacks}");
+}
+
+#[test]
 fn a_file_that_is_cut_short_gives_its_start_or_one_line() {
     let Some(scratch) = with_split(User::Ordinary, "") else { return };
     scratch.sh(&format!("{RECORD} -F 1000 -e cpu-clock --call-graph dwarf ./split"));

@@ -139,9 +139,9 @@ fn a_child_that_is_found_while_it_is_being_made_has_whole_stacks() {
     let Some(wine) = Wine::with_family() else { return };
     wine.scoville(&["family.exe", "brood"], 0);
     let stacks = wine.scratch.report(&["--stacks"]);
-    let samples =
-        |is_whole: bool| stacks.sum("samples", |row| row["function"] == "in_child" && row["complete"] == is_whole);
-    assert!(samples(true) > 300.0 && samples(false) == 0.0, "{stacks}");
+    let share =
+        |is_whole: bool| stacks.sum("percent", |row| row["function"] == "in_child" && row["complete"] == is_whole);
+    assert!(share(true) > 55.0 && share(false) == 0.0, "{stacks}");
 }
 
 #[test]

@@ -41,7 +41,7 @@ pub fn main(export: Export) -> anyhow::Result<ExitCode> {
     }
     let contents = match (load::with_times(&export.profiles, &export.lookup)?, format) {
         (Loaded::Recorded(sum), Format::Trace) if sum.profile.meta.lacks_times => {
-            bail!("a pprof file holds totals, and a trace needs times; export it in another format")
+            bail!("this file holds totals, and a trace needs times; export it in another format")
         }
         (Loaded::Recorded(sum), Format::Trace)
             if Measure::of(&sum.profile, query.measure.as_ref())?.unit != Unit::Nanoseconds =>

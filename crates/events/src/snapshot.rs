@@ -9,13 +9,15 @@ pub struct Snapshot {
     pub user: UserStack,
     /// The kernel's own stack, innermost first.
     pub kernel: Vec<u64>,
+    /// The thread was in the kernel, and the frames by which it came there were not recorded.
+    pub lacks_kernel_callers: bool,
     /// One for each interpreter of the process that was walked.
     pub scripts: Vec<ScriptWalk>,
 }
 
 impl Snapshot {
     pub fn new(origin: Origin, user: UserStack) -> Self {
-        Self { origin, user, kernel: Vec::new(), scripts: Vec::new() }
+        Self { origin, user, kernel: Vec::new(), lacks_kernel_callers: false, scripts: Vec::new() }
     }
 
     /// The registers and the stack, if they were copied.

@@ -8,7 +8,7 @@ use crate::stacks::{Moment, Stacks};
 use crate::steering::Steering;
 use crate::threads::Threads;
 use scoville_events::{Arch, Command, Event, EventKind, HeapEvent, Host, Origin, Sampled, Unplaced, Wait};
-use scoville_profile::{Builder, Finding, Frame, Label, NO_ATTRIBUTES, Sample, SampleType, text};
+use scoville_profile::{Builder, Finding, Frame, Label, ModuleKind, NO_ATTRIBUTES, Sample, SampleType, text};
 use scoville_symbolize::Inputs;
 use std::path::PathBuf;
 
@@ -92,6 +92,15 @@ impl Pipeline {
         if self.builder.profile().meta.is_imported() && self.stacks.has_met_interpreter() {
             let message = "perf does not record an interpreter's frames, so stacks have its native functions and no script lines.";
             self.builder.add_finding(Finding::new("script-frames-missing", message).with_fix("Record with scoville."));
+        }
+        let profile = self.builder.profile();
+        if profile.meta.is_imported()
+            && profile.modules_in_stacks().any(|module| module.kind() == ModuleKind::Anonymous)
+        {
+            let fix =
+                "Have the JIT write a perf map, or a jitdump with `perf record -k mono`. Or record with scoville.";
+            self.builder
+                .add_finding(Finding::new("unnamed-jit-code", "Some of a JIT's code has no name.").with_fix(fix));
         }
         (self.builder, self.stacks.modules.inputs)
     }

@@ -12,7 +12,7 @@ use scoville_events::{
     Arch, CodeCopy, Command, Fault, Host, InterpreterId, Mapping, Origin, Snapshot, UserStack, Wait,
 };
 use scoville_profile::{
-    Builder, EMPTY_STACK, Finding, Frame, Gap, Label, MAX_STACK_DEPTH, Profile, StackId, WaitReason,
+    Builder, EMPTY_STACK, Finding, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleKind, Profile, StackId, WaitReason,
 };
 use scoville_unwind::{AddressSpace, NativeFrame, Unwound};
 
@@ -151,10 +151,13 @@ impl Stacks {
         if snapshot.origin == Origin::Allocation {
             leave_out_the_agent(&mut unwound.frames);
         }
+        if snapshot.origin == Origin::File {
+            doubt_the_caller_of_jit_code(&mut unwound.frames, builder.profile());
+        }
         let mut frames = process.interpreters.frames(&unwound, snapshot, builder);
         let lacks_scripts = frames.contains(&Frame::Gap(Gap::ScriptNotRead));
         if !snapshot.kernel.is_empty() {
-            self.add_kernel_frames(&mut frames, &snapshot.kernel, builder);
+            self.add_kernel_frames(&mut frames, snapshot, builder);
         } else if unwound.frames.is_empty() {
             frames.push(Frame::Label(Label::UnknownCode));
         }
@@ -164,15 +167,18 @@ impl Stacks {
         Stack { id: self.intern(at.tid, &frames, builder), unwound, lacks_scripts }
     }
 
-    fn add_kernel_frames(&mut self, frames: &mut Vec<Frame>, kernel: &[u64], builder: &mut Builder) {
+    fn add_kernel_frames(&mut self, frames: &mut Vec<Frame>, snapshot: &Snapshot, builder: &mut Builder) {
         // During exec and exit a thread has no user code, and nothing is missing from its stack.
         if let [Frame::Gap(gap)] | [Frame::Gap(gap), Frame::Label(Label::UnknownCode)] = frames[..]
             && gap != Gap::NoCallGraph
         {
             frames.clear();
         }
+        if snapshot.lacks_kernel_callers && frames.last() != Some(&Frame::Gap(Gap::NoCallGraph)) {
+            frames.push(Frame::Gap(Gap::NoCallGraph));
+        }
         let module = self.modules.kernel(builder).module;
-        for (depth, &address) in kernel.iter().enumerate().rev() {
+        for (depth, &address) in snapshot.kernel.iter().enumerate().rev() {
             frames.push(Frame::Native { module, address: address.saturating_sub(u64::from(depth > 0)) });
         }
     }
@@ -258,6 +264,15 @@ fn refused_stacks(error_number: i32) -> Finding {
     let cause = std::io::Error::from_raw_os_error(error_number);
     Finding::new("unreadable-stacks", format!("The system refused to let some stacks be read: {cause}."))
         .with_fix("Run scoville as the program's owner, and allow it the process_vm_readv system call.")
+}
+
+/// A file has no copy of a JIT's code, so nothing shows whether the innermost function had set its frame up.
+fn doubt_the_caller_of_jit_code(frames: &mut Vec<NativeFrame>, profile: &Profile) {
+    if let [leaf, _, ..] = frames[..]
+        && matches!(profile.module_kind(leaf.frame), Some(ModuleKind::Jit | ModuleKind::Anonymous))
+    {
+        frames.insert(1, NativeFrame { frame: Frame::Gap(Gap::JitCodeNotRecorded), ..leaf });
+    }
 }
 
 /// An allocation's snapshot is taken inside the agent, which is no part of the program.

@@ -9,6 +9,8 @@ use std::sync::Arc;
 /// The labels in which scoville's own export keeps a sample's thread.
 const THREAD: &str = "thread";
 const PROCESS: &str = "process";
+/// One text may be used any number of times, and each use is a copy.
+const LONGEST_TEXT: usize = 4096;
 
 struct Converter<'a> {
     message: &'a proto::Profile,
@@ -45,7 +47,11 @@ pub fn convert(message: &proto::Profile) -> Result<(Profile, Vec<Vec<GivenPlace>
     };
     let mut converter = Converter {
         message,
-        strings: message.string_table.iter().map(|bytes| text::from_bytes(bytes).into()).collect(),
+        strings: message
+            .string_table
+            .iter()
+            .map(|bytes| text::from_bytes(&bytes[..bytes.len().min(LONGEST_TEXT)]).into())
+            .collect(),
         profile: Profile { whole: true, ..Profile::new(meta) },
         places: Vec::new(),
         frames: FxHashMap::default(),
@@ -232,7 +238,8 @@ impl Converter<'_> {
         let program = self.profile.modules[0].name();
         for &(thread, process) in &self.threads.items {
             let label = self.string(thread)?;
-            let numbered = label.rsplit_once(' ').and_then(|(name, tid)| Some((name, tid.parse().ok()?)));
+            let numbered =
+                label.rsplit_once(' ').and_then(|(name, tid)| Some((name, tid.parse().ok()?))).filter(|_| process != 0);
             let (name, tid) = numbered.unwrap_or((if label.is_empty() { "all threads" } else { label }, 0));
             let process_name = if process == 0 { program.clone() } else { self.string(process)?.to_string() };
             let thread = Thread { pid: 0, tid, name: name.to_owned(), process_name, start_ns: 0, end_ns: None };

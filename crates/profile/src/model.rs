@@ -114,8 +114,10 @@ impl Profile {
         let mut found = None;
         for id in self.frames_of(stack) {
             found = match self.frames[id as usize] {
-                // This is the one gap that the native walk goes on from. Any other counts only at the root.
-                Frame::Gap(Gap::NoFramePointer) => return Some(Gap::NoFramePointer),
+                // Native frames may stand on both sides of these gaps. Any other counts only at the root.
+                Frame::Gap(gap @ (Gap::NoFramePointer | Gap::NoCallGraph | Gap::JitCodeNotRecorded)) => {
+                    return Some(gap);
+                }
                 Frame::Gap(gap) => Some(gap),
                 _ => None,
             };
@@ -262,6 +264,7 @@ pub enum Gap {
     StackUnreadable = 8,
     NoFramePointer = 9,
     NoCallGraph = 10,
+    JitCodeNotRecorded = 11,
 }
 
 impl Gap {
@@ -282,6 +285,7 @@ impl Gap {
             Self::StackUnreadable => "the stack could not be read",
             Self::NoFramePointer => "a function without a frame pointer",
             Self::NoCallGraph => "the recording has no call graph",
+            Self::JitCodeNotRecorded => "JIT code whose caller cannot be checked",
         }
     }
 }

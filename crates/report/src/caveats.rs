@@ -84,6 +84,7 @@ fn truncated(total: &Total, is_imported: bool) -> Option<Finding> {
     let finding = Finding::new("truncated-stacks", message);
     (share >= 0.05 && total.truncated_samples() > 2).then(|| match gap {
         Gap::NoCallGraph | Gap::NoFramePointer => finding.with_fix("Record with `perf record --call-graph dwarf`."),
+        Gap::JitCodeNotRecorded => finding.with_fix("Record with scoville, which reads the JIT's code."),
         Gap::StackNotCopied if is_imported => {
             finding.with_fix("Record with `perf record --call-graph dwarf,65528`, or with scoville.")
         }

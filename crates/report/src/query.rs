@@ -78,6 +78,6 @@ pub enum QueryError {
     NoSuchMeasure { wanted: String, held: String },
     #[error("these profiles have no measure in common, so they cannot be added up; give one at a time")]
     NoCommonMeasure,
-    #[error("a pprof file holds totals, and no times; leave out --from and --to")]
+    #[error("this file holds totals, and no times; leave out --from and --to")]
     NoTimes,
 }

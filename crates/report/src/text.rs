@@ -181,11 +181,14 @@ pub(crate) fn count(number: u64, what: &str) -> String {
 pub fn footer(table: &Table) -> String {
     let (total, profile) = (&table.total, table.profile);
     let weight = table.measure.amount(total.amount.weight);
+    let length = match profile.summary.duration_ns {
+        0 if profile.meta.lacks_times => String::new(),
+        duration_ns => format!(" in {}", duration(duration_ns)),
+    };
     let mut line = format!(
-        "{}, {weight} {} in {}; {} lost, {}",
+        "{}, {weight} {}{length}; {} lost, {}",
         count(total.amount.samples, "sample"),
         table.measure.describe(),
-        duration(profile.summary.duration_ns),
         total.lost,
         count(total.truncated_samples(), "incomplete stack"),
     );

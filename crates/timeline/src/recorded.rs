@@ -171,7 +171,7 @@ impl Timeline {
             }
         }
         if profile.meta.lacks_times {
-            let message = "A pprof file holds totals, so it does not say when a thread began, ran or ended.";
+            let message = "This file has no times, so it does not say when a thread began, ran or ended.";
             findings.push(Finding::new("no-times", message));
         }
         if profile.meta.lacks_cpu {

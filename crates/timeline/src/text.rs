@@ -84,7 +84,7 @@ fn threads(summary: &Summary, with_short: bool, out: &mut String) {
         let _ = writeln!(
             out,
             "{}",
-            paint(FAINT, "Record with --waits to see what the unknown time was spent waiting for.")
+            paint(FAINT, "Record with `scoville --waits` to see what the unknown time was spent waiting for.")
         );
     }
 }

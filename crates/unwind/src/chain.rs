@@ -12,6 +12,9 @@ use scoville_binary::{CfaRule, RegisterRule, UnwindRule, inspect};
 use scoville_events::Arch;
 use scoville_profile::{Frame, Gap, Label};
 
+/// The default of `kernel.perf_event_max_stack`.
+const LONGEST_CHAIN: usize = 127;
+
 /// What the next entry of a chain is to the function of this one.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Link {
@@ -75,6 +78,9 @@ pub fn check_chain(arch: Arch, space: &AddressSpace, chain: &[u64]) -> (Unwound,
         if link == Link::Noise {
             break;
         }
+    }
+    if gap == Some(Gap::NoFramePointer) && link != Link::Noise && frames.len() >= LONGEST_CHAIN {
+        gap = Some(Gap::StackNotCopied);
     }
     (Unwound { frames, gap }, has_unchecked)
 }

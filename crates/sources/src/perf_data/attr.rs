@@ -14,9 +14,11 @@ const SOFTWARE_NAMES: [&str; 7] =
     ["cpu-clock", "task-clock", "page-faults", "context-switches", "cpu-migrations", "minor-faults", "major-faults"];
 
 const FLAG_INHERIT: u64 = 1 << 1;
+const FLAG_EXCLUDE_USER: u64 = 1 << 4;
 const FLAG_EXCLUDE_KERNEL: u64 = 1 << 5;
 const FLAG_FREQ: u64 = 1 << 10;
 const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
+const FLAG_EXCLUDE_CALLCHAIN_USER: u64 = 1 << 22;
 const FLAG_USE_CLOCKID: u64 = 1 << 25;
 const CLOCK_MONOTONIC: u32 = 1;
 /// `PERF_ATTR_SIZE_VER0`, and the size up to `clockid`, the last field that is needed.
@@ -51,8 +53,15 @@ impl Attr {
         let (branch_sample_type, sample_regs_user) = (fields.u64()?, fields.u64()?);
         let (_sample_stack_user, clockid) = (fields.u32()?, fields.u32()?);
         let sample_id_all = flags & FLAG_SAMPLE_ID_ALL != 0;
-        let layout =
-            Layout { arch: Arch::HOST, sample_type, read_format, branch_sample_type, sample_regs_user, sample_id_all };
+        let layout = Layout {
+            arch: Arch::HOST,
+            sample_type,
+            read_format,
+            branch_sample_type,
+            sample_regs_user,
+            sample_id_all,
+            exclude_callchain_user: flags & FLAG_EXCLUDE_CALLCHAIN_USER != 0,
+        };
         Some(Self { kind, config, period_or_frequency, flags, clockid, layout, given_name: None })
     }
 
@@ -90,6 +99,10 @@ impl Attr {
 
     pub fn excludes_kernel(&self) -> bool {
         self.flags & FLAG_EXCLUDE_KERNEL != 0
+    }
+
+    pub fn excludes_user(&self) -> bool {
+        self.flags & FLAG_EXCLUDE_USER != 0
     }
 
     pub fn is_inherited(&self) -> bool {

@@ -2,26 +2,37 @@
 
 use super::header::Header;
 use crate::machine;
+use crate::perf_record::FileId;
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_binary::Image;
 use scoville_events::{Backing, Content, Fields, Mapping, is_jit_dump};
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 const VDSO: &str = "[vdso]";
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Wanted {
+    path: PathBuf,
+    inode: u64,
+    generation: u64,
+    build_id: Vec<u8>,
+}
 
 pub struct Binaries {
     /// When perf finished writing, unless the file has been copied since.
     written: SystemTime,
+    /// No earlier than this, the recording began.
+    began: SystemTime,
     is_same_host: bool,
     is_same_kernel: bool,
     /// A jitdump's times are of use only if the recording has the same clock.
     reads_jit_dumps: bool,
-    /// By path, inode and build id: where that build is, or why it is not here.
-    found: FxHashMap<(PathBuf, u64, Vec<u8>), Result<PathBuf, String>>,
+    /// Where each build is, or why it is not here.
+    found: FxHashMap<Wanted, Result<PathBuf, String>>,
     open: FxHashMap<PathBuf, Weak<File>>,
     vdso: Option<Option<Arc<[u8]>>>,
     /// Files that have no build id in the recording, and were accepted by their inode and their time.
@@ -47,14 +58,22 @@ fn in_perf_cache(build_id: &[u8], name: &str) -> Option<PathBuf> {
     Some(folder.join(".build-id").join(hex(&[*first])).join(hex(rest)).join(name))
 }
 
-#[cfg(unix)]
-fn inode_of(file: &Metadata) -> Option<u64> {
-    Some(std::os::unix::fs::MetadataExt::ino(file))
+/// A new file often gets the number of a deleted one. The generation tells them apart, where the file system has one.
+#[cfg(target_os = "linux")]
+fn is_inode(path: &Path, inode: u64, generation: u64) -> bool {
+    use std::os::{fd::AsRawFd, unix::fs::MetadataExt};
+    if !path.metadata().is_ok_and(|file| file.is_file() && file.ino() == inode) {
+        return false;
+    }
+    let (Ok(file), mut current) = (File::open(path), 0u64) else { return false };
+    // SAFETY: The request writes at most one word, to `current`.
+    let is_known = unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, &raw mut current) } == 0;
+    !is_known || generation == 0 || current as u32 == generation as u32
 }
 
-#[cfg(not(unix))]
-fn inode_of(_: &Metadata) -> Option<u64> {
-    None
+#[cfg(not(target_os = "linux"))]
+fn is_inode(_: &Path, _: u64, _: u64) -> bool {
+    false
 }
 
 fn own_kernel_build_id() -> Option<Vec<u8>> {
@@ -77,7 +96,9 @@ fn own_kernel_text() -> Option<u64> {
 }
 
 impl Binaries {
-    pub fn new(header: &Header, written: SystemTime) -> Self {
+    pub fn new(header: &Header, written: SystemTime, duration: Duration) -> Self {
+        /// perf writes its list of build ids after the last sample.
+        const TIME_TO_FINISH: Duration = Duration::from_secs(2);
         let is_same_host = header.host.as_ref().is_none_or(|host| *host == machine::host_name());
         let is_same_kernel = match &header.kernel_build_id {
             Some(recorded) => own_kernel_build_id().is_some_and(|own| is_same_build(recorded, &own)),
@@ -88,6 +109,7 @@ impl Binaries {
         };
         Self {
             written,
+            began: written.checked_sub(duration + TIME_TO_FINISH).unwrap_or(written),
             is_same_host,
             is_same_kernel,
             reads_jit_dumps: header.attrs.iter().all(|attr| attr.has_monotonic_clock()),
@@ -111,8 +133,8 @@ impl Binaries {
         if created <= self.written { File::open(path).ok() } else { None }
     }
 
-    /// Completes a mapping. `build_id` is the one in its own record, which is mostly empty.
-    pub fn open(&mut self, mapping: &mut Mapping, build_id: &[u8], header: &Header) {
+    /// Completes a mapping.
+    pub fn open(&mut self, mapping: &mut Mapping, FileId { build_id, generation }: FileId, header: &Header) {
         let recorded = |name: &[u8]| match header.build_ids.get(name) {
             Some(listed) if build_id.is_empty() => listed.clone(),
             _ => build_id.to_vec(),
@@ -121,7 +143,7 @@ impl Binaries {
             Backing::Vdso(bytes) => *bytes = self.vdso(&recorded(VDSO.as_bytes())),
             Backing::File { path, content, .. } if let Content::Unopened { inode } = *content => {
                 let build_id = recorded(path.as_os_str().as_encoded_bytes());
-                *content = self.file(path, inode, build_id).map_or_else(Content::Missing, Content::Open);
+                *content = self.file(path, inode, generation, build_id).map_or_else(Content::Missing, Content::Open);
             }
             _ => {}
         }
@@ -139,10 +161,16 @@ impl Binaries {
             .clone()
     }
 
-    fn file(&mut self, path: &Path, inode: u64, build_id: Vec<u8>) -> Result<Arc<File>, String> {
-        let key = (path.to_owned(), inode, build_id);
+    fn file(&mut self, path: &Path, inode: u64, generation: u64, build_id: Vec<u8>) -> Result<Arc<File>, String> {
+        let key = Wanted { path: path.to_owned(), inode, generation, build_id };
         if !self.found.contains_key(&key) {
-            let found = if key.2.is_empty() { self.by_inode(path, inode) } else { by_build_id(path, &key.2) };
+            let found = if key.build_id.is_empty() {
+                self.by_inode(path, inode, generation)
+            } else if inode != 0 && self.was_replaced_while_recording(path, inode, generation) {
+                Err("it was replaced during the recording, and perf noted the build id of its successor".to_owned())
+            } else {
+                by_build_id(path, &key.build_id)
+            };
             self.found.insert(key.clone(), found);
         }
         let found = self.found[&key].clone()?;
@@ -154,9 +182,16 @@ impl Binaries {
         Ok(file)
     }
 
-    fn by_inode(&mut self, path: &Path, inode: u64) -> Result<PathBuf, String> {
+    fn was_replaced_while_recording(&self, path: &Path, inode: u64, generation: u64) -> bool {
+        let is_from_then = |modified| (self.began..=self.written).contains(&modified);
+        self.is_same_host
+            && path.metadata().and_then(|file| file.modified()).is_ok_and(is_from_then)
+            && !is_inode(path, inode, generation)
+    }
+
+    fn by_inode(&mut self, path: &Path, inode: u64, generation: u64) -> Result<PathBuf, String> {
         let file = path.metadata().map_err(|error| error.to_string())?;
-        let is_same_file = self.is_same_host && file.is_file() && inode_of(&file) == Some(inode);
+        let is_same_file = self.is_same_host && is_inode(path, inode, generation);
         if is_jit_dump(path) {
             return if is_same_file && self.reads_jit_dumps {
                 Ok(path.to_owned())

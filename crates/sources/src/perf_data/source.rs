@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use scoville_events::{Arch, Event, EventKind, Host, Origin, Progress, Sample, Sampled, Source};
 use scoville_profile::{EventId, EventType, Finding, INCOMPLETE, MAX_AMOUNT, Meta, Profile, Unit, text};
 use std::fs::File;
+use std::time::Duration;
 
 pub struct PerfData {
     pub arch: Arch,
@@ -76,8 +77,9 @@ impl PerfData {
                 "it holds no event that is sampled; choose one with `perf record -e`".into(),
             ));
         }
-        let (binaries, start_ns) = (Binaries::new(&header, metadata.modified()?), survey.first_ns.unwrap_or(0));
+        let start_ns = survey.first_ns.unwrap_or(0);
         let end_ns = survey.last_ns.min(start_ns.saturating_add(MAX_AMOUNT - 1));
+        let binaries = Binaries::new(&header, metadata.modified()?, Duration::from_nanos(end_ns - start_ns));
         Ok(Self {
             arch,
             start_ns,
@@ -134,9 +136,16 @@ impl PerfData {
             let message = format!("{malformed} records of the perf.data file are malformed, and were left out.");
             findings.push(Finding::new(INCOMPLETE, message));
         }
-        if header.attrs.iter().any(|attr| attr.excludes_kernel() && !attr.is_dummy()) {
-            let message = "perf did not sample inside the kernel, so what the program spent there is in no total.";
-            findings.push(Finding::new("kernel-not-recorded", message));
+        for attr in header.attrs.iter().filter(|attr| !attr.is_dummy()) {
+            let (code, place) = match (attr.excludes_kernel(), attr.excludes_user()) {
+                (true, _) => ("kernel-not-recorded", "the kernel"),
+                (_, true) => ("user-not-recorded", "the program's own code"),
+                _ => continue,
+            };
+            findings.push(Finding::new(
+                code,
+                format!("perf did not sample {} in {place}, so its total leaves that out.", attr.name()),
+            ));
         }
         if self.converter.has_kernel_frames && !self.is_same_boot {
             let message = "Kernel functions are shown by address: the recording is from another boot or machine, \
@@ -154,8 +163,10 @@ impl PerfData {
                 "perf recorded no build id for {}. Only a file's inode and time show that it is the recorded build.",
                 names.join(", ")
             );
-            findings
-                .push(Finding::new("unverified-build", message).with_fix("Record with `perf record --buildid-mmap`."));
+            findings.push(
+                Finding::new("unverified-build", message)
+                    .with_fix("Link with `--build-id`, and record with `perf record --buildid-mmap`."),
+            );
         }
         findings
     }
@@ -181,7 +192,7 @@ impl Converter {
                 }
             }
             Record::Map(..) if raw.cpu_mode() != PERF_RECORD_MISC_USER => return Some(()),
-            Record::Map(mapping, build_id) => self.binaries.open(mapping, build_id, &self.header),
+            Record::Map(mapping, id) => self.binaries.open(mapping, *id, &self.header),
             _ => {}
         }
         record.append_events(identity, None, out);

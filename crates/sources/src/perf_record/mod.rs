@@ -63,6 +63,7 @@ pub struct Layout {
     pub branch_sample_type: u64,
     pub sample_regs_user: u64,
     pub sample_id_all: bool,
+    pub exclude_callchain_user: bool,
 }
 
 /// `struct perf_event_header`, and the bytes that follow it.
@@ -83,11 +84,17 @@ pub struct Identity {
     pub id: u64,
 }
 
+/// What else a record says of a mapped file. The kernel gives either a build id or an inode's generation.
+#[derive(Clone, Copy, Default)]
+pub struct FileId<'a> {
+    pub build_id: &'a [u8],
+    pub generation: u64,
+}
+
 #[allow(clippy::large_enum_variant, reason = "it lives only until its event is made")]
 pub enum Record<'a> {
     Sample(SampleRecord<'a>),
-    /// With the file's build id, if the kernel gave that in place of its inode.
-    Map(Mapping, &'a [u8]),
+    Map(Mapping, FileId<'a>),
     Comm {
         name: &'a [u8],
         is_exec: bool,
@@ -97,7 +104,7 @@ pub enum Record<'a> {
         parent_tid: u32,
     },
     Exit,
-    Switch(State),
+    Switch(#[cfg_attr(not(target_os = "linux"), allow(dead_code))] State),
     Lost(u64),
     /// A record that says nothing that we use.
     Other,
@@ -212,18 +219,18 @@ impl Layout {
 fn parse_map<'a>(record: RawRecord<'a>, mut fields: Fields<'a>) -> Option<Record<'a>> {
     const LONGEST_BUILD_ID: usize = 20;
     let (start, length, file_offset) = (fields.u64()?, fields.u64()?, fields.u64()?);
-    let (mut inode, mut build_id) = (0, &[][..]);
+    let (mut inode, mut id) = (0, FileId::default());
     if record.kind == PERF_RECORD_MMAP2 {
         if record.has(PERF_RECORD_MISC_MMAP_BUILD_ID) {
             let size = fields.u32()? as u8;
-            build_id = fields.bytes(LONGEST_BUILD_ID)?.get(..size.into())?;
+            id.build_id = fields.bytes(LONGEST_BUILD_ID)?.get(..size.into())?;
         } else {
-            let (_device, number, _generation) = (fields.u64()?, fields.u64()?, fields.u64()?);
-            inode = number;
+            let _device = fields.u64()?;
+            (inode, id.generation) = (fields.u64()?, fields.u64()?);
         }
         let (_prot, _flags) = (fields.u32()?, fields.u32()?);
     }
-    Some(Record::Map(mapping::named(start..start.saturating_add(length), file_offset, inode, fields.text()?), build_id))
+    Some(Record::Map(mapping::named(start..start.saturating_add(length), file_offset, inode, fields.text()?), id))
 }
 
 impl Identity {

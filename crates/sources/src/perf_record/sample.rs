@@ -32,7 +32,8 @@ pub struct SampleRecord<'a> {
     chain: &'a [[u8; 8]],
     /// Those of a 64-bit thread, with the copy of its stack.
     copy: Option<(Registers, &'a [u8])>,
-    has_copies: bool,
+    /// Whether the event records the callers in user space, by a copy or by a chain.
+    has_user_callers: bool,
 }
 
 enum Register {
@@ -134,7 +135,7 @@ impl<'a> SampleRecord<'a> {
             ip: layout.has(PERF_SAMPLE_IP).then_some(ip),
             chain,
             copy: if has_copies { user_copy(layout, &mut fields)? } else { None },
-            has_copies,
+            has_user_callers: has_copies || (layout.has(PERF_SAMPLE_CALLCHAIN) && !layout.exclude_callchain_user),
         })
     }
 
@@ -146,7 +147,8 @@ impl<'a> SampleRecord<'a> {
 
     pub fn snapshot(&self, arch: Arch, origin: Origin) -> Snapshot {
         let mut kernel = self.chain_part(PERF_CONTEXT_KERNEL);
-        if kernel.is_empty() && self.cpu_mode == PERF_RECORD_MISC_KERNEL {
+        let lacks_kernel_callers = kernel.is_empty() && self.cpu_mode == PERF_RECORD_MISC_KERNEL;
+        if lacks_kernel_callers {
             kernel.extend(self.ip);
         }
         let user = match self.copy {
@@ -154,13 +156,14 @@ impl<'a> SampleRecord<'a> {
                 let start = registers.get(arch.stack_pointer()).unwrap_or_default();
                 UserStack::Copied { registers, stack: StackCopy::of(Region { start, bytes: bytes.to_vec() }) }
             }
-            None if self.has_copies => UserStack::Absent,
-            None => match self.chain_part(PERF_CONTEXT_USER) {
-                chain if !chain.is_empty() => UserStack::Chain(chain),
-                _ if !self.chain.is_empty() && !kernel.is_empty() => UserStack::Absent,
-                _ => UserStack::Leaf(self.ip.filter(|_| self.cpu_mode == PERF_RECORD_MISC_USER)),
-            },
+            None => {
+                match (self.chain_part(PERF_CONTEXT_USER), self.ip.filter(|_| self.cpu_mode == PERF_RECORD_MISC_USER)) {
+                    (chain, _) if !chain.is_empty() => UserStack::Chain(chain),
+                    (_, None) if self.has_user_callers => UserStack::Absent,
+                    (_, pc) => UserStack::Leaf(pc),
+                }
+            }
         };
-        Snapshot { kernel, ..Snapshot::new(origin, user) }
+        Snapshot { kernel, lacks_kernel_callers, ..Snapshot::new(origin, user) }
     }
 }

@@ -39,6 +39,7 @@ const LAYOUT: Layout = Layout {
         Arch::Arm64 => 0x1_ffff_ffff,
     },
     sample_id_all: true,
+    exclude_callchain_user: true,
 };
 
 fn cpu_clock(period_ns: u64) -> perf::perf_event_attr {
