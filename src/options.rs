@@ -11,7 +11,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub const DEFAULT_PROFILE: &str = "profile.scov";
-const SAMPLERS: [(&str, Sampler); 3] = [("auto", Sampler::Auto), ("perf", Sampler::Perf), ("pause", Sampler::Pause)];
+const SAMPLERS: [(&str, Sampler); 4] =
+    [("auto", Sampler::Auto), ("perf", Sampler::Perf), ("agent", Sampler::Agent), ("pause", Sampler::Pause)];
 
 /// Accepts one of a few words, each standing for a value.
 pub fn one_of<T: Copy + Send + Sync + 'static>(
@@ -87,10 +88,10 @@ pub struct Recording {
     /// Where the profile goes; %p, %h and %r stand for the pid, the host name and the MPI or Slurm rank
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PROFILE)]
     pub output: PathBuf,
-    /// Samples per CPU second of each thread
-    #[arg(short, long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=50_000))]
-    rate: u32,
-    /// `auto` uses perf events, and pauses a thread only where the answer needs it
+    /// Samples per CPU second of each thread [default: 1000, or 100 where attaching must pause it]
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..=50_000))]
+    rate: Option<u32>,
+    /// `auto` uses perf events and an agent inside the program; `pause` uses ptrace, which can change what a program does
     #[arg(long, default_value = "auto", value_parser = one_of(&SAMPLERS))]
     sampler: Sampler,
     /// Stop recording after this long, and leave the program running
@@ -112,11 +113,13 @@ pub struct Recording {
 impl Recording {
     pub fn request(&self, target: Target, detail: Detail) -> Request {
         let sampling = SamplingOptions {
-            rate: self.rate,
+            rate: self.rate.unwrap_or(SamplingOptions::default().rate),
+            is_rate_chosen: self.rate.is_some(),
             sampler: self.sampler,
             duration: self.duration,
             waits: self.waits,
             heap: self.heap,
+            ..SamplingOptions::default()
         };
         Request { target, sampling, lookup: self.lookup.options(), output: Some(self.output.clone()), detail }
     }

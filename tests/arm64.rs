@@ -6,11 +6,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 use support::*;
 
-const SAMPLERS: [&str; 2] = ["perf", "pause"];
+const SAMPLERS: [&str; 3] = ["perf", "agent", "pause"];
 const BUILD: &str = r#"
     mkdir -p root/lib root/dev
     flags="-O2 -g -fno-optimize-sibling-calls -pthread -I."
-    for name in split heap spans vdso deny; do aarch64-linux-gnu-gcc $flags -fomit-frame-pointer $name.c -o root/$name; done
+    for name in split heap spans vdso deny tight_stacks; do aarch64-linux-gnu-gcc $flags -fomit-frame-pointer $name.c -o root/$name; done
     aarch64-linux-gnu-gcc $flags -mbranch-protection=standard signal.c -o root/signal
     aarch64-linux-gnu-g++ $flags -mbranch-protection=standard -Wl,--as-needed inline.cpp -o root/inline
     aarch64-linux-gnu-gcc $flags guest_init.c -o root/init
@@ -37,6 +37,7 @@ fn jobs() -> String {
             jobs += &job(&format!("{name}{mode}-{sampler}"), "1000", &format!("--sampler {sampler} /{name} {mode}"));
         }
     }
+    jobs += &job("coroutine", "1000 /deny perf", "/tight_stacks coroutine");
     jobs += &job("python", "1000", "/usr/bin/python3.12 -I -S /script.py");
     jobs + &job("heap", "1000", "--heap /heap") + &job("spans", "1000", "/spans") + &job("vdso", "1000", "/vdso")
 }
@@ -45,8 +46,8 @@ fn jobs() -> String {
 fn boot() -> Option<String> {
     let (qemu, python) = installed("qemu").zip(installed("python-arm64"))?;
     on_path("aarch64-linux-gnu-g++")?;
-    let sources = ["workloads/native", "../include", "fixtures/spans.c", "fixtures/deny.c", "fixtures/guest_init.c"];
-    let scratch = Scratch::new(users()[0]).copy(&sources);
+    let fixtures = ["fixtures/spans.c", "fixtures/deny.c", "fixtures/guest_init.c", "fixtures/tight_stacks.c"];
+    let scratch = Scratch::new(users()[0]).copy(&["workloads/native", "../include"]).copy(&fixtures);
     let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("../aarch64-unknown-linux-gnu/cross/scoville");
     std::fs::create_dir(scratch.path("root")).unwrap();
     std::fs::copy(built, scratch.path("root/scoville")).expect("run this through scripts/cross");
@@ -83,10 +84,10 @@ fn recorded(name: &str) -> Option<Scratch> {
 #[test]
 #[ignore = "scripts/cross runs it"]
 fn split_is_three_to_one_under_main() {
-    for sampler in ["perf", "pause", "root", "denied"] {
+    for sampler in ["perf", "agent", "pause", "root", "denied"] {
         let Some(scratch) = recorded(&format!("split-{sampler}")) else { return };
         let (lines, stacks) = (scratch.report(&[]), scratch.report(&["--stacks"]));
-        assert_eq!(lines.0["sampler"], if ["perf", "root"].contains(&sampler) { "perf" } else { "pause" });
+        assert_eq!(lines.0["sampler"], sampler.replace("root", "perf").replace("denied", "agent"));
         let [hot, cool] =
             ["HOT75", "HOT25"].map(|mark| lines.percent_at("split.c", scratch.marked_line("split.c", mark)));
         assert!(hot + cool > 70.0 && (hot / (hot + cool) - 0.75).abs() < 0.06, "{sampler}: {lines}");
@@ -130,6 +131,14 @@ fn python_frames_are_read_and_merged() {
     let stacks = scratch.report(&["--stacks"]);
     // An unoptimised scoville takes a second of the guest's time to find the interpreter.
     assert!(stacks.percent_under(&["<module>", "outer", "sorted", "key"]) > 40.0, "{stacks}");
+}
+
+#[test]
+#[ignore = "scripts/cross runs it"]
+fn the_agent_keeps_off_a_small_stack() {
+    let Some(scratch) = recorded("coroutine") else { return };
+    let stacks = scratch.report(&["--stacks"]);
+    assert!(stacks.sum("percent", |row| Report::passes(row, &["work"])) > 60.0, "{stacks}");
 }
 
 #[test]

@@ -205,7 +205,8 @@ fn two_libraries_at_one_address_keep_their_own_names() {
         let scratch = Scratch::with(&[]).fixture("plugins", "").fixture("deny", "");
         scratch.sh(&format!("for name in first other; do {CC} -shared -fPIC -DNAME=$name plugins.c -o $name.so; done"));
         for way in ["", "./deny perf"] {
-            let addresses = scratch.sh(&format!("{way} ./scoville ./plugins ./first.so ./other.so 2> table"));
+            let addresses = scratch
+                .sh(&format!("{way} ./scoville ./plugins ./{{first,other,first,other,first,other}}.so 2> table"));
             assert_eq!(addresses.lines().next(), addresses.lines().last());
             let stacks = scratch.report(&["--stacks"]);
             ["first", "other"]

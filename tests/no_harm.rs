@@ -3,7 +3,7 @@
 mod support;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
-use support::{Background, Scratch, User, assert_near, text, undisturbed, users, wait_until};
+use support::{Background, Report, Scratch, User, assert_near, undisturbed, users, wait_until};
 
 /// Each way of sampling, as the start of a command line.
 const WAYS: [&str; 3] = ["./scoville", "./scoville --sampler pause", "./deny perf ./scoville"];
@@ -199,24 +199,15 @@ fn an_attached_process_is_named_for_its_main_thread_however_idle() {
 }
 
 #[test]
-fn with_no_way_to_sample_nothing_starts() {
-    let scratch = Scratch::with(&[]).fixture("deny", "");
-    let output = scratch.command("./deny").args(["both", "./scoville", "touch", "ran"]).output().unwrap();
-    let said = text(&output.stderr);
-    assert!(output.status.code() == Some(125) && said.contains("seccomp") && said.contains("SYS_PTRACE"), "{said}");
-    assert!(!scratch.path("ran").exists());
-}
-
-#[test]
 fn shortages_degrade_and_say_so() {
     undisturbed(|| {
         let scratch = Scratch::native(User::Ordinary, &["split", "threads_idle", "deep"]).fixture("deny", "");
-        scratch.sh("ulimit -l 0; ./scoville bin/split");
+        scratch.sh("ulimit -l 0; ./scoville bin/split 20");
         let report = scratch.report(&["--procedures"]);
         // Small buffers may lose samples, but not their time, and not the split of the rest.
         let [hot, cool] = ["hot_three_quarters", "hot_one_quarter"].map(|function| report.total_in(function));
         let lost = if report.codes().contains(&"lost-samples") { report.percent_in("[unsampled]") } else { 0.0 };
-        assert!(hot + cool + lost > 96.0 && (950.0..1100.0).contains(&report.total("time_ms")), "{report}");
+        assert!(hot + cool + lost > 96.0 && (1950.0..2100.0).contains(&report.total("time_ms")), "{report}");
         assert_near(100.0 * hot / (hot + cool), 75.0, &report);
         for way in WAYS {
             scratch.sh(&format!("ulimit -n 64; {way} bin/threads_idle"));
@@ -226,7 +217,8 @@ fn shortages_degrade_and_say_so() {
             let table = scratch.sh(full);
             assert!(table.contains("hot_three_quarters") && table.contains("incomplete-profile"), "{table}");
         }
-        assert!(scratch.sh("./deny ptrace ./scoville bin/deep").contains("ptrace-denied"));
+        scratch.sh("./deny both ./scoville bin/deep");
+        assert!(scratch.report(&["--stacks"]).percent_under(&["main", "recurse", "hot_leaf"]) > 90.0);
     });
 }
 
@@ -248,7 +240,8 @@ fn a_starved_profiler_counts_what_it_lost() {
             "{report}"
         );
         report.finding("lost-samples");
-        // None of the lost time is the kernel's. Only the program's calls to the clock are, which take 5% at most.
-        assert!(report.percent_in("[kernel]") < 0.05 * (100.0 - report.percent_in("[unsampled]")), "{report}");
+        // None of the lost time passes for the kernel's, which would have no line.
+        let stacks = scratch.report(&["--stacks"]);
+        assert!(stacks.sum("percent", |row| Report::functions(row) == ["[kernel]"]) < 2.5, "{stacks}");
     });
 }

@@ -34,7 +34,16 @@ fn assert_sandwich(scratch: &Scratch, stacks: &Report) {
     let placed_ms = (heavy + light) * stacks.total("time_ms") / 100.0;
     assert!((1800.0..2100.0).contains(&placed_ms), "{placed_ms} ms in {stacks}");
     assert_near(100.0 * heavy / (heavy + light), 75.0, stacks);
-    assert!(stacks.percent_under(&["<module>", "outer", "sorted", "key", "deflate"]) > heavy - 4.0, "{stacks}");
+    // The call also allocates and frees its buffers, mostly in the kernel.
+    let [in_key, in_zlib] = ["key", "deflate"].map(|name| {
+        stacks.sum("percent", |row| {
+            row["complete"] == true
+                && row["language"] != "kernel"
+                && Report::passes(row, &["<module>", "outer", "sorted", name])
+        })
+    });
+    assert!(stacks.percent_under(&["<module>", "outer", "sorted", "key"]) > heavy - 1.0, "{stacks}");
+    assert!(in_zlib > in_key - 4.0, "{stacks}");
     assert!(!Report::functions(&stacks.rows()[0]).iter().any(|name| name.contains("Py")), "{stacks}");
 }
 

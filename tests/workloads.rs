@@ -38,7 +38,7 @@ impl Run<'_> {
     }
 
     fn sees_kernel_callers(&self) -> bool {
-        self.scratch.user == User::Root || self.mode == Mode::PerfDenied
+        self.scratch.user == User::Root || self.mode != Mode::Pause
     }
 }
 
@@ -48,16 +48,16 @@ fn every_way(command: &str, check: impl Fn(&Run)) {
         let scratch = Scratch::native(user, &[program]).fixture("deny", "");
         for mode in [Mode::Auto, Mode::Pause, Mode::PerfDenied] {
             println!("{user:?}, {mode:?}");
-            let start = match mode {
-                Mode::Auto => "./scoville",
-                Mode::Pause => "./scoville --sampler pause",
-                Mode::PerfDenied => "./deny perf ./scoville",
+            let (start, sampler) = match mode {
+                Mode::Auto => ("./scoville", "perf"),
+                Mode::Pause => ("./scoville --sampler pause", "pause"),
+                Mode::PerfDenied => ("./deny perf ./scoville", "agent"),
             };
             undisturbed(|| {
                 let output =
                     scratch.command("/bin/bash").args(["-c", &format!("{start} bin/{command}")]).output().unwrap();
                 let stacks = scratch.report(&["--stacks"]);
-                assert_eq!(stacks.0["sampler"], if mode == Mode::Auto { "perf" } else { "pause" });
+                assert_eq!(stacks.0["sampler"], sampler);
                 check(&Run {
                     scratch: &scratch,
                     mode,
@@ -72,14 +72,11 @@ fn every_way(command: &str, check: impl Fn(&Run)) {
 
 #[test]
 fn split() {
-    every_way("split", |run| {
+    every_way("split 16", |run| {
         run.has("split.c", "HOT75", 75.0);
         run.has("split.c", "HOT25", 25.0);
         run.has_samples_under(&["_start", "main"], 99.0);
-        assert_eq!(
-            run.stderr.matches("so the pause sampler is used").count(),
-            usize::from(run.mode == Mode::PerfDenied)
-        );
+        assert_eq!(run.stderr.matches("so the agent samples").count(), usize::from(run.mode == Mode::PerfDenied));
     });
 }
 
@@ -173,8 +170,10 @@ fn libc_heavy() {
 #[test]
 fn threads_short() {
     every_way("threads_short", |run| {
-        run.has_under(&["hot_short_thread"], 50.0);
-        run.has_under(&["hot_main_thread"], 50.0);
+        // Starting and ending 200 threads takes time of its own, so the shares are of the two functions that work.
+        let [short, main] = ["hot_short_thread", "hot_main_thread"].map(|name| run.stacks.percent_under(&[name]));
+        assert_near(100.0 * short / (short + main), 50.0, &run.stacks);
+        assert!((short + main) / 100.0 * run.stacks.total("time_ms") > 1880.0, "{}", run.stacks);
     });
 }
 
@@ -226,7 +225,7 @@ fn crash() {
         run.has_samples_under(&["main", "hot_before_crash"], 98.0);
         assert_eq!(run.exit_code, Some(128 + 11));
         assert!(run.stderr.contains("SIGSEGV") && run.stderr.contains("crash.c:8"), "{}", run.stderr);
-        assert_eq!(run.stacks.codes(), [""; 0]);
+        assert_eq!(run.stacks.codes(), Vec::from_iter((run.mode == Mode::Pause).then_some("traced")));
     });
 }
 

@@ -46,7 +46,7 @@ pub fn record_and_show(
         None => {}
     }
     let is_open_ended = request.sampling.duration.is_none();
-    let mut running = Recording::start(request)?;
+    let mut running = Recording::start(request, console::say)?;
     if is_attach && is_open_ended && !showing.json {
         console::say("recording; Ctrl-C stops it and leaves the process running");
     }

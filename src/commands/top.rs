@@ -8,7 +8,7 @@ use crate::screen::{Key, Screen};
 use crate::show;
 use anyhow::{Context, Result, bail};
 use scoville_profile::{Detail, Profile, Sample};
-use scoville_record::{Recorded, Recording, Request, Sampler, SamplingOptions, Target};
+use scoville_record::{Recorded, Recording, Request, SamplingOptions, Target};
 use scoville_report::text::{self, FAINT, HEADING, Printer, paint};
 use scoville_report::{Query, View, table};
 use std::collections::VecDeque;
@@ -27,6 +27,7 @@ const VIEWS: [(char, &str, View); 9] = [
     ('t', "threads", View::Threads),
     ('h', "phases", View::Phases),
 ];
+const DEFAULT_RATE: u32 = 250;
 const REFRESH: Duration = Duration::from_secs(1);
 /// How many refreshes the table looks back over.
 const WINDOW: usize = 5;
@@ -36,9 +37,9 @@ pub struct Top {
     /// The process; its threads and its children are shown too
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pid: u32,
-    /// Samples per CPU second of each thread
-    #[arg(short, long, value_name = "N", default_value_t = 250, value_parser = clap::value_parser!(u32).range(1..=50_000))]
-    rate: u32,
+    /// Samples per CPU second of each thread [default: 250, or 100 where it must be paused]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=50_000))]
+    rate: Option<u32>,
     #[command(flatten)]
     views: Views,
     #[command(flatten)]
@@ -144,13 +145,18 @@ pub fn main(top: Top) -> Result<ExitCode> {
     if !(stdin().is_terminal() && stdout().is_terminal()) {
         bail!(Misuse(format!("top needs a terminal; in a script, use `scoville attach {} --duration 5`", top.pid)));
     }
-    let mut recording = Recording::start(Request {
+    let request = Request {
         target: Target::Attach(top.pid),
-        sampling: SamplingOptions { rate: top.rate, sampler: Sampler::Auto, duration: None, waits: false, heap: false },
+        sampling: SamplingOptions {
+            rate: top.rate.unwrap_or(DEFAULT_RATE),
+            is_rate_chosen: top.rate.is_some(),
+            ..SamplingOptions::default()
+        },
         lookup: top.lookup.options(),
         output: None,
         detail: Detail::Totals,
-    })?;
+    };
+    let mut recording = Recording::start(request, console::say)?;
     let view = top.views.named().unwrap_or_default();
     let mut live =
         Live { pid: top.pid, view, is_cumulative: false, is_frozen: false, latest: None, earlier: VecDeque::new() };

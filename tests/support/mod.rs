@@ -8,9 +8,11 @@ mod report;
 mod scratch;
 mod terminal;
 mod tools;
+mod ways;
 
 pub use host::undisturbed;
 pub use report::{Report, assert_near};
 pub use scratch::{Background, Scratch, User, output_of, text, users, wait_until};
 pub use terminal::Terminal;
 pub use tools::{installed, on_path, skip};
+pub use ways::{Way, each_way};

@@ -1,9 +1,10 @@
-//! What needs assembly: system calls, thread-local storage and reading registers.
+//! What needs assembly: thread-local storage, reading registers, changing stacks and leaving no frame.
 
-use crate::layout::REGISTERS;
+#[cfg(heap)]
+use crate::shared::layout::REGISTERS;
 use core::arch::{asm, global_asm};
 
-pub const THREAD_BYTES: usize = 64;
+pub const THREAD_BYTES: usize = 256;
 
 // Without `std`, stable Rust has no thread-local storage. This kind needs no allocation to reach.
 global_asm!(
@@ -33,6 +34,7 @@ pub fn thread_storage() -> (usize, usize) {
 }
 
 /// The program counter, then [`REGISTERS`], of the function that this is inlined into.
+#[cfg(heap)]
 #[inline(always)]
 pub fn registers() -> [u64; 1 + REGISTERS.len()] {
     let mut values = [0; 1 + REGISTERS.len()];
@@ -50,19 +52,53 @@ pub fn registers() -> [u64; 1 + REGISTERS.len()] {
     values
 }
 
+/// Runs `work` on another stack.
+///
 /// # Safety
-/// The arguments must be what that call expects.
-pub unsafe fn system_call<const N: usize>(number: usize, arguments: [usize; N]) -> Option<usize> {
-    let [a, b, c, d, e, f] = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
-    let result: usize;
-    // SAFETY: The caller vouches for the call, and the registers that the kernel changes are declared.
+/// `top` must be aligned to 16 bytes, and be the end of enough memory that nothing else uses.
+pub unsafe fn on_stack(top: usize, mut work: &mut dyn FnMut()) {
+    extern "C" fn enter(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    // SAFETY: The stack pointer is put back from a register that the call preserves.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        asm!("syscall", inlateout("rax") number => result, in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d,
-            in("r8") e, in("r9") f, lateout("rcx") _, lateout("r11") _, options(nostack));
+        asm!("mov r12, rsp", "mov rsp, {top}", "call {enter}", "mov rsp, r12",
+            top = in(reg) top, enter = sym enter, in("rdi") &raw mut work, out("r12") _, clobber_abi("C"));
         #[cfg(target_arch = "aarch64")]
-        asm!("svc 0", in("x8") number, inlateout("x0") a => result, in("x1") b, in("x2") c, in("x3") d,
-            in("x4") e, in("x5") f, options(nostack));
+        asm!("mov x20, sp", "mov sp, {top}", "bl {enter}", "mov sp, x20",
+            top = in(reg) top, enter = sym enter, in("x0") &raw mut work, out("x20") _, clobber_abi("C"));
     }
-    (result < 4095usize.wrapping_neg()).then_some(result)
+}
+
+/// Defines a function that gives its first two arguments to `$choose`, and then jumps to the address that this returns.
+/// The function there finds its arguments and its caller as if it had been called directly.
+#[macro_export]
+macro_rules! jump_to_chosen {
+    ($(#[$attribute:meta])* $name:ident, $choose:ident) => {
+        #[unsafe(naked)]
+        $(#[$attribute])*
+        pub unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::naked_asm!(
+                ".cfi_startproc", "sub rsp, 56", ".cfi_adjust_cfa_offset 56",
+                "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
+                "mov [rsp + 24], rcx", "mov [rsp + 32], r8", "mov [rsp + 40], r9",
+                "call {}",
+                "mov rdi, [rsp]", "mov rsi, [rsp + 8]", "mov rdx, [rsp + 16]",
+                "mov rcx, [rsp + 24]", "mov r8, [rsp + 32]", "mov r9, [rsp + 40]",
+                "add rsp, 56", ".cfi_adjust_cfa_offset -56", "jmp rax", ".cfi_endproc",
+                sym $choose
+            );
+            #[cfg(target_arch = "aarch64")]
+            core::arch::naked_asm!(
+                ".cfi_startproc", "stp x0, x1, [sp, -64]!", ".cfi_adjust_cfa_offset 64",
+                "stp x2, x3, [sp, 16]", "stp x4, x5, [sp, 32]", "stp x6, x30, [sp, 48]", ".cfi_rel_offset x30, 56",
+                "bl {}", "mov x16, x0",
+                "ldp x2, x3, [sp, 16]", "ldp x4, x5, [sp, 32]", "ldp x6, x30, [sp, 48]", ".cfi_restore x30",
+                "ldp x0, x1, [sp], 64", ".cfi_adjust_cfa_offset -64", "br x16", ".cfi_endproc",
+                sym $choose
+            );
+        }
+    };
 }

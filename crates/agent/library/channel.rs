@@ -1,16 +1,24 @@
 //! Finds the shared memory, and appends a thread's records to it.
 
 use crate::arch;
-use crate::layout::{CHUNK_BYTES, Channel, FULL, PATH_MARK, WRITING};
-use crate::sys::{self, File, PerProcess};
+use crate::shared::file::{File, MAP_SHARED, PROT_READ_WRITE};
+use crate::shared::layout::{CHUNK_BYTES, CHUNKS, Channel, DATA_OFFSET, FULL, PATH_MARK, WRITING};
+use crate::shared::number;
+use crate::shared::syscall::syscall;
+use crate::sys::{self, PerProcess};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, compiler_fence};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
 
 /// Bounds the memory that a program fills when scoville is slow or gone.
 const LARGEST_BACKLOG: u32 = 512;
 
-static PATH: [u8; PATH_MARK.len()] = PATH_MARK;
+/// Each of these many mappings of the channel holds twice the chunks of the one before.
+const LEVELS: usize = CHUNKS.ilog2() as usize + 1;
+
+/// The paths of the channel and of the library itself.
+static PATHS: [u8; PATH_MARK.len()] = PATH_MARK;
+static MAPPINGS: [AtomicUsize; LEVELS] = [const { AtomicUsize::new(0) }; _];
 static CHANNEL: AtomicPtr<Channel> = AtomicPtr::new(core::ptr::null_mut());
 static WAS_SOUGHT: AtomicBool = AtomicBool::new(false);
 // SAFETY: Zero is a valid integer.
@@ -29,14 +37,44 @@ fn connect() -> Option<()> {
     if WAS_SOUGHT.load(Relaxed) || WAS_SOUGHT.swap(true, Relaxed) {
         return None;
     }
-    // SAFETY: The static is readable. Its bytes are not those that the compiler saw.
-    let path = unsafe { core::ptr::read_volatile(&PATH) };
-    let file = File::open(CStr::from_bytes_until_nul(&path).ok()?, true)?;
-    let channel = file.map_and_hold(size_of::<Channel>())? as *mut Channel;
-    // SAFETY: scoville made the file that large and sealed its size.
-    unsafe { &*channel }.arrivals.fetch_add(1, Relaxed);
-    CHANNEL.store(channel, Release);
+    const MADV_DONTDUMP: usize = 16;
+    let file = File::open(paths().next()?, true)?;
+    let start = file.map(DATA_OFFSET, PROT_READ_WRITE, MAP_SHARED)?;
+    // SAFETY: `madvise` touches only the new mapping.
+    let _ = unsafe { syscall(number::MADVISE, [start, DATA_OFFSET, MADV_DONTDUMP]) };
+    // scoville made the file large enough, and sealed its size.
+    CHANNEL.store(start as *mut Channel, Release);
     Some(())
+}
+
+fn paths() -> impl Iterator<Item = &'static CStr> {
+    // Its bytes are not those that the compiler saw.
+    let paths: &'static [u8] = core::hint::black_box(&PATHS);
+    paths.split_inclusive(|&byte| byte == 0).filter_map(|path| CStr::from_bytes_with_nul(path).ok())
+}
+
+pub fn library_path() -> &'static CStr {
+    paths().nth(1).unwrap_or_default()
+}
+
+/// The address of a chunk's bytes. They are mapped only as far as they are needed, since a program may have a limit
+/// on its address space, or lock all of it.
+fn map_chunk(channel: &Channel, index: usize) -> Option<usize> {
+    const MREMAP_MAYMOVE: usize = 1;
+    const SMALLEST_LEVEL: usize = 2;
+    let level = ((index + 1).next_power_of_two().ilog2() as usize).max(SMALLEST_LEVEL);
+    let mapped = MAPPINGS.get(level..)?.iter().map(|start| start.load(Acquire)).find(|&start| start != 0);
+    let start = match mapped {
+        Some(start) => start,
+        None => {
+            let arguments = [&raw const *channel as usize, 0, DATA_OFFSET + (CHUNK_BYTES << level), MREMAP_MAYMOVE];
+            // SAFETY: With an old size of 0, `mremap` makes a second mapping of the same file, and needs no descriptor.
+            let start = unsafe { syscall(number::MREMAP, arguments) }.ok()?;
+            MAPPINGS[level].store(start, Release);
+            start
+        }
+    };
+    Some(start + DATA_OFFSET + index * CHUNK_BYTES)
 }
 
 /// Takes the first free entry of a table for `owner`.
@@ -48,13 +86,22 @@ pub fn claim<'a>(entries: impl Iterator<Item = &'a AtomicU64>, owner: u64, reach
     Some(index)
 }
 
-pub struct Thread {
+/// Appends records to one chunk after another. All zeroes is a writer that has none yet.
+pub struct Writer {
     /// 0 while it has no chunk.
     lease: u64,
     /// The process that took the lease.
     pid: u64,
     chunk: usize,
+    start: usize,
     used: usize,
+    /// Whether its chunks outlive the thread that claims them.
+    pub is_shared: bool,
+}
+
+pub struct Thread {
+    pub writer: Writer,
+    #[cfg(heap)]
     pub random: u64,
     pub has_lost_marks: bool,
 }
@@ -66,7 +113,9 @@ struct Storage {
     thread: Thread,
 }
 
-const _: () = assert!(size_of::<Storage>() <= arch::THREAD_BYTES);
+/// The sampler has the rest of a thread's bytes.
+pub const STORAGE_BYTES: usize = 80;
+const _: () = assert!(size_of::<Storage>() <= STORAGE_BYTES);
 
 /// Runs `work`, unless this thread is inside the library already, through an allocator or a signal.
 #[inline(always)]
@@ -88,6 +137,7 @@ pub fn with_thread<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
 }
 
 /// Whether `work` calls back into this library. What it does there is not counted.
+#[cfg(heap)]
 pub fn comes_back(work: impl FnOnce()) -> bool {
     // SAFETY: As in `with_thread`; only the atomic is borrowed.
     let flag = unsafe { &(*(arch::thread_storage().1 as *const Storage)).was_reentered };
@@ -97,12 +147,31 @@ pub fn comes_back(work: impl FnOnce()) -> bool {
 }
 
 impl Thread {
-    /// Appends a record. `fill` gets `room` bytes and says how many it used. False when it was dropped.
     #[inline(always)]
     pub fn write(
         &mut self,
         channel: &Channel,
         kind: u32,
+        words: &[u64],
+        room: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> bool {
+        self.writer.write(channel, (kind, sys::now_ns), words, room, fill)
+    }
+}
+
+impl Writer {
+    /// The bytes that a record with so many words can hold in the present chunk.
+    pub fn room(&self, words: usize) -> usize {
+        CHUNK_BYTES.saturating_sub(self.used + 16 + 8 * words)
+    }
+
+    /// Appends a record. `fill` gets `room` bytes and says how many it used. False when it was dropped.
+    #[inline(always)]
+    pub fn write(
+        &mut self,
+        channel: &Channel,
+        (kind, time_ns): (u32, impl FnOnce() -> u64),
         words: &[u64],
         room: usize,
         fill: impl FnOnce(&mut [u8]) -> usize,
@@ -116,10 +185,10 @@ impl Thread {
         // SAFETY: The record fits the rest of the chunk. While the lease says `WRITING`, the chunk is given to
         // no other thread, and scoville reads only what lies before `used`.
         let length = unsafe {
-            let start = channel.data[self.chunk].as_ptr().cast::<u64>().cast_mut().add(self.used / 8);
+            let start = (self.start + self.used) as *mut u64;
             start.add(2).copy_from_nonoverlapping(words.as_ptr(), words.len());
             let length = head + fill(core::slice::from_raw_parts_mut(start.cast::<u8>().add(head), room)).min(room);
-            start.cast::<[u64; 2]>().write([u64::from(kind) | (length as u64) << 32, sys::now_ns()]);
+            start.cast::<[u64; 2]>().write([u64::from(kind) | (length as u64) << 32, time_ns()]);
             length
         };
         self.used += length.next_multiple_of(8);
@@ -153,8 +222,13 @@ impl Thread {
             return None;
         }
         self.pid = own_pid()?;
-        let owner = self.pid << 32 | sys::tid();
+        let owner = self.pid << 32 | if self.is_shared { self.pid } else { sys::tid() };
         self.chunk = claim(channel.chunks.iter().map(|chunk| &chunk.owner), owner, &channel.chunks_reached)?;
+        let Some(start) = map_chunk(channel, self.chunk) else {
+            channel.chunks[self.chunk].owner.store(0, Release);
+            return None;
+        };
+        self.start = start;
         (self.lease, self.used) = ((channel.leases.fetch_add(1, Relaxed) + 1) << 1, 0);
         channel.chunks[self.chunk].lease.store(self.lease | WRITING, Release);
         Some(())
@@ -168,4 +242,9 @@ pub fn own_pid() -> Option<u64> {
         pid.store(sys::pid(), Relaxed);
     }
     Some(pid.load(Relaxed))
+}
+
+/// False in a child of `vfork`, which must change nothing in the memory that it has borrowed.
+pub fn is_own_process() -> bool {
+    own_pid() == Some(sys::pid())
 }

@@ -1,7 +1,7 @@
 //! The function behind `scoville.h` and the `scoville-span` crate.
 
 use crate::channel;
-use crate::layout::kind;
+use crate::shared::layout::kind;
 use core::sync::atomic::Ordering::Relaxed;
 
 const LONGEST_NAME: usize = 255;

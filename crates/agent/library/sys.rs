@@ -1,86 +1,137 @@
 //! The system, reached past the C library wherever that could set `errno`, cancel or come back to us.
 
-use crate::arch::{self, system_call};
-use crate::number;
-use core::ffi::{CStr, c_char, c_void};
+use crate::shared::file::PROT_READ_WRITE;
+use crate::shared::number;
+use crate::shared::syscall::syscall;
+use core::ffi::{c_char, c_void};
 use core::sync::atomic::{AtomicPtr, Ordering};
+use scoville_vm::{Fault, Gather, Memory, ReadError, Span};
 
 #[link(name = "dl")]
 #[link(name = "c")]
 unsafe extern "C" {
     pub safe fn abort() -> !;
+    pub safe fn geteuid() -> u32;
     pub safe fn getpagesize() -> i32;
     pub fn dlsym(library: isize, name: *const c_char) -> *mut c_void;
+    pub fn dlvsym(library: isize, name: *const c_char, version: *const c_char) -> *mut c_void;
+    pub fn fdopen(fd: i32, mode: *const c_char) -> usize;
+    pub fn getenv(name: *const c_char) -> *const c_char;
+    pub fn setenv(name: *const c_char, value: *const c_char, overwrites: i32) -> i32;
+    pub fn unsetenv(name: *const c_char) -> i32;
+    pub safe fn pthread_atfork(before: usize, in_parent: usize, in_child: extern "C" fn()) -> i32;
     safe fn clock_gettime(clock: i32, time: &mut [u64; 2]) -> i32;
-    safe static __libc_stack_end: usize;
+    safe fn __errno_location() -> *mut i32;
+    pub safe static __libc_stack_end: usize;
+    pub static mut environ: *mut *const c_char;
 }
 
-const READ_WRITE: usize = 3;
+pub const CLOCK_MONOTONIC: i32 = 1;
 
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: The C library gives the address of this thread's `errno`.
+    let errno = unsafe { *__errno_location() };
+    let result = work();
+    // SAFETY: As above.
+    unsafe { *__errno_location() = errno };
+    result
+}
+
+/// It is quick, but goes through the C library.
 pub fn now_ns() -> u64 {
-    const MONOTONIC: i32 = 1;
     let mut time = [0; 2];
-    clock_gettime(MONOTONIC, &mut time);
+    clock_gettime(CLOCK_MONOTONIC, &mut time);
     time[0] * 1_000_000_000 + time[1]
 }
 
+/// It is a system call, which no other library can fake.
+pub fn clock_ns(clock: i32) -> u64 {
+    let mut time = [0u64; 2];
+    // SAFETY: `clock_gettime` writes a `timespec`.
+    let _ = unsafe { syscall(number::CLOCK_GETTIME, [clock as usize, &raw mut time as usize]) };
+    time[0] * 1_000_000_000 + time[1]
+}
+
+fn id(call: usize) -> u64 {
+    // SAFETY: The three calls that come here take no arguments.
+    unsafe { syscall(call, []) }.unwrap_or(0) as u64
+}
+
 pub fn pid() -> u64 {
-    // SAFETY: `getpid` takes no arguments.
-    unsafe { system_call(number::GETPID, []) }.unwrap_or(0) as u64
+    id(number::GETPID)
+}
+
+/// It is 0 in the first process of a PID namespace.
+pub fn parent_pid() -> u64 {
+    id(number::GETPPID)
 }
 
 pub fn tid() -> u64 {
-    // SAFETY: `gettid` takes no arguments.
-    unsafe { system_call(number::GETTID, []) }.unwrap_or(0) as u64
+    id(number::GETTID)
 }
 
-pub fn nap() {
-    let time: [u64; 2] = [0, 20_000];
+pub fn thread_name() -> [u64; 2] {
+    const PR_GET_NAME: usize = 16;
+    let mut name = [0; 2];
+    // SAFETY: The call writes 16 bytes.
+    let _ = unsafe { syscall(number::PRCTL, [PR_GET_NAME, &raw mut name as usize]) };
+    name
+}
+
+/// Signal 0 only asks whether the thread exists.
+pub fn signal_thread(pid: u64, tid: u64, signal: i32) -> Result<usize, i32> {
+    // SAFETY: `tgkill` takes no pointers.
+    unsafe { syscall(number::TGKILL, [pid as usize, tid as usize, signal as usize]) }
+}
+
+pub fn nap(nanoseconds: u64) {
+    let time: [u64; 2] = [0, nanoseconds];
     // SAFETY: `nanosleep` reads `time`.
-    unsafe { system_call(number::NANOSLEEP, [&raw const time as usize]) };
+    let _ = unsafe { syscall(number::NANOSLEEP, [&raw const time as usize]) };
 }
 
-pub struct File(usize);
-
-impl File {
-    pub fn open(path: &CStr, is_writable: bool) -> Option<Self> {
-        const CLOSE_ON_EXEC: usize = 0o2000000;
-        let flags = CLOSE_ON_EXEC | if is_writable { 2 } else { 0 };
-        // SAFETY: `openat` reads the path, which is absolute.
-        unsafe { system_call(number::OPENAT, [0, path.as_ptr() as usize, flags]) }.map(Self)
-    }
-
-    /// Reads until the buffer is full or the file ends.
-    pub fn read(&self, buffer: &mut [u8]) -> usize {
-        let mut filled = 0;
-        while let Some(rest) = buffer.get_mut(filled..)
-            // SAFETY: `read` writes within `rest`.
-            && let Some(count @ 1..) = unsafe { system_call(number::READ, [self.0, rest.as_mut_ptr() as usize, rest.len()]) }
-        {
-            filled += count;
-        }
-        filled
-    }
-
-    /// Maps the file, with a shared lock that lasts as long as any process has the mapping.
-    pub fn map_and_hold(&self, length: usize) -> Option<usize> {
-        const SHARED: usize = 1;
-        const NO_WAITING: usize = 4;
-        const NOT_IN_CORE_DUMPS: usize = 16;
-        // SAFETY: These are `flock`, `mmap` at a place of the kernel's choice, and `madvise` on the result.
-        unsafe {
-            system_call(number::FLOCK, [self.0, SHARED | NO_WAITING]);
-            let start = system_call(number::MMAP, [0, length, READ_WRITE, SHARED, self.0])?;
-            system_call(number::MADVISE, [start, length, NOT_IN_CORE_DUMPS]);
-            Some(start)
-        }
+pub fn map_anonymous(length: usize) -> Option<usize> {
+    const PRIVATE_ANONYMOUS_NORESERVE: usize = 0x4022;
+    const MADV_NOHUGEPAGE: usize = 15;
+    // SAFETY: `mmap` picks a free place, and `madvise` touches only that.
+    unsafe {
+        let start =
+            syscall(number::MMAP, [0, length, PROT_READ_WRITE, PRIVATE_ANONYMOUS_NORESERVE, usize::MAX]).ok()?;
+        let _ = syscall(number::MADVISE, [start, length, MADV_NOHUGEPAGE]);
+        Some(start)
     }
 }
 
-impl Drop for File {
-    fn drop(&mut self) {
-        // SAFETY: `close` gets a descriptor that is ours.
-        unsafe { system_call(number::CLOSE, [self.0]) };
+/// # Safety
+/// Nothing may use that memory again.
+pub unsafe fn unmap(start: usize, length: usize) {
+    // SAFETY: The caller has given it up.
+    let _ = unsafe { syscall(number::MUNMAP, [start, length]) };
+}
+
+/// This process's memory, through one of its threads. The kernel does the reading, so a bad pointer cannot fault.
+#[derive(Clone, Copy)]
+pub struct OwnMemory(pub u64);
+
+impl Gather for OwnMemory {
+    /// It writes to itself rather than reads, since the kernel takes many local ranges far faster than remote ones.
+    fn gather(&self, spans: &[Span], buffer: &mut [u8]) -> Result<usize, Fault> {
+        const EFAULT: i32 = 14;
+        let target = Span { address: buffer.as_mut_ptr() as u64, length: buffer.len() as u64 };
+        let arguments = [self.0 as usize, spans.as_ptr() as usize, spans.len(), &raw const target as usize, 1];
+        // SAFETY: `process_vm_writev` writes within `buffer`, and stops at memory that cannot be read.
+        let count = unsafe { syscall(number::PROCESS_VM_WRITEV, arguments) };
+        count.map_err(|number| if number == EFAULT { Fault::Unmapped } else { Fault::Refused(number) })
+    }
+}
+
+impl Memory for OwnMemory {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), ReadError> {
+        match self.gather(&[Span { address, length: buffer.len() as u64 }], buffer) {
+            Ok(count) if count == buffer.len() => Ok(()),
+            Ok(_) => Err(ReadError { address, fault: Fault::Unmapped }),
+            Err(fault) => Err(ReadError { address, fault }),
+        }
     }
 }
 
@@ -106,32 +157,15 @@ impl<T> PerProcess<T> {
 
     #[cold]
     fn map(&self) -> Option<&T> {
-        const PRIVATE_ANONYMOUS_UNRESERVED: usize = 0x4022;
-        const NO_HUGE_PAGES: usize = 15;
-        const WIPE_ON_FORK: usize = 18;
-        let length = size_of::<T>();
-        // SAFETY: `mmap` picks a free place, and `madvise` and `munmap` touch only that.
+        const MADV_WIPEONFORK: usize = 18;
+        let (start, length) = (map_anonymous(size_of::<T>())?, size_of::<T>());
+        let place = || self.0.compare_exchange(core::ptr::null_mut(), start as _, Ordering::AcqRel, Ordering::Acquire);
+        // SAFETY: `madvise` and `munmap` touch only the new mapping.
         unsafe {
-            let start = system_call(number::MMAP, [0, length, READ_WRITE, PRIVATE_ANONYMOUS_UNRESERVED, usize::MAX])?;
-            system_call(number::MADVISE, [start, length, NO_HUGE_PAGES]);
-            let place =
-                || self.0.compare_exchange(core::ptr::null_mut(), start as _, Ordering::AcqRel, Ordering::Acquire);
-            if system_call(number::MADVISE, [start, length, WIPE_ON_FORK]).is_none() || place().is_err() {
-                system_call(number::MUNMAP, [start, length]);
+            if syscall(number::MADVISE, [start, length, MADV_WIPEONFORK]).is_err() || place().is_err() {
+                unmap(start, length);
             }
         }
         self.if_used()
     }
-}
-
-/// Copies the stack from `sp` up. The kernel does it, since nothing says where a coroutine's stack ends.
-pub fn copy_stack(sp: usize, buffer: &mut [u8]) -> usize {
-    // glibc puts a thread's control block just above its stack.
-    let tops = [__libc_stack_end + 16, arch::thread_storage().0];
-    let is_main = pid() == tid();
-    let length = tops[usize::from(!is_main)].wrapping_sub(sp).min(buffer.len());
-    let (local, remote) = ([buffer.as_mut_ptr() as usize, length], [sp, length]);
-    let arguments = [tid() as usize, &raw const local as usize, 1, &raw const remote as usize, 1];
-    // SAFETY: `process_vm_readv` writes within `buffer`, and stops at memory that cannot be read.
-    unsafe { system_call(number::PROCESS_VM_READV, arguments) }.unwrap_or(0)
 }

@@ -1,30 +1,38 @@
 //! Offers the library and its channel to a program, as files that exist only in memory.
 
 use crate::holder::Holder;
-use crate::layout::{Channel, PATH_MARK};
 use crate::reader::Reader;
-use crate::{LIBRARY_PATH, Messages};
+use crate::shared::file::Stat;
+use crate::shared::layout::*;
+use crate::shared::status::Status;
+use crate::shared::{limit, loadable};
+use crate::{LIBRARY_PATH, Messages, ReadyThread};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::io::fcntl_dupfd_cloexec;
 use rustix::mm::{MapFlags, ProtFlags, mmap};
 use rustix::process::{Resource, getrlimit};
-use std::ffi::OsString;
+use scoville_events::{HiddenOption, InterpreterId};
+use scoville_vm::Walker;
+use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
+static HEAP_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent-heap.so"));
 
 pub struct Agent {
     library: Arc<File>,
     library_path: String,
     channel: &'static Channel,
-    _channel_file: File,
-    holder: Option<Holder>,
+    holder: Holder,
     reader: Reader,
-    wants_heap: bool,
 }
 
 fn memory_file(name: &str) -> io::Result<File> {
@@ -39,59 +47,103 @@ fn seal_size(file: &File) -> io::Result<()> {
     Ok(fcntl_add_seals(file, SealFlags::SHRINK)?)
 }
 
-fn map_channel(file: &File) -> io::Result<&'static Channel> {
-    let length = size_of::<Channel>();
+/// The channel, and the words of its chunks.
+fn map_channel(file: &File) -> io::Result<(&'static Channel, &'static [[AtomicU64; CHUNK_BYTES / 8]; CHUNKS])> {
+    let length = DATA_OFFSET + CHUNKS * CHUNK_BYTES;
     if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < length as u64) {
         return Err(io::Error::other(format!("`ulimit -f` allows less than the {} MiB of its buffer", length >> 20)));
     }
     file.set_len(length as u64)?;
     seal_size(file)?;
     let access = ProtFlags::READ | ProtFlags::WRITE;
-    // SAFETY: The mapping is new, large enough and never unmapped. A channel is all atomics, so any bytes are
-    // valid for it, and other processes may change them at any time.
-    unsafe { Ok(&*mmap(std::ptr::null_mut(), length, access, MapFlags::SHARED, file, 0)?.cast()) }
+    // SAFETY: The mapping is new, large enough and never unmapped. Both parts are all atomics, so any bytes are
+    // valid for them, and other processes may change them at any time.
+    unsafe {
+        let start = mmap(std::ptr::null_mut(), length, access, MapFlags::SHARED, file, 0)?;
+        Ok((&*start.cast(), &*start.byte_add(DATA_OFFSET).cast()))
+    }
+}
+
+fn own_loader() -> Option<[u64; 2]> {
+    let (path, size) = (c"/proc/self/exe", Stat::of(c"/proc/self/exe")?.size);
+    crate::shared::file::File::open(path, false)?.with_bytes(size, loadable::loader_of)?.ok()
 }
 
 impl Agent {
-    pub fn new(wants_heap: bool) -> io::Result<Self> {
-        let mark = LIBRARY.windows(PATH_MARK.len()).position(|bytes| bytes == PATH_MARK);
-        let mark = mark.ok_or_else(|| io::Error::other("this scoville was not built for glibc"))?;
+    /// `mode` has the bits of [`mode`].
+    pub fn new(mode: u32, period_ns: u64) -> io::Result<Self> {
+        let bytes = if mode & mode::HEAP != 0 { HEAP_LIBRARY } else { LIBRARY };
+        let mark = bytes.windows(PATH_MARK.len()).position(|bytes| bytes == PATH_MARK);
+        let (Some(mark), Some(loader)) = (mark, own_loader()) else {
+            return Err(io::Error::other("this scoville was not built for glibc, or /proc is not mounted"));
+        };
+        let status = Status::own().ok_or_else(|| io::Error::other("/proc/self/status cannot be read"))?;
         let mut library = memory_file(LIBRARY_PATH.trim_start_matches("/memfd:"))?;
         let channel_file = memory_file("scoville-channel")?;
-        let channel = map_channel(&channel_file)?;
-        channel.wants_heap.store(wants_heap.into(), Relaxed);
+        let (channel, data) = map_channel(&channel_file)?;
+        let (settings, metadata) = (&channel.settings, library.metadata()?);
+        settings.mode.store(mode, Relaxed);
+        settings.period_ns.store(period_ns, Relaxed);
+        settings.credentials.store(status.credentials, Relaxed);
+        settings.sandbox.store(status.sandbox, Relaxed);
+        let identities = loader.into_iter().chain([metadata.dev(), metadata.ino()]);
+        for (word, value) in settings.loader.iter().chain(&settings.library).zip(identities) {
+            word.store(value, Relaxed);
+        }
 
-        // Nothing outlives the first process of a container.
-        let holder = (wants_heap && std::process::id() != 1)
-            .then(|| Holder::start(channel, &channel_file, &library))
-            .transpose()?;
-        let holder_pid = holder.as_ref().map_or(std::process::id(), |holder| holder.pid);
-        let path_of = |file: &File| format!("/proc/{holder_pid}/fd/{}", file.as_raw_fd());
-
-        let mut path = path_of(&channel_file).into_bytes();
-        path.resize(PATH_MARK.len(), 0);
-        library.write_all(&[&LIBRARY[..mark], &path, &LIBRARY[mark + path.len()..]].concat())?;
+        let holder = Holder::start(channel, &channel_file, &library)?;
+        let [channel_path, library_path] =
+            [&channel_file, &library].map(|file| format!("/proc/{}/fd/{}", holder.pid, file.as_raw_fd()));
+        let mut paths = format!("{channel_path}\0{library_path}").into_bytes();
+        paths.resize(PATH_MARK.len(), 0);
+        library.write_all(&[&bytes[..mark], &paths, &bytes[mark + paths.len()..]].concat())?;
         seal_size(&library)?;
-        Ok(Self {
-            library_path: path_of(&library),
-            library: Arc::new(library),
-            channel,
-            _channel_file: channel_file,
-            holder,
-            reader: Reader::default(),
-            wants_heap,
-        })
+        if !std::fs::metadata(&library_path)
+            .is_ok_and(|found| (found.dev(), found.ino()) == (metadata.dev(), metadata.ino()))
+        {
+            return Err(io::Error::other("/proc belongs to another PID namespace, or hides scoville's own processes"));
+        }
+        Ok(Self { library: Arc::new(library), library_path, channel, holder, reader: Reader::new(data) })
     }
 
-    /// What to add to the program's environment.
-    pub fn environment(&self) -> Vec<(OsString, OsString)> {
-        let mut variables = vec![("SCOVILLE_SPANS_V1".into(), OsString::from(&self.library_path))];
-        if self.wants_heap {
-            let mut list = OsString::from(&self.library_path);
-            list.extend(std::env::var_os("LD_PRELOAD").into_iter().flat_map(|others| [":".into(), others]));
-            variables.push(("LD_PRELOAD".into(), list));
+    /// The settings may change until the program starts.
+    pub fn set_mode(&self, mode: u32) {
+        self.channel.settings.mode.store(mode, Relaxed);
+    }
+
+    pub fn set_hidden_option(&self, option: &HiddenOption) {
+        let HiddenOption { program, symbol, variable, text, unless, discarded } = *option;
+        let fields = [program, symbol, variable, text, unless, discarded, HiddenOption::MAP_SUFFIX].join("\0");
+        debug_assert!(fields.len() < OPTION_BYTES);
+        for (place, byte) in self.channel.settings.hidden_option.iter().zip(fields.bytes()) {
+            place.store(byte, Relaxed);
         }
-        variables
+    }
+
+    pub fn holder_pid(&self) -> u32 {
+        self.holder.pid
+    }
+
+    /// The variable by which a program that marks spans finds the library.
+    pub fn spans_variable(&self) -> (OsString, OsString) {
+        ("SCOVILLE_SPANS_V1".into(), OsString::from(&self.library_path))
+    }
+
+    /// The variable that loads the library into a program, if that program will take it.
+    pub fn preload_variable(&self, program: &Path) -> Result<(OsString, OsString), Refusal> {
+        let program = CString::new(program.as_os_str().as_bytes()).map_err(|_| Refusal::Missing)?;
+        loadable::check(&program, self.channel.settings.loader.each_ref().map(|word| word.load(Relaxed)))?;
+        if limit::has_little_memory() {
+            return Err(Refusal::Limited);
+        }
+        let mut list = OsString::from(&self.library_path);
+        if let Some(others) = std::env::var_os("LD_PRELOAD") {
+            if loadable::names_a_sanitizer(others.as_bytes()) {
+                return Err(Refusal::Sanitizer);
+            }
+            list.extend([":".into(), others]);
+        }
+        Ok(("LD_PRELOAD".into(), list))
     }
 
     /// The file that processes know as [`LIBRARY_PATH`].
@@ -107,16 +159,29 @@ impl Agent {
     pub fn lost_marks(&self) -> u64 {
         self.channel.lost_marks.load(Relaxed)
     }
+
+    /// How many samples were dropped since the last call.
+    pub fn take_lost_samples(&self) -> u64 {
+        self.channel.lost_samples.swap(0, Relaxed)
+    }
+
+    /// A thread that has said that it may be sent the signal. It may have run another program since.
+    pub fn thread(&self, pid: u32, tid: u32) -> Option<ReadyThread> {
+        ReadyThread::of(&self.channel.threads[tid as usize % THREADS], pid, tid)
+    }
+
+    /// Puts a walker where the threads that are told its id will find it.
+    pub fn offer(&self, InterpreterId(id): InterpreterId, walker: &Walker) {
+        let entry = &self.channel.walkers[id as usize % WALKERS];
+        entry.id.store(0, SeqCst);
+        // SAFETY: The library checks that a walker fits. The words are copied as bytes, and never read here.
+        unsafe { std::ptr::copy_nonoverlapping(walker, entry.words.as_ptr().cast_mut().cast(), 1) };
+        entry.id.store(u64::from(id) + 1, SeqCst);
+    }
 }
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        self.channel.is_closed.store(1, Relaxed);
-        let reached = self.channel.processes_reached.load(Relaxed) as usize;
-        if self.channel.processes.iter().take(reached).all(|process| process.pid.load(Relaxed) == 0)
-            && let Some(holder) = &mut self.holder
-        {
-            holder.dismiss();
-        }
+        self.channel.is_closed.store(1, SeqCst);
     }
 }

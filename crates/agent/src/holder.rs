@@ -1,72 +1,68 @@
-//! A process that holds the library for as long as the program may start others.
+//! A process that holds the library's file.
 //!
-//! `LD_PRELOAD` names the library by a descriptor in /proc. Were that scoville's own, then after an early
-//! stop or a kill, every program started from the profiled one would begin with a complaint from the loader.
+//! `LD_PRELOAD` names the library by a descriptor in /proc. Were that scoville's own, a program that was in the middle
+//! of an exec when scoville ended would begin with a complaint from the loader.
 
-use crate::layout::Channel;
-use rustix::fs::{FlockOperation, Mode, OFlags, RawDir, flock};
-use rustix::process::{Pid, WaitOptions, chdir, getpid, setsid, waitpid};
+use crate::shared::layout::Channel;
+use rustix::fs::{Mode, OFlags, RawDir};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, chdir, kill_process, waitid, waitpid};
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, PipeReader, PipeWriter};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-/// Between an exec and the loading of the library, a program holds no lock.
 const LONGEST_EXEC: Duration = Duration::from_secs(2);
 
 pub struct Holder {
     pub pid: u32,
     /// Closes when scoville ends, however it ends.
-    lifeline: PipeWriter,
+    _lifeline: PipeWriter,
 }
 
 impl Holder {
     pub fn start(channel: &Channel, channel_file: &File, library: &File) -> io::Result<Self> {
-        let ((watched, lifeline), (mut answer, reply)) = (io::pipe()?, io::pipe()?);
-        // SAFETY: The children make only system calls. They neither allocate nor lock, so it does not matter what
-        // other threads were doing, and they leave through `_exit`.
-        let child = unsafe {
-            let child = libc::fork();
-            // Forked twice, so that the holder is not taken for a part of the program.
-            if child == 0 {
-                if libc::fork() == 0 {
-                    hold(channel, channel_file, library, &watched, &reply);
+        let (watched, lifeline) = io::pipe()?;
+        // SAFETY: This is fork with no exit signal, which hides the child from `wait`. The child makes only system
+        // calls, so it does not matter what other threads were doing, and it leaves through `_exit`.
+        unsafe {
+            match libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) {
+                -1 => Err(io::Error::last_os_error()),
+                0 => {
+                    hold(channel, channel_file, library, &watched);
+                    libc::_exit(0)
                 }
-                libc::_exit(0)
+                pid => Ok(Self { pid: pid as u32, _lifeline: lifeline }),
             }
-            child
-        };
-        if child == -1 {
-            return Err(io::Error::last_os_error());
         }
-        // It fails only where SIGCHLD is ignored, and then the kernel has reaped the child.
-        let _ = waitpid(Pid::from_raw(child), WaitOptions::empty());
-        drop(reply);
-        let mut pid = [0; 4];
-        answer.read_exact(&mut pid)?;
-        Ok(Self { pid: u32::from_ne_bytes(pid), lifeline })
     }
+}
 
-    /// Ends the holder now, for when the program has ended.
-    pub fn dismiss(&mut self) {
-        let _ = self.lifeline.write_all(&[0]);
+impl Drop for Holder {
+    /// While the program runs on, the holder stays a little, and then ends by itself.
+    fn drop(&mut self) {
+        let any_child = waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT);
+        if let (Err(Errno::CHILD), Some(pid)) = (any_child, Pid::from_raw(self.pid as i32)) {
+            let _ = kill_process(pid, Signal::KILL);
+            let _ = waitpid(Some(pid), WaitOptions::from_bits_retain(libc::__WALL as u32));
+        }
     }
 }
 
 /// # Safety
 /// It closes every other descriptor, so the process must end without using or dropping any.
-unsafe fn hold(channel: &Channel, channel_file: &File, library: &File, watched: &PipeReader, reply: &PipeWriter) {
-    let _ = setsid();
+unsafe fn hold(channel: &Channel, channel_file: &File, library: &File, watched: &PipeReader) {
+    // SAFETY: It takes no arguments. rustix would panic at the result that gVisor gives.
+    unsafe { libc::setsid() };
     let _ = rustix::thread::set_name(c"scoville-holder");
     let _ = chdir(c"/");
-    let _ = rustix::io::write(reply, &getpid().as_raw_pid().to_ne_bytes());
     // SAFETY: The caller has given them up.
     unsafe { close_all_but(&[watched.as_raw_fd(), channel_file.as_raw_fd(), library.as_raw_fd()]) };
-    if rustix::io::retry_on_intr(|| rustix::io::read(watched, &mut [0])) != Ok(1) {
-        outlive_the_program(channel, channel_file);
-    }
+    let _ = rustix::io::retry_on_intr(|| rustix::io::read(watched, &mut [0]));
+    channel.is_closed.store(1, SeqCst);
+    std::thread::sleep(LONGEST_EXEC);
 }
 
 /// # Safety
@@ -82,20 +78,6 @@ unsafe fn close_all_but(kept: &[RawFd]) {
         if fd != folder.as_raw_fd() && !kept.contains(&fd) {
             // SAFETY: The caller has given it up.
             unsafe { rustix::io::close(fd) };
-        }
-    }
-}
-
-/// Each process that has the channel mapped holds a shared lock on it.
-fn outlive_the_program(channel: &Channel, file: &File) {
-    channel.is_closed.store(1, Relaxed);
-    loop {
-        let _ = flock(file, FlockOperation::LockExclusive);
-        let arrivals = channel.arrivals.load(Relaxed);
-        let _ = flock(file, FlockOperation::Unlock);
-        std::thread::sleep(LONGEST_EXEC);
-        if channel.arrivals.load(Relaxed) == arrivals {
-            return;
         }
     }
 }

@@ -1,5 +1,4 @@
-//! The agent: the library that is loaded into a program for `--heap` and for named spans, and the reader of
-//! what it sends.
+//! The agent: the library that is loaded into a program, and the reader of what it sends.
 //!
 //! `library/` is that library. It is compiled by `build.rs`, embedded here, and served from memory.
 //! Internal to scoville: this API may change in any release.
@@ -9,12 +8,18 @@
 
 mod agent;
 mod holder;
-mod layout;
 mod message;
 mod reader;
+mod sample;
+#[path = "../shared/mod.rs"]
+mod shared;
+mod thread;
 
 pub use agent::Agent;
-pub use message::{Messages, ProcMaps};
+pub use message::{Messages, Note, NoteKind};
+pub use shared::layout::{Refusal, SIGNAL, mode};
+pub use shared::stack;
+pub use thread::ReadyThread;
 
 /// What a process's list of mappings calls the library.
 pub const LIBRARY_PATH: &str = "/memfd:scoville-agent";

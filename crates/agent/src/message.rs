@@ -1,6 +1,7 @@
 //! What the library tells, decoded. A program can overwrite the channel, so nothing in it is trusted.
 
-use crate::layout::{REGISTERS, kind};
+use crate::sample::Assembler;
+use crate::shared::layout::{REGISTERS, Refusal, kind};
 use scoville_events::{
     Allocation, Event, EventKind, Fields, HeapChange, HeapEvent, MarkKind, Marks, Origin, Region, Registers, Snapshot,
     StackCopy, UserStack,
@@ -9,15 +10,52 @@ use scoville_events::{
 #[derive(Default)]
 pub struct Messages {
     pub events: Vec<Event>,
-    pub maps: Vec<ProcMaps>,
+    pub notes: Vec<Note>,
 }
 
-/// A process's `/proc/self/maps` just before its first allocation's stack, perhaps cut short.
-pub struct ProcMaps {
+/// What a source needs to know, and is no event by itself.
+pub struct Note {
     pub time_ns: u64,
     pub pid: u32,
     pub tid: u32,
-    pub text: Vec<u8>,
+    pub kind: NoteKind,
+}
+
+pub enum NoteKind {
+    /// The text of `/proc/self/maps`, perhaps cut short.
+    Maps(Vec<u8>),
+    /// The process now runs a program that has the library.
+    Started {
+        parent_pid: u32,
+    },
+    Forked {
+        parent_pid: u32,
+    },
+    Name(Vec<u8>),
+    Refused(Refusal),
+}
+
+/// A thread's name, from the two words that hold it.
+pub(crate) fn name_in(fields: &mut Fields) -> Option<Vec<u8>> {
+    Fields(fields.bytes(16)?).text().map(<[u8]>::to_vec)
+}
+
+fn add_notes(kind: u32, body: &[u8], (time_ns, pid, tid): (u64, u32, u32), out: &mut Vec<Note>) -> Option<()> {
+    let mut fields = Fields(body);
+    let mut add = |pid, tid, kind| out.push(Note { time_ns, pid, tid, kind });
+    match kind {
+        kind::STARTED => {
+            add(pid, tid, NoteKind::Started { parent_pid: fields.u64()? as u32 });
+            add(pid, tid, NoteKind::Name(name_in(&mut fields)?));
+        }
+        kind::FORKED => add(pid, tid, NoteKind::Forked { parent_pid: fields.u64()? as u32 }),
+        kind::REFUSED => {
+            let refused = fields.u64()? as u32;
+            add(refused, refused, NoteKind::Refused(*Refusal::ALL.get(fields.u64()? as usize)?));
+        }
+        _ => add(pid, tid, NoteKind::Maps(body.to_vec())),
+    }
+    Some(())
 }
 
 /// The kind, time and body of each record.
@@ -47,7 +85,7 @@ fn mark(kind: u32, body: &[u8]) -> Option<(MarkKind, &[u8])> {
 fn about_heap(kind: u32, body: &[u8]) -> Option<HeapEvent> {
     let mut fields = Fields(body);
     let mut next = || fields.u64();
-    if kind == kind::ARRIVED {
+    if kind == kind::HEAP_ARRIVED {
         return Some(HeapEvent::Arrived { has_own_malloc: next()? != 0 });
     }
     let is_mapping = matches!(kind, kind::MAPPED | kind::UNMAPPED);
@@ -66,7 +104,7 @@ fn about_heap(kind: u32, body: &[u8]) -> Option<HeapEvent> {
 }
 
 /// Appends the messages in a stretch of one thread's chunk. None can be later than `now_ns`.
-pub(crate) fn decode(bytes: &[u8], pid: u32, tid: u32, now_ns: u64, out: &mut Messages) {
+pub(crate) fn decode(bytes: &[u8], pid: u32, tid: u32, now_ns: u64, assembler: &mut Assembler, out: &mut Messages) {
     let mut marks = Marks::default();
     for (kind, time_ns, body) in records(bytes).take_while(|&(_, time_ns, _)| time_ns <= now_ns) {
         match kind {
@@ -75,8 +113,9 @@ pub(crate) fn decode(bytes: &[u8], pid: u32, tid: u32, now_ns: u64, out: &mut Me
                     marks.push(time_ns, kind, name);
                 }
             }
-            kind::LAID_OUT => out.maps.push(ProcMaps { time_ns, pid, tid, text: body.to_vec() }),
-            kind::ARRIVED | kind::ALLOCATED | kind::MAPPED | kind::FREED | kind::UNMAPPED => {
+            kind::LAID_OUT..=kind::REFUSED => _ = add_notes(kind, body, (time_ns, pid, tid), &mut out.notes),
+            kind::STACK..=kind::RESTED => _ = assembler.add(kind, time_ns, pid, body, out),
+            kind::HEAP_ARRIVED | kind::ALLOCATED | kind::MAPPED | kind::FREED | kind::UNMAPPED => {
                 if let Some(event) = about_heap(kind, body) {
                     out.events.push(Event::new(time_ns, pid, tid, EventKind::Heap(event)));
                 }
@@ -95,10 +134,11 @@ mod tests {
 
     #[test]
     fn a_record_of_any_kind_and_length_is_read_within_its_bytes() {
-        let mut decoded = Messages::default();
-        for (kind, length) in (0..12).flat_map(|kind| (0..200).chain([u64::from(u32::MAX)]).map(move |n| (kind, n))) {
+        let (mut decoded, mut assembler) = (Messages::default(), Assembler::default());
+        for (kind, length) in (0..22).flat_map(|kind| (0..200).chain([u64::from(u32::MAX)]).map(move |n| (kind, n))) {
             let words = [kind | length << 32, 1].into_iter().chain([7; 20]);
-            decode(&words.flat_map(u64::to_ne_bytes).collect::<Vec<_>>(), 1, 1, 1, &mut decoded);
+            decode(&words.flat_map(u64::to_ne_bytes).collect::<Vec<_>>(), 1, 1, 1, &mut assembler, &mut decoded);
+            assembler.finish_samples(1, &mut decoded);
         }
         let stacks = decoded.events.iter().filter_map(|message| match &message.kind {
             EventKind::Heap(HeapEvent::Allocated(allocation)) => Some(allocation.snapshot.copy()?.1.size()),

@@ -1,7 +1,8 @@
 //! Empties the channel, and frees the entries of threads and processes that have ended.
 
-use crate::layout::{CHUNK_BYTES, CHUNKS, Channel, FULL, PROCESSES, WRITING};
 use crate::message::{self, Messages};
+use crate::sample::Assembler;
+use crate::shared::layout::{CHUNK_BYTES, CHUNKS, Channel, FULL, PROCESSES, WRITING};
 use scoville_events::{Event, EventKind, HeapEvent, HeapTotals};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -21,8 +22,9 @@ fn revoke(lease: &AtomicU64) -> bool {
     held != 0 && held & WRITING == 0 && lease.compare_exchange(held, 0, Acquire, Relaxed).is_ok()
 }
 
-#[derive(Default)]
 pub struct Reader {
+    data: &'static [[AtomicU64; CHUNK_BYTES / 8]; CHUNKS],
+    assembler: Assembler,
     /// How much of each chunk has been read.
     cursors: Vec<usize>,
     reported: Vec<Option<HeapTotals>>,
@@ -30,6 +32,10 @@ pub struct Reader {
 }
 
 impl Reader {
+    pub fn new(data: &'static [[AtomicU64; CHUNK_BYTES / 8]; CHUNKS]) -> Self {
+        Self { data, assembler: Assembler::default(), cursors: Vec::new(), reported: Vec::new(), round: 0 }
+    }
+
     /// Appends what is new, in no order. Returns a time before which every cause has come with its effect.
     pub fn read(&mut self, channel: &Channel, now_ns: fn() -> u64, out: &mut Messages) -> u64 {
         self.round += 1;
@@ -40,6 +46,7 @@ impl Reader {
         for index in 0..self.cursors.len() {
             self.read_chunk(channel, index, now_ns, out);
         }
+        self.assembler.finish_samples(time_ns, out);
         for (pid, totals) in totals {
             out.events.push(Event::new(time_ns, pid, pid, EventKind::Heap(HeapEvent::Totals(totals))));
         }
@@ -84,10 +91,10 @@ impl Reader {
         if start < end {
             // The program can write anywhere in the channel at any time, so only a copy is decoded.
             let mut bytes = vec![[0; 8]; end / 8 - start / 8];
-            for (copy, word) in bytes.iter_mut().zip(&channel.data[index][start / 8..]) {
+            for (copy, word) in bytes.iter_mut().zip(&self.data[index][start / 8..]) {
                 *copy = word.load(Relaxed).to_ne_bytes();
             }
-            message::decode(bytes.as_flattened(), pid, tid, now_ns(), out);
+            message::decode(bytes.as_flattened(), pid, tid, now_ns(), &mut self.assembler, out);
         }
         if used & FULL != 0 {
             channel.backlog.fetch_sub(1, Relaxed);

@@ -14,6 +14,7 @@ pub mod disassemble;
 mod dwarf;
 mod image;
 pub mod inspect;
+pub mod kernel;
 pub mod pe;
 mod relocate;
 mod section;

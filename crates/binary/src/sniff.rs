@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// The first bytes of a regular file. Anything else, such as a pipe, is left unread and gives none.
 pub fn start_of(path: &Path) -> Vec<u8> {
-    const ENOUGH: u64 = 64;
+    const ENOUGH: u64 = 4096;
     let mut start = Vec::new();
     if path.is_file() {
         let _ = File::open(path).and_then(|file| file.take(ENOUGH).read_to_end(&mut start));

@@ -82,17 +82,19 @@ impl EventKind {
         Self::Sample(Box::new(Sample { sampled: Sampled::Cpu, weight: weight_ns, snapshot }))
     }
 
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        match self {
+            Self::Sample(sample) => Some(&sample.snapshot),
+            Self::Wait(wait) => Some(&wait.snapshot),
+            Self::Heap(HeapEvent::Allocated(allocation)) => Some(&allocation.snapshot),
+            _ => None,
+        }
+    }
+
     /// About how much memory it holds.
     pub fn size(&self) -> usize {
-        let copied = |snapshot: &Snapshot| snapshot.copy().map_or(0, |(_, stack)| stack.size());
-        size_of::<Event>()
-            + match self {
-                Self::Sample(sample) => copied(&sample.snapshot),
-                Self::Wait(wait) => copied(&wait.snapshot),
-                Self::Heap(HeapEvent::Allocated(allocation)) => copied(&allocation.snapshot),
-                Self::Marks(marks) => size_of_val(&marks.marks[..]) + marks.names.len(),
-                _ => 0,
-            }
+        let marks = if let Self::Marks(marks) = self { size_of_val(&marks.marks[..]) + marks.names.len() } else { 0 };
+        size_of::<Event>() + marks + self.snapshot().and_then(Snapshot::copy).map_or(0, |(_, stack)| stack.size())
     }
 }
 
@@ -115,7 +117,7 @@ pub enum Sampled {
 pub enum Unplaced {
     Kernel,
     Unsampled,
-    /// The part of a period between a thread's last sample and its end.
+    /// The part of a period between a thread's last sample and its end, or a rest after a slow sample.
     AfterLastSample,
 }
 
@@ -143,4 +145,6 @@ pub struct CodeCopy {
     /// A frame that ran it.
     pub frame: RawFrame,
     pub code: Code<Vec<u8>>,
+    /// The agent and scoville each send what their own snapshots need.
+    pub is_from_agent: bool,
 }

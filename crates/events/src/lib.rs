@@ -6,6 +6,7 @@
 mod agent;
 mod event;
 mod fields;
+mod hidden_option;
 mod host;
 mod mapping;
 mod memory;
@@ -17,6 +18,7 @@ mod source;
 pub use agent::{Allocation, HeapChange, HeapEvent, HeapTotals, Mark, MarkKind, Marks, heap_unavailable};
 pub use event::{CodeCopy, Event, EventKind, Sample, Sampled, State, Unplaced, Wait};
 pub use fields::Fields;
+pub use hidden_option::HiddenOption;
 pub use host::{Host, NoHost};
 pub use mapping::{Backing, Content, Mapping, Root, is_jit_dump};
 pub use memory::{Region, StackCopy, read_bytes};

@@ -17,6 +17,8 @@ pub struct Mapping {
 #[derive(Debug)]
 pub enum Backing {
     Anonymous,
+    /// What was there has gone, at a time that is not known.
+    Gone,
     /// With its bytes, if they could be had.
     Vdso(Option<Arc<[u8]>>),
     File {

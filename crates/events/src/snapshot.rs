@@ -3,12 +3,14 @@
 use crate::{Registers, StackCopy};
 use scoville_vm::{RawFrame, VmState, WalkError};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Snapshot {
     pub origin: Origin,
     pub user: UserStack,
     /// The kernel's own stack, innermost first.
     pub kernel: Vec<u64>,
+    /// The thread has just come back from the kernel, and the sample stands for its time there.
+    pub is_in_kernel: bool,
     /// The thread was in the kernel, and the frames by which it came there were not recorded.
     pub lacks_kernel_callers: bool,
     /// One for each interpreter of the process that was walked.
@@ -17,7 +19,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn new(origin: Origin, user: UserStack) -> Self {
-        Self { origin, user, kernel: Vec::new(), lacks_kernel_callers: false, scripts: Vec::new() }
+        Self { origin, user, kernel: Vec::new(), is_in_kernel: false, lacks_kernel_callers: false, scripts: Vec::new() }
     }
 
     /// The registers and the stack, if they were copied.
@@ -34,6 +36,8 @@ impl Snapshot {
 pub enum Origin {
     /// By the kernel, at a tick of this CPU's perf clock. The thread ran on, so no interpreter was walked.
     Clock { cpu: u32 },
+    /// By the agent, in its signal handler.
+    Signal,
     /// While the thread was paused.
     Pause,
     /// While the thread was blocked.
@@ -44,7 +48,7 @@ pub enum Origin {
     File,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[allow(clippy::large_enum_variant, reason = "nearly every snapshot is a copy, and is boxed as a whole")]
 pub enum UserStack {
     /// The thread has no user-space registers, or is not 64-bit.
@@ -63,15 +67,17 @@ pub enum UserStack {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct InterpreterId(pub u32);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ScriptWalk {
     pub interpreter: InterpreterId,
     pub result: Result<ScriptStack, WalkError>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ScriptStack {
     /// Innermost first. Empty for a thread that runs no script.
     pub frames: Vec<RawFrame>,
     pub state: VmState,
+    /// The stack was too deep, and these are its innermost frames.
+    pub is_cut: bool,
 }

@@ -44,16 +44,16 @@ pub enum Command {
         interpreter: InterpreterId,
         walker: Box<Walker>,
     },
-    /// This thread's samples are of little use unless it is paused.
-    PauseThread {
+    /// This thread's perf samples are of little use, so the agent or a pause should sample it.
+    TakeOver {
         pid: u32,
         tid: u32,
     },
-    /// The copy of this paused thread's stack was too small.
+    /// The copy of this thread's stack was too small.
     CopyMore {
         tid: u32,
     },
-    /// This part of a paused thread's stack lies inside one huge frame, and no unwind rule reads it.
+    /// This part of a thread's stack lies inside one huge frame, and no unwind rule reads it.
     LeaveOut {
         tid: u32,
         range: Range<u64>,

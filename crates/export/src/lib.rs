@@ -8,8 +8,11 @@ mod flamegraph;
 mod folded;
 pub mod html;
 mod pprof;
+mod recognise;
 mod speedscope;
 pub mod trace;
+
+pub use recognise::is_an_export;
 
 use scoville_report::{Combined, Query, QueryError};
 

@@ -7,12 +7,12 @@ use scoville_events::{CodeCopy, InterpreterId, Origin, ScriptStack, Snapshot};
 use scoville_profile::{Builder, Finding, Frame, Gap, Label, ModuleKind, Profile, ScriptId, WaitReason};
 use scoville_runtimes::{Interpreter, Lines};
 use scoville_unwind::{Code, Interpreted, Merged, NativeFrame, Unwound, merge};
-use scoville_vm::{Fault, FrameKind, RawFrame, WalkError};
+use scoville_vm::{Anchor, Fault, FrameKind, RawFrame, WalkError};
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// After this many pauses inside an interpreter, with none of them readable, the user is told why.
+/// After this many samples inside an interpreter, with none of them readable, the user is told why.
 const FAILURES_TO_REPORT: u32 = 50;
 
 /// A binary that holds an interpreter.
@@ -83,7 +83,7 @@ struct NamedCode {
 #[derive(Clone, Copy)]
 enum Health {
     Proven,
-    /// So many pauses have failed so far. The error is the latest one.
+    /// So many walks have failed so far. The error is the latest one.
     Failing(u32, Option<WalkError>),
 }
 
@@ -92,8 +92,8 @@ struct Loaded {
     id: InterpreterId,
     binary: Rc<InterpreterBinary>,
     bias: u64,
-    /// By code and owner.
-    codes: FxHashMap<(u64, u64), NamedCode>,
+    /// By code, owner, and whether the agent sent it.
+    codes: FxHashMap<(u64, u64, bool), NamedCode>,
     health: Health,
 }
 
@@ -110,8 +110,12 @@ impl Loaded {
         self.stack_in(snapshot)?.frames.iter().find(|frame| frame.kind != FrameKind::Empty)
     }
 
-    fn frame(&self, raw: &RawFrame) -> Option<Frame> {
-        match self.codes.get(&(raw.code, raw.owner)).filter(|code| code.fingerprint == raw.fingerprint) {
+    fn frame(&self, raw: &RawFrame, snapshot: &Snapshot) -> Option<Frame> {
+        match self
+            .codes
+            .get(&(raw.code, raw.owner, snapshot.origin == Origin::Signal))
+            .filter(|code| code.fingerprint == raw.fingerprint)
+        {
             Some(code) => {
                 let (function, lines) = code.function.as_ref()?;
                 Some(Frame::Script { function: *function, line: lines.at(raw.offset) })
@@ -120,7 +124,7 @@ impl Loaded {
         }
     }
 
-    /// Hears of one walk of a paused thread. `has_gap` is whether the merge found script frames missing.
+    /// Hears of one walk of a sampled thread. `has_gap` is whether the merge found script frames missing.
     fn judge(
         &mut self,
         walk: &Result<ScriptStack, WalkError>,
@@ -187,19 +191,36 @@ impl Interpreters {
         }
         let named = loaded.binary.interpreter.name_code(frame.kind, code, loaded.bias);
         let function = named.map(|named| (builder.script(&named.function), named.lines));
-        loaded.codes.insert((frame.code, frame.owner), NamedCode { fingerprint: frame.fingerprint, function });
+        loaded.codes.insert(
+            (frame.code, frame.owner, copy.is_from_agent),
+            NamedCode { fingerprint: frame.fingerprint, function },
+        );
     }
 
     pub fn forget(&mut self, id: InterpreterId) {
         if let Some(loaded) = self.0.iter_mut().find(|loaded| loaded.id == id) {
-            loaded.codes.clear();
+            loaded.codes.retain(|&(.., is_from_agent), _| is_from_agent);
+        }
+    }
+
+    /// Where only the innermost script frames were read, keeps only the native frames that run those.
+    pub fn cut_to_scripts(&self, unwound: &mut Unwound, snapshot: &Snapshot) {
+        for loaded in &self.0 {
+            let Some(stack) = loaded.stack_in(snapshot).filter(|stack| stack.is_cut) else { continue };
+            let is_loop = |frame: &&RawFrame| matches!(frame.anchor, Some(Anchor::Loop | Anchor::Stack(_)));
+            // The outermost frames lack their anchor, and go before any native frame that is kept.
+            let calls = stack.frames.iter().filter(is_loop).count();
+            if let Some(&first_left_out) = loaded.binary.loops(unwound).iter().rev().nth(calls) {
+                unwound.frames.truncate(unwound.frames.len() - first_left_out - 1);
+            }
+            unwound.gap = Some(Gap::TooDeep);
         }
     }
 
     /// The user-space frames of a snapshot, outermost first.
     pub fn frames(&mut self, unwound: &Unwound, snapshot: &Snapshot, builder: &mut Builder) -> Vec<Frame> {
         // Nobody has tried to read the script frames of the others, so nothing is missing from their stacks.
-        let expects_scripts = matches!(snapshot.origin, Origin::Clock { .. } | Origin::Pause | Origin::Blocked);
+        let expects_scripts = !matches!(snapshot.origin, Origin::Allocation | Origin::File);
         if self.0.is_empty() || !expects_scripts {
             let native = unwound.frames.iter().rev().map(|native| native.frame);
             return unwound.gap.map(Frame::Gap).into_iter().chain(native).collect();
@@ -211,7 +232,7 @@ impl Interpreters {
             if let Err(error) = walk {
                 log::debug!("a walk of {} failed: {error}", loaded.binary.interpreter.name());
             }
-            if snapshot.origin == Origin::Pause {
+            if matches!(snapshot.origin, Origin::Pause | Origin::Signal) {
                 loaded.judge(walk, unwound, has_gap, builder);
             }
         }
@@ -244,7 +265,7 @@ impl Interpreters {
         let has_stale_line = is_in_jit
             && !loaded.binary.interpreter.jit_keeps_lines()
             && loaded.innermost_in(snapshot).is_some_and(|innermost| std::ptr::eq(innermost, raw));
-        match loaded.frame(raw)? {
+        match loaded.frame(raw, snapshot)? {
             Frame::Script { function, .. } if has_stale_line => Some(Frame::Script { function, line: 0 }),
             frame => Some(frame),
         }
@@ -269,7 +290,7 @@ impl Interpreters {
                 return Some(WaitReason::Interpreter);
             }
             if let Some(Frame::Script { function, .. }) =
-                loaded.innermost_in(snapshot).and_then(|raw| loaded.frame(raw))
+                loaded.innermost_in(snapshot).and_then(|raw| loaded.frame(raw, snapshot))
                 && let Some(reason) = interpreter.wait_reason(&profile.scripts[function as usize].name)
             {
                 return Some(reason);

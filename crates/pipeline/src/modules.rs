@@ -33,14 +33,20 @@ impl Modules {
         }
     }
 
-    /// A module with no binary to read.
     fn opaque(&mut self, name: &Path, kind: ModuleKind, builder: &mut Builder) -> Rc<Code> {
-        let entry = self.by_identity.entry(described(name, kind));
+        self.without_binary(described(name, kind), builder)
+    }
+
+    fn without_binary(&mut self, module: Module, builder: &mut Builder) -> Rc<Code> {
+        let entry = self.by_identity.entry(module);
         entry.or_insert_with_key(|module| Rc::new(Code::opaque(builder.add_module(module.clone())))).clone()
     }
 
     pub fn kernel(&mut self, builder: &mut Builder) -> Rc<Code> {
-        self.opaque(Path::new("[kernel]"), ModuleKind::Kernel, builder)
+        self.without_binary(
+            Module { counts_from_text: true, ..described(Path::new("[kernel]"), ModuleKind::Kernel) },
+            builder,
+        )
     }
 
     /// A module for one function that a JIT has listed.
@@ -66,7 +72,7 @@ impl Modules {
     /// The code behind a mapping, and its bias.
     pub fn of_mapping(&mut self, mapping: Mapping, builder: &mut Builder) -> (Rc<Code>, u64) {
         let code = match mapping.backing {
-            Backing::Anonymous => return (self.anonymous(builder), 0),
+            Backing::Anonymous | Backing::Gone => return (self.anonymous(builder), 0),
             Backing::Vdso(bytes) => self.vdso(bytes, builder),
             Backing::File { path, content, root } => self.file(&path, content, root, builder),
         };

@@ -21,6 +21,8 @@ pub struct Setup {
     pub counts_heap: bool,
     /// Whether the events come from the kernel that is running now.
     pub is_same_boot: bool,
+    /// Where that kernel's code begins. Without it, no frame of the kernel's is kept.
+    pub kernel_text: Option<u64>,
 }
 
 /// What the pipeline has learnt that its caller should act on.
@@ -54,7 +56,7 @@ impl Pipeline {
             builder,
             start_ns: setup.start_ns,
             threads: Threads::default(),
-            stacks: Stacks::new(setup.arch, Modules::new(setup.debug_dirs, setup.is_same_boot)),
+            stacks: Stacks::new(setup.arch, setup.kernel_text, Modules::new(setup.debug_dirs, setup.is_same_boot)),
             steering: Steering::default(),
             off_cpu: OffCpu::default(),
             heap: setup.counts_heap.then(Heap::default),
@@ -160,7 +162,9 @@ impl Pipeline {
             self.off_cpu.note_pause(at.tid);
         }
         if let Some(live) = self.threads.live(at.tid) {
-            live.last_stack = Some(stack.id);
+            if !sample.snapshot.is_in_kernel {
+                live.last_stack = Some(stack.id);
+            }
             self.steering
                 .review(at, &sample.snapshot, &stack, &mut |command| self.outputs.push(Output::Command(command)));
         }

@@ -43,6 +43,7 @@ struct Process {
 
 pub struct Stacks {
     arch: Arch,
+    kernel_text: Option<u64>,
     pub modules: Modules,
     detector: Detector,
     processes: FxHashMap<u32, Process>,
@@ -52,9 +53,10 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    pub fn new(arch: Arch, modules: Modules) -> Self {
+    pub fn new(arch: Arch, kernel_text: Option<u64>, modules: Modules) -> Self {
         Self {
             arch,
+            kernel_text,
             modules,
             detector: Detector::default(),
             processes: FxHashMap::default(),
@@ -72,6 +74,9 @@ impl Stacks {
         let process = self.processes.entry(pid).or_default();
         if mapping.is_fallback && process.space.at(range.start).is_some() {
             return;
+        }
+        if let scoville_events::Backing::Gone = mapping.backing {
+            return process.space.unmap(&range);
         }
         if let Some(file) = crate::jit::dump_in(&mapping) {
             return process.jit.get_or_insert_default().follow_dump(at.tid, file, host, builder);
@@ -154,12 +159,17 @@ impl Stacks {
         if snapshot.origin == Origin::File {
             doubt_the_caller_of_jit_code(&mut unwound.frames, builder.profile());
         }
+        let has_no_code = unwound.frames.is_empty();
+        process.interpreters.cut_to_scripts(&mut unwound, snapshot);
         let mut frames = process.interpreters.frames(&unwound, snapshot, builder);
         let lacks_scripts = frames.contains(&Frame::Gap(Gap::ScriptNotRead));
         if !snapshot.kernel.is_empty() {
             self.add_kernel_frames(&mut frames, snapshot, builder);
-        } else if unwound.frames.is_empty() {
+        } else if has_no_code {
             frames.push(Frame::Label(Label::UnknownCode));
+        }
+        if snapshot.is_in_kernel && snapshot.kernel.is_empty() {
+            frames.push(Frame::Label(Label::Kernel));
         }
         if frames.len() > MAX_STACK_DEPTH {
             frames.splice(..=frames.len() - MAX_STACK_DEPTH, [Frame::Gap(Gap::TooDeep)]);
@@ -174,12 +184,14 @@ impl Stacks {
         {
             frames.clear();
         }
+        let Some(text) = self.kernel_text else { return frames.push(Frame::Label(Label::Kernel)) };
         if snapshot.lacks_kernel_callers && frames.last() != Some(&Frame::Gap(Gap::NoCallGraph)) {
             frames.push(Frame::Gap(Gap::NoCallGraph));
         }
         let module = self.modules.kernel(builder).module;
         for (depth, &address) in snapshot.kernel.iter().enumerate().rev() {
-            frames.push(Frame::Native { module, address: address.saturating_sub(u64::from(depth > 0)) });
+            frames
+                .push(Frame::Native { module, address: address.wrapping_sub(text).wrapping_sub(u64::from(depth > 0)) });
         }
     }
 

@@ -6,7 +6,7 @@ use scoville_events::{Command, Origin, Snapshot};
 use scoville_profile::Gap;
 use std::ops::Range;
 
-/// Pausing costs more, so it takes more than a rare cut stack: one in this many.
+/// Taking a thread over costs more, so it takes more than a rare cut stack: one in this many.
 const TOLERATED_CUTS: u64 = 200;
 
 #[derive(Default)]
@@ -26,8 +26,8 @@ impl Steering {
         counts.samples += 1;
         counts.cut += u64::from(is_cut);
         match snapshot.origin {
-            Origin::Pause if is_cut => send(Command::CopyMore { tid }),
-            Origin::Pause => {
+            Origin::Pause | Origin::Signal if is_cut => send(Command::CopyMore { tid }),
+            Origin::Pause | Origin::Signal => {
                 if let Some(range) = needless_part(stack, snapshot) {
                     send(Command::LeaveOut { tid, range });
                 }
@@ -35,7 +35,7 @@ impl Steering {
             Origin::Clock { .. } => {
                 let is_often_cut = is_cut && counts.cut > 1 + counts.samples / TOLERATED_CUTS;
                 if is_often_cut || (stack.lacks_scripts && snapshot.kernel.is_empty()) {
-                    send(Command::PauseThread { pid, tid });
+                    send(Command::TakeOver { pid, tid });
                 }
             }
             Origin::Blocked | Origin::Allocation | Origin::File => {}

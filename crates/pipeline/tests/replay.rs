@@ -37,6 +37,7 @@ fn replay(events: Vec<(u64, u32, u32, EventKind)>) -> (Profile, Vec<Output>) {
         debug_dirs: Vec::new(),
         counts_heap: true,
         is_same_boot: false,
+        kernel_text: None,
     };
     let (mut pipeline, mut outputs) = (Pipeline::new(Builder::new(Meta::default(), Detail::Times), setup), Vec::new());
     let events = events.into_iter().map(|(time_ns, pid, tid, kind)| Event::new(START_NS + time_ns, pid, tid, kind));
@@ -206,7 +207,7 @@ fn a_cut_stack_asks_for_more_and_an_unreadable_one_says_why() {
     ]);
     let expected = matches!(
         outputs[..],
-        [Output::Command(Command::PauseThread { pid: 1, tid: 1 }), Output::Command(Command::CopyMore { tid: 1 })]
+        [Output::Command(Command::TakeOver { pid: 1, tid: 1 }), Output::Command(Command::CopyMore { tid: 1 })]
     );
     assert!(expected, "{outputs:?}");
     let gaps = [2, 3].map(|index| profile.gap_of(profile.samples[index].stack));

@@ -131,7 +131,7 @@ impl Profile {
 pub struct Meta {
     #[prost(string, repeated, tag = "1")]
     pub command: Vec<String>,
-    /// `perf` or `pause`; for an imported file, `perf.data` or `pprof`.
+    /// `perf`, `agent` or `pause`; for an imported file, `perf.data` or `pprof`.
     #[prost(string, tag = "2")]
     pub sampler: String,
     #[prost(uint64, tag = "3")]
@@ -194,6 +194,9 @@ pub struct Module {
     pub size: u64,
     #[prost(uint64, tag = "5")]
     pub modified_ns: u64,
+    /// For the kernel: its addresses count from `_text`, so that a profile does not tell where the kernel lies.
+    #[prost(bool, tag = "6")]
+    pub counts_from_text: bool,
 }
 
 impl Module {
@@ -279,7 +282,7 @@ impl Gap {
             Self::NoUnwindInfo => "code without unwind tables",
             Self::BadUnwindInfo => "unwind tables that do not fit the stack",
             Self::UnmappedCode => "an address outside any known code",
-            Self::TooDeep => "more than 65,536 frames",
+            Self::TooDeep => "the stack is too deep to keep whole",
             Self::RegisterUnknown => "a register that was not recorded",
             Self::ScriptNotRead => "the interpreter's frames were not read",
             Self::StackUnreadable => "the stack could not be read",
@@ -296,7 +299,7 @@ impl Gap {
 pub enum Label {
     /// Time whose amount is known and whose place is not.
     Unsampled = 0,
-    /// Time in the kernel, where an ordinary user may not sample.
+    /// Time in the kernel, whose functions are not known.
     Kernel = 1,
     GarbageCollection = 2,
     /// A sampled address outside any known mapping.

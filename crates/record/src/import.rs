@@ -18,8 +18,9 @@ pub fn read_perf_data(
     for event in &source.events {
         builder.add_event(event.clone());
     }
-    let PerfData { arch, start_ns, end_ns, is_same_boot, .. } = source;
-    let setup = Setup { arch, start_ns, debug_dirs: options.debug_dirs.clone(), counts_heap: false, is_same_boot };
+    let PerfData { arch, start_ns, end_ns, is_same_boot, kernel_text, .. } = source;
+    let setup =
+        Setup { arch, start_ns, debug_dirs: options.debug_dirs.clone(), counts_heap: false, is_same_boot, kernel_text };
     let (mut pipeline, mut sorter) = (Pipeline::new(builder, setup), Sorter::new(vec![Box::new(source)]));
     loop {
         let (events, reached) = sorter.drain();

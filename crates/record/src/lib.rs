@@ -6,11 +6,13 @@ mod import;
 mod output;
 mod rank;
 mod recording;
+mod replace;
 mod saved;
 
 pub use import::read_perf_data;
 pub use output::OutputError;
 pub use recording::{RecordError, Recorded, Recording, Request};
+pub use replace::Draft;
 pub use saved::symbolize_later;
 pub use scoville_launch::{Ending, Launch, StartError, Target, signal_name};
 pub use scoville_sources::perf_data::is_perf_data;

@@ -1,11 +1,12 @@
-//! The profile's file. It is proved writable before the program starts, and takes its name only
-//! once the program has started, so a failed start leaves the last profile alone.
+//! The profile's file. It is proved writable before the program starts, and takes its name only once its first
+//! bytes are written, so a failed start or a full disk leaves the last profile alone.
 
 use crate::rank::rank;
+use crate::replace::{Draft, folder_of};
 use scoville_binary::sniff;
-use scoville_profile::text;
-use std::fs::{self, File};
-use std::io;
+use scoville_profile::{chunk, text};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
@@ -37,56 +38,125 @@ fn expand(pattern: &Path, pid: u32) -> PathBuf {
 }
 
 /// `-o NAME` is an easy slip for someone who has just typed it to a compiler.
-fn is_program(path: &Path) -> bool {
+fn check_replaceable(path: &Path) -> io::Result<()> {
     let start = sniff::start_of(path);
-    sniff::is_machine_code(&start) || start.starts_with(b"#!")
+    if sniff::is_machine_code(&start) || start.starts_with(b"#!") {
+        return Err(io::Error::other("it is a program, not a profile"));
+    }
+    if !start.is_empty() && !scoville_profile::is_profile(&start) {
+        return Err(io::Error::other("it exists, and is not a profile"));
+    }
+    Ok(())
+}
+
+/// Whether a profile runs to its end mark.
+fn is_whole(path: &Path) -> bool {
+    let ends_with_mark = || -> io::Result<bool> {
+        let (mark, mut file) = (chunk::encode(chunk::END, &[])?, File::open(path)?);
+        let mut last = vec![0; mark.len()];
+        file.seek(SeekFrom::End(-(mark.len() as i64)))?;
+        file.read_exact(&mut last)?;
+        Ok(last == mark)
+    };
+    ends_with_mark().unwrap_or(false)
+}
+
+/// A recording locks its file until it ends. On Windows that would keep readers out too.
+fn is_being_recorded(path: &Path) -> bool {
+    cfg!(unix) && File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// Keeps the last profile as `.old`. One that was cut short does not push a whole one out.
+fn move_aside(path: &Path) -> io::Result<()> {
+    let old = path.with_added_extension("old");
+    let place = if is_whole(&old) && !is_whole(path) { path.with_added_extension("incomplete") } else { old };
+    check_replaceable(path)?;
+    check_replaceable(&place).map_err(|_| io::Error::other(format!("{} is not a profile", text::from_path(&place))))?;
+    fs::rename(path, place)
+}
+
+#[cfg(unix)]
+fn is_at(file: &File, path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let identity = |metadata: io::Result<fs::Metadata>| metadata.map(|file| (file.dev(), file.ino())).ok();
+    identity(file.metadata()) == identity(path.metadata())
+}
+
+#[cfg(not(unix))]
+fn is_at(_: &File, path: &Path) -> bool {
+    path.exists()
 }
 
 pub struct Output {
     pattern: PathBuf,
     /// Absent when the output is a device or a pipe, which is written as it is.
-    temporary: Option<PathBuf>,
+    draft: Option<Draft>,
+    pub path: PathBuf,
 }
 
 impl Output {
     pub fn reserve(pattern: &Path) -> Result<(Self, File), OutputError> {
         let path = expand(pattern, std::process::id());
-        let mut options = File::options();
-        options.write(true);
-        // Stacks and source lines can be private.
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let is_special = path.metadata().is_ok_and(|existing| !existing.is_file());
-        let temporary = (!is_special).then(|| path.with_added_extension(format!("{}.new", std::process::id())));
-        let file = match &temporary {
-            Some(_) if is_program(&path) => Err(io::Error::other("it is a program, not a profile")),
-            // A file that may not be written may not be moved aside either.
-            Some(_)
-                if path.exists()
-                    && let Err(error) = options.open(&path) =>
-            {
-                Err(error)
+        let open = || {
+            if path == Path::new("-") {
+                return Err(io::Error::other("standard output belongs to the program"));
             }
-            Some(temporary) => options.create_new(true).open(temporary),
-            None => options.open(&path),
+            if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+                return Ok((None, File::options().write(true).open(&path)?));
+            }
+            check_replaceable(&path)?;
+            // Stacks and source lines can be private.
+            let draft = Draft::beside(&path, true)?;
+            let file = draft.file.try_clone()?;
+            Ok((Some(draft), file))
         };
-        let file = file.map_err(|cause| OutputError { path: text::from_path(&path), cause })?;
-        Ok((Self { pattern: pattern.to_owned(), temporary }, file))
+        let (draft, file) = open().map_err(|cause| OutputError { path: text::from_path(&path), cause })?;
+        Ok((Self { pattern: pattern.to_owned(), draft, path }, file))
     }
 
-    /// Returns where the profile is: under its temporary name, if the real one cannot be had.
-    pub fn commit(mut self, pid: u32) -> PathBuf {
-        let path = expand(&self.pattern, pid);
-        let Some(temporary) = self.temporary.take() else { return path };
-        let kept_old = !path.exists() || fs::rename(&path, path.with_added_extension("old")).is_ok();
-        if kept_old && fs::rename(&temporary, &path).is_ok() { path } else { temporary }
+    /// Gives the file its name, if it holds anything. Returns a line for the user if it had to take another.
+    pub fn commit(&mut self, pid: u32) -> Option<String> {
+        self.path = expand(&self.pattern, pid);
+        let draft = self.draft.as_mut().filter(|draft| draft.file.metadata().is_ok_and(|file| file.len() > 0))?;
+        // Recordings that start at once take turns here. A file system without locks only loses that.
+        let folder = File::open(folder_of(&self.path));
+        if cfg!(unix) {
+            let _ = folder.as_ref().map(File::lock);
+            let _ = draft.file.try_lock();
+        }
+        let freed = match self.path.exists() {
+            true if is_being_recorded(&self.path) => Err(io::Error::other("another scoville is recording to it")),
+            true => move_aside(&self.path),
+            false => Ok(()),
+        };
+        let cause = freed.and_then(|()| draft.move_to(&self.path)).err()?;
+        let other = with_pid(&self.path, pid);
+        if other.exists() || draft.move_to(&other).is_err() {
+            draft.keep();
+        }
+        let wanted = std::mem::replace(&mut self.path, draft.path.clone());
+        Some(format!(
+            "recording to {}, since {} cannot be used: {cause}",
+            text::from_path(&self.path),
+            text::from_path(&wanted)
+        ))
+    }
+
+    /// Makes sure that the finished profile is where [`Output::path`] says. The program may have removed it.
+    pub fn confirm(&mut self, pid: u32) -> io::Result<()> {
+        let Some(mut draft) = self.draft.take().filter(|draft| !is_at(&draft.file, &self.path)) else { return Ok(()) };
+        if self.path.exists() {
+            self.path = with_pid(&self.path, pid);
+        }
+        check_replaceable(&self.path)?;
+        let mut copy = Draft::beside(&self.path, true)?;
+        draft.file.rewind()?;
+        io::copy(&mut draft.file, &mut copy.file)?;
+        copy.move_to(&self.path)
     }
 }
 
-impl Drop for Output {
-    fn drop(&mut self) {
-        if let Some(temporary) = &self.temporary {
-            let _ = fs::remove_file(temporary);
-        }
-    }
+/// `profile.1234.scov`
+fn with_pid(path: &Path, pid: u32) -> PathBuf {
+    path.with_extension(pid.to_string()).with_added_extension(path.extension().unwrap_or_default())
 }

@@ -47,35 +47,35 @@ pub struct Recording {
     pipeline: Pipeline,
     settings: Settings,
     sink: Box<dyn Sink>,
-    path: Option<PathBuf>,
+    output: Option<OutputFile>,
+    /// A line for the user that has not been passed on yet.
+    notice: Option<String>,
     flushed_ns: u64,
 }
 
 /// Gives a program that we start what its runtime needs in its environment.
 fn apply_settings(target: &mut Target) -> Settings {
     let Target::Launch(launch) = target else { return Settings::new(None) };
-    let settings = Settings::new(Some(&scoville_runtimes::Command {
-        program: &launch.program,
-        arguments: &launch.arguments,
-        working_dir: launch.working_dir.as_deref(),
-    }));
+    let settings = Settings::new(Some(&scoville_runtimes::Command { program: &launch.program }));
     launch.environment.extend(settings.environment());
     settings
 }
 
 impl Recording {
     /// Starts the program, or attaches. Call it before this process has other threads.
-    pub fn start(mut request: Request) -> Result<Self, RecordError> {
+    /// `warn` gets what the user must be told before the program is touched.
+    pub fn start(mut request: Request, warn: fn(&str)) -> Result<Self, RecordError> {
         let output = request.output.as_deref().map(OutputFile::reserve).transpose()?;
         let settings = apply_settings(&mut request.target);
+        request.sampling.hidden_option = settings.hidden_option();
         let started_unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
-        let session = scoville_sources::start(&request.target, request.sampling)?;
+        let session = scoville_sources::start(&request.target, request.sampling, warn)?;
         let started = &session.started;
         log::info!("recording process {} with the {} sampler", started.pid, started.sampler);
         let meta = Meta {
             command: started.command.iter().map(|word| text::from_bytes(word.as_encoded_bytes())).collect(),
             sampler: started.sampler.to_owned(),
-            period_ns: request.sampling.period_ns(),
+            period_ns: started.period_ns,
             host: machine::host_name(),
             started_unix_ns,
             working_dir: started.working_dir.to_string_lossy().into_owned(),
@@ -85,29 +85,41 @@ impl Recording {
             has_heap: request.sampling.heap,
             ..Meta::default()
         };
-        let (output, file) = output.unzip();
+        let (mut output, file) = output.unzip();
         let mut sink: Box<dyn Sink> = match file {
             Some(file) => Box::new(Writer::new(file)),
             None => Box::new(Discard),
         };
         sink.begin(&meta);
-        let path = output.map(|output| output.commit(started.pid));
+        let notice = output.as_mut().and_then(|output| output.commit(started.pid));
         let setup = Setup {
             arch: Arch::HOST,
             start_ns: started.start_ns,
             debug_dirs: request.lookup.debug_dirs.clone(),
             counts_heap: started.counts_heap,
             is_same_boot: true,
+            kernel_text: scoville_binary::kernel::text_address(),
         };
         let pipeline = Pipeline::new(Builder::new(meta, request.detail), setup);
-        Ok(Self { lookup: request.lookup, session, pipeline, settings, sink, path, flushed_ns: 0 })
+        Ok(Self { lookup: request.lookup, session, pipeline, settings, sink, output, notice, flushed_ns: 0 })
     }
 
     /// Records for some milliseconds, and passes on any line for the user. False once the recording has ended.
     pub fn advance(&mut self, mut notice: impl FnMut(&str)) -> bool {
+        if let Some(line) = self.notice.take() {
+            notice(&line);
+        }
         let Some((events, until_ns)) = self.session.next_events() else { return false };
+        let mut script_warning = self.session.started.script_warning.take();
         self.pipeline.consume(events, until_ns, &*self.session.host, &mut |output| match output {
-            Output::Command(command) => self.session.send(command),
+            Output::Command(command) => {
+                if matches!(command, Command::ReadScripts { .. })
+                    && let Some(line) = script_warning.take()
+                {
+                    notice(&line);
+                }
+                self.session.send(command);
+            }
             Output::Notice(line) => notice(&line),
             Output::RuntimeLoaded { runtime, pid } => {
                 if let Some(line) = self.settings.on_load(runtime, pid) {
@@ -116,6 +128,7 @@ impl Recording {
             }
             Output::ProcessEnded(pid) => self.settings.on_process_end(pid),
         });
+        self.session.started.script_warning = script_warning;
         let elapsed_ns = self.pipeline.builder.profile().summary.duration_ns;
         if elapsed_ns - self.flushed_ns >= FLUSH_EVERY_NS {
             self.pipeline.builder.flush(&mut *self.sink);
@@ -138,7 +151,7 @@ impl Recording {
 
     /// Symbolizes the frames and closes the file, once [`Recording::advance`] has returned false.
     pub fn finish(mut self, progress: Progress) -> Recorded {
-        let outcome = self.session.finish();
+        let (pid, outcome) = (self.session.started.pid, self.session.finish());
         let (mut builder, inputs) = self.pipeline.finish();
         self.settings.clean_up();
         if let Some(cause) = &outcome.failure {
@@ -152,16 +165,20 @@ impl Recording {
         let names = symbolize(builder.profile(), &inputs, &self.lookup, progress);
         let has_failed = outcome.failure.is_some();
         let mut profile = Profile { whole: !has_failed, ..builder.finish(names) };
-        if let Err(error) = self.sink.finish(&profile)
-            && let Some(path) = self.path.take()
+        let written = self.sink.finish(&profile);
+        if let Some(output) = &mut self.output
+            && let Err(error) = written.and_then(|()| output.confirm(pid))
         {
-            let message = format!(
-                "{} could not be written to its end: {error}. This table is whole; the file is not.",
-                text::from_path(&path)
-            );
-            let fix = "Free some space, or choose another place with --output.";
+            let path = text::from_path(&output.path);
+            let message =
+                format!("{path} could not be written to its end: {error}. This table is whole; the file is not.");
+            self.output = None;
+            let fix = match error.kind() {
+                std::io::ErrorKind::NotFound => "Choose a folder that the program does not remove, with --output.",
+                _ => "Free some space, or choose another place with --output.",
+            };
             profile.findings.push(Finding::new(INCOMPLETE, message).with_fix(fix));
         }
-        Recorded { profile, ending: outcome.ending, path: self.path, has_failed }
+        Recorded { profile, ending: outcome.ending, path: self.output.map(|output| output.path), has_failed }
     }
 }

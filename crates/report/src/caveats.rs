@@ -6,6 +6,7 @@ use scoville_profile::{Finding, Frame, FrameId, Gap, Label, ModuleKind, Profile,
 
 /// With fewer samples than this, the order of the rows is mostly chance.
 const FEW_SAMPLES: u64 = 10;
+const USE_THE_AGENT: &str = "Start the program directly under scoville, with no --sampler.";
 
 /// The stored findings, then those of this selection.
 pub fn findings(
@@ -16,23 +17,38 @@ pub fn findings(
     amounts: &[(StackId, Amount)],
 ) -> Vec<Finding> {
     let is_imported = profile.meta.is_imported();
+    let lacks_agent = has_finding(profile, "agent-unavailable");
+    let unread = unread_scripts(profile, total, amounts);
     let mut derived = vec![lost(total, is_imported), truncated(total, is_imported), past_the_end(profile, query)];
     if measure.name == MeasureName::Cpu && query.filter.is_empty() && is_imported {
         derived.push(too_short(total).map(|finding| finding.with_fix("Record for longer, or at a higher rate.")));
     } else if measure.name == MeasureName::Cpu && query.filter.is_empty() {
         let labelled = |label| {
-            let labelled = amounts.iter().filter(|&&(stack, _)| profile.leaf_of(stack).1 == Frame::Label(label));
+            let is_alone = |stack: StackId| profile.stacks[stack as usize].parent == scoville_profile::EMPTY_STACK;
+            let labelled = amounts
+                .iter()
+                .filter(|&&(stack, _)| is_alone(stack) && profile.leaf_of(stack).1 == Frame::Label(label));
             total.percent(labelled.fold(0, |sum, (_, amount)| amount.weight.saturating_add(sum)))
         };
-        let unplaced = (total.amount.weight > 50_000_000)
-            .then(|| [kernel(labelled(Label::Kernel)), unsampled(labelled(Label::Unsampled), total)]);
-        derived.push(idle(profile, total).or_else(|| too_short(total)));
+        let unplaced = (total.amount.weight > 50_000_000).then(|| {
+            [
+                kernel(labelled(Label::Kernel), profile, unread.is_some()),
+                unsampled(labelled(Label::Unsampled), profile, total),
+            ]
+        });
+        // A long run with few samples has another cause.
+        let is_short = total.amount.weight / (10 * FEW_SAMPLES) < profile.meta.period_ns.max(1_000_000) && !lacks_agent;
+        derived.push(idle(profile, total).or_else(|| too_short(total).filter(|_| is_short)));
         derived.extend(unplaced.into_iter().flatten());
     }
     if is_imported && query.measure.is_none() {
         derived.push(other_measures(profile, measure));
     }
-    derived.push(unread_scripts(profile, total, amounts));
+    derived.push(unread);
+    // The agent was tried, and its own finding says what to do.
+    for finding in derived.iter_mut().flatten().filter(|_| lacks_agent) {
+        finding.fix.take_if(|fix| fix == USE_THE_AGENT);
+    }
     let mut findings = Vec::new();
     for finding in profile.findings.iter().chain(&profile.names.findings).cloned().chain(derived.into_iter().flatten())
     {
@@ -88,16 +104,14 @@ fn truncated(total: &Total, is_imported: bool) -> Option<Finding> {
         Gap::StackNotCopied if is_imported => {
             finding.with_fix("Record with `perf record --call-graph dwarf,65528`, or with scoville.")
         }
-        Gap::StackNotCopied => {
-            finding.with_fix("Record with `--sampler auto` or `--sampler pause`, where ptrace is allowed.")
-        }
+        Gap::StackNotCopied => finding.with_fix(USE_THE_AGENT),
         Gap::NoUnwindInfo => finding
             .with_fix("Build with `-fasynchronous-unwind-tables`, and give hand-written assembly `.cfi` directives."),
         _ => finding,
     })
 }
 
-/// Samples inside the kernel never have script frames, and are not counted here.
+/// perf's own samples of the kernel never have script frames, and are not counted here.
 fn unread_scripts(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)]) -> Option<Finding> {
     let mark = profile.frames.iter().position(|&frame| frame == Frame::Gap(Gap::ScriptNotRead))? as FrameId;
     let is_in_kernel = |frame: FrameId| profile.module_kind(profile.frames[frame as usize]) == Some(ModuleKind::Kernel);
@@ -106,13 +120,11 @@ fn unread_scripts(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)
     };
     let unread: u64 = amounts.iter().filter(is_unread).map(|(_, amount)| amount.samples).sum();
     let message = format!(
-        "{unread} of {} samples lack their script frames, which are read only while a thread is paused.",
+        "{unread} of {} samples lack their script frames, which only the agent or a pause can read.",
         total.amount.samples
     );
-    (unread > FEW_SAMPLES.max(total.amount.samples / 10)).then(|| {
-        Finding::new("script-frames-missing", message)
-            .with_fix("Record with `--sampler auto`, where ptrace is allowed.")
-    })
+    (unread > FEW_SAMPLES.max(total.amount.samples / 10))
+        .then(|| Finding::new("script-frames-missing", message).with_fix(USE_THE_AGENT))
 }
 
 fn too_short(total: &Total) -> Option<Finding> {
@@ -137,18 +149,26 @@ fn idle(profile: &Profile, total: &Total) -> Option<Finding> {
     })
 }
 
-fn kernel(percent: f64) -> Option<Finding> {
-    let message =
-        format!("{percent:.0}% of the time was spent in the kernel, where only a privileged user may sample.");
-    (percent >= 20.0).then(|| {
-        Finding::new("kernel-not-sampled", message)
-            .with_fix("On Linux, run with sudo or with CAP_PERFMON to see which lines called it.")
-    })
+fn has_finding(profile: &Profile, code: &str) -> bool {
+    profile.findings.iter().any(|finding| finding.code == code)
 }
 
-fn unsampled(percent: f64, total: &Total) -> Option<Finding> {
+fn kernel(percent: f64, profile: &Profile, lacks_scripts: bool) -> Option<Finding> {
+    let message = format!("{percent:.0}% of the time is time in the kernel that stands under no line.");
+    // perf's samples of the kernel have no script frames, whoever takes them.
+    let fix = if lacks_scripts || has_finding(profile, "traced") {
+        USE_THE_AGENT
+    } else {
+        "On Linux, run with sudo or with CAP_PERFMON to see which lines called it."
+    };
+    (percent >= 20.0).then(|| Finding::new("kernel-not-sampled", message).with_fix(fix))
+}
+
+fn unsampled(percent: f64, profile: &Profile, total: &Total) -> Option<Finding> {
     let message = format!(
         "{percent:.0}% of the time was never sampled, as happens in threads and processes that live for less than one period."
     );
-    (percent >= 20.0 && total.lost == 0).then(|| Finding::new("unsampled-time", message).with_fix("Raise --rate."))
+    let fix = if profile.meta.sampler == "agent" { "Raise --rate, with perf events allowed." } else { "Raise --rate." };
+    let is_explained = total.lost > 0 || has_finding(profile, "agent-unavailable");
+    (percent >= 20.0 && !is_explained).then(|| Finding::new("unsampled-time", message).with_fix(fix))
 }

@@ -1,18 +1,23 @@
 //! Switches on, through the environment, what a JIT needs to describe its code, and tidies up after it.
 
 use crate::RUNTIMES;
+use scoville_events::HiddenOption;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 
 pub struct Command<'a> {
     pub program: &'a OsStr,
-    pub arguments: &'a [OsString],
-    pub working_dir: Option<&'a Path>,
 }
 
 /// One runtime's settings for one recording. A variable that the user has set keeps its value.
 pub trait LaunchSettings {
-    fn environment(&self) -> Vec<(OsString, OsString)>;
+    fn environment(&self) -> Vec<(OsString, OsString)> {
+        Vec::new()
+    }
+
+    /// For an option that would harm a program if it stayed in the environment.
+    fn hidden_option(&self) -> Option<&'static HiddenOption> {
+        None
+    }
 
     /// What was set, or what the user could set. It is said once, when a process first loads the runtime.
     fn notice(&self) -> Option<String>;
@@ -46,6 +51,10 @@ impl Settings {
 
     pub fn environment(&self) -> Vec<(OsString, OsString)> {
         self.0.iter().flat_map(|entry| entry.settings.environment()).collect()
+    }
+
+    pub fn hidden_option(&self) -> Option<&'static HiddenOption> {
+        self.0.iter().find_map(|entry| entry.settings.hidden_option())
     }
 
     /// Hears that a process has loaded the runtime with this index. May return a line for the user.

@@ -21,11 +21,14 @@ pub struct Started {
     /// The process that was launched or attached to.
     pub pid: u32,
     pub start_ns: u64,
-    /// `perf` or `pause`.
+    /// `perf`, `agent` or `pause`.
     pub sampler: &'static str,
+    pub period_ns: u64,
     pub command: Vec<OsString>,
     pub working_dir: PathBuf,
     pub counts_heap: bool,
+    /// What the user must be told before the first [`Command::ReadScripts`] is sent.
+    pub script_warning: Option<String>,
 }
 
 pub struct Outcome {

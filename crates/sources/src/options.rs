@@ -1,12 +1,14 @@
 //! How to sample.
 
+use scoville_events::HiddenOption;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sampler {
-    /// Perf events, pausing a thread only where the answer needs it.
+    /// Perf events, and the agent in a program that we start. Any other is paused if nothing else can serve it.
     Auto,
     Perf,
+    Agent,
     Pause,
 }
 
@@ -14,15 +16,39 @@ pub enum Sampler {
 pub struct Options {
     /// Samples per CPU second of each thread.
     pub rate: u32,
+    /// Whether the user gave the rate.
+    pub is_rate_chosen: bool,
     pub sampler: Sampler,
     pub duration: Option<Duration>,
     /// Whether to record when and where threads block.
     pub waits: bool,
     /// Whether to record allocations.
     pub heap: bool,
+    /// For the agent to set, in a program that we start.
+    pub hidden_option: Option<&'static HiddenOption>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            rate: 1000,
+            is_rate_chosen: false,
+            sampler: Sampler::Auto,
+            duration: None,
+            waits: false,
+            heap: false,
+            hidden_option: None,
+        }
+    }
 }
 
 impl Options {
+    /// Pauses that nobody asked for are kept rare.
+    pub fn for_pausing(self) -> Self {
+        const UNASKED_RATE: u32 = 100;
+        if self.sampler == Sampler::Auto && !self.is_rate_chosen { Self { rate: UNASKED_RATE, ..self } } else { self }
+    }
+
     /// The time between samples. A round period would keep hitting the same phase of periodic work;
     /// the golden ratio's digits keep it furthest from every simple fraction of one.
     pub fn period_ns(&self) -> u64 {

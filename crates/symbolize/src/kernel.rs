@@ -7,12 +7,14 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 
 pub fn name(job: &Job, is_same_boot: bool) -> NamedModule {
-    let highest = job.frames.last().map_or(0, |&(address, _)| address);
-    let symbols = is_same_boot.then(|| symbols_up_to(highest)).flatten().unwrap_or_default();
     let mut module = NamedModule::by_address(job, "kernel");
+    let base = if job.module.counts_from_text { scoville_binary::kernel::text_address() } else { Some(0) };
+    let Some(base) = base.filter(|_| is_same_boot) else { return module };
+    let highest = job.frames.iter().map(|&(address, _)| address.wrapping_add(base)).max().unwrap_or(0);
+    let symbols = symbols_up_to(highest).unwrap_or_default();
     for (&(address, _), (_, named)) in job.frames.iter().zip(&mut module.frames) {
         // Symbols state no size: one covers an address only if it is code and another follows it.
-        let after = symbols.partition_point(|&(start, _)| start <= address);
+        let after = symbols.partition_point(|&(start, _)| start <= address.wrapping_add(base));
         if let Some((_, Some(name))) =
             after.checked_sub(1).filter(|_| after < symbols.len()).map(|index| &symbols[index])
         {

@@ -23,6 +23,13 @@ pub struct AddressSpace {
 impl AddressSpace {
     /// Places code, replacing whatever it overlaps.
     pub fn map(&mut self, range: Range<u64>, bias: u64, code: Rc<Code>) {
+        if !range.is_empty() {
+            self.unmap(&range);
+            self.by_start.insert(range.start, Placed { range, bias, code });
+        }
+    }
+
+    pub fn unmap(&mut self, range: &Range<u64>) {
         if range.is_empty() {
             return;
         }
@@ -35,7 +42,6 @@ impl AddressSpace {
                 self.by_start.insert(rest.start, Placed { range: rest, ..old.clone() });
             }
         }
-        self.by_start.insert(range.start, Placed { range, bias, code });
     }
 
     /// Clears the bits above every address in use, where arm64 keeps the signature of a return address.

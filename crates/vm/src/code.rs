@@ -4,8 +4,9 @@
 pub(crate) const LONGEST_TEXT: u64 = 4096;
 pub(crate) const LONGEST_LINE_TABLE: u64 = 16 << 20;
 
-/// A stretch of the process's memory.
+/// A stretch of the process's memory. It is laid out as a `struct iovec`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Span {
     pub address: u64,
     pub length: u64,

@@ -9,7 +9,7 @@ pub enum WalkError {
     Read(ReadError),
     /// Memory was read, and does not hold the structure that the layout promises there.
     Mismatch(&'static str),
-    /// The frames do not fit their buffer, or a list has a cycle.
+    /// The frames do not fit their buffer, which then holds the innermost. Or a list has a cycle.
     TooDeep,
 }
 

@@ -52,6 +52,34 @@ pub struct VmState {
     pub is_collecting: bool,
 }
 
+impl RawFrame {
+    pub const WORDS: usize = 6;
+
+    /// Its form in the agent's channel.
+    pub fn to_words(self) -> [u64; Self::WORDS] {
+        let (anchor, address) = match self.anchor {
+            None => (0, 0),
+            Some(Anchor::Stack(address)) => (1, address),
+            Some(Anchor::Loop) => (2, 0),
+            Some(Anchor::Function(address)) => (3, address),
+        };
+        [self.kind as u64 | anchor << 32, address, self.code, self.owner, self.fingerprint, self.offset as u64]
+    }
+
+    pub fn from_words([kinds, address, code, owner, fingerprint, offset]: [u64; Self::WORDS]) -> Option<Self> {
+        let kind = *[FrameKind::Empty, FrameKind::Bytecode, FrameKind::Builtin].get(kinds as u32 as usize)?;
+        let anchors = [None, Some(Anchor::Stack(address)), Some(Anchor::Loop), Some(Anchor::Function(address))];
+        Some(Self {
+            kind,
+            code,
+            owner,
+            fingerprint,
+            offset: offset as i64,
+            anchor: *anchors.get((kinds >> 32) as usize)?,
+        })
+    }
+}
+
 /// The caller's room for one stack, which is filled innermost first.
 pub struct Frames<'a> {
     slots: &'a mut [RawFrame],

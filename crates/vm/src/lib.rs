@@ -17,6 +17,7 @@ mod fingerprint;
 mod frame;
 mod list;
 mod memory;
+mod prefetch;
 pub mod python;
 pub mod ruby;
 
@@ -24,6 +25,7 @@ pub use code::{Code, Span, Text};
 pub use error::WalkError;
 pub use frame::{Anchor, FrameKind, Frames, RawFrame, Thread, VmState};
 pub use memory::{Fault, Memory, ReadError};
+pub use prefetch::{Gather, Prefetch};
 
 /// Reads the stacks of one interpreter in one process. It is plain numbers, so a copy serves a forked child.
 #[derive(Clone, Copy, Debug)]

@@ -3,7 +3,7 @@
 use crate::{Memory, WalkError};
 
 /// More frames or threads than this means that a list has a cycle.
-pub const MOST_LINKS: usize = 50_000;
+pub const MOST_LINKS: usize = 200_000;
 
 pub struct List<'a> {
     memory: &'a dyn Memory,

@@ -71,3 +71,20 @@ pub(crate) fn field_in(structure: &[u8], offset: u64) -> u64 {
     let bytes = structure.get(offset as usize..).and_then(|rest| rest.first_chunk());
     bytes.map_or(0, |&bytes| u64::from_le_bytes(bytes))
 }
+
+/// The start of a structure, read at once. That is far cheaper than a read for each field.
+pub(crate) struct Head<const ROOM: usize>([u8; ROOM]);
+
+impl<const ROOM: usize> Head<ROOM> {
+    /// A field past `length`, or past the room, reads as 0.
+    #[inline]
+    pub fn read(memory: &dyn Memory, address: u64, length: u64) -> Result<Self, ReadError> {
+        let mut bytes = [0; ROOM];
+        memory.read(address, &mut bytes[..length.min(ROOM as u64) as usize])?;
+        Ok(Self(bytes))
+    }
+
+    pub fn field(&self, offset: u64) -> u64 {
+        field_in(&self.0, offset)
+    }
+}

@@ -4,8 +4,8 @@ mod signals;
 mod spawn;
 mod supervisor;
 
-pub use signals::{Received, Signals, restore_signals};
-pub use spawn::{Inherited, check, spawn};
+pub use signals::{Received, Signals, restore_signals, survive_the_file_size_limit};
+pub use spawn::{Inherited, locate, spawn};
 pub use supervisor::Supervisor;
 
 use std::io;

@@ -11,7 +11,13 @@ use std::os::unix::net::UnixStream;
 
 pub const ENDING: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 pub const SUSPENDING: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
-const OTHERS: [i32; 5] = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGCONT, libc::SIGCHLD];
+
+/// All that a program can catch. A real fault of scoville's own still ends it, blocked or not.
+fn catchable() -> impl Iterator<Item = i32> {
+    (1..32)
+        .filter(|&signal| signal != libc::SIGKILL && signal != libc::SIGSTOP)
+        .chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
+}
 
 fn set_of(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
     // SAFETY: All zeroes is the empty set, and `sigaddset` writes only within it.
@@ -29,10 +35,29 @@ fn mask(how: i32, set: &libc::sigset_t) {
     unsafe { libc::pthread_sigmask(how, set, std::ptr::null_mut()) };
 }
 
+#[derive(Clone, Copy)]
 pub struct Received {
     pub signal: i32,
     /// The sender; for SIGCHLD, the thread whose state changed.
     pub pid: u32,
+    code: i32,
+    /// What `sigqueue` sent with it.
+    value: usize,
+}
+
+impl Received {
+    /// Whether the kernel raised it for something that scoville did, such as writing to a closed pipe.
+    pub fn is_about_us(&self) -> bool {
+        match self.signal {
+            libc::SIGXCPU => self.code == libc::SI_KERNEL,
+            _ => self.pid == std::process::id(),
+        }
+    }
+
+    /// Real-time signals queue, and the others merge.
+    pub fn merges_with(&self, other: &Self) -> bool {
+        self.signal == other.signal && self.signal < libc::SIGRTMIN()
+    }
 }
 
 fn take(set: &libc::sigset_t, timeout_ns: u64) -> Option<Received> {
@@ -43,7 +68,12 @@ fn take(set: &libc::sigset_t, timeout_ns: u64) -> Option<Received> {
     unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
         let signal = check(libc::sigtimedwait(set, &mut info, &timeout)).ok()?;
-        Some(Received { signal, pid: info.si_pid() as u32 })
+        Some(Received {
+            signal,
+            pid: info.si_pid() as u32,
+            code: info.si_code,
+            value: info.si_value().sival_ptr as usize,
+        })
     }
 }
 
@@ -58,10 +88,8 @@ pub struct Signals {
 impl Signals {
     /// Blocks the signals for this thread and those that it starts, and queues them instead.
     pub fn take_over() -> io::Result<Self> {
-        let set = set_of(ENDING.into_iter().chain(SUSPENDING).chain(OTHERS));
+        let set = set_of(catchable());
         mask(libc::SIG_BLOCK, &set);
-        // A file size limit must fail the write, not end the recording.
-        mask(libc::SIG_BLOCK, &set_of([libc::SIGXFSZ]));
         // SAFETY: `set` is valid, and the new descriptor has no other owner.
         let queue =
             unsafe { OwnedFd::from_raw_fd(check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?) };
@@ -99,14 +127,20 @@ impl Signals {
     }
 
     /// Passes a signal on to a process, unless it went to a group that both are in.
-    pub fn forward(&mut self, signal: i32, process_id: u32) {
-        let (Some(target), Some(named)) = (pid(process_id), Signal::from_named_raw(signal)) else { return };
+    pub fn forward(&mut self, Received { signal, code, value, .. }: Received, process_id: u32) {
+        let Some(target) = pid(process_id) else { return };
         let mut answer = [0];
         let asked = self.witness.write_all(&[signal as u8]).and_then(|()| self.witness.read_exact(&mut answer));
         let shares_group = process::getpgid(Some(target)) == Ok(process::getpgrp());
         if !(asked.is_ok() && answer[0] == 1 && shares_group) {
-            // It fails only for a program that has just ended.
-            let _ = process::kill_process(target, named);
+            // SAFETY: Neither call follows a pointer. They fail only for a program that has just ended.
+            unsafe {
+                if code == libc::SI_QUEUE {
+                    libc::sigqueue(process_id as i32, signal, libc::sigval { sival_ptr: value as _ });
+                } else {
+                    libc::kill(process_id as i32, signal);
+                }
+            }
         }
     }
 
@@ -130,6 +164,11 @@ pub fn restore_signals() {
     mask(libc::SIG_UNBLOCK, &set_of(ENDING.into_iter().chain(SUSPENDING)));
 }
 
+/// From now on, a write of this thread's past `ulimit -f` fails, and does not end scoville.
+pub fn survive_the_file_size_limit() {
+    mask(libc::SIG_BLOCK, &set_of([libc::SIGXFSZ]));
+}
+
 impl Drop for Signals {
     fn drop(&mut self) {
         while self.receive(0).is_some() {}
@@ -142,7 +181,7 @@ impl Drop for Signals {
 
 /// Answers, for each signal number that it is sent, whether it holds that signal. Ends with scoville.
 fn bear_witness(socket: RawFd, near_end: RawFd) -> ! {
-    mask(libc::SIG_BLOCK, &set_of(1..32));
+    mask(libc::SIG_BLOCK, &set_of(catchable()));
     // SAFETY: Only system calls follow, with pointers to live locals and to a static string.
     unsafe {
         libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());

@@ -9,6 +9,27 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
+static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; _];
+
+/// Before `main`, Rust's runtime ignores SIGPIPE, and opens /dev/null for any standard descriptor that is closed.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_THE_RUNTIME: extern "C" fn() = note_what_the_runtime_changes;
+
+extern "C" fn note_what_the_runtime_changes() {
+    // SAFETY: All zeroes is a valid `sigaction`, and both calls only ask.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
+        WAS_SIGPIPE_IGNORED.store(action.sa_sigaction == libc::SIG_IGN, Relaxed);
+        for (was_closed, fd) in WAS_CLOSED.iter().zip(0..) {
+            was_closed.store(libc::fcntl(fd, libc::F_GETFD) == -1, Relaxed);
+        }
+    }
+}
 
 /// What scoville changes for itself, and the program must get unchanged.
 #[derive(Clone, Copy)]
@@ -36,6 +57,12 @@ impl Inherited {
         // SAFETY: These calls are safe between fork and exec, and their pointers are into `self`.
         unsafe {
             libc::signal(libc::SIGCHLD, self.on_child_exit);
+            libc::signal(libc::SIGPIPE, if WAS_SIGPIPE_IGNORED.load(Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL });
+            for (was_closed, fd) in WAS_CLOSED.iter().zip(0..) {
+                if was_closed.load(Relaxed) {
+                    libc::close(fd);
+                }
+            }
             libc::sigprocmask(libc::SIG_SETMASK, &self.signal_mask, std::ptr::null_mut());
         }
     }
@@ -46,7 +73,9 @@ fn is_executable(path: &Path) -> bool {
 }
 
 /// Finds the program as a shell would. A relative path counts from our folder, else from the program's.
-fn locate(launch: &Launch) -> Result<PathBuf, StartError> {
+/// It fails, before anything has been touched, if the program plainly cannot start.
+pub fn locate(launch: &Launch) -> Result<PathBuf, StartError> {
+    launch.check_working_dir()?;
     let program = Path::new(&launch.program);
     let shown = text::from_path(program);
     let has_folder = launch.program.as_bytes().contains(&b'/');
@@ -71,12 +100,6 @@ fn locate(launch: &Launch) -> Result<PathBuf, StartError> {
         }
         None => StartError::NotFound(format!("{shown}: not found on PATH; check the name, or give its path")),
     })
-}
-
-/// Fails, before anything has been touched, if the program plainly cannot start.
-pub fn check(launch: &Launch) -> Result<(), StartError> {
-    launch.check_working_dir()?;
-    locate(launch).map(drop)
 }
 
 pub fn spawn(launch: &Launch, inherited: Inherited) -> Result<u32, StartError> {

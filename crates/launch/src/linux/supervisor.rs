@@ -24,7 +24,7 @@ pub struct Supervisor {
     pub has_children: bool,
     was_told_to_end: bool,
     /// Each signal, with the time at which it is due.
-    to_forward: Vec<(i32, u64)>,
+    to_forward: Vec<(Received, u64)>,
     mention_daemon_ns: Option<u64>,
 }
 
@@ -67,26 +67,29 @@ impl Supervisor {
             }
             return self.collect_statuses(now_ns, on_status);
         }
+        if received.is_about_us() {
+            return;
+        }
         self.was_told_to_end |= ENDING.contains(&received.signal);
         let is_for_parent = received.pid == self.pid && !SUSPENDING.contains(&received.signal);
-        if !is_for_parent && self.to_forward.iter().all(|&(signal, _)| signal != received.signal) {
-            self.to_forward.push((received.signal, now_ns + FORWARD_AFTER));
+        if !is_for_parent && self.to_forward.iter().all(|(waiting, _)| !waiting.merges_with(&received)) {
+            self.to_forward.push((received, now_ns + FORWARD_AFTER));
         }
     }
 
     /// Passes on the next signal that is due. Returns it if it should suspend scoville too.
     pub fn forward_signal(&mut self, now_ns: u64) -> Option<i32> {
-        let &(signal, due_ns) = self.to_forward.first()?;
+        let &(received @ Received { signal, .. }, due_ns) = self.to_forward.first()?;
         if due_ns > now_ns {
             return None;
         }
         self.to_forward.remove(0);
         let suspends = SUSPENDING.contains(&signal);
-        if suspends && self.to_forward.iter().any(|&(later, _)| later == libc::SIGCONT) {
+        if suspends && self.to_forward.iter().any(|&(later, _)| later.signal == libc::SIGCONT) {
             return None;
         }
         if self.is_child && self.ending == Ending::NotSeen {
-            self.signals.forward(signal, self.pid);
+            self.signals.forward(received, self.pid);
         }
         suspends.then_some(signal)
     }

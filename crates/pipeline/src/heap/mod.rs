@@ -166,12 +166,13 @@ impl Heap {
         let Self { lost, programs_with_peak, .. } = self;
         if !self.unreached.is_empty() {
             let reason = format!(
-                "--heap counted nothing in {}: a program that is static, set-user-ID or started with a \
-                 cleared environment cannot load the counting library",
+                "--heap counted nothing in {}: a program that is static, set-user-ID, sandboxed or built with a \
+                 sanitizer does not get the counting library",
                 Vec::from_iter(self.unreached).join(", ")
             );
-            builder
-                .add_finding(heap_unavailable(&reason).with_fix("Link it dynamically, and let it inherit LD_PRELOAD."));
+            builder.add_finding(
+                heap_unavailable(&reason).with_fix("Link it dynamically with glibc, without a sanitizer."),
+            );
         }
         if has_interpreter {
             let message = "Heap stacks are native: they have the lines of compiled code, and none of scripts.";

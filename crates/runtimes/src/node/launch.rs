@@ -1,19 +1,26 @@
-//! Has Node list its compiled code in a perf map, and removes the files that it then writes.
+//! Has Node list its compiled code in a perf map, and removes that file afterwards.
 
 use crate::{Command, LaunchSettings};
 use rustc_hash::FxHashSet;
 use scoville_binary::sniff;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use scoville_events::HiddenOption;
+use std::path::Path;
 
-const VARIABLE: &str = "NODE_OPTIONS";
-/// These make files, so they are set only for a command that is plainly Node's.
-const FLAGS: &str = "--perf-basic-prof --interpreted-frames-native-stack";
+/// With it, V8 also opens a log in the working directory, and writes that to stdout if it cannot.
+static OPTION: HiddenOption = HiddenOption {
+    program: "node",
+    symbol: "node_module_register",
+    variable: "NODE_OPTIONS",
+    text: "--perf-basic-prof --interpreted-frames-native-stack",
+    // The first four are the user's own wish for these files. With the last, V8 never starts.
+    unless: "--perf --prof --log --ll --run",
+    discarded: "-v8.log",
+};
 
 #[derive(Default)]
 pub struct Settings {
-    /// Where Node leaves its log, if we gave it the flags.
-    folder: Option<PathBuf>,
+    /// The option slows Node's start, so it is given only for a command that is plainly Node's.
+    is_given: bool,
     processes: FxHashSet<u32>,
 }
 
@@ -27,31 +34,20 @@ fn is_node(program: &Path) -> bool {
 
 impl Settings {
     pub fn new(command: Option<&Command>) -> Self {
-        let Some(command) = command.filter(|_| cfg!(target_os = "linux")) else { return Self::default() };
-        let options = std::env::var_os(VARIABLE).unwrap_or_default();
-        let has_own = command.arguments.iter().chain([&options]).any(|word| word.to_string_lossy().contains("--perf-"));
-        if has_own || !is_node(Path::new(command.program)) {
-            return Self::default();
-        }
-        Self { folder: Some(command.working_dir.unwrap_or(Path::new(".")).to_owned()), ..Self::default() }
+        let is_given = cfg!(target_os = "linux") && command.is_some_and(|command| is_node(Path::new(command.program)));
+        Self { is_given, ..Self::default() }
     }
 }
 
 impl LaunchSettings for Settings {
-    fn environment(&self) -> Vec<(OsString, OsString)> {
-        if self.folder.is_none() {
-            return Vec::new();
-        }
-        let mut options = std::env::var_os(VARIABLE).unwrap_or_default();
-        options.push(format!(" {FLAGS}"));
-        vec![(VARIABLE.into(), options)]
+    fn hidden_option(&self) -> Option<&'static HiddenOption> {
+        self.is_given.then_some(&OPTION)
     }
 
     fn notice(&self) -> Option<String> {
-        Some(match self.folder {
-            Some(_) => format!("added `{FLAGS}` to {VARIABLE}, so that Node names its code"),
-            None => format!("Node names its code only if it was started with `{FLAGS}`, or as `scoville node`"),
-        })
+        let flags = OPTION.text;
+        (!self.is_given)
+            .then(|| format!("Node names its code only if it was started with `{flags}`, or as `scoville node`"))
     }
 
     fn on_load(&mut self, pid: u32) {
@@ -59,15 +55,8 @@ impl LaunchSettings for Settings {
     }
 
     fn on_process_end(&mut self, pid: u32) {
-        let (true, Some(folder)) = (self.processes.remove(&pid), &self.folder) else { return };
-        let _ = std::fs::remove_file(format!("/tmp/perf-{pid}.map"));
-        let is_its_log = |path: &PathBuf| {
-            path.file_name()
-                .and_then(|name| name.to_str())
-                .is_some_and(|name| name.starts_with("isolate-0x") && name.ends_with(&format!("-{pid}-v8.log")))
-        };
-        for log in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_its_log) {
-            let _ = std::fs::remove_file(log);
+        if self.processes.remove(&pid) && self.is_given {
+            let _ = std::fs::remove_file(format!("/tmp/perf-{pid}.map{}", HiddenOption::MAP_SUFFIX));
         }
     }
 

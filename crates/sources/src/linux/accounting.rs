@@ -21,7 +21,8 @@
 //! ```
 //!
 //! While a thread lives, the same sum is made every 50 ms, but its latest two periods or so are left open, since its
-//! next tick may yet claim them.
+//! next tick may yet claim them. A thread that the agent's timer samples is left open until its end: the sample for
+//! a long system call comes only when the call returns.
 
 use rustc_hash::FxHashMap;
 use scoville_events::{Event, EventKind, Origin, State, Unplaced};
@@ -85,6 +86,7 @@ impl Accounting {
             EventKind::Switch { cpu: Some(cpu), state: State::Running } => self.switch_in(cpu, pid, tid, time_ns),
             EventKind::Switch { cpu: Some(cpu), .. } => self.switch_out(cpu, tid, time_ns),
             EventKind::Lost { cpu: Some(cpu), records } => self.overflow(cpu, records),
+            EventKind::Lost { cpu: None, records } => self.lose(records),
             EventKind::Tick { cpu } => self.tick(cpu, pid, tid, time_ns),
             EventKind::Sample(ref sample) => {
                 if let Origin::Clock { cpu } = sample.snapshot.origin {
@@ -142,11 +144,21 @@ impl Accounting {
 
     fn overflow(&mut self, cpu: u32, records: u64) {
         self.running.remove(&cpu);
+        self.lose(records);
+    }
+
+    fn lose(&mut self, records: u64) {
         self.lost_ns = self.lost_ns.saturating_add(records.saturating_mul(self.period_ns));
     }
 
     /// Reports what the threads that ran lately have clearly left unplaced.
-    pub fn settle(&mut self, time_ns: u64, cpu_ns_of: impl Fn(u32) -> Option<u64>, emit: &mut impl FnMut(Event)) {
+    pub fn settle(
+        &mut self,
+        time_ns: u64,
+        cpu_ns_of: impl Fn(u32) -> Option<u64>,
+        is_timed: impl Fn(u32) -> bool,
+        emit: &mut impl FnMut(Event),
+    ) {
         self.read_running_clocks(time_ns);
         let mut active: Vec<u32> = self.due.iter().filter_map(|tid| Some(self.accounts.get(tid)?.pid)).collect();
         active.sort_unstable();
@@ -158,7 +170,11 @@ impl Accounting {
             audit.stolen_ns = audit.stolen_ns.max((audit.ran_ns + earlier_ns).saturating_sub(cpu_ns + lag_ns));
         }
         for tid in std::mem::take(&mut self.due) {
-            self.settle_thread(tid, time_ns, false, emit);
+            if is_timed(tid) {
+                self.due.push(tid);
+            } else {
+                self.settle_thread(tid, time_ns, false, emit);
+            }
         }
     }
 
@@ -168,6 +184,7 @@ impl Accounting {
         }
         self.settle_thread(tid, time_ns, true, emit);
         self.accounts.remove(&tid);
+        self.due.retain(|&due| due != tid);
     }
 
     pub fn on_process_end(&mut self, pid: u32) {
@@ -263,7 +280,7 @@ mod tests {
         const MS: u64 = 1_000_000;
         let (mut accounting, mut unplaced_ns) = (Accounting::new(MS, true), 0);
         accounting.switch_in(0, 1, 1, 0);
-        accounting.settle(100 * MS, |_| Some(40 * MS), &mut |event| {
+        accounting.settle(100 * MS, |_| Some(40 * MS), |_| false, &mut |event| {
             if let EventKind::Unplaced { weight_ns, .. } = event.kind {
                 unplaced_ns += weight_ns;
             }

@@ -2,7 +2,6 @@
 
 use super::live::LiveSource;
 use super::memory::ProcessMemory;
-use super::prefetch::Prefetch;
 use super::stack::StackPlan;
 use super::sys::{self, MILLISECOND};
 use super::syscall::Syscall;
@@ -19,7 +18,6 @@ const POLL_EVERY_NS: u64 = 5 * MILLISECOND;
 
 pub struct Blocked {
     scripts: scripts::Shared,
-    prefetch: Prefetch,
     /// The threads whose current wait has not been looked at: their process, and when it began.
     unseen: FxHashMap<u32, (u32, u64)>,
     /// It stands in for the kernel's switch records, where there are none.
@@ -71,7 +69,7 @@ fn thread_pointer_in(stack: &Region) -> Option<u64> {
 impl Blocked {
     pub fn new(scripts: scripts::Shared, has_switch_records: bool) -> Self {
         let poller = (!has_switch_records).then(Poller::default);
-        Self { scripts, prefetch: Prefetch::default(), unseen: FxHashMap::default(), poller }
+        Self { scripts, unseen: FxHashMap::default(), poller }
     }
 
     fn snapshot(&mut self, pid: u32, tid: u32, registers: Registers, out: &mut Vec<Event>) -> Snapshot {
@@ -90,7 +88,7 @@ impl Blocked {
         let mut snapshot = Snapshot::new(Origin::Blocked, UserStack::Copied { registers, stack });
         if let Some(pointer) = thread_pointer {
             let mut emit = |kind| out.push(Event::new(sys::now_ns(), pid, tid, kind));
-            snapshot.scripts = scripts.walk((pid, tid), pointer, &mut self.prefetch, &mut emit);
+            snapshot.scripts = scripts.walk((pid, tid), pointer, &mut emit);
         }
         snapshot
     }

@@ -4,7 +4,7 @@ use super::memory::{ProcessMemory, own_vdso};
 use super::procfs::{self, MapEntry};
 use super::sys;
 use rustc_hash::FxHashMap;
-use scoville_events::{Backing, Content, Mapping, Root, is_jit_dump};
+use scoville_events::{Backing, Content, HiddenOption, Mapping, Root, is_jit_dump};
 use std::fs::{self, File, Metadata};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -35,7 +35,7 @@ impl Files {
                     *content = self.content(tid, &mapping.range, inode, path, root.is_some(), time_ns);
                 }
             }
-            Backing::Anonymous => {}
+            Backing::Anonymous | Backing::Gone => {}
         }
     }
 
@@ -48,9 +48,13 @@ impl Files {
         has_root: bool,
         time_ns: u64,
     ) -> Content {
-        let in_root = Path::new(&format!("/proc/{tid}/root")).join(path.strip_prefix("/").unwrap_or(path));
-        let candidates =
-            [path.to_owned(), in_root, format!("/proc/{tid}/exe").into(), procfs::mapped_file_link(tid, range).into()];
+        let in_root = Path::new(&(procfs::folder(tid) + "/root")).join(path.strip_prefix("/").unwrap_or(path));
+        let candidates = [
+            path.to_owned(),
+            in_root,
+            (procfs::folder(tid) + "/exe").into(),
+            procfs::mapped_file_link(tid, range).into(),
+        ];
         // A JIT's dump is written all the time.
         let time_ns = if is_jit_dump(path) { u64::MAX } else { time_ns };
         let mut failure = "it was deleted or replaced before it could be opened".to_owned();
@@ -85,12 +89,12 @@ impl Files {
 
     fn root(&mut self, tid: u32) -> Option<Arc<Root>> {
         let identify = |process: &str| {
-            let root = fs::metadata(format!("/proc/{process}/root/")).ok()?;
-            Some((root.dev(), root.ino(), fs::read_link(format!("/proc/{process}/ns/mnt")).ok()?))
+            let root = fs::metadata(format!("{process}/root/")).ok()?;
+            Some((root.dev(), root.ino(), fs::read_link(format!("{process}/ns/mnt")).ok()?))
         };
-        let key = identify(&tid.to_string()).filter(|key| Some(key) != identify("self").as_ref())?;
+        let key = identify(&procfs::folder(tid)).filter(|key| Some(key) != identify("/proc/self").as_ref())?;
         if !self.roots.contains_key(&key) {
-            let folder = File::open(format!("/proc/{tid}/root/")).ok().filter(procfs::has_spare_descriptors)?;
+            let folder = File::open(procfs::folder(tid) + "/root/").ok().filter(procfs::has_spare_descriptors)?;
             let path = format!("/proc/self/fd/{}", folder.as_raw_fd()).into();
             self.roots.insert(key.clone(), Arc::new(Root { path, folder }));
         }
@@ -128,14 +132,14 @@ pub fn perf_map(pid: u32, tid: u32) -> Option<File> {
         .as_ref()
         .and_then(|status| status.field("NStgid")?.split_whitespace().last()?.parse().ok())
         .unwrap_or(pid);
-    let root = if status.is_some() { format!("/proc/{tid}/root") } else { String::new() };
-    let file = File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW)
-        .open(format!("{root}/tmp/perf-{inner_pid}.map"))
-        .ok()?;
+    let root = if status.is_some() { procfs::folder(tid) + "/root" } else { String::new() };
+    let open = |suffix| {
+        let path = format!("{root}/tmp/perf-{inner_pid}.map{suffix}");
+        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path)
+    };
+    let file = open(HiddenOption::MAP_SUFFIX).or_else(|_| open("")).ok()?;
     let metadata = file.metadata().ok().filter(Metadata::is_file)?;
-    let owner = fs::metadata(format!("/proc/{tid}")).or_else(|_| fs::metadata("/proc/self")).ok()?.uid();
+    let owner = fs::metadata(procfs::folder(tid)).or_else(|_| fs::metadata("/proc/self")).ok()?.uid();
     let age = metadata.modified().ok()?.elapsed().unwrap_or_default();
     (metadata.uid() == owner && age <= procfs::age(pid).unwrap_or_default() + Duration::from_secs(1)).then_some(file)
 }

@@ -22,6 +22,11 @@ pub trait LiveSource: Source + Send {
 
     fn on_process_end(&mut self, _pid: u32) {}
 
+    /// Whether samples of its own will yet stand for this thread's time in the kernel.
+    fn times_kernel(&self, _tid: u32) -> bool {
+        false
+    }
+
     /// The source that traces threads has more duties.
     fn tracing(&mut self) -> Option<&mut dyn Tracing> {
         None
@@ -35,8 +40,8 @@ pub struct ProcessTree {
     pub is_child: bool,
     /// Whether this is the first search of the recording.
     pub is_first: bool,
-    /// A child of ours that is no part of the target.
-    pub witness_pid: u32,
+    /// Children of ours that are no part of the target.
+    pub helpers: Vec<u32>,
 }
 
 impl ProcessTree {
@@ -51,7 +56,7 @@ impl ProcessTree {
                     reach(pid);
                 }
             }
-            found = procfs::descendants(root, self.witness_pid);
+            found = procfs::descendants(root, &self.helpers);
             if found.iter().all(|pid| reached.contains(pid)) {
                 break;
             }

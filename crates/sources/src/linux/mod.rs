@@ -3,13 +3,14 @@
 mod accounting;
 mod agent;
 mod blocked;
+mod choice;
 mod files;
 mod live;
+mod maps;
 mod memory;
 mod pause;
 mod perf;
 mod permission;
-mod prefetch;
 mod preflight;
 mod procfs;
 mod recorder;
@@ -24,14 +25,14 @@ pub use preflight::preflight;
 
 use crate::feed::{self, Feed};
 use crate::{Options, Sampler, Session, Started};
+use agent::Launched;
+use choice::Choice;
 use live::LiveSource;
 use perf::Perf;
 use recorder::Recorder;
-use scoville_agent::Agent;
 use scoville_events::{Event, Host, Memory, heap_unavailable};
 use scoville_launch::linux::{self as launch, Inherited, Signals, Supervisor};
 use scoville_launch::{StartError, Target};
-use scoville_profile::Finding;
 use stream::Stream;
 
 struct ThisMachine;
@@ -51,89 +52,85 @@ impl Host for ThisMachine {
 }
 
 /// Starts recording. Call it before this process has other threads, which would take its signals.
-pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
+pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Session, StartError> {
+    choice::check_proc(target, options.sampler)?;
     let failed = |what: &str, error| StartError::Failed(format!("cannot {what}: {error}"));
-    let is_child = matches!(target, Target::Launch(_));
-    match target {
-        Target::Launch(launch) => launch::check(launch)?,
-        Target::Attach(pid) => permission::check_attach(*pid)?,
-    }
+    let program = match target {
+        Target::Launch(launch) => Some(launch::locate(launch)?),
+        Target::Attach(pid) => permission::check_attach(*pid, options.sampler).map(|()| None)?,
+    };
     let (mut feed, link) = feed::link();
-    let agent = start_agent(is_child, options.heap, &mut feed);
+    let mut agent = program.is_some().then(|| Launched::new(options));
     let inherited = Inherited::save_and_change();
     let signals = Signals::take_over().map_err(|error| failed("set up signal handling", error))?;
-    let perf = open_perf(options, is_child, signals.witness_pid(), &mut feed)?;
+    let helpers = Vec::from_iter(agent.iter().filter_map(Launched::holder_pid).chain([signals.witness_pid()]));
+    let Choice { options, perf, clock, sampler, period_ns, script_warning } =
+        choice::choose(target, options, signals.witness_pid(), warn, &mut feed)?;
+    let sees_kernel = perf.as_ref().map(Perf::sees_kernel);
+    let counts_heap = options.heap && can_count_heap(agent.as_ref(), &mut feed);
 
     let start_ns = sys::now_ns();
-    let (pid, (command, working_dir)) = match target {
-        Target::Launch(launch) => {
+    let (pid, (command, working_dir)) = match (target, &mut agent, &program) {
+        (Target::Launch(launch), Some(agent), Some(program)) => {
             let mut launch = launch.clone();
-            launch.environment.extend(agent.iter().flat_map(Agent::environment));
+            agent.prepare(&mut launch, program, sees_kernel);
+            if let Some(line) = agent.option_notice() {
+                feed.notify(line);
+            }
+            if let Some(obstacle) = agent.obstacle().filter(|_| options.sampler == Sampler::Agent) {
+                return Err(StartError::Failed(format!("the agent cannot sample: {obstacle}. Leave out --sampler")));
+            }
             (launch::spawn(&launch, inherited)?, launch.describe())
         }
-        &Target::Attach(id) => (procfs::process_of(id).unwrap_or(id), procfs::describe(id)),
+        (&Target::Attach(id), ..) => (procfs::process_of(id).unwrap_or(id), procfs::describe(id)),
+        _ => unreachable!("a program that is launched has been located"),
     };
-    let sampler = if options.sampler == Sampler::Pause || perf.is_none() { "pause" } else { "perf" };
-    let counts_heap = options.heap && agent.is_some();
-    let started = Started { pid, start_ns, sampler, command, working_dir, counts_heap };
+    let started = Started { pid, start_ns, sampler, period_ns, command, working_dir, counts_heap, script_warning };
 
-    let accounting = perf.as_ref().map(|perf| accounting::Accounting::new(options.period_ns(), !perf.sees_kernel()));
-    let stream = Stream::new(sources(options, perf, agent, &feed), accounting, options.waits, start_ns, feed);
-    let recorder = Recorder::new(Supervisor::new(signals, pid, is_child), stream, options, start_ns);
+    let scripts = scripts::Shared::default();
+    let agent = agent.map(|agent| {
+        agent.into_source(pid, sees_kernel.map(|sees| (clock, sees)), scripts.clone(), feed.backlog.clone())
+    });
+    let accounting = sees_kernel.map(|sees_kernel| accounting::Accounting::new(options.period_ns(), !sees_kernel));
+    let stream = Stream::new(sources(options, perf, agent, scripts), accounting, options.waits, start_ns, feed);
+    let recorder = Recorder::new(Supervisor::new(signals, pid, program.is_some()), stream, helpers, options, start_ns);
     let worker = std::thread::Builder::new().name("supervisor".into()).spawn(|| recorder.run());
     let worker = worker.map_err(|error| failed("start a thread", error))?;
     Ok(Session { started, host: Box::new(ThisMachine), link, worker, restore_signals: launch::restore_signals })
 }
 
-fn start_agent(is_child: bool, wants_heap: bool, feed: &mut Feed) -> Option<Agent> {
-    let finding = if is_child {
-        let error = match Agent::new(wants_heap) {
-            Ok(agent) => return Some(agent),
-            Err(error) => error,
-        };
-        log::info!("the agent could not start, so spans are not recorded: {error}");
-        heap_unavailable(&format!("--heap could not start: {error}"))
-    } else {
-        heap_unavailable("--heap cannot count in a process that is already running")
-            .with_fix("Start the program with `scoville run --heap`.")
+fn can_count_heap(agent: Option<&Launched>, feed: &mut Feed) -> bool {
+    let finding = match agent.map(Launched::error) {
+        Some(None) => return true,
+        Some(Some(error)) => heap_unavailable(&format!("--heap could not start: {error}")),
+        None => heap_unavailable("--heap cannot count in a process that is already running")
+            .with_fix("Start the program with `scoville run --heap`."),
     };
-    if wants_heap {
-        feed.push(Event::finding(finding));
-    }
-    None
-}
-
-/// `None` if the pause sampler must do without perf events. It fails if no sampler is left.
-fn open_perf(options: Options, is_child: bool, witness: u32, feed: &mut Feed) -> Result<Option<Perf>, StartError> {
-    let perf = Perf::open(options, is_child).inspect_err(|error| log::info!("perf events are denied: {error}"));
-    let needs_ptrace = options.sampler == Sampler::Pause || perf.is_err();
-    let ptrace_error = if needs_ptrace { pause::try_ptrace(witness).err() } else { None };
-    if let Some(notice) = permission::decide(options.sampler, perf.as_ref().err(), ptrace_error.as_ref())? {
-        feed.notify(notice);
-    }
-    if options.waits && perf.is_err() {
-        let message = "Without perf events, waits are found by looking every 5 ms or so. \
-                       Shorter ones are missed, and time spent ready counts as running.";
-        feed.push(Event::finding(Finding::new("coarse-waits", message)));
-    }
-    Ok(perf.ok())
+    feed.push(Event::finding(finding));
+    false
 }
 
 /// In the order in which they observe each event.
-fn sources(options: Options, perf: Option<Perf>, agent: Option<Agent>, feed: &Feed) -> Vec<Box<dyn LiveSource>> {
-    let (scripts, has_perf) = (scripts::Shared::default(), perf.is_some());
+fn sources(
+    options: Options,
+    perf: Option<Perf>,
+    agent: Option<agent::AgentSource>,
+    scripts: scripts::Shared,
+) -> Vec<Box<dyn LiveSource>> {
+    let has_perf = perf.is_some();
+    // A program that we start is traced only by request.
+    let may_pause = options.sampler == Sampler::Pause || (options.sampler == Sampler::Auto && agent.is_none());
     let mut sources: Vec<Box<dyn LiveSource>> = Vec::new();
-    match perf {
-        Some(perf) => {
-            sources.push(Box::new(perf));
-            if options.sampler != Sampler::Perf {
-                sources.push(Box::new(pause::Takeover::new(options, scripts.clone())));
-            }
-        }
-        None => sources.push(Box::new(pause::TraceAll::new(options, scripts.clone()))),
+    if let Some(perf) = perf {
+        sources.push(Box::new(perf));
+    }
+    if may_pause && has_perf {
+        sources.push(Box::new(pause::Takeover::new(options.for_pausing(), scripts.clone())));
+    } else if may_pause {
+        sources.push(Box::new(pause::TraceAll::new(options, scripts.clone())));
     }
     if let Some(agent) = agent {
-        sources.push(Box::new(agent::AgentSource::new(agent, has_perf, feed.backlog.clone())));
+        sources.push(Box::new(agent));
     }
     if options.waits {
         sources.push(Box::new(blocked::Blocked::new(scripts, has_perf)));

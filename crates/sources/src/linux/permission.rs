@@ -7,7 +7,7 @@ use scoville_profile::Finding;
 use std::io;
 
 pub fn is_filtered() -> bool {
-    Status::of(std::process::id()).is_some_and(|status| status.field("Seccomp") == Some("2"))
+    Status::own().is_some_and(|status| status.field("Seccomp") == Some("2"))
 }
 
 pub fn level(setting: &str) -> i32 {
@@ -30,9 +30,11 @@ pub fn explain_perf(error: &io::Error) -> (String, &'static str) {
 }
 
 pub fn explain_ptrace(error: &io::Error) -> (String, &'static str) {
-    let is_traced = Status::of(std::process::id()).is_some_and(|status| status.field("TracerPid") != Some("0"));
+    let is_traced = Status::own().is_some_and(|status| status.field("TracerPid") != Some("0"));
     match level("yama/ptrace_scope") {
-        level @ 2.. => (format!("kernel.yama.ptrace_scope is {level}"), "run `sudo sysctl kernel.yama.ptrace_scope=1`"),
+        // Once it is 3, the kernel lets nobody lower it.
+        3.. => ("kernel.yama.ptrace_scope is 3".into(), "start the program under scoville, which needs no ptrace"),
+        2 => ("kernel.yama.ptrace_scope is 2".into(), "run with sudo or with CAP_SYS_PTRACE"),
         _ if is_traced => ("a debugger is tracing scoville".into(), "run scoville without it"),
         _ if is_filtered() => {
             ("a seccomp filter blocks ptrace".into(), "start the container with `--cap-add SYS_PTRACE`")
@@ -41,54 +43,50 @@ pub fn explain_ptrace(error: &io::Error) -> (String, &'static str) {
     }
 }
 
-/// Fails if no sampler is left. Returns a line for the user if the choice is not the usual one.
-pub fn decide(
-    sampler: Sampler,
-    perf: Option<&io::Error>,
-    ptrace: Option<&io::Error>,
-) -> Result<Option<String>, StartError> {
-    let refuse = |message| Err(StartError::Failed(message));
-    match (sampler, perf.map(explain_perf), ptrace.map(explain_ptrace)) {
-        (_, Some((perf, allow_perf)), Some((ptrace, allow_ptrace))) => {
-            refuse(format!("cannot sample: {perf}, and {ptrace}. Either {allow_perf}, or {allow_ptrace}"))
-        }
-        (Sampler::Perf, Some((cause, remedy)), _) => {
-            refuse(format!("perf events are denied: {cause}. Use `--sampler pause`, or {remedy}"))
-        }
-        (_, None, Some((cause, remedy))) => {
-            refuse(format!("cannot pause threads: {cause}. Use `--sampler perf`, or {remedy}"))
-        }
-        (Sampler::Auto, Some((cause, remedy)), None) => Ok(Some(format!(
-            "perf events are denied ({cause}), so the pause sampler is used; for less overhead, {remedy}"
-        ))),
-        _ => Ok(None),
+/// Why a thread that is not our descendant cannot be traced, found without tracing it.
+pub fn ptrace_obstacle(tid: u32) -> Option<(String, &'static str)> {
+    let tracer = Status::of(tid).and_then(|status| status.field("TracerPid")?.parse::<u32>().ok());
+    if let Some(pid @ 1..) = tracer {
+        return Some((format!("process {pid} is already tracing it"), "detach that debugger or profiler"));
     }
+    // The kernel makes the same check for this file as for ptrace.
+    let error = std::fs::File::open(procfs::thread_file(tid, "mem")).err()?;
+    Some(match level("yama/ptrace_scope") {
+        1 => ("kernel.yama.ptrace_scope is 1".into(), "start the program under scoville, or attach with sudo"),
+        _ => explain_ptrace(&error),
+    })
+}
+
+/// The line for a program that the agent samples alone.
+/// `tick_ns` is `None` if it has no timer.
+pub fn without_perf(error: &io::Error, tick_ns: Option<u64>) -> String {
+    let (cause, remedy) = explain_perf(error);
+    let result = match tick_ns {
+        Some(tick_ns) => format!("the agent samples at most {} times a second", 1_000_000_000 / tick_ns.max(1)),
+        None => "only the total CPU time is recorded".to_owned(),
+    };
+    format!("perf events are denied ({cause}), so {result}; for more, {remedy}")
 }
 
 /// Why one thread could not be paused.
 pub fn cannot_pause(tid: u32, error: &io::Error) -> Finding {
-    let tracer =
-        Status::of(tid).and_then(|status| status.field("TracerPid")?.parse::<u32>().ok()).filter(|&pid| pid != 0);
-    let (cause, remedy) = match tracer {
-        Some(pid) => (format!("process {pid} is already tracing it"), "detach that debugger or profiler"),
-        None if level("yama/ptrace_scope") == 1 => {
-            ("kernel.yama.ptrace_scope is 1".into(), "start the program under scoville, or attach with sudo")
-        }
-        None => explain_ptrace(error),
-    };
+    let (cause, remedy) = ptrace_obstacle(tid).unwrap_or_else(|| explain_ptrace(error));
     let message = format!("A thread could not be paused: {cause}. Script frames and deep stacks may be missing.");
-    Finding::new("ptrace-denied", message).with_fix(format!("To allow it, {remedy}."))
+    Finding::new("ptrace-denied", message).with_fix(format!("To get them, {remedy}."))
 }
 
-pub fn check_attach(pid: u32) -> Result<(), StartError> {
+pub fn check_attach(pid: u32, sampler: Sampler) -> Result<(), StartError> {
     let refuse = |message| Err(StartError::Failed(message));
-    let Some(thread) = procfs::threads(pid).into_iter().find(|&tid| procfs::is_alive(tid)) else {
+    let Some(thread) = procfs::live_thread(pid) else {
         return refuse(format!("there is no running process {pid}; check its id with `ps`"));
     };
+    if sampler == Sampler::Agent {
+        return refuse("the agent samples only programs that scoville starts; leave out --sampler".to_owned());
+    }
     if pid == std::process::id() {
         return refuse("scoville cannot attach to itself; name another process".to_owned());
     }
-    match std::fs::File::open(format!("/proc/{thread}/maps")) {
+    match std::fs::File::open(procfs::thread_file(thread, "maps")) {
         Ok(_) => Ok(()),
         Err(error) => {
             log::info!("cannot open the mappings of process {pid}: {error}");

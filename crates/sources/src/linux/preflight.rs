@@ -1,7 +1,7 @@
 //! What this machine lets a profiler do, found by trying it on ourselves.
 
 use super::{pause, perf::Perf, permission, sys};
-use crate::{Options, Sampler, machine};
+use crate::{Options, machine};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use scoville_profile::Finding;
 use std::io;
@@ -48,8 +48,7 @@ fn container_limits() -> Option<String> {
 
 /// Each question with its answer, and what would improve the answers.
 pub fn preflight() -> (Vec<(&'static str, String)>, Vec<Finding>) {
-    let options = Options { rate: 1000, sampler: Sampler::Auto, duration: None, waits: false, heap: false };
-    let (perf, ptrace) = (Perf::open(options, false).map(|perf| perf.sees_kernel()), try_ptrace());
+    let (perf, ptrace) = (Perf::open(Options::default(), false).map(|perf| perf.sees_kernel()), try_ptrace());
     let mut findings = Vec::new();
     let mut denied = |code, what: &str, (cause, remedy): (String, &str)| {
         findings.push(Finding::new(code, format!("{what}: {cause}.")).with_fix(format!("To allow it, {remedy}.")));
@@ -67,7 +66,13 @@ pub fn preflight() -> (Vec<(&'static str, String)>, Vec<Finding>) {
         Ok(()) => "allowed".to_owned(),
         Err(error) => denied("ptrace-denied", "Threads cannot be paused", permission::explain_ptrace(error)),
     };
-    let sampler = if perf.is_ok() { "perf" } else { ptrace.map_or("none", |()| "pause") };
+    let sampler = if perf.is_ok() {
+        "perf"
+    } else if super::agent::Abilities::find(false).has_timers {
+        "agent"
+    } else {
+        "none"
+    };
     let or_unknown = |answer: Option<String>| answer.unwrap_or_else(|| "unknown".to_owned());
     let facts = vec![
         ("sampler", sampler.to_owned()),

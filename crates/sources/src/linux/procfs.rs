@@ -7,11 +7,33 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 /// Fields of a `stat` file, counted as proc(5) counts them.
 const STAT_PPID: usize = 4;
 const STAT_STARTTIME: usize = 22;
 const STAT_STARTSTACK: usize = 28;
+
+/// Whether an id of ours means another process in /proc, or nothing at all.
+pub fn is_foreign() -> bool {
+    static IS_FOREIGN: LazyLock<bool> = LazyLock::new(|| {
+        // It lists our id in each namespace from that of /proc down to our own.
+        Status::own().is_none_or(|status| status.field("NSpid").is_some_and(|ids| ids.split_whitespace().count() > 1))
+    });
+    *IS_FOREIGN
+}
+
+/// The folder of a process or a thread. In a foreign /proc it is one that does not exist.
+pub fn folder(id: u32) -> String {
+    if is_foreign() { "/proc/unknown".to_owned() } else { format!("/proc/{id}") }
+}
+
+/// How far this time namespace's monotonic clock is ahead of the kernel's own.
+pub fn monotonic_offset_ns() -> i64 {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let words = offsets.lines().find_map(|line| line.strip_prefix("monotonic")).unwrap_or_default().split_whitespace();
+    words.zip([1_000_000_000, 1]).map(|(word, unit)| word.parse::<i64>().unwrap_or(0).saturating_mul(unit)).sum()
+}
 
 fn numbered_entries(dir: &str) -> Vec<u32> {
     fs::read_dir(dir)
@@ -23,20 +45,23 @@ fn numbered_entries(dir: &str) -> Vec<u32> {
 }
 
 pub fn threads(pid: u32) -> Vec<u32> {
-    numbered_entries(&format!("/proc/{pid}/task"))
+    numbered_entries(&format!("{}/task", folder(pid)))
 }
 
-/// Every process below `root`, parents first, except this one and its helper.
-pub fn descendants(root: u32, helper: u32) -> Vec<u32> {
-    let parents: Vec<(u32, u32)> = numbered_entries("/proc")
-        .into_iter()
-        .filter_map(|pid| Some((pid, stat_field(pid, STAT_PPID)? as u32)))
-        .collect();
+pub fn live_thread(pid: u32) -> Option<u32> {
+    threads(pid).into_iter().find(|&tid| is_alive(tid))
+}
+
+/// Every process below `root`, parents first, except this one and its helpers.
+pub fn descendants(root: u32, helpers: &[u32]) -> Vec<u32> {
+    let parents: Vec<(u32, u32)> =
+        numbered_entries("/proc").into_iter().filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
     let mut found = vec![root];
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
-        let is_child =
-            |&&(pid, ppid): &&(u32, u32)| ppid == parent && ![root, helper, std::process::id()].contains(&pid);
+        let is_child = |&&(pid, ppid): &&(u32, u32)| {
+            ppid == parent && ![root, std::process::id()].contains(&pid) && !helpers.contains(&pid)
+        };
         found.extend(parents.iter().filter(is_child).map(|&(pid, _)| pid));
         next += 1;
     }
@@ -44,7 +69,7 @@ pub fn descendants(root: u32, helper: u32) -> Vec<u32> {
 }
 
 pub fn thread_file(tid: u32, name: &str) -> String {
-    format!("/proc/{tid}/task/{tid}/{name}")
+    format!("{}/task/{tid}/{name}", folder(tid))
 }
 
 /// The fields of a `stat` file from the third on. The name before them may hold any character.
@@ -63,6 +88,10 @@ pub fn main_stack_top(tid: u32) -> Option<u64> {
     stat_field(tid, STAT_STARTSTACK).filter(|&top| top != 0)
 }
 
+pub fn parent_of(pid: u32) -> Option<u32> {
+    stat_field(pid, STAT_PPID).map(|parent| parent as u32)
+}
+
 /// How long ago a process started.
 pub fn age(pid: u32) -> Option<std::time::Duration> {
     const TICKS_PER_SECOND: f64 = 100.0;
@@ -78,10 +107,10 @@ pub fn name(tid: u32) -> Option<Vec<u8>> {
 
 /// A process's command line and working directory.
 pub fn describe(pid: u32) -> (Vec<OsString>, PathBuf) {
-    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let line = fs::read(folder(pid) + "/cmdline").unwrap_or_default();
     let words = line.split(|&byte| byte == 0).filter(|word| !word.is_empty());
     let command = words.map(|word| scoville_profile::text::to_path(word).into()).collect();
-    (command, fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default())
+    (command, fs::read_link(folder(pid) + "/cwd").unwrap_or_default())
 }
 
 pub fn resident_bytes(tid: u32) -> Option<u64> {
@@ -94,7 +123,15 @@ pub struct Status(String);
 
 impl Status {
     pub fn of(tid: u32) -> Option<Self> {
-        Some(Self(String::from_utf8_lossy(&fs::read(thread_file(tid, "status")).ok()?).into_owned()))
+        Self::at(&thread_file(tid, "status"))
+    }
+
+    pub fn own() -> Option<Self> {
+        Self::at("/proc/self/status")
+    }
+
+    fn at(path: &str) -> Option<Self> {
+        Some(Self(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned()))
     }
 
     pub fn field(&self, name: &str) -> Option<&str> {
@@ -105,11 +142,29 @@ impl Status {
         self.field("State").is_none_or(|state| state.starts_with(['Z', 'X']))
     }
 
+    /// Whether the signal would do nothing to the process.
+    pub fn ignores(&self, signal: i32) -> bool {
+        let by_default = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
+        self.has_signal("SigIgn", signal) || (by_default && !self.has_signal("SigCgt", signal))
+    }
+
     /// Whether a set such as `SigBlk` holds the signal.
     pub fn has_signal(&self, set: &str, signal: i32) -> bool {
         let bits = self.field(set).and_then(|bits| u64::from_str_radix(bits, 16).ok());
         bits.is_some_and(|bits| (1..=64).contains(&signal) && bits >> (signal - 1) & 1 == 1)
     }
+}
+
+/// A thread's CPU time.
+pub fn cpu_ns(tid: u32) -> Option<u64> {
+    CachedFile::new(tid, "schedstat").cpu_ns()
+}
+
+/// Some kernels, such as gVisor, have no `schedstat`, and count a thread's time only in hundredths of a second.
+fn coarse_cpu_ns(tid: u32) -> Option<u64> {
+    const STAT_UTIME: usize = 14;
+    const STAT_STIME: usize = 15;
+    Some((stat_field(tid, STAT_UTIME)? + stat_field(tid, STAT_STIME)?) * 10_000_000)
 }
 
 pub fn process_of(tid: u32) -> Option<u32> {
@@ -122,13 +177,14 @@ pub fn is_alive(tid: u32) -> bool {
 
 /// A small file of one thread that is read often. It stays open while descriptors are to be had.
 pub struct CachedFile {
+    tid: u32,
     path: String,
     file: Option<File>,
 }
 
 impl CachedFile {
     pub fn new(tid: u32, name: &str) -> Self {
-        Self { path: thread_file(tid, name), file: None }
+        Self { tid, path: thread_file(tid, name), file: None }
     }
 
     pub fn close(&mut self) {
@@ -149,7 +205,7 @@ impl CachedFile {
 
     /// For `schedstat`: the thread's CPU time, which is exact while it is off the CPU.
     pub fn cpu_ns(&mut self) -> Option<u64> {
-        self.number(0)
+        self.number(0).filter(|&cpu_ns| cpu_ns > 0).or_else(|| coarse_cpu_ns(self.tid))
     }
 
     /// For `schedstat`: how long it has waited for a CPU, less any wait that is still going on.
@@ -219,7 +275,7 @@ fn parse_map(line: &[u8]) -> Option<MapEntry> {
 }
 
 pub fn mapped_file_link(tid: u32, range: &Range<u64>) -> String {
-    format!("/proc/{tid}/map_files/{:x}-{:x}", range.start, range.end)
+    format!("{}/map_files/{:x}-{:x}", folder(tid), range.start, range.end)
 }
 
 #[cfg(test)]

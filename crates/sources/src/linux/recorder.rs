@@ -28,6 +28,7 @@ enum WokenBy {
 pub struct Recorder {
     supervisor: Supervisor,
     stream: Stream,
+    helpers: Vec<u32>,
     start_ns: u64,
     deadline_ns: u64,
     /// A shell that execs scoville passes on the CPU time of its earlier children.
@@ -44,9 +45,9 @@ fn tell_tracer(stream: &mut Stream) -> impl FnMut(u32, i32) {
 }
 
 impl Recorder {
-    pub fn new(supervisor: Supervisor, stream: Stream, options: Options, start_ns: u64) -> Self {
+    pub fn new(supervisor: Supervisor, stream: Stream, helpers: Vec<u32>, options: Options, start_ns: u64) -> Self {
         let (deadline_ns, earlier_children_ns) = (options.deadline_ns(start_ns), sys::children_cpu_ns());
-        Self { supervisor, stream, start_ns, deadline_ns, earlier_children_ns }
+        Self { supervisor, stream, helpers, start_ns, deadline_ns, earlier_children_ns }
     }
 
     pub fn run(mut self) -> Outcome {
@@ -163,8 +164,8 @@ impl Recorder {
     }
 
     fn follow(&mut self, is_first: bool) {
-        let Supervisor { pid, is_child, ref signals, .. } = self.supervisor;
-        self.stream.follow(&ProcessTree { pid, is_child, is_first, witness_pid: signals.witness_pid() });
+        let Supervisor { pid, is_child, .. } = self.supervisor;
+        self.stream.follow(&ProcessTree { pid, is_child, is_first, helpers: self.helpers.clone() });
     }
 
     /// Pauses that are under way must be served, or a clock's signal would reach the program.

@@ -1,17 +1,16 @@
 //! Walks the interpreters of threads that are not running, and copies each code object when it is first seen.
 
 use super::memory::ProcessMemory;
-use super::prefetch::Prefetch;
 use rustc_hash::FxHashMap;
 use scoville_events::{CodeCopy, EventKind, InterpreterId, Memory, ScriptStack, ScriptWalk, read_bytes};
-use scoville_profile::MAX_STACK_DEPTH;
-use scoville_vm::{FrameKind, Frames, RawFrame, Thread, WalkError, Walker};
+use scoville_vm::{FrameKind, Frames, Prefetch, RawFrame, Thread, VmState, WalkError, Walker};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A program that makes code without end must not fill our memory.
 const MOST_CODES: usize = 50_000;
+const MOST_FRAMES: usize = 32_768;
 
-/// The pause sampler and the reader of blocked threads use the same walkers, from one thread.
+/// The reader of blocked threads shares the walkers with the source that takes threads over.
 #[derive(Clone, Default)]
 pub struct Shared(Arc<Mutex<Scripts>>);
 
@@ -37,6 +36,7 @@ pub struct Scripts {
     /// As seen when each thread was last read.
     thread_pointers: FxHashMap<u32, u64>,
     slots: Vec<RawFrame>,
+    prefetch: Option<Box<Prefetch>>,
 }
 
 impl Reader {
@@ -52,7 +52,10 @@ impl Reader {
         emit: &mut dyn FnMut(EventKind),
     ) -> Result<ScriptStack, WalkError> {
         self.walker.attach(thread, memory)?;
-        let state = self.walker.walk(thread, memory, &mut frames)?;
+        let (state, is_cut) = match self.walker.walk(thread, memory, &mut frames) {
+            Err(WalkError::TooDeep) if frames.filled().len() == MOST_FRAMES => (VmState::default(), true),
+            result => (result?, false),
+        };
         if self.sent.len() > MOST_CODES {
             self.sent.clear();
             emit(EventKind::ForgetCode(self.id));
@@ -62,10 +65,10 @@ impl Reader {
                 let spans = self.walker.describe(&frame, memory)?;
                 let code = spans.try_map(|span| read_bytes(memory, span.address, span.length as usize))?;
                 self.sent.insert((frame.code, frame.owner), frame.fingerprint);
-                emit(EventKind::Code(Box::new(CodeCopy { interpreter: self.id, frame, code })));
+                emit(EventKind::Code(Box::new(CodeCopy { interpreter: self.id, frame, code, is_from_agent: false })));
             }
         }
-        Ok(ScriptStack { frames: frames.filled().to_vec(), state })
+        Ok(ScriptStack { frames: frames.filled().to_vec(), state, is_cut })
     }
 }
 
@@ -84,6 +87,10 @@ impl Scripts {
 
     pub fn thread_pointer(&self, tid: u32) -> Option<u64> {
         self.thread_pointers.get(&tid).copied()
+    }
+
+    pub fn set_thread_pointer(&mut self, tid: u32, pointer: u64) {
+        self.thread_pointers.insert(tid, pointer);
     }
 
     pub fn on_fork(&mut self, parent_pid: u32, pid: u32) {
@@ -112,13 +119,15 @@ impl Scripts {
         &mut self,
         (pid, tid): (u32, u32),
         thread_pointer: u64,
-        prefetch: &mut Prefetch,
         emit: &mut dyn FnMut(EventKind),
     ) -> Vec<ScriptWalk> {
         self.thread_pointers.insert(tid, thread_pointer);
         let Some(readers) = self.by_process.get_mut(&pid) else { return Vec::new() };
-        self.slots.resize(MAX_STACK_DEPTH, RawFrame::default());
-        let memory = prefetch.begin(ProcessMemory(tid));
+        self.slots.resize(MOST_FRAMES, RawFrame::default());
+        // SAFETY: All zeroes is its empty state.
+        let prefetch = self.prefetch.get_or_insert_with(|| unsafe { Box::new_zeroed().assume_init() });
+        let process = ProcessMemory(tid);
+        let memory = prefetch.begin(&process);
         let mut walks = Vec::new();
         for reader in readers {
             let mut thread = Thread { thread_pointer, hint: reader.hints.get(&tid).copied().unwrap_or(0) };

@@ -21,7 +21,7 @@ const SETTLE_EVERY: u64 = 50 * MILLISECOND;
 
 pub struct Stream {
     sorter: Sorter<dyn LiveSource>,
-    /// Without perf events, the timer of the pause sampler keeps its own account.
+    /// Without perf events, the source that finds the threads keeps its own account.
     accounting: Option<Accounting>,
     files: Files,
     pub feed: Feed,
@@ -108,7 +108,8 @@ impl Stream {
         if until_ns >= self.next_settle_ns {
             let settle_began_ns = sys::now_ns();
             if let Some(accounting) = &mut self.accounting {
-                accounting.settle(until_ns, sys::process_cpu_ns, &mut |event| self.feed.push(event));
+                let is_timed = |tid| self.sorter.sources.iter().any(|source| source.times_kernel(tid));
+                accounting.settle(until_ns, sys::process_cpu_ns, is_timed, &mut |event| self.feed.push(event));
             }
             self.measure_memory(until_ns);
             let pause_ns = (sys::now_ns() - settle_began_ns) * 50;
@@ -129,7 +130,7 @@ impl Stream {
             EventKind::Tick { .. } => return,
             EventKind::Switch { .. } if !self.keeps_switches => return,
             EventKind::Map(mapping) => self.files.open(tid, mapping, time_ns),
-            EventKind::Lost { .. } => self.reread_maps(time_ns),
+            EventKind::Lost { cpu: Some(_), .. } => self.reread_maps(time_ns),
             EventKind::Start { .. } => _ = self.processes.entry(pid).or_default().insert(tid),
             EventKind::Exec => {
                 self.processes.insert(pid, FxHashSet::from_iter([tid]));

@@ -4,10 +4,9 @@ use super::header::Header;
 use crate::machine;
 use crate::perf_record::FileId;
 use rustc_hash::{FxHashMap, FxHashSet};
-use scoville_binary::Image;
+use scoville_binary::{Image, kernel};
 use scoville_events::{Backing, Content, Fields, Mapping, is_jit_dump};
 use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
@@ -89,12 +88,6 @@ fn own_kernel_build_id() -> Option<Vec<u8>> {
     }
 }
 
-/// It is 0 for a user who may not see the kernel's addresses.
-fn own_kernel_text() -> Option<u64> {
-    let mut lines = BufReader::new(File::open("/proc/kallsyms").ok()?).lines().map_while(Result::ok);
-    lines.find_map(|line| u64::from_str_radix(line.strip_suffix(" _text")?.split(' ').next()?, 16).ok())
-}
-
 impl Binaries {
     pub fn new(header: &Header, written: SystemTime, duration: Duration) -> Self {
         /// perf writes its list of build ids after the last sample.
@@ -122,7 +115,7 @@ impl Binaries {
 
     /// Whether the running kernel is the recorded one, at the recorded address.
     pub fn is_same_boot(&self, kernel_text: Option<u64>) -> bool {
-        self.is_same_kernel && kernel_text.is_some_and(|address| address != 0 && Some(address) == own_kernel_text())
+        self.is_same_kernel && kernel_text.is_some_and(|address| Some(address) == kernel::text_address())
     }
 
     /// A process that had the same number later may have written a file of that name, too.

@@ -19,6 +19,7 @@ pub struct PerfData {
     pub start_ns: u64,
     pub end_ns: u64,
     pub is_same_boot: bool,
+    pub kernel_text: Option<u64>,
     /// The types of sample besides CPU time, in the order of their ids.
     pub events: Vec<EventType>,
     records: Records,
@@ -85,6 +86,7 @@ impl PerfData {
             start_ns,
             end_ns,
             is_same_boot: binaries.is_same_boot(survey.kernel_text),
+            kernel_text: survey.kernel_text.filter(|&address| address != 0),
             events,
             records: Records::new(file, header.data.clone())?,
             survey,
@@ -148,7 +150,7 @@ impl PerfData {
             ));
         }
         if self.converter.has_kernel_frames && !self.is_same_boot {
-            let message = "Kernel functions are shown by address: the recording is from another boot or machine, \
+            let message = "Kernel functions are not named: the recording is from another boot or machine, \
                            or this user may not see the kernel's symbols.";
             findings.push(Finding::new("kernel-not-named", message));
         }

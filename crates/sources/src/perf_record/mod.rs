@@ -13,6 +13,8 @@ pub const PERF_RECORD_MMAP: u32 = 1;
 pub const PERF_RECORD_LOST: u32 = 2;
 const PERF_RECORD_COMM: u32 = 3;
 const PERF_RECORD_EXIT: u32 = 4;
+pub const PERF_RECORD_THROTTLE: u32 = 5;
+pub const PERF_RECORD_UNTHROTTLE: u32 = 6;
 const PERF_RECORD_FORK: u32 = 7;
 pub const PERF_RECORD_SAMPLE: u32 = 9;
 pub const PERF_RECORD_MMAP2: u32 = 10;
@@ -106,6 +108,8 @@ pub enum Record<'a> {
     Exit,
     Switch(#[cfg_attr(not(target_os = "linux"), allow(dead_code))] State),
     Lost(u64),
+    Throttle,
+    Unthrottle,
     /// A record that says nothing that we use.
     Other,
 }
@@ -211,6 +215,8 @@ impl Layout {
             }
             // perf ends a file with these to repeat the losses by event, and gives them no time.
             PERF_RECORD_LOST_SAMPLES if identity.time_ns != 0 => Record::Lost(fields.u64()?),
+            PERF_RECORD_THROTTLE => Record::Throttle,
+            PERF_RECORD_UNTHROTTLE => Record::Unthrottle,
             _ => Record::Other,
         })
     }
@@ -240,7 +246,7 @@ impl Identity {
 }
 
 impl Record<'_> {
-    /// Appends what any record means but a sample or a switch, which each source treats in its own way.
+    /// Appends what any record means but a sample, a switch or throttling, which each source treats in its own way.
     pub fn append_events(self, identity: Identity, cpu: Option<u32>, out: &mut Vec<Event>) {
         let kind = match self {
             Self::Map(mapping, _) => EventKind::Map(mapping.into()),
@@ -253,7 +259,7 @@ impl Record<'_> {
             Self::Fork { parent_pid, parent_tid } => EventKind::Start { parent_pid, parent_tid },
             Self::Exit => EventKind::Exit,
             Self::Lost(records) => EventKind::Lost { cpu, records },
-            Self::Sample(_) | Self::Switch(_) | Self::Other => return,
+            Self::Sample(_) | Self::Switch(_) | Self::Throttle | Self::Unthrottle | Self::Other => return,
         };
         out.push(identity.event(kind));
     }

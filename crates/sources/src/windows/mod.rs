@@ -32,9 +32,12 @@ fn open(pid: u32) -> Result<Process, StartError> {
 }
 
 /// Starts recording.
-pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
+pub fn start(target: &Target, options: Options, _warn: fn(&str)) -> Result<Session, StartError> {
     if options.sampler == Sampler::Perf {
         return Err(StartError::Failed("Windows has no perf events; leave out --sampler".to_owned()));
+    }
+    if options.sampler == Sampler::Agent {
+        return Err(StartError::Failed("the agent works only on Linux; leave out --sampler".to_owned()));
     }
     let (mut feed, link) = feed::link();
     if options.waits {
@@ -64,7 +67,16 @@ pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
         // Of a running process, Windows tells only the program.
         Target::Attach(_) => (vec![process.path.clone().into()], PathBuf::new()),
     };
-    let started = Started { pid, start_ns, sampler: "pause", command, working_dir, counts_heap: false };
+    let started = Started {
+        pid,
+        start_ns,
+        sampler: "pause",
+        period_ns: options.period_ns(),
+        script_warning: None,
+        command,
+        working_dir,
+        counts_heap: false,
+    };
     let recorder = Recorder::new(process, child, tree, options, start_ns, feed);
     let worker = std::thread::Builder::new().name("sampler".into()).spawn(|| recorder.run());
     let worker = worker.map_err(|error| StartError::Failed(format!("cannot start a thread: {error}")))?;

@@ -3,53 +3,83 @@
 use super::Layout;
 use crate::code::{LONGEST_LINE_TABLE, LONGEST_TEXT};
 use crate::fingerprint::Fingerprint;
+use crate::memory::Head;
 use crate::{Code, Memory, Span, Text, WalkError};
 
 /// How much of a line table goes into the fingerprint.
 const HASHED_TABLE_BYTES: u64 = 128;
 
-/// `code_type` remembers the address of `PyCode_Type` once its name has been checked.
-pub fn fingerprint(layout: &Layout, memory: &dyn Memory, code: u64, code_type: &mut u64) -> Result<u64, WalkError> {
-    let ob_type = memory.field(code, layout.ob_type)?;
-    if ob_type != *code_type || ob_type == 0 {
+/// They hold the fields that are read, in every version.
+type CodeHead = Head<192>;
+type StringHead = Head<64>;
+
+/// What the fingerprints of one walk share.
+#[derive(Default)]
+pub struct Known {
+    /// The address of `PyCode_Type`, once its name has been checked.
+    code_type: u64,
+    /// The last `co_filename`, and the hash of its text.
+    file: Option<(u64, u64)>,
+}
+
+fn head(layout: &Layout, memory: &dyn Memory, code: u64) -> Result<CodeHead, WalkError> {
+    let last = layout.co_qualname.max(layout.co_filename).max(layout.co_linetable).max(layout.co_firstlineno);
+    Ok(Head::read(memory, code, last.saturating_add(8))?)
+}
+
+pub fn fingerprint(layout: &Layout, memory: &dyn Memory, code: u64, known: &mut Known) -> Result<u64, WalkError> {
+    let code = head(layout, memory, code)?;
+    let ob_type = code.field(layout.ob_type);
+    if ob_type != known.code_type || ob_type == 0 {
         let mut name = [0; 5];
         memory.read(memory.field(ob_type, layout.tp_name())?, &mut name)?;
         if name != *b"code\0" {
             return Err(WalkError::Mismatch("PyCodeObject"));
         }
-        *code_type = ob_type;
+        known.code_type = ob_type;
     }
-    let parts = describe(layout, memory, code)?;
+    let file = code.field(layout.co_filename);
     let mut hash = Fingerprint::default();
-    hash.add(parts.first_line.into());
-    hash.add(parts.line_table.length);
-    hash.add_bytes(memory, parts.name.bytes)?;
-    hash.add_bytes(memory, parts.file.bytes)?;
-    hash.add_bytes(memory, Span { length: parts.line_table.length.min(HASHED_TABLE_BYTES), ..parts.line_table })?;
+    match known.file {
+        Some((address, file_hash)) if address == file => hash.0 = file_hash,
+        _ => hash.add_bytes(memory, string(layout, memory, file)?.bytes)?,
+    }
+    known.file = Some((file, hash.0));
+    let table = line_table(layout, memory, &code)?;
+    hash.add((code.field(layout.co_firstlineno) as u32).into());
+    hash.add(table.length);
+    hash.add_bytes(memory, string(layout, memory, code.field(layout.co_qualname))?.bytes)?;
+    hash.add_bytes(memory, Span { length: table.length.min(HASHED_TABLE_BYTES), ..table })?;
     Ok(hash.0)
 }
 
 pub fn describe(layout: &Layout, memory: &dyn Memory, code: u64) -> Result<Code<Span>, WalkError> {
-    let table = memory.field(code, layout.co_linetable)?;
+    let code = head(layout, memory, code)?;
+    Ok(Code {
+        name: string(layout, memory, code.field(layout.co_qualname))?,
+        file: string(layout, memory, code.field(layout.co_filename))?,
+        first_line: code.field(layout.co_firstlineno) as u32,
+        line_table: line_table(layout, memory, &code)?,
+        ..Code::default()
+    })
+}
+
+fn line_table(layout: &Layout, memory: &dyn Memory, code: &CodeHead) -> Result<Span, WalkError> {
+    let table = code.field(layout.co_linetable);
     let length = memory.field(table, layout.ob_size())?;
     if length > LONGEST_LINE_TABLE {
         return Err(WalkError::Mismatch("line table"));
     }
-    Ok(Code {
-        name: string(layout, memory, memory.field(code, layout.co_qualname)?)?,
-        file: string(layout, memory, memory.field(code, layout.co_filename)?)?,
-        first_line: memory.u32_field(code, layout.co_firstlineno)?,
-        line_table: Span { address: table.wrapping_add(layout.ob_sval()), length },
-        ..Code::default()
-    })
+    Ok(Span { address: table.wrapping_add(layout.ob_sval()), length })
 }
 
 fn string(layout: &Layout, memory: &dyn Memory, string: u64) -> Result<Text<Span>, WalkError> {
     const KIND: u32 = 0b111;
     const COMPACT: u32 = 0b1000;
     const ASCII: u32 = 0b1_0000;
-    let characters = memory.field(string, layout.ob_size())?.min(LONGEST_TEXT);
-    let state = memory.u32_field(string, layout.unicode_state())? >> layout.state_kind_shift;
+    let head = StringHead::read(memory, string, layout.unicode_state() + 4)?;
+    let characters = head.field(layout.ob_size()).min(LONGEST_TEXT);
+    let state = head.field(layout.unicode_state()) as u32 >> layout.state_kind_shift;
     let width = (state & KIND) as u8;
     if !width.is_power_of_two() {
         return Err(WalkError::Mismatch("PyUnicodeObject"));

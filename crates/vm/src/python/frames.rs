@@ -5,6 +5,7 @@ use super::layout::{Chain, Layout, Position};
 use crate::error::if_valid;
 use crate::fingerprint::Recent;
 use crate::list::{List, MOST_LINKS};
+use crate::memory::Head;
 use crate::{Anchor, FrameKind, Frames, Memory, RawFrame, WalkError};
 
 /// `FRAME_OWNED_BY_CSTACK` until 3.13, and `FRAME_OWNED_BY_INTERPRETER` from 3.14. No real frame's owner is as high.
@@ -16,16 +17,19 @@ const CODE_ARRAY_ENTRIES: u64 = 8;
 /// More than `sizeof(PyThreadState)` in 3.10.
 const LARGEST_TSTATE: u64 = 512;
 
+/// It holds the fields that are read, in every version.
+type FrameHead = Head<128>;
+
 struct Walk<'a, 'slots> {
     layout: &'a Layout,
     memory: &'a dyn Memory,
     frames: &'a mut Frames<'slots>,
     fingerprints: Recent<u64>,
-    code_type: u64,
+    known: code::Known,
 }
 
 pub fn walk(layout: &Layout, memory: &dyn Memory, tstate: u64, frames: &mut Frames) -> Result<(), WalkError> {
-    let mut walk = Walk { layout, memory, frames, fingerprints: Recent::default(), code_type: 0 };
+    let mut walk = Walk { layout, memory, frames, fingerprints: Recent::default(), known: code::Known::default() };
     match layout.chain {
         Chain::FrameObjects { frame } => walk.frame_objects(memory.field(tstate, frame)?),
         Chain::FrameObjectsAndCFrames { frame, cframe, cframe_previous } => {
@@ -43,7 +47,7 @@ impl Walk<'_, '_> {
     fn frame_objects(&mut self, innermost: u64) -> Result<(), WalkError> {
         let mut list = List::new(self.memory, innermost, self.layout.frame_previous);
         while let Some(address) = list.advance()? {
-            let frame = self.frame(address)?;
+            let frame = self.frame(&self.head(address)?)?;
             self.frames.push(RawFrame { anchor: Some(Anchor::Loop), ..frame })?;
         }
         Ok(())
@@ -106,45 +110,53 @@ impl Walk<'_, '_> {
             if address == end.unwrap_or(0) {
                 return Ok(address);
             }
-            if self.is_entry_frame(address)? {
+            let head = self.head(address)?;
+            if self.layout.frame_owner.is_some_and(|owner| head.field(owner) as u8 >= FIRST_ENTRY_OWNER) {
                 if end.is_none() {
                     return Ok(address);
                 }
             } else if is_innermost && address == first {
                 // A frame that is being torn down is still linked.
-                if let Some(frame) = if_valid(self.frame(address))? {
+                if let Some(frame) = if_valid(self.frame(&head))? {
                     self.frames.push(frame)?;
                 }
             } else {
-                let frame = self.frame(address)?;
+                let frame = self.frame(&head)?;
                 self.frames.push(frame)?;
             }
-            address = self.memory.field(address, self.layout.frame_previous)?;
+            address = head.field(self.layout.frame_previous);
         }
         Err(WalkError::Mismatch("end of the frame list"))
     }
 
-    fn is_entry_frame(&self, frame: u64) -> Result<bool, WalkError> {
-        let Some(owner) = self.layout.frame_owner else { return Ok(false) };
-        Ok(self.memory.u8_at(frame.wrapping_add(owner))? >= FIRST_ENTRY_OWNER)
+    fn head(&self, frame: u64) -> Result<FrameHead, WalkError> {
+        let Layout { frame_previous, frame_code, frame_owner, position, .. } = *self.layout;
+        let position = match position {
+            Position::Index { f_lasti, .. } => f_lasti,
+            Position::Pointer { instr_ptr, .. } => instr_ptr,
+            Position::ThreadLocal { instr_ptr, tlbc_index, .. } => instr_ptr.max(tlbc_index),
+        };
+        // The frame's first local variable follows these fields, so a word from the last one lies within it.
+        let last = frame_previous.max(frame_code).max(position).max(frame_owner.unwrap_or(0));
+        Ok(Head::read(self.memory, frame, last.saturating_add(8))?)
     }
 
-    fn frame(&mut self, frame: u64) -> Result<RawFrame, WalkError> {
+    fn frame(&mut self, frame: &FrameHead) -> Result<RawFrame, WalkError> {
         let Self { layout, memory, .. } = *self;
-        let code = memory.field(frame, layout.frame_code)? & !STACK_REF_TAG_BITS;
+        let code = frame.field(layout.frame_code) & !STACK_REF_TAG_BITS;
         let offset = match layout.position {
-            Position::Index { f_lasti, unit } => i64::from(memory.u32_field(frame, f_lasti)? as i32) * unit,
+            Position::Index { f_lasti, unit } => i64::from(frame.field(f_lasti) as i32) * unit,
             Position::Pointer { instr_ptr, co_code_adaptive } => {
-                memory.field(frame, instr_ptr)?.wrapping_sub(code.wrapping_add(co_code_adaptive)) as i64
+                frame.field(instr_ptr).wrapping_sub(code.wrapping_add(co_code_adaptive)) as i64
             }
             Position::ThreadLocal { instr_ptr, tlbc_index, co_tlbc } => {
-                let index = u64::from(memory.u32_field(frame, tlbc_index)?);
+                let index = u64::from(frame.field(tlbc_index) as u32);
                 let bytecode = memory.field(memory.field(code, co_tlbc)?, CODE_ARRAY_ENTRIES + 8 * index)?;
-                memory.field(frame, instr_ptr)?.wrapping_sub(bytecode) as i64
+                frame.field(instr_ptr).wrapping_sub(bytecode) as i64
             }
         };
         let fingerprint =
-            self.fingerprints.get_or_read(code, || code::fingerprint(layout, memory, code, &mut self.code_type))?;
+            self.fingerprints.get_or_read(code, || code::fingerprint(layout, memory, code, &mut self.known))?;
         Ok(RawFrame { kind: FrameKind::Bytecode, code, owner: 0, fingerprint, offset, anchor: None })
     }
 }

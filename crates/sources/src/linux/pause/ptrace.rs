@@ -25,17 +25,26 @@ fn plain(kind: u32, tid: u32, data: i32) -> io::Result<()> {
 pub fn seize(tid: u32, follows_births: bool) -> io::Result<()> {
     let births =
         libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK | libc::PTRACE_O_TRACEEXIT;
-    plain(libc::PTRACE_SEIZE, tid, libc::PTRACE_O_TRACEEXEC | if follows_births { births } else { 0 })
+    plain(
+        libc::PTRACE_SEIZE,
+        tid,
+        libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACESYSGOOD | if follows_births { births } else { 0 },
+    )
 }
 
 pub fn interrupt(tid: u32) -> bool {
     plain(libc::PTRACE_INTERRUPT, tid, 0).is_ok()
 }
 
-// These three fail only for a thread that was killed meanwhile, whose end is reported anyway.
+// These four fail only for a thread that was killed meanwhile, whose end is reported anyway.
 
 pub fn resume(tid: u32, signal: i32) {
     let _ = plain(libc::PTRACE_CONT, tid, signal);
+}
+
+/// The thread stops again when it next enters or leaves a system call.
+pub fn resume_until_call(tid: u32) {
+    let _ = plain(libc::PTRACE_SYSCALL, tid, 0);
 }
 
 /// Leaves a thread in its job-control stop, to go on when it is sent SIGCONT.
@@ -56,13 +65,14 @@ pub fn event_thread(tid: u32) -> Option<u32> {
 
 /// The descriptor behind the signal that a thread is stopped for, if a descriptor sent it.
 pub fn signalling_fd(tid: u32) -> Option<RawFd> {
-    const POLL_IN: i32 = 1;
+    /// `POLL_IN`, and `SI_SIGIO` for a signal that has codes of its own.
+    const CODES: [i32; 2] = [1, -5];
     const SI_CODE: usize = 2;
     const SI_FD: usize = 6;
     let mut info = [0i32; 32];
     // SAFETY: The request writes a `siginfo_t`, which is 128 bytes.
     unsafe { request(libc::PTRACE_GETSIGINFO, tid, 0, info.as_mut_ptr() as usize) }.ok()?;
-    (info[SI_CODE] == POLL_IN).then_some(info[SI_FD])
+    CODES.contains(&info[SI_CODE]).then_some(info[SI_FD])
 }
 
 /// Returns the mask that was replaced.
@@ -94,7 +104,12 @@ unsafe fn transfer<T: Copy>(kind: u32, tid: u32, set: i32, value: &mut T) -> boo
     }
 }
 
+/// Results by which the kernel makes a call again: always, or unless a handler runs first.
+pub const ERESTARTNOINTR: i64 = -513;
+const ERESTARTNOHAND: i64 = -514;
+
 /// A stopped thread's registers.
+#[derive(Clone, Copy)]
 pub struct Context {
     tid: u32,
     raw: libc::user_regs_struct,
@@ -117,12 +132,10 @@ impl Context {
 
     /// Has the kernel make again a call that failed only because of this stop. If a handler of the
     /// program runs first, the call still fails, as it would have.
-    pub fn restart_broken_call(mut self) {
+    pub fn restart_broken_call(&mut self) {
         // A descriptor is gone even when closing it is interrupted.
         if self.call().is_some_and(|(number, result)| result == -i64::from(libc::EINTR) && number != libc::SYS_close) {
-            self.set_restart();
-            // SAFETY: The structure holds only integers.
-            unsafe { transfer(libc::PTRACE_SETREGSET, self.tid, libc::NT_PRSTATUS, &mut self.raw) };
+            self.set_result(ERESTARTNOHAND);
         }
     }
 }
@@ -147,8 +160,13 @@ impl Context {
         Some((self.raw.orig_rax as i64, self.raw.rax as i64)).filter(|&(number, _)| number >= 0)
     }
 
-    fn set_restart(&mut self) {
-        const ERESTARTNOHAND: i64 = 514;
-        self.raw.rax = -ERESTARTNOHAND as u64;
+    pub fn arguments(&self) -> Option<[u64; 6]> {
+        Some([self.raw.rdi, self.raw.rsi, self.raw.rdx, self.raw.r10, self.raw.r8, self.raw.r9])
+    }
+
+    pub fn set_result(&mut self, result: i64) {
+        self.raw.rax = result as u64;
+        // SAFETY: The structure holds only integers.
+        unsafe { transfer(libc::PTRACE_SETREGSET, self.tid, libc::NT_PRSTATUS, &mut self.raw) };
     }
 }

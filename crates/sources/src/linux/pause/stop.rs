@@ -20,6 +20,8 @@ pub enum Stop {
         child: Option<u32>,
     },
     Exiting,
+    /// It is entering or leaving a system call that it was resumed to make again.
+    Call,
 }
 
 impl Stop {
@@ -29,6 +31,7 @@ impl Stop {
         }
         let (signal, event) = (libc::WSTOPSIG(status), status >> 16);
         match event {
+            0 if signal == libc::SIGTRAP | 0x80 => Self::Call,
             0 => Self::Signal(signal),
             libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => Self::Group,
             libc::PTRACE_EVENT_EXEC => Self::Exec { former_tid: ptrace::event_thread(tid).unwrap_or(tid) },

@@ -5,8 +5,8 @@
 //!             it is wanted, and perf samples it
 //!   perf only ---------------------------------> clock: a perf event of its own signals it, which stops it
 //!     ^   |                                        |
-//!     |   | it is insisted on, and has             | it blocks the clock's signal, or it execs
-//!     |   | blocked every clock signal             |
+//!     |   | it is insisted on, and has             | it blocks or handles that signal, or it execs
+//!     |   | a use for every clock signal           |
 //!     |   v                                        |
 //!     | timer: we interrupt it                     |
 //!     +--------------------------------------------+
@@ -27,8 +27,9 @@ use crate::{Options, Sampler};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_events::{Command, Event, EventKind, Origin, Snapshot, Source};
 
-/// Both are ignored by default, so one that a killed profiler leaves behind does nothing.
-const CLOCK_SIGNALS: [i32; 2] = [libc::SIGURG, libc::SIGWINCH];
+/// They are ignored by default. One is used only while the program has no handler for it, so none of the program's
+/// own can be lost by merging with ours, and one that a killed profiler leaves behind does nothing.
+const CLOCK_SIGNALS: [i32; 3] = [libc::SIGWINCH, libc::SIGURG, libc::SIGCHLD];
 /// How many of its ticks pass before a thread that could get no clock is tried again.
 const TICKS_BETWEEN_TRIES: u32 = 20;
 
@@ -133,7 +134,7 @@ impl Takeover {
         if self.start_clock(pid, tid, out) == Clock::Settled {
             return;
         }
-        // The timer can cut a system call short, so it is only for threads that need it.
+        // The timer stops threads inside system calls, so it is only for threads that need it.
         if !self.wants_all && !self.insisted.contains(&tid) {
             self.deferred.entry(tid).and_modify(|ticks| *ticks = TICKS_BETWEEN_TRIES).or_insert(0);
         } else if self.trace(pid, tid, out).is_some() {
@@ -148,11 +149,8 @@ impl Takeover {
             return Clock::Settled;
         }
         let Some(status) = Status::of(tid).filter(|status| !status.has_exited()) else { return Clock::Settled };
-        // Signals of one kind merge, so prefer one that the program has no use for.
-        let usable = CLOCK_SIGNALS.into_iter().filter(|&signal| !status.has_signal("SigBlk", signal));
-        let Some(signal) = usable.min_by_key(|&signal| status.has_signal("SigCgt", signal)) else {
-            return Clock::Unavailable;
-        };
+        let is_free = |&signal: &i32| !status.has_signal("SigBlk", signal) && !status.has_signal("SigCgt", signal);
+        let Some(signal) = CLOCK_SIGNALS.into_iter().find(is_free) else { return Clock::Unavailable };
         let period_ns = self.tracer.clock_period_ns();
         let Some(tracee) = self.trace(pid, tid, out) else { return Clock::Settled };
         match Trigger::start(tid, period_ns, signal) {
@@ -179,6 +177,7 @@ impl Takeover {
             }
             return None;
         }
+        out.extend(self.tracer.tracees.is_empty().then(super::traced));
         Some(self.tracer.tracees.entry(tid).or_insert_with(|| Tracee::new(pid, tid)))
     }
 }
@@ -210,7 +209,8 @@ impl Source for Takeover {
         self.tracer.obey(command);
         match *command {
             Command::ReadScripts { pid, .. } => self.take_over(pid, pid, out),
-            Command::PauseThread { pid, tid } if self.insisted.insert(tid) => {
+            // A deep native stack is no reason to trace a thread unasked.
+            Command::TakeOver { pid, tid } if self.wants(pid, tid) && self.insisted.insert(tid) => {
                 self.deferred.remove(&tid);
                 self.take_over(pid, tid, out);
             }
@@ -226,7 +226,8 @@ impl Source for Takeover {
 impl LiveSource for Takeover {
     /// Where new threads must be paused, their first samples depend on our speed.
     fn poll_every_ns(&self) -> Option<u64> {
-        (self.wants_all || !self.tracer.scripts.lock().is_empty()).then_some(sys::MILLISECOND)
+        (self.wants_all || !self.tracer.scripts.lock().is_empty())
+            .then_some(self.tracer.clock_period_ns().clamp(sys::MILLISECOND, 10 * sys::MILLISECOND))
     }
 
     fn on_process_end(&mut self, pid: u32) {

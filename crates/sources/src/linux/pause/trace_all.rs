@@ -1,12 +1,12 @@
 //! Without perf events: traces every thread, and reports births, execs, ends and new code from their stops.
 
-use super::maps::MapWatch;
 use super::ptrace;
 use super::stop::Stop;
 use super::tracee::Method;
 use super::tracer::{Tracer, Tracing};
 use crate::Options;
 use crate::linux::live::{self, LiveSource, ProcessTree};
+use crate::linux::maps::MapWatch;
 use crate::linux::{permission, procfs, scripts, sys};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_events::{Command, Event, EventKind, Source, State};
@@ -38,6 +38,7 @@ impl TraceAll {
             for tid in procfs::threads(pid).into_iter().filter(|&tid| seen.insert(tid)) {
                 match ptrace::seize(tid, true) {
                     Ok(()) => {
+                        out.extend(self.tracer.tracees.is_empty().then(super::traced));
                         live::introduce(time_ns, pid, tid, out);
                         self.tracer.start_timer(pid, tid, from_birth);
                     }

@@ -2,7 +2,6 @@
 
 use super::ptrace;
 use crate::linux::perf::Trigger;
-use crate::linux::prefetch::Prefetch;
 use crate::linux::procfs::Status;
 use crate::linux::stack::StackPlan;
 use crate::linux::sys::MILLISECOND;
@@ -40,9 +39,10 @@ pub struct Tracee {
     /// Perf ticks since the last pause. Many mean that the clock's signal is not getting through.
     unanswered_ticks: u32,
     is_interrupted: bool,
+    /// While it makes a call again: how many stops at that call are still to come. Nothing may interrupt it.
+    pub call_stops_left: u8,
     cancel: Cancel,
     pub stack: StackPlan,
-    pub prefetch: Prefetch,
 }
 
 impl Tracee {
@@ -56,15 +56,15 @@ impl Tracee {
             clock_signal: None,
             unanswered_ticks: 0,
             is_interrupted: false,
+            call_stops_left: 0,
             cancel: Cancel::NotNeeded,
             stack: StackPlan::new(pid, tid),
-            prefetch: Prefetch::default(),
         }
     }
 
-    /// False if an interrupt is already on its way.
+    /// False if a stop is already on its way.
     pub fn interrupt(&mut self) -> bool {
-        let is_new = !self.is_interrupted && ptrace::interrupt(self.tid);
+        let is_new = !self.is_interrupted && self.call_stops_left == 0 && ptrace::interrupt(self.tid);
         self.is_interrupted |= is_new;
         is_new
     }
@@ -99,6 +99,11 @@ impl Tracee {
             self.cancel = Cancel::Wanted;
             self.interrupt();
         }
+    }
+
+    /// Whether the program has set a handler for the signal since its clock began.
+    pub fn has_claimed_its_signal(&self) -> bool {
+        matches!(self.method, Method::Clock(_)) && self.has_clock_signal_in("SigCgt")
     }
 
     fn has_clock_signal_in(&self, set: &str) -> bool {

@@ -1,15 +1,18 @@
 //! Serves each stop of a traced thread: takes a sample if the stop is ours, and hides it from the program.
 
-use super::ptrace::{self, Context};
+use super::held::Held;
+use super::ptrace::{self, Context, ERESTARTNOINTR};
 use super::stop::Stop;
 use super::timer::Timer;
 use super::tracee::{Method, Tracee};
+use super::transfer::{self, Cut};
 use crate::linux::memory::ProcessMemory;
 use crate::linux::procfs::Status;
 use crate::linux::stack::StackPlan;
 use crate::linux::{scripts, sys};
 use rustc_hash::FxHashMap;
 use scoville_events::{Arch, Command, Event, EventKind, Origin, Snapshot, UserStack};
+use scoville_profile::Finding;
 
 /// Is told the process, the time and the program counter of a sample, while the thread still stands.
 pub type BeforeResume<'a> = &'a mut dyn FnMut(u32, u64, u64, &mut Vec<Event>);
@@ -26,20 +29,18 @@ pub struct Tracer {
     pub tracees: FxHashMap<u32, Tracee>,
     pub scripts: scripts::Shared,
     timer: Timer,
+    held: Held,
     period_ns: u64,
 }
 
 /// An ignored signal is normally dropped when it is sent. For a traced thread it is not, and breaks a blocked call.
 fn is_ignored(tid: u32, signal: i32) -> bool {
-    let by_default = [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
-    Status::of(tid).is_some_and(|status| {
-        status.has_signal("SigIgn", signal) || (by_default && !status.has_signal("SigCgt", signal))
-    })
+    Status::of(tid).is_some_and(|status| status.ignores(signal))
 }
 
 impl Tracer {
     pub fn new(period_ns: u64, scripts: scripts::Shared) -> Self {
-        Self { tracees: FxHashMap::default(), scripts, timer: Timer::new(period_ns), period_ns }
+        Self { tracees: FxHashMap::default(), scripts, timer: Timer::new(period_ns), held: Held::default(), period_ns }
     }
 
     /// A little longer than the perf clock's, so that that one does not keep ticking at one point of a pause.
@@ -68,6 +69,7 @@ impl Tracer {
 
     pub fn forget(&mut self, tid: u32, out: &mut Vec<Event>) {
         self.timer.remove(tid, out);
+        self.held.forget(tid);
         self.tracees.remove(&tid);
     }
 
@@ -75,6 +77,7 @@ impl Tracer {
     pub fn forget_all(&mut self) {
         self.tracees.clear();
         self.timer = Timer::new(self.period_ns);
+        self.held = Held::default();
     }
 
     /// Stops asking for pauses. Returns whether none is still under way.
@@ -82,13 +85,14 @@ impl Tracer {
         for tid in self.tracees.keys().copied().collect::<Vec<_>>() {
             self.stop_method(tid, out);
         }
-        self.tracees.values().all(Tracee::is_quiet)
+        self.held.advance();
+        self.held.is_empty() && self.tracees.values().all(Tracee::is_quiet)
     }
 
-    /// Interrupts the timed threads that are due for a sample. Returns when to call it again.
+    /// Interrupts the timed threads that are due for a sample, and goes on with transfers. Returns when to call it again.
     pub fn tick(&mut self, now_ns: u64, out: &mut Vec<Event>) -> Option<u64> {
         self.timer.tick(now_ns, |tid| self.tracees.get_mut(&tid).is_some_and(Tracee::interrupt), out);
-        self.timer.next_tick_ns()
+        self.held.advance().into_iter().chain(self.timer.next_tick_ns()).min()
     }
 
     pub fn obey(&mut self, command: &Command) {
@@ -108,28 +112,30 @@ impl Tracer {
             self.forget(tid, out);
             return None;
         }
-        let was_asked = self.tracees.get_mut(&tid).is_some_and(|tracee| tracee.on_stop(stop == Stop::Trap));
+        self.held.forget(tid);
+        let tracee = self.tracees.get_mut(&tid);
+        let (was_asked, call_stops_left) = tracee.map_or((false, 0), |tracee| {
+            (tracee.on_stop(stop == Stop::Trap), std::mem::take(&mut tracee.call_stops_left))
+        });
         match stop {
             Stop::Trap if was_asked => return self.on_own_stop(tid, before_resume, out),
             Stop::Signal(signal) if self.is_our_signal(tid, signal) => {
                 return self.on_own_stop(tid, before_resume, out);
             }
+            Stop::Call if call_stops_left > 1 => self.resume_until_call(tid, call_stops_left - 1),
+            Stop::Call => return self.on_repeated_call(tid, before_resume, out),
+            // Without us, the kernel would have dropped it.
+            Stop::Signal(signal) if is_ignored(tid, signal) && signal != libc::SIGCONT => {
+                self.resume_unharmed(tid, Context::of(tid), out)
+            }
             Stop::Signal(signal) => {
-                if let Some(context) = Context::of(tid)
-                    && context.broke_a_call()
-                    && (was_asked || is_ignored(tid, signal))
-                {
+                if let Some(mut context) = Context::of(tid).filter(|_| was_asked || is_ignored(tid, signal)) {
                     context.restart_broken_call();
                 }
                 ptrace::resume(tid, signal);
             }
             // SIGCONT wakes a traced thread, whatever it was waiting for.
-            Stop::Trap => {
-                if let Some(context) = Context::of(tid) {
-                    context.restart_broken_call();
-                }
-                ptrace::resume(tid, 0);
-            }
+            Stop::Trap => self.resume_unharmed(tid, Context::of(tid), out),
             Stop::Group => ptrace::listen(tid),
             Stop::Exec { .. } => {
                 if let Some(tracee) = self.tracees.get_mut(&tid) {
@@ -148,38 +154,84 @@ impl Tracer {
     }
 
     fn on_own_stop(&mut self, tid: u32, before_resume: BeforeResume, out: &mut Vec<Event>) -> Option<Event> {
-        let mut sample = None;
-        if let Some(context) = Context::of(tid) {
-            // A thread caught waiting was not spending the time that its sample would stand for.
-            if !context.broke_a_call() {
-                sample = self.sample(tid, &context, out);
-            }
-            if let Some(sample) = &sample {
-                before_resume(sample.pid, sample.time_ns, context.registers().pc, out);
-            }
-            context.restart_broken_call();
+        let context = Context::of(tid);
+        // A thread caught waiting was not spending the time that its sample would stand for.
+        let running = context.as_ref().filter(|context| !context.broke_a_call());
+        let sample = running.and_then(|context| {
+            let weight_ns = match self.tracees.get(&tid)?.method {
+                Method::Nothing => return None,
+                Method::Clock(_) => self.clock_period_ns(),
+                Method::Timer if !self.timer.was_running(tid, sys::now_ns()) => return None,
+                Method::Timer => self.timer.weigh(tid, context.call().is_some(), out),
+            };
+            self.sample(tid, context, weight_ns, before_resume, out)
+        });
+        self.resume_unharmed(tid, context, out);
+        if self.tracees.get(&tid).is_some_and(Tracee::has_claimed_its_signal) {
+            self.stop_method(tid, out);
         }
+        sample
+    }
+
+    /// The timer has left the thread alone for the whole call, so one sample stands for it.
+    fn on_repeated_call(&mut self, tid: u32, before_resume: BeforeResume, out: &mut Vec<Event>) -> Option<Event> {
+        let is_timed = self.tracees.get(&tid).is_some_and(|tracee| matches!(tracee.method, Method::Timer));
+        let sample = Context::of(tid).filter(|_| is_timed).and_then(|context| {
+            let weight_ns = self.timer.weigh(tid, true, out);
+            self.sample(tid, &context, weight_ns, before_resume, out)
+        });
         ptrace::resume(tid, 0);
         sample
     }
 
-    fn sample(&mut self, tid: u32, context: &Context, out: &mut Vec<Event>) -> Option<Event> {
-        let (time_ns, clock_period_ns) = (sys::now_ns(), self.clock_period_ns());
-        let tracee = self.tracees.get_mut(&tid)?;
-        let weight_ns = match tracee.method {
-            Method::Nothing => return None,
-            Method::Clock(_) => clock_period_ns,
-            Method::Timer if !self.timer.was_running(tid, time_ns) => return None,
-            Method::Timer => self.timer.weigh(tid, context.call().is_some(), out),
+    /// Resumes a thread that would not have stopped without us, and mends any call that the stop has ended early.
+    fn resume_unharmed(&mut self, tid: u32, context: Option<Context>, out: &mut Vec<Event>) {
+        let (Some(mut context), Some(tracee)) = (context, self.tracees.get(&tid)) else {
+            return ptrace::resume(tid, 0);
         };
+        context.restart_broken_call();
+        match transfer::find_cut(tracee.pid, tid, context) {
+            Ok(None) => ptrace::resume(tid, 0),
+            Ok(Some(Cut::Repeatable)) => {
+                context.set_result(ERESTARTNOINTR);
+                // One stop as it enters the call, and one as it leaves.
+                self.resume_until_call(tid, 2);
+            }
+            Ok(Some(Cut::Unfinished(transfer))) => self.held.insert(tid, *transfer),
+            Err(error) => {
+                let message =
+                    format!("A pause cut a read or a write short, and scoville could not finish it: {error}.");
+                out.push(Event::finding(Finding::new("cut-transfer", message).with_fix("Check the program's output.")));
+                ptrace::resume(tid, 0);
+            }
+        }
+    }
+
+    fn resume_until_call(&mut self, tid: u32, stops_left: u8) {
+        if let Some(tracee) = self.tracees.get_mut(&tid) {
+            tracee.call_stops_left = stops_left;
+        }
+        ptrace::resume_until_call(tid);
+    }
+
+    fn sample(
+        &mut self,
+        tid: u32,
+        context: &Context,
+        weight_ns: u64,
+        before_resume: BeforeResume,
+        out: &mut Vec<Event>,
+    ) -> Option<Event> {
+        let (time_ns, tracee) = (sys::now_ns(), self.tracees.get_mut(&tid)?);
         let (pid, registers, thread_pointer) = (tracee.pid, context.registers(), context.thread_pointer());
         tracee.note_pause(time_ns, registers.pc);
         let stack = tracee.stack.copy(ProcessMemory(tid), registers.get(Arch::HOST.stack_pointer())?, thread_pointer);
         let mut snapshot = Snapshot::new(Origin::Pause, UserStack::Copied { registers, stack });
         if let Some(pointer) = thread_pointer {
             let mut emit = |kind| out.push(Event::new(time_ns, pid, tid, kind));
-            snapshot.scripts = self.scripts.lock().walk((pid, tid), pointer, &mut tracee.prefetch, &mut emit);
+            snapshot.scripts = self.scripts.lock().walk((pid, tid), pointer, &mut emit);
         }
+        before_resume(pid, time_ns, registers.pc, out);
         Some(Event::new(time_ns, pid, tid, EventKind::cpu_sample(weight_ns, snapshot)))
     }
 }

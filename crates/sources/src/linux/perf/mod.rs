@@ -1,8 +1,11 @@
 //! The perf-events sampler: a CPU clock that every new thread and child inherits.
 
+mod clock;
 mod ring;
+mod throttle;
 mod trigger;
 
+pub use clock::Clock;
 pub use trigger::Trigger;
 
 use super::live::{self, LiveSource, ProcessTree};
@@ -13,15 +16,23 @@ use crate::perf_record::{self, Layout, RawRecord, Record};
 use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
 use ring::Ring;
 use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::thread::{CpuSet, sched_getaffinity};
 use scoville_events::{Arch, Event, EventKind, Origin, Progress, Source, State};
 use scoville_profile::Finding;
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::LazyLock;
+use throttle::Throttle;
 
 /// A record's length is 16 bits; this leaves room for its other fields.
 const LARGEST_STACK_COPY: usize = 63 << 10;
 const SMALLEST_STACK_COPY: usize = 8 << 10;
 const SMALLEST_RING: usize = 64 << 10;
+
+static OWN_PID: LazyLock<u32> = LazyLock::new(std::process::id);
+/// Records have the kernel's own time, even in a time namespace.
+static CLOCK_OFFSET_NS: LazyLock<i64> = LazyLock::new(procfs::monotonic_offset_ns);
 
 const LAYOUT: Layout = Layout {
     arch: Arch::HOST,
@@ -67,15 +78,16 @@ fn open_event(mut attr: perf::perf_event_attr, tid: u32, cpu: Option<u32>) -> io
     }
 }
 
-fn online_cpus() -> Vec<u32> {
+/// In a container, lxcfs numbers the online CPUs from 0 whichever they are. Our affinity has their real numbers.
+fn online_cpus() -> BTreeSet<u32> {
     let list = std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
     let span = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
     };
-    let cpus: Vec<u32> = list.trim().split(',').filter_map(span).flatten().collect();
-    // SAFETY: The call takes no pointers.
-    if cpus.is_empty() { (0..unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as u32).collect() } else { cpus }
+    let affinity = sched_getaffinity(None).unwrap_or_else(|_| CpuSet::new());
+    let allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| affinity.is_set(cpu)).map(|cpu| cpu as u32);
+    list.trim().split(',').filter_map(span).flatten().chain(allowed).collect()
 }
 
 fn sampling_event(options: Options, ring_size: usize, sees_kernel: bool) -> perf::perf_event_attr {
@@ -111,17 +123,22 @@ pub struct Perf {
     /// A thread born while we attach can get both its parent's event and its own. By thread and CPU,
     /// this is the one that counts.
     chosen_events: FxHashMap<(u32, u32), u64>,
+    throttle: Throttle,
 }
 
 impl Perf {
     /// Opens idle events on the calling thread. With `for_child`, a program that it starts is sampled.
     pub fn open(options: Options, for_child: bool) -> io::Result<Self> {
+        Self::open_as(options, for_child, perf::PERF_COUNT_SW_CPU_CLOCK.into())
+    }
+
+    fn open_as(options: Options, for_child: bool, config: u64) -> io::Result<Self> {
         let cpus = online_cpus();
         let wanted = (options.rate as usize * 4096).clamp(1 << 20, 16 << 20).min((256 << 20) / cpus.len().max(1));
         let (mut ring_size, mut sees_kernel) = (wanted.next_power_of_two().max(SMALLEST_RING), true);
         loop {
             let attr = sampling_event(options, ring_size, sees_kernel);
-            let mut own = attr;
+            let mut own = perf::perf_event_attr { config, ..attr };
             own.set_enable_on_exec(for_child.into());
             let ring = |&cpu: &u32| Ok((cpu, Ring::map(open_event(own, 0, Some(cpu))?, ring_size)?));
             match cpus.iter().map(ring).collect::<io::Result<_>>() {
@@ -131,7 +148,13 @@ impl Perf {
                         cpus.len(),
                         ring_size >> 10
                     );
-                    return Ok(Self { attr, rings, attached: Vec::new(), chosen_events: FxHashMap::default() });
+                    return Ok(Self {
+                        attr,
+                        rings,
+                        attached: Vec::new(),
+                        chosen_events: FxHashMap::default(),
+                        throttle: Throttle::default(),
+                    });
                 }
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied && sees_kernel => sees_kernel = false,
                 Err(error) if error.kind() == io::ErrorKind::OutOfMemory && ring_size > SMALLEST_RING => ring_size /= 2,
@@ -142,6 +165,21 @@ impl Perf {
 
     pub fn sees_kernel(&self) -> bool {
         self.attr.exclude_kernel() == 0
+    }
+
+    /// For a child: opens the same, but with the clock as events of its own, which can be switched off.
+    pub fn open_with_clock(options: Options) -> io::Result<(Self, Clock)> {
+        let perf = Self::open_as(options, true, perf::PERF_COUNT_SW_DUMMY.into())?;
+        let clock = Clock::open(perf.attr, perf.rings.iter().map(|(cpu, ring)| (*cpu, ring.fd())))?;
+        Ok((perf, clock))
+    }
+
+    /// Whether this thread may be sampled.
+    pub fn try_on(&self, tid: u32) -> io::Result<()> {
+        match open_event(self.attr, tid, self.rings.first().map(|(cpu, _)| *cpu)) {
+            Err(error) if error.raw_os_error() != Some(libc::ESRCH) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Starts sampling every thread of a running process, and describes it as it is now.
@@ -155,7 +193,7 @@ impl Perf {
             let mut fresh: Vec<u32> =
                 procfs::threads(pid).into_iter().filter(|&tid| seen.insert(tid) && procfs::is_alive(tid)).collect();
             // If descriptors run out, let it be on the threads that do least.
-            fresh.sort_by_cached_key(|&tid| std::cmp::Reverse(procfs::CachedFile::new(tid, "schedstat").cpu_ns()));
+            fresh.sort_by_cached_key(|&tid| std::cmp::Reverse(procfs::cpu_ns(tid)));
             for tid in fresh {
                 match self.attach_thread(tid) {
                     Err(error) if error.raw_os_error() == Some(libc::ESRCH) => continue,
@@ -165,7 +203,7 @@ impl Perf {
                 live::introduce(time_ns, pid, tid, out);
             }
         }
-        if let Some(tid) = procfs::threads(pid).into_iter().find(|&tid| procfs::is_alive(tid)) {
+        if let Some(tid) = procfs::live_thread(pid) {
             for entry in procfs::code_maps(tid) {
                 out.push(Event::new(time_ns, pid, tid, EventKind::Map(entry.mapping().into())));
             }
@@ -202,7 +240,7 @@ impl Perf {
             let mut malformed = 0;
             let drained = ring.drain(|bytes| {
                 let is_chosen = |tid, id| !is_attached || *self.chosen_events.entry((tid, *cpu)).or_insert(id) == id;
-                if decode(bytes, *cpu, period_ns, is_chosen, out).is_none() {
+                if decode(bytes, *cpu, period_ns, is_chosen, &mut self.throttle, out).is_none() {
                     malformed += 1;
                 }
             });
@@ -225,6 +263,7 @@ fn decode(
     cpu: u32,
     period_ns: u64,
     is_chosen: impl FnOnce(u32, u64) -> bool,
+    throttle: &mut Throttle,
     out: &mut Vec<Event>,
 ) -> Option<()> {
     let raw = RawRecord::new(bytes)?;
@@ -233,11 +272,18 @@ fn decode(
         return Some(());
     }
     let record = LAYOUT.parse(raw, &mut identity)?;
+    identity.time_ns = identity.time_ns.saturating_add_signed(*CLOCK_OFFSET_NS);
     let switch = |state| identity.event(EventKind::Switch { cpu: Some(cpu), state });
     match &record {
+        // Switching the clock on again starts it on scoville's own threads too.
+        Record::Sample(_) if identity.pid == *OWN_PID => {}
         Record::Sample(sample) => {
             let snapshot = sample.snapshot(Arch::HOST, Origin::Clock { cpu });
             out.push(identity.event(EventKind::cpu_sample(period_ns, snapshot)));
+        }
+        Record::Throttle => throttle.begin(cpu, identity.time_ns),
+        Record::Unthrottle => {
+            out.extend(throttle.end(cpu, identity.time_ns, period_ns).map(|lost| identity.event(lost)))
         }
         Record::Switch(state) => out.push(switch(*state)),
         // Counting may begin here, with the thread already on its CPU.
@@ -266,6 +312,7 @@ impl Source for Perf {
 
     fn close(&mut self, out: &mut Vec<Event>) {
         self.drain(out);
+        out.extend(self.throttle.finding().map(Event::finding));
     }
 }
 

@@ -14,7 +14,24 @@ pub struct Trigger(OwnedFd);
 
 impl Trigger {
     pub fn start(tid: u32, period_ns: u64, signal: i32) -> io::Result<Self> {
+        Self::open(super::cpu_clock(period_ns), tid, signal)
+    }
+
+    /// It sends nothing until it is given an allowance, and an exec removes it. That needs Linux 5.13.
+    pub fn until_exec(tid: u32, period_ns: u64, signal: i32) -> io::Result<Self> {
         let mut attr = super::cpu_clock(period_ns);
+        attr.set_disabled(1);
+        attr.set_remove_on_exec(1);
+        Self::open(attr, tid, signal)
+    }
+
+    /// Lets it send so many more signals.
+    pub fn allow(&self, signals: u32) -> io::Result<()> {
+        // SAFETY: The descriptor is an open perf event, and the request takes no pointers.
+        check(unsafe { perf_event_open_sys::ioctls::REFRESH(self.fd(), signals as _) }).map(drop)
+    }
+
+    fn open(mut attr: perf_event_open_sys::bindings::perf_event_attr, tid: u32, signal: i32) -> io::Result<Self> {
         attr.set_exclude_kernel(1);
         let event = super::open_event(attr, tid, None)?;
         if !procfs::has_spare_descriptors(&event) {

@@ -32,6 +32,11 @@ impl Context {
         }
     }
 
-    /// A call that has failed cannot be made again: its result has replaced its first argument.
-    pub(super) fn set_restart(&mut self) {}
+    /// The call's result has replaced its first argument.
+    pub fn arguments(&self) -> Option<[u64; 6]> {
+        None
+    }
+
+    /// Without its first argument, a call can be neither finished nor made again.
+    pub fn set_result(&mut self, _: i64) {}
 }

@@ -2,52 +2,11 @@
 
 #![allow(clippy::missing_safety_doc, reason = "each function has the contract of its namesake in C")]
 
+use super::Account;
+use super::sizes::{self, Block};
 use crate::channel::{self, Thread, with_thread};
-use crate::heap::Account;
-use crate::layout::kind;
-use crate::sizes::{self, Block};
-use crate::sys;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-/// Calls the function of this name that the program would have reached without us.
-///
-/// Before 2.34, glibc's `dlsym` itself calls `calloc`, and copes when that fails with `$otherwise`.
-#[macro_export]
-macro_rules! next {
-    ($name:literal($($argument:ident: $kind:ty),*) -> $result:ty, $otherwise:expr) => {{
-        static ADDRESS: core::sync::atomic::AtomicUsize = core::sync::atomic::AtomicUsize::new(0);
-        match $crate::malloc::find_next(&ADDRESS, $name) {
-            0 => $otherwise,
-            // SAFETY: The function has this type, and gets the arguments that the program meant for it.
-            address => unsafe {
-                core::mem::transmute::<usize, unsafe extern "C" fn($($kind),*) -> $result>(address)($($argument),*)
-            },
-        }
-    }};
-}
-
-#[inline(always)]
-pub fn find_next(address: &AtomicUsize, name: &core::ffi::CStr) -> usize {
-    match address.load(Relaxed) {
-        0 => look_up(address, name),
-        known => known,
-    }
-}
-
-#[cold]
-fn look_up(address: &AtomicUsize, name: &core::ffi::CStr) -> usize {
-    const NEXT: isize = -1;
-    static SEEKER: AtomicUsize = AtomicUsize::new(0);
-    let thread = crate::arch::thread_storage().0;
-    if SEEKER.swap(thread, Relaxed) == thread {
-        return 0;
-    }
-    // SAFETY: The name is a C string.
-    let found = unsafe { sys::dlsym(NEXT, name.as_ptr()) } as usize;
-    address.store(found, Relaxed);
-    SEEKER.store(0, Relaxed);
-    found
-}
+use crate::shared::layout::kind;
+use crate::{next, sys};
 
 /// False when the executable defines `malloc` itself, so that calls never come here.
 pub fn is_in_use() -> bool {

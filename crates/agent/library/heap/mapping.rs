@@ -4,8 +4,8 @@
 
 use crate::channel::{Thread, with_thread};
 use crate::heap::Account;
-use crate::layout::kind;
 use crate::next;
+use crate::shared::layout::kind;
 use crate::sys::{self, PerProcess};
 use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicBool, Ordering};
@@ -83,7 +83,7 @@ fn noted(call: impl Fn() -> usize, note: impl FnOnce(&mut Tracker, usize)) -> us
     let noting = |thread: &mut Thread| {
         let (account, Locked(lock, ranges)) = (Account::get()?, RANGES.get()?);
         while lock.swap(true, Ordering::Acquire) {
-            sys::nap();
+            sys::nap(20_000);
         }
         let result = call();
         if result != FAILED {

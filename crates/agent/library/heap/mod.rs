@@ -1,10 +1,16 @@
 //! Counts every allocation, and sends the stacks of some.
 
+mod malloc;
+mod mapping;
+mod sizes;
+
 use crate::arch;
 use crate::channel::{self, Thread};
-use crate::layout::{CHUNK_BYTES, Channel, Process, REGISTERS, kind};
-use crate::sys::{self, File, PerProcess};
+use crate::shared::file::File;
+use crate::shared::layout::{CHUNK_BYTES, Channel, Process, REGISTERS, kind, mode};
+use crate::sys::{self, OwnMemory, PerProcess};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use scoville_vm::{Gather, Span};
 
 /// The sampling interval starts at 16 bytes and doubles with each so many samples, up to 256 KiB.
 const SAMPLES_PER_DOUBLING: u64 = 256;
@@ -18,15 +24,36 @@ const LARGEST_STACK: usize = CHUNK_BYTES / 2;
 // SAFETY: Zero is a valid integer.
 static ENTRY: PerProcess<AtomicUsize> = unsafe { PerProcess::new() };
 
-pub fn is_wanted(channel: &Channel) -> bool {
-    channel.wants_heap.load(Relaxed) != 0
+/// Calls the function of this name that the program would have reached without us.
+#[macro_export]
+macro_rules! next {
+    ($name:literal($($argument:ident: $kind:ty),*) -> $result:ty, $otherwise:expr) => {{
+        static NEXT: $crate::next::Next = $crate::next::Next::new($name);
+        $crate::call_next!(NEXT, ($($argument: $kind),*) -> $result, $otherwise)
+    }};
+}
+
+fn is_wanted(channel: &Channel) -> bool {
+    channel.settings.mode.load(Relaxed) & mode::HEAP != 0
 }
 
 /// Tells scoville that this program is counted.
-pub fn announce(thread: &mut Thread, has_own_malloc: bool) {
-    if let Some(account) = Account::get() {
-        thread.write(account.channel, kind::ARRIVED, &[has_own_malloc.into()], 0, |_| 0);
-    }
+pub fn announce() {
+    let has_own_malloc = channel::get().is_some_and(is_wanted) && !malloc::is_in_use();
+    channel::with_thread(|thread| {
+        let account = Account::get()?;
+        Some(thread.write(account.channel, kind::HEAP_ARRIVED, &[has_own_malloc.into()], 0, |_| 0))
+    });
+}
+
+/// Copies the stack from `sp` up. The kernel does it, since nothing says where a coroutine's stack ends.
+fn copy_stack(sp: u64, buffer: &mut [u8]) -> usize {
+    let tid = sys::tid();
+    // glibc puts a thread's control block just above its stack.
+    let top = if tid == sys::pid() { sys::__libc_stack_end + 16 } else { arch::thread_storage().0 };
+    OwnMemory(tid)
+        .gather(&[Span { address: sp, length: (top as u64).wrapping_sub(sp).min(buffer.len() as u64) }], buffer)
+        .unwrap_or(0)
 }
 
 #[derive(Clone, Copy)]
@@ -82,7 +109,7 @@ impl Account {
             let read = |room: &mut [u8]| File::open(c"/proc/self/maps", false).map_or(0, |file| file.read(room));
             thread.write(self.channel, kind::LAID_OUT, &[], LARGEST_STACK, read);
         }
-        let copy = |room: &mut [u8]| sys::copy_stack(registers[1] as usize, room);
+        let copy = |room: &mut [u8]| copy_stack(registers[1], room);
         self.note_loss(thread.write(self.channel, kind, &words, LARGEST_STACK, copy))
     }
 

@@ -1,0 +1,181 @@
+//! A thread's CPU timer, and the weight that each signal gives a sample.
+
+use super::threads::Slot;
+use crate::shared::layout::SIGNAL;
+use crate::shared::number;
+use crate::shared::syscall::syscall;
+use crate::sys;
+use core::sync::atomic::Ordering::SeqCst;
+
+/// The calling thread's `CPUCLOCK_PROF` and `CPUCLOCK_VIRT`: all its time, and its time in user code. They advance by
+/// whole ticks, which the timer fires at. Weighing by the precise clock would favour whatever follows a long call.
+const ALL_TIME: i32 = -4;
+const USER_TIME: i32 = -3;
+/// `CLOCK_THREAD_CPUTIME_ID`
+const PRECISE_TIME: i32 = 3;
+/// Two ticks of the slowest kernel. More user time between two signals means that the signal was blocked.
+const LONGEST_STEP_NS: u64 = 20_000_000;
+/// A thread spends no more than one part in this many on its samples.
+const LARGEST_SHARE: u64 = 4;
+const LONGEST_REST_NS: u64 = 50_000_000;
+
+/// `struct sigevent`
+#[repr(C)]
+struct Notification {
+    value: usize,
+    signal: i32,
+    kind: i32,
+    tid: [i32; 12],
+}
+
+pub fn create_timer(slot: &Slot) -> bool {
+    const SIGEV_THREAD_ID: i32 = 4;
+    let notification =
+        Notification { value: 0, signal: SIGNAL, kind: SIGEV_THREAD_ID, tid: [slot.owner.load(SeqCst) as i32; 12] };
+    let mut id = 0u32;
+    // SAFETY: `timer_create` reads the notification, and writes the id.
+    let created = unsafe {
+        syscall(number::TIMER_CREATE, [ALL_TIME as usize, &raw const notification as usize, &raw mut id as usize])
+    };
+    if created.is_ok() {
+        slot.timer.store(id + 1, SeqCst);
+    }
+    created.is_ok()
+}
+
+/// Has it fire at every tick, if the thread has one.
+pub fn start_timer(slot: &Slot) {
+    const LESS_THAN_A_TICK_NS: u64 = 100_000;
+    let Some(id) = slot.timer.load(SeqCst).checked_sub(1) else { return };
+    let interval_and_first = [0, LESS_THAN_A_TICK_NS, 0, LESS_THAN_A_TICK_NS];
+    // SAFETY: `timer_settime` reads an `itimerspec`.
+    let _ = unsafe { syscall(number::TIMER_SETTIME, [id as usize, 0, &raw const interval_and_first as usize]) };
+    // The process may have retired meanwhile, and missed this timer.
+    if !super::is_active() {
+        delete_timer(slot);
+    }
+}
+
+pub fn delete_timer(slot: &Slot) {
+    if let Some(id) = slot.timer.swap(0, SeqCst).checked_sub(1) {
+        // SAFETY: `timer_delete` takes no pointers, and the timer is ours.
+        let _ = unsafe { syscall(number::TIMER_DELETE, [id as usize]) };
+    }
+}
+
+/// The time that a sample stands for.
+#[derive(Clone, Copy, Default)]
+pub struct Weight {
+    pub user_ns: u64,
+    pub kernel_ns: u64,
+}
+
+/// Ticks only estimate a thread's time, so each makes up for a part of the error before it. That error says nothing of
+/// the tick's own place, so no place is favoured.
+#[derive(Default)]
+struct Drift {
+    /// Where the precise clock would stand if all weights were exact.
+    weighed_ns: Option<u64>,
+    error_ns: i64,
+}
+
+impl Drift {
+    fn add(&mut self, weight_ns: u64) {
+        self.weighed_ns = self.weighed_ns.map(|weighed_ns| weighed_ns + weight_ns);
+    }
+
+    /// It adds at most `most_ns`. Work that keeps missing the ticks must stay unplaced, and not swell the rest.
+    fn correct(&mut self, ticked_ns: u64, most_ns: u64) -> u64 {
+        let weight_ns =
+            ticked_ns.saturating_add_signed((self.error_ns / 2).clamp(-(most_ns as i64) / 4, most_ns as i64));
+        let precise_ns = sys::clock_ns(PRECISE_TIME);
+        self.add(weight_ns);
+        self.error_ns = precise_ns as i64 - *self.weighed_ns.get_or_insert(precise_ns) as i64;
+        weight_ns
+    }
+}
+
+#[derive(Default)]
+pub struct Clocks {
+    /// The two CPU clocks, at the timer's last signal.
+    all_ns: u64,
+    user_ns: u64,
+    /// Time that no sample stands for yet. It goes only to a sample of its own kind.
+    owed: Weight,
+    /// The perf clock's last signal, and how much user time may pass before the timer stands in for it.
+    perf_signal_ns: u64,
+    perf_trust_ns: u64,
+    drift: Drift,
+    /// How long the last sample took. After slow ones, the thread is left to its work for a while.
+    took_ns: u64,
+    rest_until_ns: u64,
+}
+
+impl Clocks {
+    pub fn starting_now() -> Self {
+        Self { all_ns: sys::clock_ns(ALL_TIME), user_ns: sys::clock_ns(USER_TIME), ..Self::default() }
+    }
+
+    /// While it rests, its time goes with its last sample. The next one may be in quite another place.
+    pub fn is_resting(&self, now_ns: u64) -> bool {
+        now_ns < self.rest_until_ns
+    }
+
+    pub fn on_sample(&mut self, began_ns: u64, ended_ns: u64) {
+        let took_ns = ended_ns.saturating_sub(began_ns);
+        // One slow sample alone was probably preempted.
+        let usual_ns = took_ns.min(core::mem::replace(&mut self.took_ns, took_ns));
+        self.rest_until_ns = began_ns + (usual_ns * LARGEST_SHARE).min(LONGEST_REST_NS);
+    }
+
+    pub fn on_perf_signal(&mut self, now_ns: u64, period_ns: u64) -> Weight {
+        self.perf_trust_ns = 3 * period_ns + LONGEST_STEP_NS;
+        // Signals that come in a burst were queued while the thread was elsewhere.
+        if now_ns.saturating_sub(core::mem::replace(&mut self.perf_signal_ns, now_ns)) < period_ns / 8
+            && !self.is_resting(now_ns)
+        {
+            return Weight::default();
+        }
+        self.owed.user_ns += period_ns;
+        self.drift.add(period_ns);
+        self.pay(period_ns, true, false)
+    }
+
+    pub fn on_timer_signal(&mut self, period_ns: u64, is_served: bool) -> Weight {
+        let (all_ns, user_ns) = (sys::clock_ns(ALL_TIME), sys::clock_ns(USER_TIME));
+        let in_user_ns = user_ns.saturating_sub(core::mem::replace(&mut self.user_ns, user_ns));
+        let in_kernel_ns =
+            all_ns.saturating_sub(core::mem::replace(&mut self.all_ns, all_ns)).saturating_sub(in_user_ns);
+        if in_user_ns > LONGEST_STEP_NS {
+            self.drift = Drift::default();
+            return Weight::default();
+        }
+        let counts_user_time = is_served && self.perf_trust_ns == 0 && in_user_ns > 0;
+        let has_perf_clock = self.perf_trust_ns > 0;
+        self.perf_trust_ns = self.perf_trust_ns.saturating_sub(in_user_ns);
+        if has_perf_clock && self.perf_trust_ns == 0 {
+            self.drift = Drift::default();
+        }
+        if counts_user_time {
+            self.owed.user_ns += self.drift.correct(in_user_ns, in_user_ns / 8);
+        }
+        if in_kernel_ns > 0 && is_served {
+            // Beside a perf clock, all the error is in the few ticks that meet the kernel.
+            let most_ns = if has_perf_clock { in_kernel_ns } else { in_kernel_ns / 8 };
+            self.owed.kernel_ns += self.drift.correct(in_kernel_ns, most_ns);
+        } else {
+            self.owed.kernel_ns += in_kernel_ns;
+        }
+        self.pay(period_ns, counts_user_time, in_kernel_ns > 0)
+    }
+
+    fn pay(&mut self, period_ns: u64, is_in_user: bool, is_in_kernel: bool) -> Weight {
+        let take = |owed_ns: &mut u64, is_due: bool| {
+            if is_due && *owed_ns >= period_ns { core::mem::take(owed_ns) } else { 0 }
+        };
+        Weight {
+            user_ns: take(&mut self.owed.user_ns, is_in_user),
+            kernel_ns: take(&mut self.owed.kernel_ns, is_in_kernel),
+        }
+    }
+}

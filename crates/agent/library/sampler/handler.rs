@@ -1,0 +1,203 @@
+//! Takes one sample: the registers, the stack and any script frames. scoville does the rest.
+
+use super::clocks::{self, Clocks, Weight};
+use super::signal_stack::Stack;
+use super::threads::{self, State};
+use super::{has_mode, scripts, workspace};
+use crate::channel::{self, Writer};
+use crate::shared::layout::{CHUNK_BYTES, Channel, GENERAL_REGISTERS, REGISTERS, ThreadEntry, kind, mode};
+use crate::shared::stack::{FIRST_GUESS, Plan, interrupted_sp};
+use crate::sys::{self, OwnMemory};
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use scoville_vm::{Fault, Gather, Span};
+
+/// The kernel's `ucontext_t`, up to the program counter.
+#[repr(C)]
+pub struct Context {
+    flags: u64,
+    link: usize,
+    signal_stack: Stack,
+    /// R8 to R15, RDI, RSI, RBP, RBX, RDX, RAX, RCX and RSP.
+    #[cfg(target_arch = "x86_64")]
+    registers: [u64; GENERAL_REGISTERS],
+    /// The signal mask, padding and the fault address.
+    #[cfg(target_arch = "aarch64")]
+    unused: [u64; 18],
+    #[cfg(target_arch = "aarch64")]
+    registers: [u64; GENERAL_REGISTERS],
+    pc: u64,
+}
+
+impl Context {
+    fn in_dwarf_order(&self) -> [u64; GENERAL_REGISTERS] {
+        #[cfg(target_arch = "x86_64")]
+        return [13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7].map(|index| self.registers[index]);
+        #[cfg(target_arch = "aarch64")]
+        self.registers
+    }
+}
+
+/// Writes the records of one sample.
+pub struct Records<'a> {
+    channel: &'a Channel,
+    writer: &'a mut Writer,
+    pub tid: u64,
+    pub time_ns: u64,
+    count: u64,
+}
+
+impl Records<'_> {
+    pub fn write(
+        &mut self,
+        kind: u32,
+        words: &[u64],
+        room: usize,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Option<()> {
+        let time_ns = self.time_ns + self.count;
+        self.count += 1;
+        self.writer.write(self.channel, (kind, || time_ns), words, room, fill).then_some(())
+    }
+
+    /// As much of `wanted` bytes as the next record should take. The rest of a chunk is used up, unless it is tiny.
+    pub fn room_for(&self, words: usize, wanted: usize) -> usize {
+        const SMALLEST_PART: usize = 1024;
+        wanted.min(match self.writer.room(words) {
+            ..SMALLEST_PART => CHUNK_BYTES / 2,
+            left => left,
+        })
+    }
+
+    /// Copies a range up to its first fault. Returns the error number if the system refused.
+    fn copy(&mut self, mut range: Range<u64>) -> Option<u64> {
+        let memory = OwnMemory(self.tid);
+        while !range.is_empty() {
+            let (length, mut copied) = (self.room_for(2, (range.end - range.start) as usize), Ok(0));
+            self.write(kind::STACK, &[self.tid, range.start], length, |room| {
+                copied = memory.gather(&[Span { address: range.start, length: length as u64 }], room);
+                copied.unwrap_or(0)
+            })?;
+            match copied {
+                Ok(count) if count == length => range.start += length as u64,
+                Err(Fault::Refused(number)) => return Some(number as u64),
+                _ => break,
+            }
+        }
+        Some(0)
+    }
+}
+
+/// Until it has a workspace, it may be on a small stack of the program's.
+pub fn on_clock(is_perf_clock: bool, context: &Context) {
+    // SAFETY: The state is this thread's, and the signal is blocked while its handler runs.
+    let state = unsafe { &mut *threads::state() };
+    if super::is_active() {
+        super::limits::look_for_a_filter();
+    }
+    let Some(slot) = state.slot.filter(|_| super::is_active()) else { return };
+    let Some(channel) = channel::get() else { return clocks::delete_timer(slot) };
+    let mut last = state.workspace;
+    if workspace::with_one(&mut last, |index, writer| respond(is_perf_clock, context, state, channel, index, writer))
+        .is_none()
+    {
+        channel.lost_samples.fetch_add(1, Relaxed);
+    }
+    state.workspace = last;
+}
+
+#[inline(never)]
+fn respond(
+    is_perf_clock: bool,
+    context: &Context,
+    state: &mut State,
+    channel: &Channel,
+    workspace: usize,
+    writer: &mut Writer,
+) {
+    let (now_ns, period_ns) = (sys::clock_ns(sys::CLOCK_MONOTONIC), channel.settings.period_ns.load(Relaxed));
+    let entry = state.entry(channel);
+    scripts::adopt(channel, entry);
+    let weight = if is_perf_clock {
+        entry.answers.fetch_add(1, Relaxed);
+        state.clocks.on_perf_signal(now_ns, period_ns)
+    } else {
+        state.clocks.on_timer_signal(period_ns, state.served_ns != 0)
+    };
+    if state.served_ns == 0 && (is_perf_clock || entry.should_serve.load(Relaxed) != 0) {
+        // The perf sampler has the time until now.
+        return begin_to_serve(state, channel, entry, now_ns);
+    }
+    if weight.user_ns + weight.kernel_ns == 0 {
+        return;
+    }
+    let tid = state.owner() & 0xffff_ffff;
+    let mut records = Records { channel, writer, tid, time_ns: now_ns, count: 0 };
+    if state.clocks.is_resting(now_ns) {
+        records.write(kind::RESTED, &[tid, weight.user_ns + weight.kernel_ns], 0, |_| 0);
+        return;
+    }
+    if sample(&mut records, weight, context, state, entry, workspace).is_none() {
+        channel.lost_samples.fetch_add(1, Relaxed);
+    }
+    state.clocks.on_sample(now_ns, sys::clock_ns(sys::CLOCK_MONOTONIC));
+}
+
+fn begin_to_serve(state: &mut State, channel: &Channel, entry: &ThreadEntry, now_ns: u64) {
+    state.served_ns = now_ns;
+    entry.served_ns.store(now_ns, Relaxed);
+    if let Some(slot) = state.slot
+        && state.timed_ns == 0
+        && has_mode(channel, mode::MAY_USE_TIMERS)
+        && clocks::create_timer(slot)
+    {
+        state.clocks = Clocks::starting_now();
+        state.clocks.on_perf_signal(now_ns, channel.settings.period_ns.load(Relaxed));
+        state.timed_ns = now_ns;
+        entry.timed_ns.store(now_ns, Relaxed);
+        clocks::start_timer(slot);
+    }
+}
+
+/// `None` if the channel was full.
+fn sample(
+    records: &mut Records,
+    weight: Weight,
+    context: &Context,
+    state: &mut State,
+    entry: &ThreadEntry,
+    workspace: usize,
+) -> Option<()> {
+    let (registers, thread_pointer) = (context.in_dwarf_order(), crate::arch::thread_storage().0 as u64);
+    let sp = registers[usize::from(REGISTERS[0])];
+    let [left_out_start, left_out_end] = entry.left_out.each_ref().map(|word| word.load(Relaxed));
+    let plan = Plan {
+        main_top: Some(sys::__libc_stack_end as u64).filter(|_| records.tid == state.owner() >> 32),
+        guess: FIRST_GUESS.max(entry.guess.load(Relaxed).into()),
+        left_out: left_out_start..left_out_end,
+    };
+    let signal_stack =
+        context.signal_stack.start as u64..(context.signal_stack.start + context.signal_stack.size) as u64;
+    let (mut own_sp, mut error) = (Some(sp), 0);
+    if signal_stack.contains(&sp) {
+        error = records.copy(sp..signal_stack.end)?;
+        let start = sp.next_multiple_of(8);
+        // SAFETY: The thread has been running on this part of that stack, and nothing changes it now.
+        let words = unsafe {
+            core::slice::from_raw_parts(start as *const [u8; 8], signal_stack.end.saturating_sub(start) as usize / 8)
+        };
+        own_sp = interrupted_sp(start, words);
+    }
+    for part in own_sp.into_iter().flat_map(|sp| plan.parts(sp, Some(thread_pointer))) {
+        error |= records.copy(part)?;
+    }
+    scripts::walk(records, thread_pointer, &mut state.hints, workspace)?;
+
+    // With perf events, the kernel tells each thread's name.
+    let [first, second] = if has_mode(records.channel, mode::TELLS_ALL) { sys::thread_name() } else { [0; 2] };
+    let head = [records.tid, records.count, weight.user_ns, weight.kernel_ns, error, first, second, context.pc];
+    let mut words = [0; 8 + GENERAL_REGISTERS];
+    words[..head.len()].copy_from_slice(&head);
+    words[head.len()..].copy_from_slice(&registers);
+    records.write(kind::SAMPLE, &words, 0, |_| 0)
+}

@@ -1,0 +1,235 @@
+//! The memory that the agent shares with scoville.
+//!
+//! Each thread appends records to a chunk of its own, so none ever waits, and one that is killed
+//! in the middle of a record holds up nobody. All zeroes is the empty state.
+
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+pub const CHUNK_BYTES: usize = 128 << 10;
+pub const CHUNKS: usize = 2048;
+pub const PROCESSES: usize = 4096;
+/// Set in [`Chunk::used`] once its thread has moved on.
+pub const FULL: u32 = 1 << 31;
+
+/// Set in [`Chunk::lease`] while its thread is in the middle of a record.
+pub const WRITING: u64 = 1;
+
+/// Stands in the library's bytes where scoville writes the paths of the channel and of the library.
+pub const PATH_MARK: [u8; 64] = *b"scoville writes the paths of its channel and its library here..\0";
+
+pub const OPTION_BYTES: usize = 256;
+pub const THREADS: usize = 4096;
+/// How many walkers the channel holds at a time, how many one process can have, and the room for each.
+pub const WALKERS: usize = 64;
+pub const WALKERS_IN_A_PROCESS: usize = 4;
+pub const WALKER_WORDS: usize = 63;
+
+/// The signal that makes a thread take a sample of itself. It is glibc's `SIGSETXID`, which glibc lets no program
+/// handle, block or wait for. glibc's own handler ignores any that glibc did not send.
+pub const SIGNAL: i32 = 33;
+
+/// The chunks' bytes follow it in the file, from [`DATA_OFFSET`] on.
+#[repr(C)]
+pub struct Channel {
+    pub settings: Settings,
+    /// Nobody reads any more.
+    pub is_closed: AtomicU32,
+    pub lost_samples: AtomicU64,
+    /// No entry at or past these indices has ever been used.
+    pub chunks_reached: AtomicU32,
+    pub processes_reached: AtomicU32,
+    /// Full chunks that have not been read.
+    pub backlog: AtomicU32,
+    pub lost_marks: AtomicU64,
+    /// How many leases have been given out.
+    pub leases: AtomicU64,
+    pub processes: [Process; PROCESSES],
+    pub chunks: [Chunk; CHUNKS],
+    /// By thread id, modulo its length.
+    pub threads: [ThreadEntry; THREADS],
+    /// By interpreter id, modulo its length.
+    pub walkers: [WalkerEntry; WALKERS],
+}
+
+pub const DATA_OFFSET: usize = size_of::<Channel>().next_multiple_of(CHUNK_BYTES);
+
+/// scoville writes them before the program starts.
+#[repr(C)]
+pub struct Settings {
+    /// The bits in [`mode`].
+    pub mode: AtomicU32,
+    pub period_ns: AtomicU64,
+    /// The digests of scoville's own status, and the identities of its loader and of the library.
+    pub credentials: AtomicU64,
+    pub sandbox: AtomicU64,
+    pub loader: [AtomicU64; 2],
+    pub library: [AtomicU64; 2],
+    /// The fields of a `HiddenOption` and then its `MAP_SUFFIX`, each with a zero after it. All zeroes is none.
+    pub hidden_option: [AtomicU8; OPTION_BYTES],
+}
+
+pub mod mode {
+    pub const HEAP: u32 = 1;
+    /// Threads get ready to take samples of themselves.
+    pub const SAMPLES: u32 = 2;
+    /// The kernel raises a CPU timer's signal only on the way back to user code, so such a timer is harmless.
+    pub const MAY_USE_TIMERS: u32 = 4;
+    /// Every thread has a timer from its start, and samples its time in the kernel.
+    pub const TIMES_ALL: u32 = 8;
+    /// Every thread samples its time in user code too.
+    pub const SERVES_ALL: u32 = 16;
+    /// There are no perf events, so each program tells of its start, its mappings and its forks.
+    pub const TELLS_ALL: u32 = 32;
+}
+
+/// What one thread and scoville tell each other. Times are 0 until the thing happens.
+#[repr(C)]
+pub struct ThreadEntry {
+    /// The process id above the thread id, while that thread may be sent [`SIGNAL`].
+    pub owner: AtomicU64,
+    pub thread_pointer: AtomicU64,
+    pub ready_ns: AtomicU64,
+    /// Since when its samples stand for its time in the kernel, and for its time in user code.
+    pub timed_ns: AtomicU64,
+    pub served_ns: AtomicU64,
+    /// How many signals of its perf clock it has had.
+    pub answers: AtomicU32,
+
+    /// The rest is written by scoville. This is 1 while a perf clock may signal the thread.
+    pub has_clock: AtomicU32,
+    pub should_serve: AtomicU32,
+    /// One more than the id of each interpreter to walk.
+    pub interpreters: [AtomicU32; WALKERS_IN_A_PROCESS],
+    /// See [`super::stack::Plan`].
+    pub guess: AtomicU32,
+    pub left_out: [AtomicU64; 2],
+}
+
+#[repr(C)]
+pub struct WalkerEntry {
+    /// One more than its interpreter's id; 0 while it is being written.
+    pub id: AtomicU64,
+    /// The bytes of a `Walker`.
+    pub words: [AtomicU64; WALKER_WORDS],
+}
+
+/// Why the library stays out of a program, or stops sampling in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// There is no such program, so the exec will fail.
+    Missing,
+    Unreadable,
+    Static,
+    /// It is 32-bit, or has another C library.
+    Foreign,
+    Sanitizer,
+    Privileged,
+    OtherUser,
+    Sandboxed,
+    TinySignalStack,
+    /// It may have little memory, or few pending signals.
+    Limited,
+}
+
+impl Refusal {
+    pub const ALL: [Self; 10] = [
+        Self::Missing,
+        Self::Unreadable,
+        Self::Static,
+        Self::Foreign,
+        Self::Sanitizer,
+        Self::Privileged,
+        Self::OtherUser,
+        Self::Sandboxed,
+        Self::TinySignalStack,
+        Self::Limited,
+    ];
+}
+
+/// The exact heap totals of one program, from its fork or exec on.
+#[repr(C, align(64))]
+pub struct Process {
+    /// 0 while the entry is free.
+    pub pid: AtomicU64,
+    pub allocated: AtomicU64,
+    pub live: AtomicU64,
+    pub peak: AtomicU64,
+    pub sampled: AtomicU64,
+    pub lost: AtomicU64,
+}
+
+#[repr(C, align(64))]
+pub struct Chunk {
+    /// The process id above the thread id; 0 while the chunk is free.
+    pub owner: AtomicU64,
+    /// The right to write here: an even number that no other claim ever has, plus [`WRITING`] during a record.
+    /// Ids alone cannot grant it, since a thread may seem to be gone and write again, as after `vfork`.
+    pub lease: AtomicU64,
+    /// The bytes of whole records.
+    pub used: AtomicU32,
+}
+
+/// A record is a word with its kind below its length in bytes, the time, the words listed here, and
+/// any bytes. The next one starts at a multiple of 8.
+pub mod kind {
+    /// Bytes: the name. These five are also the operations of `scoville_span_v1`, and never change.
+    pub const BEGIN_PLAIN: u32 = 0;
+    pub const BEGIN_WORK: u32 = 1;
+    pub const BEGIN_WAIT: u32 = 2;
+    /// The count. Bytes: the name.
+    pub const COUNT: u32 = 3;
+    pub const END: u32 = 4;
+    /// Marks of this thread were dropped before this point.
+    pub const MARKS_LOST: u32 = 5;
+    /// Whether the program has a `malloc` of its own.
+    pub const HEAP_ARRIVED: u32 = 6;
+    /// Process, its peak so far, address, size, weight, pc, [`super::REGISTERS`]. Bytes: the stack.
+    pub const ALLOCATED: u32 = 7;
+    pub const MAPPED: u32 = 8;
+    /// Process, its peak so far, address, size.
+    pub const FREED: u32 = 9;
+    pub const UNMAPPED: u32 = 10;
+    /// Bytes: `/proc/self/maps`, before the first stack.
+    pub const LAID_OUT: u32 = 11;
+    /// A program has loaded the library. Its parent, and its name as two words.
+    pub const STARTED: u32 = 12;
+    /// Its parent.
+    pub const FORKED: u32 = 13;
+    /// A process, and its [`super::Refusal`].
+    pub const REFUSED: u32 = 14;
+
+    /// The records from here on begin with a thread. Each one's time is that of its sample, plus its place in it.
+    /// An address. Bytes: the stack from there up.
+    pub const STACK: u32 = 15;
+    /// An interpreter. Bytes: raw frames, which go on from any before them.
+    pub const FRAMES: u32 = 16;
+    /// An interpreter, how its walk ended as two words, and whether it is collecting garbage.
+    pub const WALKED: u32 = 17;
+    /// An interpreter, a raw frame, its code's first line, native address and singleton flag, and the width and
+    /// length of each of its six parts. Bytes: those parts.
+    pub const CODE: u32 = 18;
+    /// How many records came before it, its weight in user code and in the kernel, the error of its stack's copy,
+    /// the thread's name as two words, the program counter, and each register in DWARF's order.
+    pub const SAMPLE: u32 = 19;
+    /// Time that goes with the thread's last sample, which was too slow to repeat yet.
+    pub const RESTED: u32 = 20;
+}
+
+/// The DWARF numbers of the stack pointer and of the registers that a call preserves.
+#[cfg(not(target_arch = "aarch64"))]
+pub const REGISTERS: [u16; 7] = [7, 3, 6, 12, 13, 14, 15];
+#[cfg(target_arch = "aarch64")]
+pub const REGISTERS: [u16; 13] = [31, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30];
+
+pub const GENERAL_REGISTERS: usize = if cfg!(target_arch = "aarch64") { 32 } else { 16 };
+
+/// How a walk ended, in a [`kind::WALKED`] record.
+pub mod outcome {
+    pub const WHOLE: u64 = 0;
+    pub const CUT: u64 = 1;
+    pub const MISMATCH: u64 = 2;
+    /// With the address.
+    pub const UNMAPPED: u64 = 3;
+    /// With the error number.
+    pub const REFUSED: u64 = 4;
+}

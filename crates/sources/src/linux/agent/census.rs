@@ -1,0 +1,211 @@
+//! Without perf events: learns of processes, threads and mappings from the agent and from /proc, and accounts for
+//! the CPU time of the threads that have no agent.
+
+use super::threads::Threads;
+use crate::linux::live::ProcessTree;
+use crate::linux::maps::MapWatch;
+use crate::linux::procfs;
+use crate::linux::sys::{self, MILLISECOND};
+use rustc_hash::FxHashMap;
+use scoville_agent::{Messages, NoteKind};
+use scoville_events::{Event, EventKind, State, Unplaced};
+
+const COUNT_EVERY_NS: u64 = 20 * MILLISECOND;
+/// Counting takes at most one part in this many of the time.
+const TIME_SHARE: u64 = 20;
+/// A thread with no agent is reported once it has used this much.
+const WORTH_REPORTING_NS: u64 = 30 * MILLISECOND;
+
+struct Known {
+    pid: u32,
+    since_ns: u64,
+    name: Vec<u8>,
+    cpu_ns: u64,
+    unsampled_ns: u64,
+}
+
+/// A thread as /proc showed it.
+struct Counted {
+    pid: u32,
+    tid: u32,
+    name: Vec<u8>,
+    cpu_ns: u64,
+}
+
+/// Every live thread, parents first.
+pub struct Count {
+    began_ns: u64,
+    ended_ns: u64,
+    threads: Vec<Counted>,
+}
+
+#[derive(Default)]
+pub struct Census {
+    helpers: Vec<u32>,
+    threads: FxHashMap<u32, Known>,
+    maps: FxHashMap<u32, MapWatch>,
+    next_count_ns: u64,
+}
+
+impl Census {
+    pub fn follow(&mut self, tree: &ProcessTree, out: &mut Vec<Event>) {
+        self.helpers.clone_from(&tree.helpers);
+        if tree.is_first {
+            self.introduce(0, tree.pid, tree.pid, || tree.pid, out);
+            out.push(Event::new(0, tree.pid, tree.pid, EventKind::Exec));
+        }
+    }
+
+    /// Makes the next count due.
+    pub fn hurry(&mut self) {
+        self.next_count_ns = 0;
+    }
+
+    /// `None` if no count is due.
+    pub fn count(&mut self) -> Option<Count> {
+        let (began_ns, mut threads) = (sys::now_ns(), Vec::new());
+        if began_ns < self.next_count_ns {
+            return None;
+        }
+        for pid in procfs::descendants(std::process::id(), &self.helpers) {
+            for tid in procfs::threads(pid).into_iter().filter(|&tid| tid != pid || procfs::is_alive(tid)) {
+                if let Some(name) = procfs::name(tid) {
+                    threads.push(Counted { pid, tid, name, cpu_ns: procfs::cpu_ns(tid).unwrap_or(0) });
+                }
+            }
+        }
+        let ended_ns = sys::now_ns();
+        self.next_count_ns = began_ns + ((ended_ns - began_ns) * TIME_SHARE).clamp(COUNT_EVERY_NS, 20 * COUNT_EVERY_NS);
+        Some(Count { began_ns, ended_ns, threads })
+    }
+
+    /// Reports a thread if it is new. `parent` is asked for only for a new process.
+    fn introduce(&mut self, time_ns: u64, pid: u32, tid: u32, parent: impl FnOnce() -> u32, out: &mut Vec<Event>) {
+        if self.threads.contains_key(&tid) {
+            return;
+        }
+        let parent_pid = if pid == tid { parent() } else { pid };
+        if parent_pid != pid {
+            let inherited = self.maps.get(&parent_pid).cloned().unwrap_or_default();
+            self.maps.insert(pid, inherited);
+        }
+        self.threads.insert(tid, Known { pid, since_ns: time_ns, name: Vec::new(), cpu_ns: 0, unsampled_ns: 0 });
+        out.push(Event::new(time_ns, pid, tid, EventKind::Start { parent_pid, parent_tid: parent_pid }));
+    }
+
+    fn rename(&mut self, time_ns: u64, tid: u32, name: &[u8], out: &mut Vec<Event>) {
+        if let Some(known) = self.threads.get_mut(&tid).filter(|known| known.name != name) {
+            known.name = name.to_vec();
+            out.push(Event::new(time_ns, known.pid, tid, EventKind::Name(name.to_vec())));
+        }
+    }
+
+    /// Appends the events that must go with the agent's own. The notes are in order of time.
+    pub fn report(&mut self, messages: &Messages, count: Option<Count>, threads: &mut Threads, out: &mut Vec<Event>) {
+        let mut started = FxHashMap::default();
+        for note in &messages.notes {
+            let (time_ns, pid, tid) = (note.time_ns, note.pid, note.tid);
+            match &note.kind {
+                &NoteKind::Forked { parent_pid } => self.introduce(time_ns, pid, tid, || parent_pid, out),
+                &NoteKind::Started { parent_pid } => {
+                    self.introduce(time_ns, pid, tid, || parent_pid, out);
+                    self.exec(time_ns, pid, out);
+                    started.insert(pid, time_ns);
+                }
+                NoteKind::Name(name) => {
+                    // A sample's name comes with its last record, and the copies of its code just before.
+                    self.introduce(time_ns.saturating_sub(MILLISECOND / 10), pid, tid, || pid, out);
+                    self.rename(time_ns, tid, name, out);
+                }
+                NoteKind::Maps(text) => {
+                    let entries = procfs::parse_maps(text).filter(|entry| entry.is_executable).collect();
+                    self.maps.entry(pid).or_default().learn(entries, time_ns..=time_ns, pid, tid, out);
+                }
+                NoteKind::Refused(_) => {}
+            }
+        }
+        self.read_maps(&messages.events, &started, out);
+        if let Some(count) = count {
+            self.apply(count, threads, out);
+        }
+    }
+
+    fn exec(&mut self, time_ns: u64, pid: u32, out: &mut Vec<Event>) {
+        self.maps.remove(&pid);
+        if let Some(known) = self.threads.get_mut(&pid) {
+            known.name.clear();
+        }
+        out.push(Event::new(time_ns, pid, pid, EventKind::Exec));
+    }
+
+    /// Finds the code that the stacks in these events may need. `started` has each process's latest exec.
+    fn read_maps(&mut self, events: &[Event], started: &FxHashMap<u32, u64>, out: &mut Vec<Event>) {
+        // By process: its earliest stack, a thread, and whether any stack is in unknown code.
+        let mut wanted: FxHashMap<u32, (u64, u32, bool)> = FxHashMap::default();
+        for event in
+            events.iter().filter(|event| started.get(&event.pid).is_none_or(|&time_ns| event.time_ns > time_ns))
+        {
+            let Some((registers, _)) = event.kind.snapshot().and_then(|snapshot| snapshot.copy()) else { continue };
+            let (time_ns, _, is_unknown) = wanted.entry(event.pid).or_insert((event.time_ns, event.tid, false));
+            *time_ns = event.time_ns.min(*time_ns);
+            *is_unknown |= !self.maps.get(&event.pid).is_some_and(|maps| maps.holds(registers.pc));
+        }
+        for (pid, (time_ns, tid, is_unknown)) in wanted {
+            let (maps, now_ns) = (self.maps.entry(pid).or_default(), sys::now_ns());
+            if is_unknown || maps.is_due(now_ns) {
+                maps.read_since(time_ns..=now_ns, pid, if procfs::name(tid).is_some() { tid } else { pid }, out);
+            }
+        }
+    }
+
+    fn apply(
+        &mut self,
+        Count { began_ns, ended_ns: time_ns, threads: counted }: Count,
+        threads: &Threads,
+        out: &mut Vec<Event>,
+    ) {
+        let live: rustc_hash::FxHashSet<u32> = counted.iter().map(|thread| thread.tid).collect();
+        for Counted { pid, tid, name, cpu_ns } in counted {
+            let is_new = !self.threads.contains_key(&tid);
+            self.introduce(time_ns, pid, tid, || procfs::parent_of(pid).unwrap_or(pid), out);
+            let has_agent = threads.entry(pid, tid).is_some_and(|thread| thread.is_timed(u64::MAX));
+            let Some(known) = self.threads.get_mut(&tid) else { continue };
+            let ran_ns = cpu_ns.saturating_sub(std::mem::replace(&mut known.cpu_ns, cpu_ns));
+            // A program that has only just begun may be about to load the agent.
+            if !has_agent && (!is_new || ran_ns > COUNT_EVERY_NS) && ran_ns > 0 {
+                out.push(Event::new(
+                    time_ns,
+                    pid,
+                    tid,
+                    EventKind::Unplaced { weight_ns: ran_ns, cause: Unplaced::Unsampled },
+                ));
+                known.unsampled_ns += ran_ns;
+                if known.unsampled_ns >= WORTH_REPORTING_NS && known.unsampled_ns - ran_ns < WORTH_REPORTING_NS {
+                    out.push(threads.unavailable(pid, "all its time is in [unsampled]"));
+                }
+            }
+            // A thread with the agent tells its own name. For any other, a new name is the only sign of an exec.
+            if !has_agent && tid == pid && !known.name.is_empty() && known.name != name {
+                self.exec(time_ns, pid, out);
+            }
+            if !has_agent || tid != pid {
+                self.rename(time_ns, tid, &name, out);
+            }
+        }
+        let ended: Vec<_> =
+            self.threads.extract_if(|tid, known| known.since_ns < began_ns && !live.contains(tid)).collect();
+        for (tid, Known { pid, .. }) in ended {
+            out.push(Event::new(time_ns, pid, tid, EventKind::Exit));
+            if self.threads.values().all(|known| known.pid != pid) {
+                self.maps.remove(&pid);
+            }
+        }
+    }
+
+    /// A thread may block in code that no sample has met.
+    pub fn observe(&mut self, event: &Event, out: &mut Vec<Event>) {
+        if let EventKind::Switch { state: State::Blocked, .. } = event.kind {
+            self.maps.entry(event.pid).or_default().read(sys::now_ns(), event.pid, event.tid, out);
+        }
+    }
+}

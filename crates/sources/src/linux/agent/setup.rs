@@ -1,0 +1,158 @@
+//! Finds what the agent may do on this machine, and gets it into the program.
+
+use super::{AgentSource, Census, Role, Takeover, Threads, refusals};
+use crate::feed::Backlog;
+use crate::linux::perf::{Clock, Trigger};
+use crate::linux::{scripts, sys};
+use crate::{Options, Sampler, machine};
+use rustix::time::{ClockId, clock_getres};
+use scoville_agent::{Agent, Refusal, SIGNAL, mode};
+use scoville_events::HiddenOption;
+use scoville_launch::Launch;
+use std::path::Path;
+
+/// The harmless ways in which a thread can be made to sample itself.
+#[derive(Clone, Copy)]
+pub struct Abilities {
+    pub has_timers: bool,
+    pub has_triggers: bool,
+}
+
+/// Whether the kernel has `CONFIG_POSIX_CPU_TIMERS_TASK_WORK`. Without it, a CPU timer cuts system calls short.
+fn has_harmless_timers() -> bool {
+    const FIRST_VERSION: (u32, u32) = if cfg!(target_arch = "aarch64") { (5, 16) } else { (5, 10) };
+    let release = machine::kernel_setting("osrelease").unwrap_or_default();
+    let mut numbers =
+        release.split(|character: char| !character.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= FIRST_VERSION
+}
+
+impl Abilities {
+    pub fn find(has_perf: bool) -> Self {
+        let trigger = || {
+            Trigger::until_exec(0, sys::MILLISECOND, SIGNAL)
+                .inspect_err(|error| log::info!("no perf clock can signal a thread: {error}"))
+        };
+        Self { has_timers: has_harmless_timers(), has_triggers: has_perf && trigger().is_ok() }
+    }
+
+    /// A CPU timer fires no more often than this.
+    pub fn tick_ns() -> u64 {
+        clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64
+    }
+}
+
+/// The agent, for a program that we start.
+pub struct Launched {
+    /// Or why there is none.
+    agent: Result<Agent, String>,
+    /// Why the first program does not get it.
+    refusal: Option<Refusal>,
+    options: Options,
+    abilities: Abilities,
+}
+
+impl Launched {
+    pub fn new(options: Options) -> Self {
+        let agent = Agent::new(if options.heap { mode::HEAP } else { 0 }, options.period_ns());
+        let agent = agent
+            .map_err(|error| error.to_string())
+            .inspect_err(|error| log::info!("the agent could not start: {error}"));
+        Self { agent, refusal: None, options, abilities: Abilities { has_timers: false, has_triggers: false } }
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        self.agent.as_ref().err().map(String::as_str)
+    }
+
+    pub fn holder_pid(&self) -> Option<u32> {
+        self.agent.as_ref().ok().map(Agent::holder_pid)
+    }
+
+    fn samples(&self) -> bool {
+        matches!(self.options.sampler, Sampler::Auto | Sampler::Agent)
+    }
+
+    fn can_sample(&self) -> bool {
+        self.samples() && (self.abilities.has_timers || self.abilities.has_triggers)
+    }
+
+    /// Sets the program's environment. `sees_kernel` is `None` without perf events.
+    pub fn prepare(&mut self, launch: &mut Launch, program: &Path, sees_kernel: Option<bool>) {
+        if self.samples() {
+            self.abilities = Abilities::find(sees_kernel.is_some());
+        }
+        let Ok(agent) = &self.agent else { return };
+        let Abilities { has_timers, has_triggers } = self.abilities;
+        let bits = [
+            (mode::HEAP, self.options.heap),
+            (mode::SAMPLES, self.can_sample()),
+            (mode::MAY_USE_TIMERS, has_timers),
+            // Where perf samples the kernel and can wake the agent, it stays dormant until it is needed.
+            (mode::TIMES_ALL, sees_kernel != Some(true) || !has_triggers),
+            (mode::SERVES_ALL, sees_kernel.is_none() || self.options.sampler == Sampler::Agent),
+            (mode::TELLS_ALL, sees_kernel.is_none()),
+        ];
+        agent.set_mode(bits.into_iter().filter(|&(_, is_set)| is_set).map(|(bit, _)| bit).sum());
+        launch.environment.push(agent.spans_variable());
+        if let Some(option) = self.options.hidden_option {
+            agent.set_hidden_option(option);
+        }
+        if self.options.heap || self.can_sample() || self.options.hidden_option.is_some() {
+            match agent.preload_variable(program) {
+                Ok(variable) => launch.environment.push(variable),
+                Err(refusal) => self.refusal = Some(refusal),
+            }
+        }
+    }
+
+    /// A line for the user, if the first program cannot be given its hidden option.
+    pub fn option_notice(&self) -> Option<String> {
+        let HiddenOption { variable, text, .. } = self.options.hidden_option?;
+        let cause = match (self.error(), self.refusal) {
+            (Some(error), _) => format!("the agent could not start ({error})"),
+            (None, refusal) => format!("the program {}", refusals::describe(refusal?)),
+        };
+        Some(format!("{cause}, so its compiled code has no names; to get them, add `{text}` to {variable}"))
+    }
+
+    /// Why no program at all can be sampled by the agent.
+    fn general_obstacle(&self) -> Option<String> {
+        match &self.agent {
+            Err(error) => Some(format!("the agent could not start ({error})")),
+            Ok(_) if !self.can_sample() => {
+                Some("this kernel has no clock that can signal a thread without cutting a system call short".to_owned())
+            }
+            Ok(_) => None,
+        }
+    }
+
+    /// Why the agent cannot sample the first program.
+    pub fn obstacle(&self) -> Option<String> {
+        self.general_obstacle()
+            .or_else(|| self.refusal.map(|refusal| format!("the program {}", refusals::describe(refusal))))
+    }
+
+    /// `perf` has the clock, if the agent may switch that, and whether it samples the kernel.
+    pub fn into_source(
+        self,
+        pid: u32,
+        perf: Option<(Option<Clock>, bool)>,
+        scripts: scripts::Shared,
+        backlog: Backlog,
+    ) -> AgentSource {
+        let obstacle = self.general_obstacle();
+        let role = match perf {
+            Some((Some(clock), sees_kernel)) => {
+                Role::Beside(Takeover::new(self.options, self.abilities, clock, sees_kernel))
+            }
+            None if self.samples() => Role::Alone(Census::default()),
+            _ => Role::Passive { has_perf: perf.is_some() },
+        };
+        let mut threads = Threads::new(self.agent.ok(), obstacle, scripts);
+        if let Some(refusal) = self.refusal {
+            threads.refuse(pid, 0, refusal);
+        }
+        AgentSource { threads, role, backlog, read_until_ns: 0 }
+    }
+}
