@@ -19,6 +19,9 @@ SCOVILLE = os.environ["SCOVILLE"]
 TOOLS = os.environ["SCOVILLE_TOOLS"]
 PYTHON = f"{TOOLS}/python-3.12/bin/python"
 RUBY = f"{TOOLS}/ruby-3.4/bin/ruby"
+PYTHON_15 = f"{TOOLS}/python-3.15/bin/python"
+OWN_SAMPLER = f"{PYTHON_15} -m profiling.sampling run -r 1khz --collapsed -o peer.out"
+ORDINARY = "setpriv --reuid=65534 --regid=65534 --clear-groups " if os.getuid() == 0 else ""
 PERF = "perf record -q -N -o perf.data -e cpu-clock -F 942"
 PERF_STACKS = f"{PERF} --call-graph dwarf"
 PERF_LINES = "perf report -i perf.data --stdio --no-children -g none --sort srcline"
@@ -45,12 +48,17 @@ def report(*options: str) -> Any:
     return json.loads(run(f"{SCOVILLE} report --json -n 0 {' '.join(options)}").stdout)
 
 
+def each_user() -> dict[str, str]:
+    """An ordinary user gets a copy, since the build folder may be out of reach."""
+    return {"scoville": SCOVILLE} | ({"scoville, ordinary user": f"{ORDINARY}./scoville -o ordinary.scov"} if ORDINARY else {})
+
+
 def stolen() -> None:
     perf = {"perf, no stacks": PERF, "perf, DWARF stacks": PERF_STACKS, "samply": f"{TOOLS}/samply/bin/samply record --save-only"}
-    pausing = {"pause": f"{SCOVILLE} --sampler pause", "perf denied": f"./deny perf {SCOVILLE}"}
+    others = {"agent": f"{SCOVILLE} --sampler agent", "pause": f"{SCOVILLE} --sampler pause", "perf denied": f"./deny perf {SCOVILLE}"}
     groups = [
-        ({name: f"{way} ./stolen 300" for name, way in {"scoville": SCOVILLE, **perf}.items()}, 8 * ROUNDS),
-        ({name + also: f"{way} ./{program} 500" for name, way in pausing.items() for also, program in METERS.items()}, 3 * ROUNDS),
+        ({name: f"{way} ./stolen 300" for name, way in {**each_user(), **perf}.items()}, 8 * ROUNDS),
+        ({name + also: f"{way} ./{program} 500" for name, way in others.items() for also, program in METERS.items()}, 3 * ROUNDS),
     ]
     for ways, rounds in groups:
         measures = {name: printed(way) for name, way in {"no profiler": "./stolen 300", **ways}.items()}
@@ -58,6 +66,12 @@ def stolen() -> None:
         floor = taken.pop("no profiler")
         added = {name: round(paired(operator.sub, values, floor) * 1e4 / 942, 1) for name, values in taken.items()}
         print("  microseconds a sample:", added)
+
+
+def execs() -> None:
+    loop = "bash -c 'TIMEFORMAT=%R; { time for i in {1..1000}; do /bin/true; done; } 2>&1'"
+    ways = {"no profiler": "", **each_user(), "--sampler perf": f"{SCOVILLE} --sampler perf"}
+    compare("milliseconds for each run of `true`", {name: printed(f"{way} {loop}") for name, way in ways.items()}, 2 * ROUNDS)
 
 
 def own_cpu() -> None:
@@ -123,19 +137,50 @@ def scripts() -> None:
         title, alone = f"seconds for {command.split()[1]}", {"no profiler": printed(command)}
         name = Path(peer.split()[0]).name
         compare(title, alone | {f"{name} at {rate} Hz": printed(f"{peer} --rate {rate} -- {command}", 10) for rate in RATES})
-        for rate in RATES:
-            compare(title, alone | {f"scoville at {rate} Hz": printed(f"{SCOVILLE} --rate {rate} {command}")}, 4 * ROUNDS)
-        stacks = report("--stacks")
-        unmerged = [row for row in stacks["rows"] if any("were not read" in frame["function"] for frame in row["frames"])]
-        in_kernel = sum(row["samples"] for row in unmerged if row["language"] == "kernel")
-        others = sum(row["samples"] for row in unmerged) - in_kernel
-        print(f"  without script frames: {others} of {stacks['total']['samples']} samples, and {in_kernel} in the kernel")
+        ours = {f"{name} at {rate} Hz": printed(f"{way} --rate {rate} {command}") for name, way in each_user().items() for rate in RATES}
+        compare(title, alone | ours | {"perf denied": printed(f"./deny perf {SCOVILLE} {command}")}, 6 * ROUNDS)
+    compare("seconds for overhead.py on 3.15", beside_own_sampler("overhead.py"), 6 * ROUNDS)
 
 
-def wide_stacks() -> None:
-    for command in (f"{PYTHON} stolen.py", f"{RUBY} stolen.rb", "/usr/bin/ruby stolen.rb"):
-        ways = {"no profiler": printed(command), "scoville": printed(f"{SCOVILLE} {command}")}
-        compare(f"percent of the time taken from `{command.removeprefix(TOOLS)}`", ways)
+def beside_own_sampler(script: str) -> dict[str, Callable[[], float]]:
+    ways = {"no profiler": PYTHON_15, "profiling.sampling": OWN_SAMPLER, "the same, --blocking": f"{OWN_SAMPLER} --blocking"}
+    return {name: printed(f"{way} {script}") for name, way in ways.items()}
+
+
+def taken() -> None:
+    ways = {"no profiler": "", **each_user(), "perf denied": f"./deny perf {SCOVILLE}", "pause": f"{SCOVILLE} --sampler pause"}
+    commands = (f"{PYTHON} taken.py", f"{RUBY} taken.rb", "/usr/bin/ruby taken.rb")
+    groups = {command: {name: printed(f"{way} {command}") for name, way in ways.items()} for command in commands}
+    for command, measures in (groups | {f"{PYTHON_15} taken.py": beside_own_sampler("taken.py")}).items():
+        figures = compare(f"percent of the time taken from `{command.removeprefix(TOOLS)}`", measures, 2 * ROUNDS)
+        floor = figures.pop("no profiler")
+        print("  points added:", {name: round(paired(operator.sub, values, floor), 1) for name, values in figures.items()})
+
+
+def placed() -> None:
+    print("percent of a script's marked time on its 75% line, and of all its time without a whole stack")
+    for command in (f"{PYTHON} sandwich.py", f"{RUBY} hot.rb"):
+        script = command.split()[1]
+        lines = Path(script).read_text().splitlines()
+        marked = [max(number for number, line in enumerate(lines, 1) if mark in line) for mark in ("HOT75", "HOT25")]
+        for name, way in (each_user() | {"perf denied": f"./deny perf {SCOVILLE}"}).items():
+            shares, gaps = [], []
+            for _ in range(ROUNDS):
+                run(f"{way} {command}")
+                rows = report("--stacks", "ordinary.scov" if "ordinary" in name else "")["rows"]
+                heavy, light = (sum(row["percent"] for row in rows if passes(row, script, line)) for line in marked)
+                shares.append(100 * heavy / (heavy + light))
+                gaps.append(sum(row["percent"] for row in rows if is_unplaced(row)))
+            print(f"  {script:12} {name:24} {min(shares):.1f} to {max(shares):.1f}   {min(gaps):.2f} to {max(gaps):.2f}", flush=True)
+
+
+def passes(row: Any, file: str, line: int) -> bool:
+    return any(frame["line"] == line and (frame["file"] or "").endswith(file) for frame in row["frames"])
+
+
+def is_unplaced(row: Any) -> bool:
+    names = [frame["function"] for frame in row["frames"]]
+    return names in (["[kernel]"], ["[unsampled]"]) or any(name.startswith("[missing") for name in names)
 
 
 def scale() -> None:
@@ -186,7 +231,7 @@ def accuracy() -> None:
         print(f"  {command:16} {function:20} {truth:4} {ours:6.1f} {theirs:6.1f}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (stolen, own_cpu, to_the_table, scripts, wide_stacks, scale, waits, accuracy)}
+PARTS = {part.__name__: part for part in (stolen, execs, own_cpu, to_the_table, scripts, taken, placed, scale, waits, accuracy)}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or PARTS:
