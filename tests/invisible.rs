@@ -63,7 +63,7 @@ fn a_small_stack_is_not_overrun() {
                 let printed = way.assert_same_with("--sampler agent", &format!("$RUN ./tight_stacks {place}"));
                 assert!(printed.ends_with("0 bytes changed\n"), "{place}: {printed}");
                 if way.has_perf || ["coroutine", "thread"].contains(&place) {
-                    assert_sampled(way, "work", 280.0);
+                    assert_sampled(way, "work", 420.0);
                 } else {
                     assert!(way.stacks().percent_in("[unsampled]") > 80.0, "{place}: {}", way.stacks());
                 }

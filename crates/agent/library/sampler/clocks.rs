@@ -15,6 +15,12 @@ const USER_TIME: i32 = -3;
 const PRECISE_TIME: i32 = 3;
 /// Two ticks of the slowest kernel. More user time between two signals means that the signal was blocked.
 const LONGEST_STEP_NS: u64 = 20_000_000;
+/// Intervals of the timer. The first is less than any tick.
+pub const EVERY_TICK_NS: u64 = 100_000;
+/// A perf clock cannot wake the agent in a thread that hardly leaves the kernel. So a dormant main thread looks this
+/// often whether it is wanted, for as long as scoville may need to recognise an interpreter.
+pub const DOZING_NS: u64 = 12_000_000;
+pub const LONGEST_DOZE_NS: u64 = 2_000_000_000;
 /// A thread spends no more than one part in this many on its samples.
 const LARGEST_SHARE: u64 = 4;
 const LONGEST_REST_NS: u64 = 50_000_000;
@@ -28,8 +34,12 @@ struct Notification {
     tid: [i32; 12],
 }
 
+/// Returns whether the thread has one now.
 pub fn create_timer(slot: &Slot) -> bool {
     const SIGEV_THREAD_ID: i32 = 4;
+    if slot.timer.load(SeqCst) != 0 {
+        return true;
+    }
     let notification =
         Notification { value: 0, signal: SIGNAL, kind: SIGEV_THREAD_ID, tid: [slot.owner.load(SeqCst) as i32; 12] };
     let mut id = 0u32;
@@ -43,11 +53,10 @@ pub fn create_timer(slot: &Slot) -> bool {
     created.is_ok()
 }
 
-/// Has it fire at every tick, if the thread has one.
-pub fn start_timer(slot: &Slot) {
-    const LESS_THAN_A_TICK_NS: u64 = 100_000;
+/// Does nothing if the thread has none.
+pub fn start_timer(slot: &Slot, interval_ns: u64) {
     let Some(id) = slot.timer.load(SeqCst).checked_sub(1) else { return };
-    let interval_and_first = [0, LESS_THAN_A_TICK_NS, 0, LESS_THAN_A_TICK_NS];
+    let interval_and_first = [0, interval_ns, 0, interval_ns];
     // SAFETY: `timer_settime` reads an `itimerspec`.
     let _ = unsafe { syscall(number::TIMER_SETTIME, [id as usize, 0, &raw const interval_and_first as usize]) };
     // The process may have retired meanwhile, and missed this timer.
@@ -84,7 +93,7 @@ impl Drift {
         self.weighed_ns = self.weighed_ns.map(|weighed_ns| weighed_ns + weight_ns);
     }
 
-    /// It adds at most `most_ns`. Work that keeps missing the ticks must stay unplaced, and not swell the rest.
+    /// It adds at most `most_ns`. Work that keeps missing the ticks must not swell the rest without bound.
     fn correct(&mut self, ticked_ns: u64, most_ns: u64) -> u64 {
         let weight_ns =
             ticked_ns.saturating_add_signed((self.error_ns / 2).clamp(-(most_ns as i64) / 4, most_ns as i64));
@@ -157,11 +166,11 @@ impl Clocks {
             self.drift = Drift::default();
         }
         if counts_user_time {
-            self.owed.user_ns += self.drift.correct(in_user_ns, in_user_ns / 8);
+            self.owed.user_ns += self.drift.correct(in_user_ns, in_user_ns / 2);
         }
         if in_kernel_ns > 0 && is_served {
             // Beside a perf clock, all the error is in the few ticks that meet the kernel.
-            let most_ns = if has_perf_clock { in_kernel_ns } else { in_kernel_ns / 8 };
+            let most_ns = if has_perf_clock { in_kernel_ns } else { in_kernel_ns / 2 };
             self.owed.kernel_ns += self.drift.correct(in_kernel_ns, most_ns);
         } else {
             self.owed.kernel_ns += in_kernel_ns;

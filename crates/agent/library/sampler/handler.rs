@@ -121,6 +121,12 @@ fn respond(
     let weight = if is_perf_clock {
         entry.answers.fetch_add(1, Relaxed);
         state.clocks.on_perf_signal(now_ns, period_ns)
+    } else if state.timed_ns == 0 {
+        let has_dozed_enough = now_ns > entry.ready_ns.load(Relaxed) + clocks::LONGEST_DOZE_NS;
+        if let Some(slot) = state.slot.filter(|_| has_dozed_enough) {
+            clocks::delete_timer(slot);
+        }
+        Weight::default()
     } else {
         state.clocks.on_timer_signal(period_ns, state.served_ns != 0)
     };
@@ -155,7 +161,7 @@ fn begin_to_serve(state: &mut State, channel: &Channel, entry: &ThreadEntry, now
         state.clocks.on_perf_signal(now_ns, channel.settings.period_ns.load(Relaxed));
         state.timed_ns = now_ns;
         entry.timed_ns.store(now_ns, Relaxed);
-        clocks::start_timer(slot);
+        clocks::start_timer(slot, clocks::EVERY_TICK_NS);
     }
 }
 

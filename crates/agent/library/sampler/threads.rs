@@ -157,7 +157,11 @@ fn get_ready(slot: &'static Slot, channel: &Channel) {
     state.timed_ns = if has_timer { now_ns } else { 0 };
     state.served_ns = if has_timer && is_served { now_ns } else { 0 };
     state.publish(&channel.threads[state.owner() as u32 as usize % THREADS]);
-    clocks::start_timer(slot);
+    if has_timer {
+        clocks::start_timer(slot, clocks::EVERY_TICK_NS);
+    } else if has_mode(channel, mode::MAY_USE_TIMERS) && sys::tid() == sys::pid() && clocks::create_timer(slot) {
+        clocks::start_timer(slot, clocks::DOZING_NS);
+    }
 }
 
 pub fn start_main(channel: &Channel) {

@@ -236,6 +236,8 @@ impl Takeover {
         for thread in self.threads.values_mut() {
             let running_ns = thread.running_since_ns.map_or(0, |since_ns| now_ns.saturating_sub(since_ns));
             if thread.silent_ns + running_ns > SILENCE_NS + 4 * self.period_ns {
+                // perf's samples count from the first that comes.
+                thread.unanswered_ns = thread.unanswered_ns.max(thread.silent_ns + running_ns);
                 (self.clock_needed_ns, thread.silent_ns) = (now_ns, 0);
             }
             let Some(armed) = &mut thread.armed else { continue };
