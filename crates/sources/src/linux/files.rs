@@ -26,13 +26,20 @@ pub struct Files {
 
 impl Files {
     /// Completes a mapping that a thread made at this time.
-    pub fn open(&mut self, tid: u32, mapping: &mut Mapping, time_ns: u64) {
+    pub fn open(&mut self, pid: u32, tid: u32, mapping: &mut Mapping, time_ns: u64) {
         match &mut mapping.backing {
             Backing::Vdso(bytes) => *bytes = own_vdso(),
             Backing::File { path, content, root } => {
                 if let Content::Unopened { inode } = *content {
                     *root = self.root(tid);
                     *content = self.content(tid, &mapping.range, inode, path, root.is_some(), time_ns);
+                    // The thread may have ended, and taken its view of the process with it.
+                    if matches!(content, Content::Missing(_))
+                        && let Some(other) = procfs::live_thread(pid).filter(|&other| other != tid)
+                    {
+                        *root = self.root(other);
+                        *content = self.content(other, &mapping.range, inode, path, root.is_some(), time_ns);
+                    }
                 }
             }
             Backing::Anonymous | Backing::Gone => {}

@@ -129,7 +129,7 @@ impl Stream {
         match &mut event.kind {
             EventKind::Tick { .. } => return,
             EventKind::Switch { .. } if !self.keeps_switches => return,
-            EventKind::Map(mapping) => self.files.open(tid, mapping, time_ns),
+            EventKind::Map(mapping) => self.files.open(pid, tid, mapping, time_ns),
             EventKind::Lost { cpu: Some(_), .. } => self.reread_maps(time_ns),
             EventKind::Start { .. } => _ = self.processes.entry(pid).or_default().insert(tid),
             EventKind::Exec => {
@@ -162,7 +162,7 @@ impl Stream {
             let Some(&tid) = threads.iter().next() else { continue };
             for entry in procfs::code_maps(tid) {
                 let mut mapping = entry.mapping();
-                self.files.open(tid, &mut mapping, time_ns);
+                self.files.open(pid, tid, &mut mapping, time_ns);
                 self.feed.push(Event::new(time_ns, pid, tid, EventKind::Map(mapping.into())));
             }
         }
