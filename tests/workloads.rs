@@ -1,7 +1,7 @@
 //! Each native workload gives the answer that it states, under every sampler and for every user.
 
 mod support;
-use support::{Report, Scratch, User, assert_near, text, undisturbed, users};
+use support::{Report, Scratch, User, assert_near, in_turn, text, undisturbed, users};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mode {
@@ -53,7 +53,7 @@ fn every_way(command: &str, check: impl Fn(&Run)) {
                 Mode::Pause => ("./scoville --sampler pause", "pause"),
                 Mode::PerfDenied => ("./deny perf ./scoville", "agent"),
             };
-            undisturbed(|| {
+            let run = || {
                 let output =
                     scratch.command("/bin/bash").args(["-c", &format!("{start} bin/{command}")]).output().unwrap();
                 let stacks = scratch.report(&["--stacks"]);
@@ -65,7 +65,8 @@ fn every_way(command: &str, check: impl Fn(&Run)) {
                     stderr: text(&output.stderr),
                     exit_code: output.status.code(),
                 });
-            });
+            };
+            in_turn(mode != Mode::PerfDenied, || undisturbed(run));
         }
     }
 }
@@ -213,6 +214,10 @@ fn syscalls() {
 #[test]
 fn lockstep() {
     every_way("lockstep", |run| {
+        // A CPU timer cannot be moved off the tick, which this workload keeps step with.
+        if run.mode == Mode::PerfDenied {
+            return assert!(run.stderr.contains("can misjudge work on that beat"), "{}", run.stderr);
+        }
         // Its clock readings are kernel time, which not every user can place.
         let [thirty, seventy] = ["phase_thirty", "phase_seventy"].map(|function| run.stacks.percent_under(&[function]));
         assert_near(100.0 * thirty / (thirty + seventy), 30.0, &run.stacks);
@@ -242,7 +247,7 @@ fn the_total_is_the_kernels_account() {
     for user in users() {
         let scratch = Scratch::native(user, &["threads_short", "syscalls"]);
         // The shell reports its own time and then its children's, as 0m1.234s.
-        scratch.sh("./scoville bash -c 'bin/threads_short 500; bin/syscalls; times > times'");
+        in_turn(true, || _ = scratch.sh("./scoville bash -c 'bin/threads_short 500; bin/syscalls; times > times'"));
         let seconds: f64 =
             scratch.read("times").split_whitespace().map(|time| time[2..time.len() - 1].parse::<f64>().unwrap()).sum();
         let report = scratch.report(&[]);

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{PoisonError, RwLock};
 
 /// Less than this cannot move a share of a one-second recording out of its room.
 const DISTURBING_MS: u64 = 20;
@@ -26,4 +27,12 @@ pub fn undisturbed(test: impl Fn()) {
         let name = std::thread::current().name().unwrap_or_default().to_owned();
         let _ = writeln!(std::io::stderr(), "REPEATED {name}: the host took {stolen} ms");
     }
+}
+
+/// Without perf events, a thread that shares its core can keep missing the ticks. So such a test runs alone.
+pub fn in_turn(has_perf: bool, test: impl FnOnce()) {
+    static CORES: RwLock<()> = RwLock::new(());
+    let _shared = has_perf.then(|| CORES.read().unwrap_or_else(PoisonError::into_inner));
+    let _alone = (!has_perf).then(|| CORES.write().unwrap_or_else(PoisonError::into_inner));
+    test();
 }

@@ -1,6 +1,6 @@
 //! The four ways in which a program meets scoville: as root or not, with perf events allowed or denied.
 
-use super::{Report, Scratch, text, users};
+use super::{Report, Scratch, in_turn, text, users};
 
 pub struct Way<'a> {
     pub scratch: &'a Scratch,
@@ -15,7 +15,7 @@ pub fn each_way(prepare: impl Fn(Scratch) -> Scratch, check: impl Fn(&Way)) {
         let scratch = prepare(Scratch::new(user).fixture("deny", ""));
         for (has_perf, before) in [(true, ""), (false, "./deny perf")] {
             println!("{user:?}, perf events: {has_perf}");
-            check(&Way { scratch: &scratch, has_perf, before });
+            in_turn(has_perf, || check(&Way { scratch: &scratch, has_perf, before }));
         }
     }
 }

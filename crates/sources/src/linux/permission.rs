@@ -62,7 +62,10 @@ pub fn ptrace_obstacle(tid: u32) -> Option<(String, &'static str)> {
 pub fn without_perf(error: &io::Error, tick_ns: Option<u64>) -> String {
     let (cause, remedy) = explain_perf(error);
     let result = match tick_ns {
-        Some(tick_ns) => format!("the agent samples at most {} times a second", 1_000_000_000 / tick_ns.max(1)),
+        Some(tick_ns) => format!(
+            "the agent samples at most {} times a second, and can misjudge work on that beat",
+            1_000_000_000 / tick_ns.max(1)
+        ),
         None => "only the total CPU time is recorded".to_owned(),
     };
     format!("perf events are denied ({cause}), so {result}; for more, {remedy}")
