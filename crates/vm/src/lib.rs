@@ -15,6 +15,7 @@ mod code;
 mod error;
 mod fingerprint;
 mod frame;
+mod inspect;
 mod list;
 mod memory;
 mod prefetch;
@@ -24,8 +25,12 @@ pub mod ruby;
 pub use code::{Code, Span, Text};
 pub use error::WalkError;
 pub use frame::{Anchor, FrameKind, Frames, RawFrame, Thread, VmState};
+pub use inspect::{Lock, Task};
 pub use memory::{Fault, Memory, ReadError};
 pub use prefetch::{Gather, Prefetch};
+
+/// Of a deeper stack, only so many of the innermost frames are read.
+pub const MOST_FRAMES: usize = 32_768;
 
 /// Reads the stacks of one interpreter in one process. It is plain numbers, so a copy serves a forked child.
 #[derive(Clone, Copy, Debug)]

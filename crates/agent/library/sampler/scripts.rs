@@ -12,11 +12,11 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use scoville_vm::{
-    Fault, FrameKind, Frames, Memory, Prefetch, RawFrame, ReadError, Span, Thread, VmState, WalkError, Walker,
+    Fault, FrameKind, Frames, MOST_FRAMES, Memory, Prefetch, RawFrame, ReadError, Span, Thread, VmState, WalkError,
+    Walker,
 };
 
 const FIRST_FRAMES: usize = 256;
-const MOST_FRAMES: usize = 32_768;
 /// After a walk that could not reach the root, walks stop at the first frames for this long.
 const SHALLOW_FOR_NS: u64 = 100_000_000;
 const SENT_SLOTS: usize = 16_384;

@@ -3,12 +3,11 @@
 use super::memory::ProcessMemory;
 use rustc_hash::FxHashMap;
 use scoville_events::{CodeCopy, EventKind, InterpreterId, Memory, ScriptStack, ScriptWalk, read_bytes};
-use scoville_vm::{FrameKind, Frames, Prefetch, RawFrame, Thread, VmState, WalkError, Walker};
+use scoville_vm::{FrameKind, Frames, MOST_FRAMES, Prefetch, RawFrame, Thread, VmState, WalkError, Walker};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A program that makes code without end must not fill our memory.
 const MOST_CODES: usize = 50_000;
-const MOST_FRAMES: usize = 32_768;
 
 /// The reader of blocked threads shares the walkers with the source that takes threads over.
 #[derive(Clone, Default)]
