@@ -31,13 +31,14 @@ impl TypedValueParser for MeasureParser {
     type Value = MeasureName;
 
     fn parse_ref(&self, command: &Command, argument: Option<&Arg>, word: &OsStr) -> clap::error::Result<MeasureName> {
-        let parse =
-            |word: String| MeasureName::parse(&word).ok_or("give cpu, wait, wall, alloc, peak, leak or event:NAME");
+        let parse = |word: String| {
+            MeasureName::parse(&word).ok_or("give cpu, wait, wall, await, blocking, alloc, peak, leak or event:NAME")
+        };
         StringValueParser::new().try_map(parse).parse_ref(command, argument, word)
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue>>> {
-        let words = ["cpu", "wait", "wall", "alloc", "peak", "leak", "event:NAME"];
+        let words = ["cpu", "wait", "wall", "await", "blocking", "alloc", "peak", "leak", "event:NAME"];
         Some(Box::new(words.into_iter().map(PossibleValue::new)))
     }
 }
@@ -153,9 +154,12 @@ pub struct Views {
     /// One row per thread
     #[arg(long)]
     threads: bool,
-    /// One row per phase of a runtime: running, compiling, garbage collection, loading
+    /// One row per phase of a runtime: running, compiling, garbage collection, loading, spinning
     #[arg(long)]
     phases: bool,
+    /// One row per asyncio or Julia task, by its root function
+    #[arg(long)]
+    tasks: bool,
 }
 
 impl Views {
@@ -170,6 +174,7 @@ impl Views {
             (self.modules, View::Modules),
             (self.threads, View::Threads),
             (self.phases, View::Phases),
+            (self.tasks, View::Tasks),
         ];
         views.into_iter().find_map(|(is_named, view)| is_named.then_some(view))
     }
@@ -196,7 +201,7 @@ pub struct Narrowing {
     /// Only up to this long after the start
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     to: Option<Duration>,
-    /// Keep the plumbing frames of interpreters
+    /// Show stacks as they were: with the plumbing of interpreters, and without the lines that launched the work
     #[arg(long)]
     raw: bool,
     /// Count these sources or binaries, and no others, as your own code

@@ -42,7 +42,7 @@ pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
         true => {
             let debug_dirs = options.lookup.options().debug_dirs;
             let mut profile = unrecorded::profile(&options.inputs, &debug_dirs).map_err(anyhow::Error::msg)?;
-            scoville_symbolize::classify(&mut profile.names);
+            scoville_symbolize::classify(&mut profile.names, &profile.modules);
             Combined::new(profile)
         }
         false => load::sum(&options.inputs, detail, &options.lookup)?,

@@ -6,11 +6,12 @@ use crate::shared::file::Stat;
 use crate::shared::layout::*;
 use crate::shared::status::Status;
 use crate::shared::{limit, loadable};
-use crate::{LIBRARY_PATH, Messages, ReadyThread};
+use crate::{Messages, ReadyThread};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::io::fcntl_dupfd_cloexec;
 use rustix::mm::{MapFlags, ProtFlags, mmap};
 use rustix::process::{Resource, getrlimit};
+use scoville_events::AGENT_PATH;
 use scoville_events::{HiddenOption, InterpreterId};
 use scoville_vm::Walker;
 use std::ffi::{CString, OsString};
@@ -78,7 +79,7 @@ impl Agent {
             return Err(io::Error::other("this scoville was not built for glibc, or /proc is not mounted"));
         };
         let status = Status::own().ok_or_else(|| io::Error::other("/proc/self/status cannot be read"))?;
-        let mut library = memory_file(LIBRARY_PATH.trim_start_matches("/memfd:"))?;
+        let mut library = memory_file(AGENT_PATH.trim_start_matches("/memfd:"))?;
         let channel_file = memory_file("scoville-channel")?;
         let (channel, data) = map_channel(&channel_file)?;
         let (settings, metadata) = (&channel.settings, library.metadata()?);
@@ -146,7 +147,7 @@ impl Agent {
         Ok(("LD_PRELOAD".into(), list))
     }
 
-    /// The file that processes know as [`LIBRARY_PATH`].
+    /// The file that processes know as [`AGENT_PATH`].
     pub fn library(&self) -> Arc<File> {
         self.library.clone()
     }

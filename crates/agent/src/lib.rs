@@ -20,6 +20,3 @@ pub use message::{Messages, Note, NoteKind};
 pub use shared::layout::{Refusal, SIGNAL, mode};
 pub use shared::stack;
 pub use thread::ReadyThread;
-
-/// What a process's list of mappings calls the library.
-pub const LIBRARY_PATH: &str = "/memfd:scoville-agent";

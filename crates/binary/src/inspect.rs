@@ -155,12 +155,20 @@ pub fn called_before(image: &Image, return_address: u64) -> Option<u64> {
 
 /// Every function with one of these names, and every copy or part that the optimiser made of one.
 pub fn functions_named(image: &Image, names: &[&str]) -> Vec<Range<u64>> {
+    functions_where(image, |name| names.contains(&crate::without_clone_suffix(name)))
+}
+
+/// Every function whose symbol passes a test.
+pub fn functions_where(image: &Image, is_wanted: impl Fn(&str) -> bool) -> Vec<Range<u64>> {
     let Some(file) = image.object() else { return Vec::new() };
-    let is_named =
-        |symbol: &object::Symbol| symbol.name().is_ok_and(|name| names.contains(&crate::without_clone_suffix(name)));
     file.symbols()
         .chain(file.dynamic_symbols())
-        .filter(is_named)
+        .filter(|symbol| symbol.name().is_ok_and(&is_wanted))
         .map(|symbol| symbol.address()..symbol.address().saturating_add(symbol.size()))
         .collect()
+}
+
+/// Whether a section holds this text anywhere.
+pub fn section_holds(image: &Image, section: &str, text: &str) -> bool {
+    image.section(section).is_some_and(|section| memchr::memmem::find(&section.data, text.as_bytes()).is_some())
 }

@@ -82,3 +82,6 @@ impl Marks {
         self.marks.push(Mark { time_ns, kind, name: start..self.names.len() });
     }
 }
+
+/// What a process's list of mappings calls the agent's library.
+pub const AGENT_PATH: &str = "/memfd:scoville-agent";

@@ -1,8 +1,8 @@
 //! The events that every source produces.
 
-use crate::{HeapEvent, InterpreterId, Mapping, Marks, Snapshot};
-use scoville_profile::{EventId, Finding, WaitReason};
-use scoville_vm::{Code, RawFrame};
+use crate::{AwaitedLock, HeapEvent, InterpreterId, Mapping, Marks, Snapshot, Tasks, Wait};
+use scoville_profile::{EventId, Finding};
+use scoville_vm::{Code, RawFrame, Text};
 
 #[derive(Debug)]
 pub struct Event {
@@ -46,6 +46,11 @@ pub enum EventKind {
         state: State,
     },
     Wait(Box<Wait>),
+    /// The lock that a blocked thread waits for has changed, or its holder has.
+    AwaitedLock(Option<AwaitedLock>),
+    /// The thread's latest [`Wait`] is over.
+    Woke,
+    Tasks(Box<Tasks>),
     /// It comes before the first snapshot that has a frame of this code.
     Code(Box<CodeCopy>),
     /// The source has forgotten which code it has sent for this interpreter, and will send each again.
@@ -55,11 +60,14 @@ pub enum EventKind {
     /// A new thread; with a `parent_pid` of another process, a fork.
     Start {
         parent_pid: u32,
+        /// The thread that made it, or 0 where that was not seen.
         parent_tid: u32,
     },
     /// The process now runs another program, and has none of its old mappings.
     Exec,
     Name(Vec<u8>),
+    /// The name that a script gave the thread.
+    ScriptName(Box<Text<Vec<u8>>>),
     Exit,
     ResidentBytes(u64),
     /// Records were dropped: from this CPU's buffer, if it is known.
@@ -127,15 +135,6 @@ pub enum State {
     /// It could run, and has no CPU.
     Ready,
     Blocked,
-}
-
-/// Where a blocked thread stands. It holds only if the thread has not run since `since_ns`.
-#[derive(Debug)]
-pub struct Wait {
-    pub since_ns: u64,
-    /// As far as its system call tells.
-    pub reason: Option<WaitReason>,
-    pub snapshot: Snapshot,
 }
 
 /// The bytes that name a code object, copied while it was known to be alive.

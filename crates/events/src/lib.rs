@@ -14,9 +14,10 @@ mod registers;
 mod snapshot;
 mod sorter;
 mod source;
+mod waits;
 
-pub use agent::{Allocation, HeapChange, HeapEvent, HeapTotals, Mark, MarkKind, Marks, heap_unavailable};
-pub use event::{CodeCopy, Event, EventKind, Sample, Sampled, State, Unplaced, Wait};
+pub use agent::{AGENT_PATH, Allocation, HeapChange, HeapEvent, HeapTotals, Mark, MarkKind, Marks, heap_unavailable};
+pub use event::{CodeCopy, Event, EventKind, Sample, Sampled, State, Unplaced};
 pub use fields::Fields;
 pub use hidden_option::HiddenOption;
 pub use host::{Host, NoHost};
@@ -27,3 +28,4 @@ pub use scoville_vm::{Fault, Memory, ReadError};
 pub use snapshot::{InterpreterId, Origin, ScriptStack, ScriptWalk, Snapshot, UserStack};
 pub use sorter::Sorter;
 pub use source::{Command, Progress, Source};
+pub use waits::{AwaitedLock, LockKind, Task, Tasks, Wait};

@@ -49,6 +49,11 @@ pub enum Command {
         pid: u32,
         tid: u32,
     },
+    /// This thread works for a pool. While it runs, the waits of its process's other threads may say for whom.
+    WatchLaunchers {
+        pid: u32,
+        worker: u32,
+    },
     /// The copy of this thread's stack was too small.
     CopyMore {
         tid: u32,

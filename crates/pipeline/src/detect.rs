@@ -1,6 +1,7 @@
 //! Asks every runtime about each binary, once.
 
 use crate::interpreters::InterpreterBinary;
+use crate::libraries::Libraries;
 use rustc_hash::FxHashMap;
 use scoville_profile::{Builder, Finding, ModuleId};
 use scoville_runtimes::{Detection, RUNTIMES};
@@ -19,7 +20,10 @@ pub struct Contents {
 }
 
 #[derive(Default)]
-pub struct Detector(FxHashMap<ModuleId, Contents>);
+pub struct Detector {
+    contents: FxHashMap<ModuleId, Contents>,
+    pub libraries: Libraries,
+}
 
 pub fn unknown_runtime(name: &str, fix: &str, module: String) -> Finding {
     let message = format!("scoville does not know the layout of this {name}, so only its native frames are shown.");
@@ -28,11 +32,14 @@ pub fn unknown_runtime(name: &str, fix: &str, module: String) -> Finding {
 
 impl Detector {
     pub fn contents(&mut self, code: &Rc<Code>, builder: &mut Builder) -> &Contents {
-        self.0.entry(code.module).or_insert_with(|| detect(code, builder))
+        self.contents.entry(code.module).or_insert_with(|| {
+            self.libraries.add(code, &builder.profile().modules[code.module as usize].name());
+            detect(code, builder)
+        })
     }
 
     pub fn has_met_interpreter(&self) -> bool {
-        self.0.values().any(|contents| !contents.interpreters.is_empty())
+        self.contents.values().any(|contents| !contents.interpreters.is_empty())
     }
 }
 

@@ -110,10 +110,10 @@ impl Loaded {
         self.stack_in(snapshot)?.frames.iter().find(|frame| frame.kind != FrameKind::Empty)
     }
 
-    fn frame(&self, raw: &RawFrame, snapshot: &Snapshot) -> Option<Frame> {
+    fn frame(&self, raw: &RawFrame, origin: Origin) -> Option<Frame> {
         match self
             .codes
-            .get(&(raw.code, raw.owner, snapshot.origin == Origin::Signal))
+            .get(&(raw.code, raw.owner, origin == Origin::Signal))
             .filter(|code| code.fingerprint == raw.fingerprint)
         {
             Some(code) => {
@@ -203,6 +203,12 @@ impl Interpreters {
         }
     }
 
+    /// Names frames that are on no thread's stack. They are given innermost first, and returned outermost first.
+    pub fn script_frames(&self, id: InterpreterId, frames: &[RawFrame]) -> Vec<Frame> {
+        let Some(loaded) = self.0.iter().find(|loaded| loaded.id == id) else { return Vec::new() };
+        frames.iter().rev().filter_map(|raw| loaded.frame(raw, Origin::Blocked)).collect()
+    }
+
     /// Where only the innermost script frames were read, keeps only the native frames that run those.
     pub fn cut_to_scripts(&self, unwound: &mut Unwound, snapshot: &Snapshot) {
         for loaded in &self.0 {
@@ -265,7 +271,7 @@ impl Interpreters {
         let has_stale_line = is_in_jit
             && !loaded.binary.interpreter.jit_keeps_lines()
             && loaded.innermost_in(snapshot).is_some_and(|innermost| std::ptr::eq(innermost, raw));
-        match loaded.frame(raw, snapshot)? {
+        match loaded.frame(raw, snapshot.origin)? {
             Frame::Script { function, .. } if has_stale_line => Some(Frame::Script { function, line: 0 }),
             frame => Some(frame),
         }
@@ -290,7 +296,7 @@ impl Interpreters {
                 return Some(WaitReason::Interpreter);
             }
             if let Some(Frame::Script { function, .. }) =
-                loaded.innermost_in(snapshot).and_then(|raw| loaded.frame(raw, snapshot))
+                loaded.innermost_in(snapshot).and_then(|raw| loaded.frame(raw, snapshot.origin))
                 && let Some(reason) = interpreter.wait_reason(&profile.scripts[function as usize].name)
             {
                 return Some(reason);

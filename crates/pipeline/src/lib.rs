@@ -5,14 +5,19 @@
 
 mod detect;
 mod heap;
+mod holders;
 mod interpreters;
 mod jit;
+mod libraries;
 mod modules;
 mod off_cpu;
 mod pipeline;
+mod pools;
 mod spans;
+mod spinning;
 mod stacks;
 mod steering;
+mod tasks;
 mod threads;
 
 pub use pipeline::{Output, Pipeline, Setup};

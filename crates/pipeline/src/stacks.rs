@@ -6,15 +6,18 @@ use crate::Output;
 use crate::detect::Detector;
 use crate::interpreters::Interpreters;
 use crate::jit::Jit;
+use crate::libraries::Libraries;
 use crate::modules::Modules;
 use rustc_hash::FxHashMap;
 use scoville_events::{
-    Arch, CodeCopy, Command, Fault, Host, InterpreterId, Mapping, Origin, Snapshot, UserStack, Wait,
+    AGENT_PATH, Arch, CodeCopy, Command, Fault, Host, InterpreterId, Mapping, Origin, Snapshot, UserStack, Wait,
 };
 use scoville_profile::{
-    Builder, EMPTY_STACK, Finding, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleKind, Profile, StackId, WaitReason,
+    Builder, EMPTY_STACK, Finding, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleId, ModuleKind, Profile, StackId,
+    WaitReason,
 };
 use scoville_unwind::{AddressSpace, NativeFrame, Unwound};
+use scoville_vm::RawFrame;
 
 /// One thread at one time.
 #[derive(Clone, Copy)]
@@ -32,6 +35,10 @@ pub struct Stack {
     pub unwound: Unwound,
     /// Whether it passes through an interpreter whose frames were not read.
     pub lacks_scripts: bool,
+    /// The library in which the thread was spinning.
+    pub spins_in: Option<ModuleId>,
+    /// Whether the thread was running scoville's code, so that the stack says nothing of the program.
+    pub is_profilers: bool,
 }
 
 #[derive(Default)]
@@ -63,6 +70,10 @@ impl Stacks {
             interpreters_loaded: 0,
             recent: FxHashMap::default(),
         }
+    }
+
+    pub fn libraries(&self) -> &Libraries {
+        &self.detector.libraries
     }
 
     pub fn has_met_interpreter(&self) -> bool {
@@ -144,6 +155,12 @@ impl Stacks {
         }
     }
 
+    pub fn script_frames(&self, pid: u32, interpreter: InterpreterId, frames: &[RawFrame]) -> Vec<Frame> {
+        self.processes
+            .get(&pid)
+            .map_or_else(Vec::new, |process| process.interpreters.script_frames(interpreter, frames))
+    }
+
     pub fn wait_reason(&self, pid: u32, wait: &Wait, stack: &Stack, profile: &Profile) -> Option<WaitReason> {
         let Some(process) = self.processes.get(&pid) else { return wait.reason };
         process.interpreters.wait_reason(wait.reason, &stack.unwound, &wait.snapshot, profile)
@@ -153,6 +170,10 @@ impl Stacks {
         let mut unknown = Process::default();
         let process = self.processes.get_mut(&at.pid).unwrap_or(&mut unknown);
         let mut unwound = process.unwind(self.arch, at, snapshot, &mut self.modules, host, builder);
+        if is_on_the_agents_stack(snapshot, &unwound, builder.profile()) {
+            let id = builder.stack([Frame::Label(Label::Profiler)]);
+            return Stack { id, unwound: Unwound::default(), lacks_scripts: false, spins_in: None, is_profilers: true };
+        }
         if snapshot.origin == Origin::Allocation {
             leave_out_the_agent(&mut unwound.frames);
         }
@@ -163,6 +184,11 @@ impl Stacks {
         process.interpreters.cut_to_scripts(&mut unwound, snapshot);
         let mut frames = process.interpreters.frames(&unwound, snapshot, builder);
         let lacks_scripts = frames.contains(&Frame::Gap(Gap::ScriptNotRead));
+        let is_running = !matches!(snapshot.origin, Origin::Blocked | Origin::Allocation);
+        let spinning = is_running.then(|| self.libraries().spinning(&frames, builder.profile())).flatten();
+        if let Some((start, _)) = spinning {
+            frames.insert(start, Frame::Label(Label::Spinning));
+        }
         if !snapshot.kernel.is_empty() {
             self.add_kernel_frames(&mut frames, snapshot, builder);
         } else if has_no_code {
@@ -174,7 +200,8 @@ impl Stacks {
         if frames.len() > MAX_STACK_DEPTH {
             frames.splice(..=frames.len() - MAX_STACK_DEPTH, [Frame::Gap(Gap::TooDeep)]);
         }
-        Stack { id: self.intern(at.tid, &frames, builder), unwound, lacks_scripts }
+        let (id, spins_in) = (self.intern(at.tid, &frames, builder), spinning.map(|(_, module)| module));
+        Stack { id, unwound, lacks_scripts, spins_in, is_profilers: false }
     }
 
     fn add_kernel_frames(&mut self, frames: &mut Vec<Frame>, snapshot: &Snapshot, builder: &mut Builder) {
@@ -295,4 +322,17 @@ fn leave_out_the_agent(frames: &mut Vec<NativeFrame>) {
     };
     let agent = frames.first().and_then(module_of);
     frames.drain(..frames.iter().take_while(|native| module_of(native) == agent).count());
+}
+
+/// The agent handles its signal on a stack of its own, from which perf's copy leads nowhere.
+fn is_on_the_agents_stack(snapshot: &Snapshot, unwound: &Unwound, profile: &Profile) -> bool {
+    /// The handler, and the signal's trampoline with the frame that it interrupted.
+    const NEAR_THE_ROOT: usize = 3;
+    let is_agents = |native: &NativeFrame| match native.frame {
+        Frame::Native { module, .. } => profile.modules[module as usize].path.starts_with(AGENT_PATH.as_bytes()),
+        _ => false,
+    };
+    matches!(snapshot.origin, Origin::Clock { .. })
+        && unwound.gap.is_some()
+        && unwound.frames.iter().rev().take(NEAR_THE_ROOT).any(is_agents)
 }

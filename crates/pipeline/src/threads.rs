@@ -15,6 +15,9 @@ pub struct LiveThread {
     pub id: ThreadId,
     /// That of its latest sample.
     pub last_stack: Option<StackId>,
+    pub last_sample_ns: u64,
+    /// The system's name for it is then only a copy, cut short, or that of its parent.
+    is_named_by_script: bool,
 }
 
 #[derive(Default)]
@@ -47,7 +50,7 @@ impl Threads {
         process.live_threads += 1;
         let (name, process_name) = (process.name.clone(), process.name.clone());
         let id = builder.add_thread(Thread { pid, tid, name, process_name, start_ns: time_ns, end_ns: None });
-        self.live.insert(tid, LiveThread { id, last_stack: None });
+        self.live.insert(tid, LiveThread { id, last_stack: None, last_sample_ns: 0, is_named_by_script: false });
         id
     }
 
@@ -62,8 +65,8 @@ impl Threads {
         }
         self.ended.remove(&at.tid);
         let id = self.id(at, builder);
-        if let Some(parent) = self.live_id(parent_tid) {
-            let name = builder.profile().threads[parent as usize].name.clone();
+        if let Some(parent) = self.live.get(&parent_tid).filter(|parent| !parent.is_named_by_script) {
+            let name = builder.profile().threads[parent.id as usize].name.clone();
             builder.update_thread(id, |thread| thread.name = name);
         }
         true
@@ -75,7 +78,17 @@ impl Threads {
         self.id(at, builder);
     }
 
+    pub fn name_by_script(&mut self, tid: u32, name: String, builder: &mut Builder) {
+        if let Some(live) = self.live.get_mut(&tid) {
+            live.is_named_by_script = true;
+            builder.update_thread(live.id, |thread| thread.name = name);
+        }
+    }
+
     pub fn rename(&mut self, at: Moment, name: String, builder: &mut Builder) {
+        if self.live.get(&at.tid).is_some_and(|live| live.is_named_by_script) {
+            return;
+        }
         let id = self.id(at, builder);
         let process = self.processes.entry(at.pid).or_default();
         if at.tid == at.pid || process.name.is_empty() {

@@ -56,6 +56,22 @@ impl Builder {
         id
     }
 
+    pub fn pool(&mut self, name: &str) -> PoolId {
+        let known = self.profile.pools.iter().position(|known| known == name);
+        let index = known.unwrap_or_else(|| {
+            self.batch.pools.push(name.to_owned());
+            self.profile.pools.push(name.to_owned());
+            self.profile.pools.len() - 1
+        });
+        index as PoolId
+    }
+
+    /// The stack that has the frames of `inner` after those of `outer`.
+    pub fn join(&mut self, outer: StackId, inner: StackId) -> StackId {
+        let frames: Vec<Frame> = self.profile.frames_of(inner).map(|id| self.profile.frames[id as usize]).collect();
+        frames.into_iter().rev().fold(outer, |parent, frame| self.child(parent, frame))
+    }
+
     /// The stack with these frames, outermost first.
     pub fn stack(&mut self, frames: impl IntoIterator<Item = Frame>) -> StackId {
         frames.into_iter().fold(EMPTY_STACK, |parent, frame| self.child(parent, frame))

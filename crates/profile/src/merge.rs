@@ -28,6 +28,7 @@ impl Profile {
     pub fn add(&mut self, mut other: Profile) {
         // A measure that only one of the two holds would be too low.
         self.meta.has_waits &= other.meta.has_waits;
+        self.meta.has_tasks_and_holders &= other.meta.has_tasks_and_holders;
         self.meta.has_heap &= other.meta.has_heap;
         self.meta.lacks_cpu |= other.meta.lacks_cpu;
         self.meta.lacks_times |= other.meta.lacks_times;
@@ -37,12 +38,14 @@ impl Profile {
 
         let modules = unite(&mut self.modules, other.modules, Module::clone, |_, _| ());
         let scripts = unite(&mut self.scripts, other.scripts, ScriptFunction::clone, |_, _| ());
+        let pools = unite(&mut self.pools, other.pools, String::clone, |_, _| ());
         self.names.add(other.names, &modules);
 
         let first_frame = self.frames.len() as FrameId;
         self.frames.extend(other.frames.into_iter().map(|frame| match frame {
             Frame::Native { module, address } => Frame::Native { module: modules[module as usize], address },
             Frame::Script { function, line } => Frame::Script { function: scripts[function as usize], line },
+            Frame::Handover { to, link } => Frame::Handover { to: pools[to as usize], link },
             Frame::Gap(_) | Frame::Label(_) => frame,
         }));
         let shift = self.stacks.len() as StackId - 1;

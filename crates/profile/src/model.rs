@@ -1,9 +1,10 @@
 //! What was recorded. Ids index the tables of a [`Profile`]; the reader checks every one.
 
-use crate::{Attributes, EventType, Finding, Names, Sample, text};
+use crate::{Attributes, EventType, Finding, Frame, Gap, Label, Link, Names, Sample, text};
 
 pub type ModuleId = u32;
 pub type ScriptId = u32;
+pub type PoolId = u32;
 pub type FrameId = u32;
 pub type StackId = u32;
 pub type ThreadId = u32;
@@ -29,6 +30,8 @@ pub struct Profile {
     pub summary: Summary,
     pub modules: Vec<Module>,
     pub scripts: Vec<ScriptFunction>,
+    /// The names of what work is handed over to, such as `OpenMP pool`.
+    pub pools: Vec<String>,
     pub frames: Vec<Frame>,
     /// A prefix tree in which parents come first. Entry [`EMPTY_STACK`] holds no frame.
     pub stacks: Vec<StackNode>,
@@ -56,6 +59,7 @@ impl Profile {
             summary: Summary::default(),
             modules: Vec::new(),
             scripts: Vec::new(),
+            pools: Vec::new(),
             frames: Vec::new(),
             stacks: vec![StackNode { parent: EMPTY_STACK, frame: 0 }],
             threads: Vec::new(),
@@ -82,6 +86,23 @@ impl Profile {
             stack = node.parent;
             Some(node.frame)
         })
+    }
+
+    /// The frames that were on the sampled thread's own stack, innermost first.
+    pub fn physical_frames_of(&self, stack: StackId) -> impl Iterator<Item = FrameId> + '_ {
+        self.frames_of(stack).take_while(|&id| !matches!(self.frames[id as usize], Frame::Handover { .. }))
+    }
+
+    /// The innermost handover of a stack.
+    pub fn link_of(&self, stack: StackId) -> Option<Link> {
+        self.frames_of(stack).find_map(|id| match self.frames[id as usize] {
+            Frame::Handover { link, .. } => Some(link),
+            _ => None,
+        })
+    }
+
+    pub fn is_spinning(&self, stack: StackId) -> bool {
+        self.physical_frames_of(stack).any(|id| self.frames[id as usize] == Frame::Label(Label::Spinning))
     }
 
     /// The frame that was executing in a stack that is not empty.
@@ -112,7 +133,7 @@ impl Profile {
     /// Why native frames are missing from this stack, if they are.
     pub fn gap_of(&self, stack: StackId) -> Option<Gap> {
         let mut found = None;
-        for id in self.frames_of(stack) {
+        for id in self.physical_frames_of(stack) {
             found = match self.frames[id as usize] {
                 // Native frames may stand on both sides of these gaps. Any other counts only at the root.
                 Frame::Gap(gap @ (Gap::NoFramePointer | Gap::NoCallGraph | Gap::JitCodeNotRecorded)) => {
@@ -158,6 +179,9 @@ pub struct Meta {
     /// The samples are totals, and their times mean nothing.
     #[prost(bool, tag = "12")]
     pub lacks_times: bool,
+    /// Suspended tasks and the holders of locks were recorded with the waits.
+    #[prost(bool, tag = "13")]
+    pub has_tasks_and_holders: bool,
 }
 
 impl Meta {
@@ -234,90 +258,8 @@ pub struct ScriptFunction {
     pub file: Vec<u8>,
     #[prost(uint32, tag = "4")]
     pub first_line: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Frame {
-    /// An address as the module's own tables count them. A caller's lies inside its call instruction.
-    Native {
-        module: ModuleId,
-        address: u64,
-    },
-    /// Line 0 is unknown.
-    Script {
-        function: ScriptId,
-        line: u32,
-    },
-    Gap(Gap),
-    Label(Label),
-}
-
-/// Why frames are missing from a stack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, prost::Enumeration)]
-#[repr(i32)]
-pub enum Gap {
-    Unknown = 0,
-    StackNotCopied = 1,
-    NoUnwindInfo = 2,
-    BadUnwindInfo = 3,
-    UnmappedCode = 4,
-    TooDeep = 5,
-    RegisterUnknown = 6,
-    ScriptNotRead = 7,
-    StackUnreadable = 8,
-    NoFramePointer = 9,
-    NoCallGraph = 10,
-    JitCodeNotRecorded = 11,
-}
-
-impl Gap {
-    pub fn name(self) -> String {
-        format!("[missing frames: {}]", self.reason())
-    }
-
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::Unknown => "reason unknown",
-            Self::StackNotCopied => "the stack was larger than its copy",
-            Self::NoUnwindInfo => "code without unwind tables",
-            Self::BadUnwindInfo => "unwind tables that do not fit the stack",
-            Self::UnmappedCode => "an address outside any known code",
-            Self::TooDeep => "the stack is too deep to keep whole",
-            Self::RegisterUnknown => "a register that was not recorded",
-            Self::ScriptNotRead => "the interpreter's frames were not read",
-            Self::StackUnreadable => "the stack could not be read",
-            Self::NoFramePointer => "a function without a frame pointer",
-            Self::NoCallGraph => "the recording has no call graph",
-            Self::JitCodeNotRecorded => "JIT code whose caller cannot be checked",
-        }
-    }
-}
-
-/// A frame that stands for no code of the program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, prost::Enumeration)]
-#[repr(i32)]
-pub enum Label {
-    /// Time whose amount is known and whose place is not.
-    Unsampled = 0,
-    /// Time in the kernel, whose functions are not known.
-    Kernel = 1,
-    GarbageCollection = 2,
-    /// A sampled address outside any known mapping.
-    UnknownCode = 3,
-    /// Time that a thread could have run, and had no CPU.
-    Ready = 4,
-}
-
-impl Label {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Unsampled => "[unsampled]",
-            Self::Kernel => "[kernel]",
-            Self::GarbageCollection => "[garbage collection]",
-            Self::UnknownCode => "[unknown code]",
-            Self::Ready => "[ready to run]",
-        }
-    }
+    #[prost(bool, tag = "5")]
+    pub is_coroutine: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

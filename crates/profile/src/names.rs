@@ -48,6 +48,15 @@ pub struct Function {
     pub phase: Option<String>,
     #[prost(message, optional, tag = "9")]
     pub step: Option<Step>,
+    /// Whether it is part of the means by which threads start and wait, and so says nothing of why they do.
+    #[prost(bool, tag = "10")]
+    pub is_system: bool,
+    /// The outermost coroutine on a task's stack is the task's root function.
+    #[prost(bool, tag = "11")]
+    pub is_coroutine: bool,
+    /// Whether the first script function that it leads to is a task's root function.
+    #[prost(bool, tag = "12")]
+    pub starts_task: bool,
 }
 
 /// A named part of a phase, such as one pass of a compiler.

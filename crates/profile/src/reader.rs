@@ -140,6 +140,7 @@ impl Loader {
         let profile = &mut self.profile;
         profile.modules.append(&mut batch.modules);
         profile.scripts.append(&mut batch.scripts);
+        profile.pools.append(&mut batch.pools);
         profile.events.append(&mut batch.events);
         profile.attributes.append(&mut batch.attributes);
         profile.span_names.append(&mut batch.span_names);
@@ -147,6 +148,7 @@ impl Loader {
             let is_defined = match frame {
                 Frame::Native { module, .. } => within(module, &profile.modules),
                 Frame::Script { function, .. } => within(function, &profile.scripts),
+                Frame::Handover { to, .. } => within(to, &profile.pools),
                 Frame::Gap(_) | Frame::Label(_) => true,
             };
             require(is_defined, "a frame")?;

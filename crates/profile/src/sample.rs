@@ -32,6 +32,10 @@ pub enum SampleType {
     Ready,
     /// Time off the CPU. Its [`WAIT`] attribute, if it has one, says what for.
     Blocked,
+    /// Time that a task was suspended, on its chain of awaits.
+    Awaiting,
+    /// Time that another thread waited for a lock that this one held. Its [`WAIT`] attribute says which kind.
+    Blocking,
     Allocated,
     /// Held when the heap was at its largest.
     AtPeak,
@@ -43,7 +47,7 @@ pub enum SampleType {
 impl SampleType {
     /// Whether a sample of this type is a stretch of time that begins at its own time.
     pub fn lasts(self) -> bool {
-        matches!(self, Self::Ready | Self::Blocked)
+        matches!(self, Self::Ready | Self::Blocked | Self::Awaiting | Self::Blocking)
     }
 }
 
@@ -111,6 +115,7 @@ impl Profile {
     pub fn unit_of(&self, sample_type: SampleType) -> Unit {
         match sample_type {
             SampleType::Cpu | SampleType::Ready | SampleType::Blocked => Unit::Nanoseconds,
+            SampleType::Awaiting | SampleType::Blocking => Unit::Nanoseconds,
             SampleType::Allocated | SampleType::AtPeak | SampleType::NeverFreed => Unit::Bytes,
             SampleType::Event(id) => self.events[usize::from(id)].unit(),
         }

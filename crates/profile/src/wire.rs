@@ -58,9 +58,11 @@ pub struct Batch {
     /// It may be shorter than the other columns. The samples past its end have no attributes.
     #[prost(uint32, repeated, tag = "22")]
     pub(crate) sample_attributes: Vec<u32>,
+    #[prost(string, repeated, tag = "23")]
+    pub pools: Vec<String>,
 }
 
-pub static BATCH_LIMITS: [Repeated; 21] = [
+pub static BATCH_LIMITS: [Repeated; 22] = [
     Repeated::messages(2, limits::MODULES, &[]),
     Repeated::messages(3, limits::FUNCTIONS, &[]),
     Repeated::numbers(4, limits::FRAMES),
@@ -82,6 +84,7 @@ pub static BATCH_LIMITS: [Repeated; 21] = [
     Repeated::messages(20, limits::EVENTS, &[]),
     Repeated::messages(21, limits::ATTRIBUTES, &[Repeated::messages(1, limits::ATTRIBUTES, &[])]),
     Repeated::numbers(22, limits::RECORDS),
+    Repeated::messages(23, limits::TEXTS, &[]),
 ];
 
 pub static META_LIMITS: [Repeated; 1] = [Repeated::messages(1, limits::TEXTS, &[])];
@@ -104,12 +107,23 @@ impl SampleType {
             Self::Allocated => 8,
             Self::AtPeak => 9,
             Self::NeverFreed => 10,
+            Self::Awaiting => 11,
+            Self::Blocking => 12,
             Self::Event(id) => FIRST_EVENT + u32::from(id),
         }
     }
 
     fn from_number(number: u32) -> Option<Self> {
-        let built_in = [Self::Cpu, Self::Ready, Self::Blocked, Self::Allocated, Self::AtPeak, Self::NeverFreed];
+        let built_in = [
+            Self::Cpu,
+            Self::Ready,
+            Self::Blocked,
+            Self::Awaiting,
+            Self::Blocking,
+            Self::Allocated,
+            Self::AtPeak,
+            Self::NeverFreed,
+        ];
         match number.checked_sub(FIRST_EVENT) {
             Some(id) => EventId::try_from(id).ok().map(Self::Event),
             None => built_in.into_iter().find(|known| known.number() == number),
@@ -133,6 +147,7 @@ impl Batch {
             Frame::Script { function, line } => (1, function, line.into()),
             Frame::Gap(gap) => (2, gap as u32, 0),
             Frame::Label(label) => (3, label as u32, 0),
+            Frame::Handover { to, link } => (4, to, link as u64),
         };
         self.frame_kinds.push(kind);
         self.frame_owners.push(owner);
@@ -146,6 +161,7 @@ impl Batch {
             1 => Frame::Script { function: owner, line: value as u32 },
             2 => Frame::Gap((owner as i32).try_into().unwrap_or_default()),
             3 => Frame::Label((owner as i32).try_into().unwrap_or_default()),
+            4 => Frame::Handover { to: owner, link: (value as i32).try_into().unwrap_or_default() },
             _ => Frame::Gap(Default::default()),
         })
     }

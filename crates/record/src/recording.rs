@@ -82,6 +82,7 @@ impl Recording {
             rank: crate::rank::rank(),
             boot_id: machine::boot_id(),
             has_waits: request.sampling.waits,
+            has_tasks_and_holders: request.sampling.waits,
             has_heap: request.sampling.heap,
             ..Meta::default()
         };

@@ -31,26 +31,28 @@ pub(crate) fn site(site: &Site) -> Value {
     json!({"function": site.function, "file": site.file, "line": site.line, "module": site.module, "language": site.language})
 }
 
+pub(crate) fn frames(sites: &[Site]) -> Value {
+    sites.iter().map(|frame| joined(site(frame), json!({"inlined": frame.inlined, "logical": frame.logical}))).collect()
+}
+
 fn row(table: &Table, row: &Row) -> Value {
     let percent = |weight| rounded(table.total.percent(weight));
     let extra = match &row.extra {
         Extra::Nothing => json!({}),
-        Extra::Callees(callees) => {
+        Extra::Mine { callees, on_other_threads } => {
             let all: Value = callees
                 .iter()
                 .map(|callee| json!({"function": callee.function, "percent": percent(callee.weight)}))
                 .collect();
-            json!({"callee": row.main_callee().map(|callee| callee.function), "callees": all})
+            let elsewhere = (table.measure.unit == Unit::Nanoseconds).then(|| rounded(*on_other_threads as f64 / 1e6));
+            let callee = row.main_callee().map(|callee| callee.function);
+            json!({"callee": callee, "callees": all, "on_other_threads_ms": elsewhere})
         }
         Extra::Total(weight) => json!({"total_percent": percent(*weight)}),
         Extra::Address { address, instruction } => {
             json!({"address": address.map(|address| format!("{address:#x}")), "instruction": instruction})
         }
-        Extra::Stack { frames, complete } => {
-            let frames: Value =
-                frames.iter().map(|frame| joined(site(frame), json!({"inlined": frame.inlined}))).collect();
-            json!({"complete": complete, "frames": frames})
-        }
+        Extra::Stack { frames: sites, complete } => json!({"complete": complete, "frames": frames(sites)}),
         Extra::Phase { name, parts } => {
             let parts: Value =
                 parts.iter().map(|part| json!({"name": part.function, "percent": percent(part.weight)})).collect();

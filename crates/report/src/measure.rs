@@ -12,6 +12,8 @@ pub enum MeasureName {
     Cpu,
     Wait,
     Wall,
+    Await,
+    Blocking,
     Alloc,
     Peak,
     Leak,
@@ -19,7 +21,8 @@ pub enum MeasureName {
 }
 
 impl MeasureName {
-    pub const BUILT_IN: [Self; 6] = [Self::Cpu, Self::Wait, Self::Wall, Self::Alloc, Self::Peak, Self::Leak];
+    pub const BUILT_IN: [Self; 8] =
+        [Self::Cpu, Self::Wait, Self::Wall, Self::Await, Self::Blocking, Self::Alloc, Self::Peak, Self::Leak];
 
     pub fn parse(text: &str) -> Option<Self> {
         match text.strip_prefix(EVENT_PREFIX) {
@@ -34,6 +37,8 @@ impl MeasureName {
             Self::Cpu => "cpu",
             Self::Wait => "wait",
             Self::Wall => "wall",
+            Self::Await => "await",
+            Self::Blocking => "blocking",
             Self::Alloc => "alloc",
             Self::Peak => "peak",
             Self::Leak => "leak",
@@ -42,7 +47,7 @@ impl MeasureName {
     }
 
     pub fn needs_waits(&self) -> bool {
-        matches!(self, Self::Wait | Self::Wall)
+        matches!(self, Self::Wait | Self::Wall | Self::Await | Self::Blocking)
     }
 
     pub fn needs_heap(&self) -> bool {
@@ -73,6 +78,8 @@ impl Measure {
             (MeasureName::Cpu, !meta.lacks_cpu, vec![SampleType::Cpu]),
             (MeasureName::Wait, meta.has_waits, vec![SampleType::Blocked]),
             (MeasureName::Wall, meta.has_waits, vec![SampleType::Cpu, SampleType::Ready, SampleType::Blocked]),
+            (MeasureName::Await, meta.has_tasks_and_holders, vec![SampleType::Awaiting]),
+            (MeasureName::Blocking, meta.has_tasks_and_holders, vec![SampleType::Blocking]),
             (MeasureName::Alloc, meta.has_heap, vec![SampleType::Allocated]),
             (MeasureName::Peak, meta.has_heap, vec![SampleType::AtPeak]),
             (MeasureName::Leak, meta.has_heap, vec![SampleType::NeverFreed]),
@@ -124,6 +131,8 @@ impl Measure {
             MeasureName::Cpu => "of CPU time",
             MeasureName::Wait => "of waiting",
             MeasureName::Wall => "of thread time",
+            MeasureName::Await => "of suspended tasks",
+            MeasureName::Blocking => "of blocking other threads",
             MeasureName::Alloc => "allocated",
             MeasureName::Peak => "at the peak",
             MeasureName::Leak => "never freed",

@@ -3,11 +3,18 @@
 use crate::Callee;
 use scoville_profile::{Frame, FunctionId, Label, Profile, StackId};
 
+pub const SPINNING: &str = "spinning";
+
 /// The phase of a stack, and the function of the step within that phase, if it has steps.
 pub fn of(profile: &Profile, stack: StackId) -> (&str, Option<FunctionId>) {
+    // A spinning thread calls the kernel only to yield.
+    if profile.is_spinning(stack) {
+        return (SPINNING, None);
+    }
     let mut innermost_step = None;
     for frame in profile.frames_of(stack) {
-        if let Frame::Label(label @ (Label::Kernel | Label::Unsampled | Label::Ready)) = profile.frames[frame as usize]
+        if let Frame::Label(label @ (Label::Kernel | Label::Unsampled | Label::Ready | Label::Profiler)) =
+            profile.frames[frame as usize]
         {
             return (label.name(), None);
         }

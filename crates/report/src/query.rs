@@ -16,6 +16,7 @@ pub enum View {
     Modules,
     Threads,
     Phases,
+    Tasks,
 }
 
 /// Each list that is not empty must have a match.
@@ -47,7 +48,7 @@ pub struct Query {
     /// `None` stands for the profile's default.
     pub measure: Option<MeasureName>,
     pub filter: Filter,
-    /// Keeps the plumbing frames of runtimes.
+    /// Keeps the plumbing frames of runtimes, and leaves out logical frames.
     pub raw: bool,
     /// Globs that replace the rule for what is the user's own code.
     pub own: Vec<String>,

@@ -33,7 +33,7 @@ pub struct Ranks {
 fn inside_mpi(profile: &Profile) -> Vec<bool> {
     let is_mpi = |name: &str| ["MPI_", "PMPI_", "pmpi_", "ompi_"].iter().any(|prefix| name.starts_with(prefix));
     let functions: Vec<bool> = profile.names.functions.iter().map(|function| is_mpi(&function.name)).collect();
-    crate::select::passing_through(profile, &functions)
+    crate::select::passing_through(profile, &functions, false)
 }
 
 impl Ranks {

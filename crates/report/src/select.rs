@@ -1,7 +1,7 @@
 //! Which samples a query is about.
 
 use crate::{Measure, Query, QueryError};
-use scoville_profile::{Detail, Profile, Sample};
+use scoville_profile::{Detail, Frame, Profile, Sample};
 
 pub struct Selection<'p> {
     profile: &'p Profile,
@@ -35,12 +35,14 @@ pub(crate) fn is_called(name: &str, given: &str) -> bool {
         || (name.ends_with('>') && name.match_indices('<').any(|(start, _)| ends_with_given(&name[..start])))
 }
 
-/// By stack: whether it holds one of the marked functions.
-pub(crate) fn passing_through(profile: &Profile, functions: &[bool]) -> Vec<bool> {
+/// By stack: whether it holds one of the marked functions. A raw stack has no logical frames.
+pub(crate) fn passing_through(profile: &Profile, functions: &[bool], is_raw: bool) -> Vec<bool> {
     let mut passes = vec![false];
     for node in profile.stacks.iter().skip(1) {
         let places = &profile.names.frames[node.frame as usize].places;
-        passes.push(passes[node.parent as usize] || places.iter().any(|place| functions[place.function as usize]));
+        let is_cut = is_raw && matches!(profile.frames[node.frame as usize], Frame::Handover { .. });
+        let is_marked = places.iter().any(|place| functions[place.function as usize]);
+        passes.push(!is_cut && (passes[node.parent as usize] || is_marked));
     }
     passes
 }
@@ -67,7 +69,7 @@ impl<'p> Selection<'p> {
                 marked(&profile.names.functions, &filter.focus, "function", "--procedures", |function, given| {
                     is_called(&function.name, given)
                 })?;
-            focused = passing_through(profile, &functions);
+            focused = passing_through(profile, &functions, query.raw);
         }
         Ok(Self {
             profile,

@@ -1,18 +1,20 @@
-//! Stacks as reports show them: inlined calls spelled out, and plumbing hidden.
+//! Stacks as reports show them: inlined calls spelled out, plumbing hidden, and work under whoever launched it.
 
 use crate::{Query, QueryError};
 use globset::{Glob, GlobSet};
-use scoville_profile::{Frame, FrameId, Function, Gap, Place, Profile, Role, StackId};
+use scoville_profile::{Frame, FrameId, Function, Gap, Link, Place, Profile, Role, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
     pub place: Place,
     pub frame: FrameId,
+    /// Whether it comes from the thread or the task that launched the work.
+    pub is_logical: bool,
 }
 
 pub struct Stacks<'p> {
     pub profile: &'p Profile,
-    is_raw: bool,
+    pub(crate) is_raw: bool,
     own_files: Vec<bool>,
     own_functions: Vec<bool>,
 }
@@ -79,14 +81,21 @@ impl<'p> Stacks<'p> {
     }
 
     /// Returns whether it hid anything.
-    fn expand_as(&self, stack: StackId, is_raw: bool, entries: &mut Vec<Entry>) -> bool {
-        let mut has_hidden = false;
+    fn expand_as(&self, stack: StackId, keeps_plumbing: bool, entries: &mut Vec<Entry>) -> bool {
+        let (mut has_hidden, mut is_logical) = (false, false);
         entries.clear();
         for frame in self.profile.frames_of(stack) {
+            if let Frame::Handover { link, .. } = self.profile.frames[frame as usize] {
+                if self.is_raw && !entries.is_empty() {
+                    break;
+                }
+                self.trim_before_handover(link, entries);
+                is_logical = true;
+            }
             let first_of_frame = entries.len();
             for &place in self.profile.names.frames[frame as usize].places.iter().rev() {
                 let is_hidden = match place.role() {
-                    _ if is_raw => false,
+                    _ if keeps_plumbing => false,
                     Role::Code => false,
                     Role::Plumbing => true,
                     Role::Adapter => entries
@@ -95,7 +104,7 @@ impl<'p> Stacks<'p> {
                 };
                 has_hidden |= is_hidden;
                 if !is_hidden {
-                    entries.push(Entry { place, frame });
+                    entries.push(Entry { place, frame, is_logical });
                 }
             }
             // Whatever is left outermost of a real frame stands for that frame.
@@ -105,5 +114,38 @@ impl<'p> Stacks<'p> {
         }
         entries.reverse();
         has_hidden
+    }
+
+    /// Leaves out what the logical frames replace. `entries` are innermost first.
+    fn trim_before_handover(&self, link: Link, entries: &mut Vec<Entry>) {
+        let kept = match link {
+            Link::Suspended | Link::Idle => 0,
+            // How the worker's thread began.
+            _ => entries.iter().rposition(|entry| !self.function(&entry.place).is_system).map_or(0, |last| last + 1),
+        };
+        entries.truncate(kept);
+    }
+
+    /// Whether this entry only marks where work changed hands.
+    pub fn is_handover(&self, entry: &Entry) -> bool {
+        matches!(self.profile.frames[entry.frame as usize], Frame::Handover { .. })
+    }
+
+    /// How many of a blocked thread's entries lead to the call that says why it waits.
+    pub fn up_to_meaningful_call(&self, entries: &[Entry]) -> usize {
+        let is_meaningful = |entry: &Entry| !self.function(&entry.place).is_system && !self.is_gap(entry);
+        entries.iter().rposition(is_meaningful).filter(|_| !self.is_raw).map_or(entries.len(), |last| last + 1)
+    }
+
+    /// The root function of the task that a stack belongs to.
+    pub fn task_root<'e>(&self, entries: &'e [Entry]) -> Option<&'e Entry> {
+        let begins_task = |entry: &Entry| {
+            matches!(self.profile.frames[entry.frame as usize], Frame::Handover { link: Link::Task, .. })
+                || self.function(&entry.place).starts_task
+        };
+        match entries.iter().rposition(begins_task) {
+            Some(start) => entries[start..].iter().find(|entry| self.function(&entry.place).is_script),
+            None => entries.iter().find(|entry| self.function(&entry.place).is_coroutine),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The answer to a query: its rows and its totals.
 
-use crate::{Measure, View};
+use crate::{Entry, Measure, View};
 use scoville_profile::{Finding, Gap, Place, Profile, Sample, Thread};
 use std::collections::BTreeMap;
 
@@ -50,9 +50,15 @@ pub struct Site<'p> {
     pub language: Option<&'p str>,
     pub text: Option<&'p str>,
     pub inlined: bool,
+    /// For a frame of a stack: whether it comes from the thread or the task that launched the work.
+    pub logical: bool,
 }
 
 impl<'p> Site<'p> {
+    pub fn of_entry(profile: &'p Profile, entry: &Entry) -> Self {
+        Self { logical: entry.is_logical, ..Self::of(profile, entry.place) }
+    }
+
     pub fn of(profile: &'p Profile, place: Place) -> Self {
         let function = &profile.names.functions[place.function as usize];
         let file = place.file.map(|file| &profile.names.files[file as usize]);
@@ -64,6 +70,7 @@ impl<'p> Site<'p> {
             language: Some(&*function.language).filter(|language| !language.is_empty()),
             text: file.zip(place.line).and_then(|(file, line)| file.text_of(line)).map(str::trim),
             inlined: place.inlined,
+            logical: false,
         }
     }
 }
@@ -78,8 +85,12 @@ pub struct Callee<'p> {
 #[derive(Clone, Debug)]
 pub enum Extra<'p> {
     Nothing,
-    /// Heaviest first.
-    Callees(Vec<Callee<'p>>),
+    Mine {
+        /// Heaviest first.
+        callees: Vec<Callee<'p>>,
+        /// The part of the row's weight that fell on a pool's threads.
+        on_other_threads: u64,
+    },
     /// The weight of the function with all that it called.
     Total(u64),
     Address {
@@ -104,14 +115,14 @@ pub struct Row<'p> {
     pub amount: Amount,
     pub site: Site<'p>,
     pub extra: Extra<'p>,
-    /// What most of its waiting was for, when waiting is measured.
+    /// What it waited for, if that was most of its time.
     pub waited_for: Option<&'p str>,
 }
 
 impl<'p> Row<'p> {
     /// What a line was calling, if that is a real part of its time.
     pub fn main_callee(&self) -> Option<&Callee<'p>> {
-        let Extra::Callees(callees) = &self.extra else { return None };
+        let Extra::Mine { callees, .. } = &self.extra else { return None };
         callees.first().filter(|callee| callee.weight >= self.amount.weight / 10)
     }
 }

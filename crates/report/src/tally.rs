@@ -3,7 +3,9 @@
 use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
 use crate::{Entry, Query, QueryError, Selection, Stacks, View, caveats, phases};
 use rustc_hash::FxHashMap;
-use scoville_profile::{FileId, Frame, FunctionId, Gap, ModuleId, Place, Profile, SampleType, StackId, ThreadId, WAIT};
+use scoville_profile::{
+    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, ThreadId, WAIT,
+};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -12,10 +14,11 @@ enum Key<'p> {
     Line(FunctionId, Option<FileId>, Option<u32>),
     Function(FunctionId),
     Address(ModuleId, u64),
-    Stack(Vec<(FunctionId, Option<FileId>, Option<u32>, bool)>),
+    Stack(Vec<(FunctionId, Option<FileId>, Option<u32>, bool, bool)>),
     Module(ModuleId),
     Thread(ThreadId),
     Phase(&'p str),
+    NoTask,
 }
 
 #[derive(Default)]
@@ -29,9 +32,10 @@ struct Sum<'p> {
     example: StackId,
     example_weight: u64,
     waits: Waits<'p>,
+    on_other_threads: u64,
 }
 
-/// Blocked time, by what it was for. `None` is a reason that is not known.
+/// Weight by what was waited for. `None` is work, or a reason that is not known.
 type Waits<'p> = BTreeMap<Option<&'p str>, u64>;
 
 fn add_wait<'p>(waits: &mut Waits<'p>, reason: Option<&'p str>, weight: u64) {
@@ -39,14 +43,23 @@ fn add_wait<'p>(waits: &mut Waits<'p>, reason: Option<&'p str>, weight: u64) {
     *sum = sum.saturating_add(weight);
 }
 
-fn waits_by_stack<'p>(profile: &'p Profile, selection: &Selection) -> FxHashMap<StackId, Waits<'p>> {
-    let mut waits = FxHashMap::<StackId, Waits>::default();
-    if selection.measure.counts(SampleType::Blocked) {
-        for sample in selection.samples().filter(|sample| sample.sample_type == SampleType::Blocked) {
-            add_wait(waits.entry(sample.stack).or_default(), profile.attribute(sample.attributes, WAIT), sample.weight);
+/// What one stack's samples add up to.
+#[derive(Default)]
+struct Spent<'p> {
+    waits: Waits<'p>,
+    is_blocked: bool,
+}
+
+fn spent_by_stack<'p>(profile: &'p Profile, selection: &Selection) -> FxHashMap<StackId, Spent<'p>> {
+    let mut by_stack = FxHashMap::<StackId, Spent>::default();
+    if selection.measure.name.needs_waits() {
+        for sample in selection.samples().filter(|sample| sample.sample_type != SampleType::Cpu) {
+            let spent = by_stack.entry(sample.stack).or_default();
+            spent.is_blocked |= sample.sample_type == SampleType::Blocked;
+            add_wait(&mut spent.waits, profile.attribute(sample.attributes, WAIT), sample.weight);
         }
     }
-    waits
+    by_stack
 }
 
 fn line_key(place: &Place) -> Key<'static> {
@@ -55,6 +68,16 @@ fn line_key(place: &Place) -> Key<'static> {
 
 fn innermost_own(stacks: &Stacks, entries: &[Entry]) -> Option<usize> {
     entries.iter().rposition(|entry| stacks.is_own(&entry.place))
+}
+
+/// The entry that `--mine` charges, and the one that it was calling. Without own code, a pool stands for it.
+fn charged<'e>(stacks: &Stacks, entries: &'e [Entry]) -> Option<(&'e Entry, Option<&'e Entry>)> {
+    if let Some(own) = innermost_own(stacks, entries) {
+        return Some((&entries[own], entries.get(own + 1)));
+    }
+    let is_pool = |entry: &Entry| matches!(stacks.profile.frames[entry.frame as usize], Frame::Handover { link, .. } if link.is_to_worker());
+    let pool = entries.iter().rposition(is_pool)?;
+    Some((&entries[pool], entries[pool + 1..].last()))
 }
 
 /// A script's frames stand inside the binary that runs them.
@@ -92,7 +115,7 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
     let mut total = Total { lost: profile.summary.lost_samples, ..Total::default() };
     let mut sums: FxHashMap<Key, Sum> = FxHashMap::default();
     let mut entries = Vec::new();
-    let (amounts, waits) = (by_stack(profile, &selection), waits_by_stack(profile, &selection));
+    let (amounts, spent) = (by_stack(profile, &selection), spent_by_stack(profile, &selection));
     for &(stack, amount) in &amounts {
         total.amount.add(amount);
         if let Some(gap) = profile.gap_of(stack) {
@@ -100,7 +123,7 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
         }
         if query.view != View::Threads {
             stacks.expand(stack, &mut entries);
-            add_stack(query.view, &stacks, &entries, stack, amount, waits.get(&stack), &mut sums);
+            add_stack(query.view, &stacks, &entries, stack, amount, spent.get(&stack), &mut sums);
         }
     }
     if query.view == View::Threads {
@@ -130,15 +153,21 @@ fn add_stack<'p>(
     entries: &[Entry],
     stack: StackId,
     amount: Amount,
-    waits: Option<&Waits<'p>>,
+    spent: Option<&Spent<'p>>,
     sums: &mut FxHashMap<Key<'p>, Sum<'p>>,
 ) {
-    let Some(leaf) = entries.last() else { return };
+    let own = (view == View::Mine).then(|| charged(stacks, entries)).flatten();
+    let is_wait = spent.is_some_and(|spent| spent.is_blocked) && view != View::Stacks;
+    let entries = if is_wait { &entries[..stacks.up_to_meaningful_call(entries)] } else { entries };
+    // An event loop is blocked on behalf of the `await` that stands before it.
+    let is_suspended = !stacks.is_raw && stacks.profile.link_of(stack) == Some(Link::Suspended);
+    let is_leaf = |entry: &&Entry| !(is_suspended && stacks.is_handover(entry));
+    let Some(leaf) = entries.iter().rfind(is_leaf) else { return };
     let profile = stacks.profile;
     let (_, executing) = profile.leaf_of(stack);
-    let own = (view == View::Mine).then(|| innermost_own(stacks, entries)).flatten();
     let phase = (view == View::Phases).then(|| phases::of(profile, stack));
-    let is_row = |entry: &&Entry| !stacks.is_gap(entry) && (view == View::Procedures || !entry.place.inlined);
+    let is_row =
+        |entry: &&Entry| !stacks.is_gap(entry) && is_leaf(entry) && (view == View::Procedures || !entry.place.inlined);
     let key = match (view, executing) {
         (View::Procedures | View::Regions, _) => {
             Key::Function(entries.iter().rfind(is_row).unwrap_or(leaf).place.function)
@@ -148,23 +177,30 @@ fn add_stack<'p>(
             Key::Address(module, address)
         }
         (View::Modules, _) if let Some(module) = executing_module(stacks, stack) => Key::Module(module),
-        (View::Stacks, _) => Key::Stack(
-            entries.iter().map(|Entry { place, .. }| (place.function, place.file, place.line, place.inlined)).collect(),
-        ),
-        _ => line_key(&own.map_or(leaf, |own| &entries[own]).place),
+        (View::Stacks, _) => {
+            let part =
+                |&Entry { place, is_logical, .. }| (place.function, place.file, place.line, place.inlined, is_logical);
+            Key::Stack(entries.iter().map(part).collect())
+        }
+        (View::Tasks, _) => stacks.task_root(entries).map_or(Key::NoTask, |root| Key::Function(root.place.function)),
+        _ => line_key(&own.map_or(leaf, |(own, _)| own).place),
     };
     let sum = sums.entry(key).or_default();
     if amount.weight >= sum.example_weight {
         (sum.example, sum.example_weight) = (stack, amount.weight);
     }
     sum.own.add(amount);
-    for (&reason, &weight) in waits.into_iter().flatten() {
+    for (&reason, &weight) in spent.iter().flat_map(|spent| &spent.waits) {
         add_wait(&mut sum.waits, reason, weight);
     }
-    if let Some(callee) = own
-        .and_then(|own| entries.get(own + 1))
-        .map(|callee| callee.place.function)
-        .or(phase.and_then(|(_, step)| step))
+    if profile.is_spinning(stack) {
+        add_wait(&mut sum.waits, Some(phases::SPINNING), amount.weight);
+    }
+    if view == View::Mine && profile.link_of(stack).is_some_and(Link::is_to_worker) {
+        sum.on_other_threads = sum.on_other_threads.saturating_add(amount.weight);
+    }
+    if let Some(callee) =
+        own.and_then(|(_, callee)| callee).map(|callee| callee.place.function).or(phase.and_then(|(_, step)| step))
     {
         let weight = sum.callees.entry(callee).or_default();
         *weight = weight.saturating_add(amount.weight);
@@ -187,23 +223,26 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
         Key::Line(function, file, line) => (
             site(function, file, line, false),
             match view {
-                View::Mine => Extra::Callees(callees(profile, sum)),
+                View::Mine => Extra::Mine { callees: callees(profile, sum), on_other_threads: sum.on_other_threads },
                 View::Addresses => Extra::Address { address: None, instruction: None },
                 _ => Extra::Nothing,
             },
         ),
         Key::Function(id) => {
             let function = &profile.names.functions[id as usize];
-            (Site { text: None, ..site(id, function.file, function.line, false) }, Extra::Total(sum.total))
+            let extra = if view == View::Tasks { Extra::Nothing } else { Extra::Total(sum.total) };
+            (Site { text: None, ..site(id, function.file, function.line, false) }, extra)
         }
+        Key::NoTask => (Site { function: Some("[no task]"), ..Site::default() }, Extra::Nothing),
         Key::Address(_, address) => {
             let frame = &profile.names.frames[profile.leaf_of(sum.example).0 as usize];
             let site = frame.places.last().map(|&place| Site::of(profile, place)).unwrap_or_default();
             (site, Extra::Address { address: Some(address), instruction: frame.instruction.as_deref() })
         }
         Key::Stack(ref places) => {
-            let frames: Vec<Site> =
-                places.iter().map(|&(function, file, line, inlined)| site(function, file, line, inlined)).collect();
+            let frame =
+                |&(function, file, line, inlined, logical)| Site { logical, ..site(function, file, line, inlined) };
+            let frames: Vec<Site> = places.iter().map(frame).collect();
             let is_walked = sum.own.samples > 0 || frames.len() > 1;
             (
                 frames.last().cloned().unwrap_or_default(),
@@ -219,8 +258,14 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
         }
         Key::Thread(thread) => (Site::default(), Extra::Thread(&profile.threads[thread as usize])),
     };
-    let waited_for = sum.waits.iter().max_by_key(|&(_, weight)| weight).and_then(|(&reason, _)| reason);
-    Row { amount: sum.own, site, extra, waited_for }
+    Row { amount: sum.own, site, extra, waited_for: main_wait(sum) }
+}
+
+/// The kind of wait that took more of a row's time than any other did, and than its work.
+fn main_wait<'p>(sum: &Sum<'p>) -> Option<&'p str> {
+    let work = sum.waits.values().fold(sum.own.weight, |left, &weight| left.saturating_sub(weight));
+    let (&reason, _) = sum.waits.iter().max_by_key(|&(_, weight)| weight).filter(|&(_, &weight)| weight >= work)?;
+    reason
 }
 
 fn callees<'p>(profile: &'p Profile, sum: &Sum) -> Vec<Callee<'p>> {

@@ -148,12 +148,13 @@ impl Printer<'_> {
                     let share = if share < 95.0 { format!(" ({share:.0}%)") } else { String::new() };
                     paint(WARM, &format!("-> {}{share}", shortened(callee.function, LONGEST_NAME)))
                 }),
+                on_other_threads(row),
             ],
         };
         [self.site(&row.site)].into_iter().chain(after.into_iter().flatten()).collect::<Vec<_>>().join("  ")
     }
 
-    fn callers(&self, frames: &[Site], out: &mut String) {
+    pub(crate) fn callers(&self, frames: &[Site], out: &mut String) {
         let callers: Vec<&Site> = frames.iter().rev().skip(1).collect();
         for (run, times) in recursion::fold(&callers) {
             for site in &callers[run.clone()] {
@@ -170,6 +171,11 @@ impl Printer<'_> {
             }
         }
     }
+}
+
+fn on_other_threads(row: &Row) -> Option<String> {
+    let Extra::Mine { on_other_threads: weight @ 1.., .. } = row.extra else { return None };
+    Some(paint(FAINT, &format!("({} on other threads)", duration(weight))))
 }
 
 /// Such as `1 sample` and `2 samples`.

@@ -25,9 +25,12 @@ mod launch;
 pub mod own;
 mod phase;
 mod plumbing;
+pub mod pools;
 mod recipe;
 mod resolved;
 mod runtime;
+mod strings;
+mod system;
 
 pub use binary::{Binary, Context, DebugStore};
 pub use interpreter::{Detection, Interpreter, Lines, ScriptCode};
@@ -37,6 +40,8 @@ pub use phase::GARBAGE_COLLECTION;
 pub use recipe::{Goal, Recipe};
 pub use resolved::{CompiledLine, Line, Resolved, Translations};
 pub use runtime::{Check, Runtime, Symbolizer};
+pub use strings::to_utf8;
+pub use system::{SystemCalls, is_system_library};
 
 /// Where two runtimes would answer one question, the earlier does.
 pub static RUNTIMES: &[&dyn Runtime] = &[

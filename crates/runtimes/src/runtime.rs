@@ -44,6 +44,16 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// Whether this is one of its standard library's means of starting a thread, or of waiting.
+    fn is_system(&self, _function: &str) -> bool {
+        false
+    }
+
+    /// Whether every task's stack begins with this function of its runtime.
+    fn starts_task(&self, _function: &str, _language: &str) -> bool {
+        false
+    }
+
     /// What the scores of the lines that it translates count calls into.
     fn score_name(&self) -> Option<&'static str> {
         None

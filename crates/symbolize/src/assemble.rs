@@ -91,6 +91,9 @@ impl Tables {
             Frame::Label(label) => {
                 self.place(&Resolved::plain(label.name(), if label == Label::Kernel { "kernel" } else { "" }), origin)
             }
+            Frame::Handover { to, link } => {
+                self.place(&Resolved::plain(link.name(&profile.pools[to as usize]), ""), origin)
+            }
             Frame::Script { function, line } => {
                 self.script_place(&profile.scripts[function as usize], line, &profile.meta, sources)
             }
@@ -113,6 +116,7 @@ impl Tables {
             language: script.language.clone(),
             file,
             line: known(script.first_line),
+            is_coroutine: script.is_coroutine,
             ..Function::default()
         };
         Place { function: self.functions.id(function), file, line: known(line), ..Place::default() }

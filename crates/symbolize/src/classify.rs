@@ -1,17 +1,21 @@
 //! Stores what the runtimes say of each function and line, so that no view has to know a language.
 
 use crate::loops;
-use scoville_profile::{Label, Names};
-use scoville_runtimes::{GARBAGE_COLLECTION, RUNTIMES, language};
+use scoville_profile::{Label, Module, Names};
+use scoville_runtimes::{GARBAGE_COLLECTION, RUNTIMES, is_system_library, language};
 
 /// It needs only names and text, so it also serves a profile that was symbolized without it.
-pub fn classify(names: &mut Names) {
+pub fn classify(names: &mut Names, modules: &[Module]) {
+    let system_modules: Vec<bool> = modules.iter().map(|module| is_system_library(&module.name())).collect();
     for function in &mut names.functions {
         let name = &function.name;
         let phase = match name == Label::GarbageCollection.name() {
             true => Some(GARBAGE_COLLECTION),
             false => RUNTIMES.iter().find_map(|runtime| runtime.phase(name, &function.language)),
         };
+        function.is_system = function.module.is_some_and(|module| system_modules[module as usize])
+            || RUNTIMES.iter().any(|runtime| runtime.is_system(name));
+        function.starts_task = RUNTIMES.iter().any(|runtime| runtime.starts_task(name, &function.language));
         function.phase = phase.map(str::to_owned);
         function.step = RUNTIMES.iter().find_map(|runtime| runtime.step(name));
         function.is_script = language(&function.language).is_some_and(|language| language.is_script);

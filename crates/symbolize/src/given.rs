@@ -34,7 +34,7 @@ pub fn adopt(profile: &Profile, places: &[Vec<GivenPlace>], options: &Options) -
         modules[module as usize].frames.push((id, named));
     }
     let mut names = assemble::names(profile, modules, &sources, &Shares::of(profile));
-    classify(&mut names);
+    classify(&mut names, &profile.modules);
     if unnamed > 0 {
         let message =
             format!("The file names no function for {unnamed} of its locations, so they are shown by address.");

@@ -110,7 +110,7 @@ pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress
         work().into_iter().chain(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default())).collect()
     });
     let mut names = assemble::names(profile, modules, &session.context.sources, &session.shares);
-    classify(&mut names);
+    classify(&mut names, &profile.modules);
     names
 }
 

@@ -112,7 +112,8 @@ impl Timeline {
         let profile = &combined.profile;
         let stacks = Stacks::new(profile, query)?;
         let mut namer = Namer { stacks, entries: Vec::new(), known: FxHashMap::default(), table: Numbered::default() };
-        let [running, ready] = ["running", "ready, not scheduled"].map(|name| namer.table.id_of(name));
+        let [running, ready, spinning] =
+            ["running", "ready, not scheduled", "spinning"].map(|name| namer.table.id_of(name));
         let mut lanes: Vec<Lane> = (0..profile.threads.len() as ThreadId).map(|id| empty_lane(combined, id)).collect();
 
         let mut work = FxHashMap::<u32, u64>::default();
@@ -120,6 +121,12 @@ impl Timeline {
             let (lane, start) = (&mut lanes[sample.thread as usize], sample.time_ns);
             let lasting = |name, kind| Interval { start, end: start.saturating_add(sample.weight), name, kind };
             match sample.sample_type {
+                SampleType::Cpu if profile.is_spinning(sample.stack) => {
+                    let began = start.saturating_sub(sample.weight);
+                    if !profile.meta.lacks_times {
+                        lane.states.push(Interval { start: began, end: start, name: spinning, kind: Kind::Wait });
+                    }
+                }
                 SampleType::Cpu => {
                     let sum = work.entry(namer.name(sample)).or_default();
                     *sum = sum.saturating_add(sample.weight);

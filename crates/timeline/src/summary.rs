@@ -74,11 +74,13 @@ fn thread_row(lane: &Lane, shortest: u64) -> ThreadRow<'_> {
         spent[Kind::Work as usize] = cpu_ns.min(lane.alive());
     }
     let percent = |time: u64| rounded(time as f64 * 100.0 / lane.alive().max(1) as f64);
+    // Samples alone show only the waits in which a thread spins.
+    let knows_waits = !matches!(lane.basis, Basis::Samples { .. }) || spent[Kind::Wait as usize] > 0;
     let memory = Curve::of_changes("", lane.memory.clone());
     ThreadRow {
         name: &lane.name,
         alive_s: seconds(lane.alive()),
-        wait_percent: (!matches!(lane.basis, Basis::Samples { .. })).then(|| percent(spent[Kind::Wait as usize])),
+        wait_percent: knows_waits.then(|| percent(spent[Kind::Wait as usize])),
         work_percent: percent(spent[Kind::Work as usize]),
         ready_percent: (lane.basis == Basis::Switches).then(|| percent(spent[Kind::Ready as usize])),
         unknown_percent: percent(

@@ -23,6 +23,22 @@ impl Runtime for Cpp {
         &LANGUAGE
     }
 
+    fn is_system(&self, function: &str) -> bool {
+        const MEANS: [&str; 9] = [
+            "this_thread::",
+            "thread::",
+            "mutex::",
+            "recursive_mutex::",
+            "shared_mutex::",
+            "lock_guard<",
+            "unique_lock<",
+            "scoped_lock<",
+            "condition_variable",
+        ];
+        let is_means = |name: &str| MEANS.iter().any(|start| name.trim_start_matches("__1::").starts_with(start));
+        function.starts_with("__gthread_") || function.strip_prefix("std::").is_some_and(is_means)
+    }
+
     fn symbolizer(&self, _: &Binary) -> Option<Box<dyn Symbolizer>> {
         Some(Box::new(Self))
     }

@@ -107,6 +107,10 @@ impl Runtime for Julia {
         phase::marked(RUNTIME_PHASES, function).filter(|_| phase::is_native(language))
     }
 
+    fn starts_task(&self, function: &str, language: &str) -> bool {
+        function == "start_task" && phase::is_native(language)
+    }
+
     /// A loop may stand after macros, as in `Threads.@threads for`.
     fn opens_loop(&self, line: &str) -> bool {
         let is_macro = |word: &&str| word.starts_with('@') || word.contains(".@");

@@ -1,11 +1,11 @@
 //! Recognises CPython in a binary, and names its code objects.
 
 use super::{EVAL, NAME, lines};
-use crate::{Detection, Interpreter, ScriptCode};
+use crate::{Detection, Interpreter, ScriptCode, to_utf8};
 use scoville_binary::{Image, UnwindTables, inspect};
 use scoville_profile::{ScriptFunction, text};
 use scoville_vm::python::{self, Layout};
-use scoville_vm::{Code, FrameKind, Text, Walker};
+use scoville_vm::{Code, FrameKind, Walker};
 use std::ops::Range;
 
 const SUPPORTED: &str = "Use a release build of CPython 3.9 to 3.14.";
@@ -74,7 +74,13 @@ impl Interpreter for CPython {
             return None;
         }
         Some(ScriptCode {
-            function: ScriptFunction { name, language: NAME.to_owned(), file, first_line: code.first_line },
+            function: ScriptFunction {
+                name,
+                language: NAME.to_owned(),
+                file,
+                first_line: code.first_line,
+                is_coroutine: false,
+            },
             lines: lines::decode(self.minor, &code.line_table, code.first_line),
         })
     }
@@ -90,19 +96,4 @@ impl Interpreter for CPython {
     fn lock_waiters(&self) -> &[Range<u64>] {
         &self.lock_waiters
     }
-}
-
-/// Python holds a path's undecodable bytes as lone surrogates, which become bytes again.
-fn to_utf8(string: &Text<Vec<u8>>) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for unit in string.bytes.chunks(usize::from(string.width).max(1)) {
-        match unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte)) {
-            point @ 0xdc80..=0xdcff => bytes.push(point as u8),
-            point => {
-                let character = char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER);
-                bytes.extend(character.encode_utf8(&mut [0; 4]).bytes());
-            }
-        }
-    }
-    bytes
 }

@@ -99,7 +99,8 @@ impl Interpreter for CRuby {
             (class_prefix(code) + &text::from_bytes(&code.name.bytes), Lines::default())
         };
         let (file, first_line) = (code.file.bytes.clone(), code.first_line);
-        Some(ScriptCode { function: ScriptFunction { name, language: NAME.to_owned(), file, first_line }, lines })
+        let function = ScriptFunction { name, language: NAME.to_owned(), file, first_line, is_coroutine: false };
+        Some(ScriptCode { function, lines })
     }
 
     fn loop_address(&self) -> Option<u64> {

@@ -34,6 +34,11 @@ impl Runtime for Rust {
         &LANGUAGE
     }
 
+    fn is_system(&self, function: &str) -> bool {
+        let path = function.trim_start_matches('<');
+        ["std::sys::", "std::sync::", "std::thread::"].iter().any(|module| path.starts_with(module))
+    }
+
     fn symbolizer(&self, _: &Binary) -> Option<Box<dyn Symbolizer>> {
         Some(Box::new(Self))
     }

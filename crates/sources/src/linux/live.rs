@@ -66,7 +66,7 @@ impl ProcessTree {
 
 /// Introduces a thread that began before we were looking.
 pub fn introduce(time_ns: u64, pid: u32, tid: u32, out: &mut Vec<Event>) {
-    out.push(Event::new(time_ns, pid, tid, EventKind::Start { parent_pid: pid, parent_tid: pid }));
+    out.push(Event::new(time_ns, pid, tid, EventKind::Start { parent_pid: pid, parent_tid: 0 }));
     if let Some(name) = procfs::name(tid) {
         out.push(Event::new(time_ns, pid, tid, EventKind::Name(name)));
     }

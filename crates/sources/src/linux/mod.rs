@@ -2,7 +2,6 @@
 
 mod accounting;
 mod agent;
-mod blocked;
 mod choice;
 mod files;
 mod live;
@@ -18,7 +17,8 @@ mod scripts;
 mod stack;
 mod stream;
 mod sys;
-mod syscall;
+mod thread_pointer;
+mod waits;
 
 pub use memory::own_vdso;
 pub use preflight::preflight;
@@ -132,8 +132,6 @@ fn sources(
     if let Some(agent) = agent {
         sources.push(Box::new(agent));
     }
-    if options.waits {
-        sources.push(Box::new(blocked::Blocked::new(scripts, has_perf)));
-    }
+    sources.push(Box::new(waits::Waits::new(scripts, options.waits, has_perf)));
     sources
 }

@@ -167,6 +167,17 @@ fn coarse_cpu_ns(tid: u32) -> Option<u64> {
     Some((stat_field(tid, STAT_UTIME)? + stat_field(tid, STAT_STIME)?) * 10_000_000)
 }
 
+/// The thread of a process that has this id in the process's own namespace.
+pub fn thread_known_to_itself_as(pid: u32, id: u32) -> Option<u32> {
+    let is_it = |&tid: &u32| {
+        let Some(status) = Status::of(tid) else { return false };
+        let innermost = status.field("NSpid").and_then(|ids| ids.split_whitespace().next_back());
+        innermost.map_or(Some(tid), |innermost| innermost.parse().ok()) == Some(id)
+            && status.field("Tgid").and_then(|group| group.parse().ok()) == Some(pid)
+    };
+    Some(id).filter(is_it).or_else(|| threads(pid).into_iter().find(is_it))
+}
+
 pub fn process_of(tid: u32) -> Option<u32> {
     Status::of(tid)?.field("Tgid")?.parse().ok()
 }

@@ -88,6 +88,19 @@ impl Scripts {
         self.thread_pointers.get(&tid).copied()
     }
 
+    pub fn find_thread_pointer(&mut self, tid: u32) -> Option<u64> {
+        let pointer = self.thread_pointer(tid).or_else(|| super::thread_pointer::by_robust_list(tid))?;
+        self.set_thread_pointer(tid, pointer);
+        Some(pointer)
+    }
+
+    pub fn queues_for_lock(&self, _: u32) -> bool {
+        false
+    }
+    pub fn awaited_lock(&mut self, _: (u32, u32), _: Option<u64>) -> Option<scoville_events::AwaitedLock> {
+        None
+    }
+
     pub fn set_thread_pointer(&mut self, tid: u32, pointer: u64) {
         self.thread_pointers.insert(tid, pointer);
     }

@@ -202,7 +202,7 @@ impl Layout {
                 match record.kind {
                     PERF_RECORD_EXIT => Record::Exit,
                     // perf marks the forks that it makes up for running processes, which have mappings of their own.
-                    _ if record.has(PERF_RECORD_MISC_FORK_EXEC) => Record::Fork { parent_pid: pid, parent_tid: pid },
+                    _ if record.has(PERF_RECORD_MISC_FORK_EXEC) => Record::Fork { parent_pid: pid, parent_tid: 0 },
                     _ => Record::Fork { parent_pid, parent_tid },
                 }
             }

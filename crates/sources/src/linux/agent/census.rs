@@ -90,7 +90,7 @@ impl Census {
             self.maps.insert(pid, inherited);
         }
         self.threads.insert(tid, Known { pid, since_ns: time_ns, name: Vec::new(), cpu_ns: 0, unsampled_ns: 0 });
-        out.push(Event::new(time_ns, pid, tid, EventKind::Start { parent_pid, parent_tid: parent_pid }));
+        out.push(Event::new(time_ns, pid, tid, EventKind::Start { parent_pid, parent_tid: 0 }));
     }
 
     fn rename(&mut self, time_ns: u64, tid: u32, name: &[u8], out: &mut Vec<Event>) {

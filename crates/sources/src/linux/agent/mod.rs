@@ -16,7 +16,7 @@ use super::live::{LiveSource, ProcessTree};
 use super::{procfs, sys};
 use crate::feed::Backlog;
 use census::Census;
-use scoville_agent::{LIBRARY_PATH, Messages, Note, NoteKind};
+use scoville_agent::{Messages, Note, NoteKind};
 use scoville_events::{Backing, Command, Content, Event, EventKind, Mapping, Progress, Source};
 use takeover::Takeover;
 use threads::Threads;
@@ -91,7 +91,7 @@ impl Source for AgentSource {
         // The library has no path by which it could be opened.
         if let (EventKind::Map(mapping), Some(agent)) = (&mut event.kind, &self.threads.agent)
             && let Backing::File { path, content, .. } = &mut mapping.backing
-            && path.as_os_str() == LIBRARY_PATH
+            && path.as_os_str() == scoville_events::AGENT_PATH
         {
             *content = Content::Open(agent.library());
         }

@@ -153,7 +153,7 @@ impl Threads {
             }
             Command::CopyMore { tid } => self.change_plan(*tid, StackPlan::copy_more),
             Command::LeaveOut { tid, range } => self.change_plan(*tid, |plan| plan.leave_out(range.clone())),
-            Command::TakeOver { .. } | Command::Stop => {}
+            Command::TakeOver { .. } | Command::WatchLaunchers { .. } | Command::Stop => {}
         }
     }
 

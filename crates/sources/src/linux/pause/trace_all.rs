@@ -66,7 +66,7 @@ impl TraceAll {
         if parent_pid != pid {
             self.tracer.scripts.lock().on_fork(parent_pid, pid);
         }
-        out.push(Event::new(sys::now_ns(), pid, tid, EventKind::Start { parent_pid, parent_tid: parent_pid }));
+        out.push(Event::new(sys::now_ns(), pid, tid, EventKind::Start { parent_pid, parent_tid: 0 }));
         self.tracer.start_timer(pid, tid, true);
     }
 

@@ -1,6 +1,6 @@
 //! `/proc/PID/syscall`: where a blocked thread stands, and what it waits for.
 
-use super::procfs;
+use crate::linux::procfs;
 use scoville_events::{Arch, Registers};
 use scoville_profile::WaitReason;
 
@@ -11,6 +11,14 @@ pub struct Syscall {
     arguments: Vec<u64>,
     sp: u64,
     pc: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Futex {
+    pub address: u64,
+    /// Without its flags.
+    pub operation: i32,
+    pub value: u32,
 }
 
 impl Syscall {
@@ -34,6 +42,23 @@ impl Syscall {
 
     pub fn reason(&self) -> Option<WaitReason> {
         reason_of(self.number, &self.arguments)
+    }
+
+    /// Whether it waits for any of several descriptors.
+    pub fn is_poll(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if [libc::SYS_select, libc::SYS_poll, libc::SYS_epoll_wait].contains(&self.number) {
+            return true;
+        }
+        [libc::SYS_pselect6, libc::SYS_ppoll, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2].contains(&self.number)
+    }
+
+    pub fn futex(&self) -> Option<Futex> {
+        let (libc::SYS_futex, &[address, operation, value, ..]) = (self.number, &self.arguments[..]) else {
+            return None;
+        };
+        let operation = operation as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME);
+        Some(Futex { address, operation, value: value as u32 })
     }
 }
 

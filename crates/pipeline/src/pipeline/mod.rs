@@ -1,14 +1,20 @@
 //! Hands each event to the part that it concerns.
 
+mod waits;
+
 use crate::heap::Heap;
+use crate::holders::{Holders, Sighting};
 use crate::modules::Modules;
 use crate::off_cpu::OffCpu;
+use crate::pools::Pools;
 use crate::spans::Spans;
+use crate::spinning::Spinning;
 use crate::stacks::{Moment, Stacks};
 use crate::steering::Steering;
+use crate::tasks::Tasks;
 use crate::threads::Threads;
-use scoville_events::{Arch, Command, Event, EventKind, HeapEvent, Host, Origin, Sampled, Unplaced, Wait};
-use scoville_profile::{Builder, Finding, Frame, Label, ModuleKind, NO_ATTRIBUTES, Sample, SampleType, text};
+use scoville_events::{Arch, Command, Event, EventKind, HeapEvent, Host, Origin, Sampled, Unplaced};
+use scoville_profile::{Builder, Finding, Frame, Label, ModuleKind, NO_ATTRIBUTES, Sample, SampleType, StackId, text};
 use scoville_symbolize::Inputs;
 use std::path::PathBuf;
 
@@ -45,6 +51,10 @@ pub struct Pipeline {
     stacks: Stacks,
     steering: Steering,
     off_cpu: OffCpu,
+    holders: Holders,
+    tasks: Tasks,
+    pools: Pools,
+    spinning: Spinning,
     heap: Option<Heap>,
     spans: Spans,
     outputs: Vec<Output>,
@@ -59,6 +69,10 @@ impl Pipeline {
             stacks: Stacks::new(setup.arch, setup.kernel_text, Modules::new(setup.debug_dirs, setup.is_same_boot)),
             steering: Steering::default(),
             off_cpu: OffCpu::default(),
+            holders: Holders::default(),
+            tasks: Tasks::default(),
+            pools: Pools::default(),
+            spinning: Spinning::default(),
             heap: setup.counts_heap.then(Heap::default),
             spans: Spans::default(),
             outputs: Vec::new(),
@@ -74,6 +88,7 @@ impl Pipeline {
                 act(output);
             }
         }
+        self.pools.release(until_ns.saturating_sub(self.start_ns), self.stacks.libraries(), &mut self.builder);
         let summary = self.builder.summary_mut();
         summary.duration_ns = summary.duration_ns.max(until_ns.saturating_sub(self.start_ns));
     }
@@ -86,7 +101,15 @@ impl Pipeline {
     /// Ends whatever outlasts the recording.
     pub fn finish(mut self) -> (Builder, Inputs) {
         let end_ns = self.builder.profile().summary.duration_ns;
-        self.off_cpu.close(end_ns, &mut self.builder);
+        let waiting = self.off_cpu.threads().into_iter();
+        let ends: Vec<_> =
+            waiting.map(|(pid, tid)| Moment { clock_ns: self.start_ns + end_ns, time_ns: end_ns, pid, tid }).collect();
+        // A holder's own wait says where it stands, so that ends last.
+        ends.iter().for_each(|&at| self.end_lock_wait(at));
+        ends.iter().for_each(|&at| self.end_wait(at));
+        self.tasks.close(end_ns, &mut self.builder);
+        self.pools.release(u64::MAX, self.stacks.libraries(), &mut self.builder);
+        self.spinning.finish(self.stacks.libraries(), &mut self.builder);
         self.spans.finish(end_ns, &mut self.builder);
         if let Some(heap) = self.heap {
             heap.finish(end_ns, &self.threads, self.stacks.has_met_interpreter(), &mut self.builder);
@@ -117,26 +140,33 @@ impl Pipeline {
         match event.kind {
             EventKind::Sample(sample) => self.sample(at, &sample, host),
             EventKind::Unplaced { weight_ns, cause } => self.unplaced(at, weight_ns, cause),
-            EventKind::Switch { state, .. } => {
-                if let Some(thread) = self.threads.live(tid) {
-                    self.off_cpu.switch(at, thread.id, state, builder);
-                }
-            }
+            EventKind::Switch { state, .. } => self.switch(at, state),
             EventKind::Wait(wait) => self.wait(at, &wait, host),
+            EventKind::AwaitedLock(lock) => self.change_lock(at, lock),
+            EventKind::Woke => self.pools.woke(at),
+            EventKind::Tasks(tasks) => self.update_tasks(at, &tasks),
             EventKind::Code(copy) => self.stacks.learn_code(pid, &copy, builder),
             EventKind::ForgetCode(interpreter) => self.stacks.forget_code(pid, interpreter),
             EventKind::Map(mapping) => self.stacks.map(at, *mapping, host, builder, &mut self.outputs),
             EventKind::Start { parent_pid, parent_tid } => {
-                if self.threads.start(at, parent_pid, parent_tid, builder) && parent_pid != pid {
-                    self.stacks.fork(parent_pid, pid);
+                if self.threads.start(at, parent_pid, parent_tid, builder) {
+                    self.pools.start(at, Some(parent_tid).filter(|&creator| creator != 0));
+                    if parent_pid != pid {
+                        self.stacks.fork(parent_pid, pid);
+                    }
                 }
             }
             EventKind::Exec => {
                 self.spans.close_thread(tid, at.time_ns, builder);
                 self.threads.exec(at, builder);
+                self.tasks.end_process(pid, at.time_ns, builder);
+                self.pools.exec(at, self.stacks.libraries(), builder);
                 self.stacks.end_process(pid, host, builder);
             }
             EventKind::Name(name) => self.threads.rename(at, text::from_bytes(&name), builder),
+            EventKind::ScriptName(name) => {
+                self.threads.name_by_script(tid, text::from_bytes(&scoville_runtimes::to_utf8(&name)), builder);
+            }
             EventKind::Exit => self.exit(at, host),
             EventKind::ResidentBytes(bytes) => self.threads.set_resident(at, bytes, builder),
             EventKind::Lost { records, .. } => {
@@ -161,25 +191,35 @@ impl Pipeline {
         if sample.snapshot.origin == Origin::Pause {
             self.off_cpu.note_pause(at.tid);
         }
-        if let Some(live) = self.threads.live(at.tid) {
+        if let Some(live) = self.threads.live(at.tid).filter(|_| !stack.is_profilers) {
             if !sample.snapshot.is_in_kernel {
-                live.last_stack = Some(stack.id);
+                (live.last_stack, live.last_sample_ns) = (Some(stack.id), at.time_ns);
             }
             self.steering
                 .review(at, &sample.snapshot, &stack, &mut |command| self.outputs.push(Output::Command(command)));
+            // Without its script frames a stack says less than the thread's other samples do.
+            if !stack.lacks_scripts {
+                self.see(at, stack.id, None);
+                self.holders.see(at.tid, Sighting { thread, stack: stack.id, time_ns: at.time_ns }, &mut self.builder);
+            }
         }
-        self.builder.add_sample(Sample {
-            time_ns: at.time_ns,
-            weight: sample.weight,
-            thread,
-            stack: stack.id,
-            count: 1,
-            sample_type: match sample.sampled {
-                Sampled::Cpu => SampleType::Cpu,
-                Sampled::Event(id) => SampleType::Event(id),
-            },
-            attributes: NO_ATTRIBUTES,
-        });
+        let sample_type = match sample.sampled {
+            Sampled::Cpu => SampleType::Cpu,
+            Sampled::Event(id) => SampleType::Event(id),
+        };
+        if let Some(module) = stack.spins_in.filter(|_| sample_type == SampleType::Cpu) {
+            self.spinning.add(module, sample.weight);
+        }
+        let (time_ns, weight, stack) = (at.time_ns, sample.weight, stack.id);
+        let sample = Sample { time_ns, weight, thread, stack, count: 1, sample_type, attributes: NO_ATTRIBUTES };
+        self.pools.add(at, sample, &mut self.builder);
+    }
+
+    /// Tells the pools where a thread is, with the start of its wait if it is blocked.
+    fn see(&mut self, at: Moment, stack: StackId, since_ns: Option<u64>) {
+        if self.pools.see(at, stack, since_ns, self.stacks.libraries(), &self.builder) {
+            self.outputs.push(Output::Command(Command::WatchLaunchers { pid: at.pid, worker: at.tid }));
+        }
     }
 
     fn unplaced(&mut self, at: Moment, weight: u64, cause: Unplaced) {
@@ -190,23 +230,8 @@ impl Pipeline {
             _ => self.builder.stack([Frame::Label(Label::Unsampled)]),
         };
         let (time_ns, sample_type) = (at.time_ns, SampleType::Cpu);
-        self.builder.add_sample(Sample {
-            time_ns,
-            weight,
-            thread,
-            stack,
-            count: 0,
-            sample_type,
-            attributes: NO_ATTRIBUTES,
-        });
-    }
-
-    fn wait(&mut self, at: Moment, wait: &Wait, host: &dyn Host) {
-        if self.off_cpu.is_off_since(at.tid, wait.since_ns.saturating_sub(self.start_ns)) {
-            let stack = self.stacks.build(at, &wait.snapshot, host, &mut self.builder);
-            let reason = self.stacks.wait_reason(at.pid, wait, &stack, self.builder.profile());
-            self.off_cpu.place(at.tid, stack.id, reason);
-        }
+        let sample = Sample { time_ns, weight, thread, stack, count: 0, sample_type, attributes: NO_ATTRIBUTES };
+        self.pools.add(at, sample, &mut self.builder);
     }
 
     fn heap_event(&mut self, at: Moment, event: HeapEvent, host: &dyn Host) {
@@ -226,12 +251,14 @@ impl Pipeline {
     }
 
     fn exit(&mut self, at: Moment, host: &dyn Host) {
+        self.end_wait(at);
         let builder = &mut self.builder;
         self.spans.close_thread(at.tid, at.time_ns, builder);
-        self.off_cpu.end(at.tid, at.time_ns, builder);
+        self.pools.end_thread(at);
         self.steering.forget(at.tid);
         self.stacks.end_thread(at.tid);
         if self.threads.end(at, builder) {
+            self.tasks.end_process(at.pid, at.time_ns, builder);
             self.stacks.end_process(at.pid, host, builder);
             self.outputs.push(Output::ProcessEnded(at.pid));
         }

@@ -1,5 +1,7 @@
 //! Findings that follow from the numbers themselves.
 
+mod threads;
+
 use crate::text::{count, duration};
 use crate::{Amount, Measure, MeasureName, Query, Total};
 use scoville_profile::{Finding, Frame, FrameId, Gap, Label, ModuleKind, Profile, StackId};
@@ -45,6 +47,7 @@ pub fn findings(
         derived.push(other_measures(profile, measure));
     }
     derived.push(unread);
+    derived.extend(threads::findings(profile, query, measure, total, amounts));
     // The agent was tried, and its own finding says what to do.
     for finding in derived.iter_mut().flatten().filter(|_| lacks_agent) {
         finding.fix.take_if(|fix| fix == USE_THE_AGENT);
@@ -116,7 +119,7 @@ fn unread_scripts(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)
     let mark = profile.frames.iter().position(|&frame| frame == Frame::Gap(Gap::ScriptNotRead))? as FrameId;
     let is_in_kernel = |frame: FrameId| profile.module_kind(profile.frames[frame as usize]) == Some(ModuleKind::Kernel);
     let is_unread = |&&(stack, _): &&(StackId, Amount)| {
-        profile.frames_of(stack).take_while(|&frame| !is_in_kernel(frame)).any(|frame| frame == mark)
+        profile.physical_frames_of(stack).take_while(|&frame| !is_in_kernel(frame)).any(|frame| frame == mark)
     };
     let unread: u64 = amounts.iter().filter(is_unread).map(|(_, amount)| amount.samples).sum();
     let message = format!(

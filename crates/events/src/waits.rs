@@ -1,0 +1,54 @@
+//! What is known of threads and tasks that are not running.
+
+use crate::{InterpreterId, Snapshot};
+use scoville_profile::WaitReason;
+use scoville_vm::RawFrame;
+
+/// Where a blocked thread stands. The thread has not run since `since_ns`.
+#[derive(Debug)]
+pub struct Wait {
+    pub since_ns: u64,
+    /// As far as its system call tells.
+    pub reason: Option<WaitReason>,
+    /// Whether it waits for any of several descriptors, as an event loop does.
+    pub is_poll: bool,
+    pub lock: Option<AwaitedLock>,
+    pub snapshot: Snapshot,
+}
+
+/// A lock that records its holder, and that a thread waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AwaitedLock {
+    pub kind: LockKind,
+    /// `None` while it changes hands, or if its holder is no known thread.
+    pub holder: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockKind {
+    /// An interpreter's global lock.
+    Interpreter,
+    /// A lock that a script made.
+    Script,
+    /// A futex that looks like a pthread mutex. Only the thread's stack can confirm that it is one.
+    Mutex,
+}
+
+/// Every task of one interpreter, at one moment.
+#[derive(Debug)]
+pub struct Tasks {
+    pub interpreter: InterpreterId,
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Debug)]
+pub struct Task {
+    pub address: u64,
+    /// The task that waits for this one.
+    pub parent: Option<u64>,
+    /// The thread that runs its loop.
+    pub tid: Option<u32>,
+    pub is_running: bool,
+    /// Its chain of awaits, innermost first.
+    pub frames: Vec<RawFrame>,
+}

@@ -1,0 +1,135 @@
+//! What the binaries in a stack say of its thread: whether it is a pool's worker, has launched work, or spins.
+
+use rustc_hash::FxHashMap;
+use scoville_profile::{EMPTY_STACK, Frame, Label, ModuleId, ModuleKind, Profile, StackId};
+use scoville_runtimes::pools::{self, Extent, Library, Pool};
+use scoville_runtimes::{SystemCalls, is_system_library};
+use scoville_unwind::{Code, Unwound};
+use std::ops::Range;
+use std::rc::Rc;
+
+#[derive(Default)]
+pub struct Libraries {
+    system: FxHashMap<ModuleId, SystemCalls>,
+    known: FxHashMap<ModuleId, (Library, Rc<Code>)>,
+}
+
+/// Innermost first.
+fn frames_of(profile: &Profile, stack: StackId) -> impl Iterator<Item = Frame> + '_ {
+    profile.frames_of(stack).map(|id| profile.frames[id as usize])
+}
+
+fn native(frame: Frame) -> Option<(ModuleId, u64)> {
+    match frame {
+        Frame::Native { module, address } => Some((module, address)),
+        _ => None,
+    }
+}
+
+impl Libraries {
+    /// Call it once for each binary.
+    pub fn add(&mut self, code: &Rc<Code>, file_name: &str) {
+        let Some(image) = code.image() else { return };
+        if is_system_library(file_name) {
+            self.system.insert(code.module, SystemCalls::of(image, file_name));
+        } else if let Some(library) = pools::detect(image, file_name) {
+            log::info!("{file_name} holds {}", library.name);
+            self.known.insert(code.module, (library, code.clone()));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.known.is_empty()
+    }
+
+    pub fn get(&self, module: ModuleId) -> Option<&Library> {
+        self.known.get(&module).map(|(library, _)| library)
+    }
+
+    pub fn pool(&self, module: ModuleId) -> Option<&Pool> {
+        self.get(module)?.pool.as_ref()
+    }
+
+    pub fn is_system(&self, frame: Frame) -> bool {
+        native(frame).is_some_and(|(module, _)| self.system.contains_key(&module))
+    }
+
+    fn is_system_call(&self, frame: Frame, functions: fn(&SystemCalls) -> &[Range<u64>]) -> bool {
+        let Some((module, address)) = native(frame) else { return false };
+        self.system.get(&module).is_some_and(|calls| functions(calls).iter().any(|range| range.contains(&address)))
+    }
+
+    pub fn is_locking_a_mutex(&self, unwound: &Unwound) -> bool {
+        let frames = unwound.frames.iter().map(|native| native.frame);
+        frames
+            .take_while(|&frame| self.is_system(frame))
+            .any(|frame| self.is_system_call(frame, |calls| &calls.mutex_locks))
+    }
+
+    /// The binary whose pool the thread with this stack works for.
+    pub fn worker_of(&self, profile: &Profile, stack: StackId) -> Option<ModuleId> {
+        // The outermost run of frames in one binary, and whether it passes through a worker's root.
+        let mut outermost = None;
+        for frame in frames_of(profile, stack).filter(|&frame| !self.is_system(frame)) {
+            if frame == Frame::Label(Label::Spinning) {
+                continue;
+            }
+            outermost = native(frame).map(|(module, address)| {
+                let is_root = self.pool(module).is_some_and(|pool| pool.workers.contains(address));
+                (module, is_root || outermost == Some((module, true)))
+            });
+        }
+        outermost.filter(|&(_, is_root)| is_root).map(|(module, _)| module)
+    }
+
+    /// The part of a stack up to its outermost call of a pool, if it has one.
+    pub fn launch_in(&self, profile: &Profile, mut stack: StackId, module: ModuleId) -> Option<StackId> {
+        let (pool, mut launch) = (self.pool(module)?, None);
+        while stack != EMPTY_STACK {
+            let frame = native(profile.leaf_of(stack).1);
+            if frame.is_some_and(|(its_module, address)| its_module == module && pool.launchers.contains(address)) {
+                launch = Some(stack);
+            }
+            stack = profile.stacks[stack as usize].parent;
+        }
+        launch
+    }
+
+    /// Whether a blocked worker with this stack has nothing to do.
+    pub fn is_idle(&self, profile: &Profile, stack: StackId, module: ModuleId) -> bool {
+        let Some(Pool { idle: (extent, depth), .. }) = self.pool(module) else { return false };
+        let frames: Vec<_> = frames_of(profile, stack).filter(|&frame| !self.is_system(frame)).map(native).collect();
+        let is_in = |extent: &Extent, frame: &Option<(ModuleId, u64)>| {
+            frame.is_some_and(|(its_module, address)| its_module == module && extent.contains(address))
+        };
+        frames.len() <= *depth
+            && frames.iter().all(|frame| is_in(&Extent::Whole, frame))
+            && frames.iter().any(|frame| is_in(extent, frame))
+    }
+
+    /// Where the busy wait begins in a running thread's frames, which are outermost first, and whose it is.
+    pub fn spinning(&self, frames: &[Frame], profile: &Profile) -> Option<(usize, ModuleId)> {
+        if self.known.is_empty() {
+            return None;
+        }
+        let innermost = frames.iter().rposition(|&frame| !self.is_system(frame))?;
+        let called = frames.get(innermost + 1).copied();
+        let is_clock = |frame| profile.module_kind(frame) == Some(ModuleKind::Vdso);
+        if called.is_some_and(|frame| !is_clock(frame) && !self.is_system_call(frame, |calls| &calls.of_busy_loops)) {
+            return None;
+        }
+        let spinning_of = |module| self.get(module)?.spinning.as_ref();
+        for (module, address) in frames[..=innermost].iter().rev().map_while(|&frame| native(frame)) {
+            if spinning_of(module).is_some_and(|spinning| spinning.polls_under(address)) {
+                return Some((innermost, module));
+            }
+        }
+        let (module, _) = native(frames[innermost])?;
+        let (spinning, (image, tables)) = (spinning_of(module)?, self.known.get(&module)?.1.tables()?);
+        let in_module = |&frame: &Frame| native(frame).filter(|&(its, _)| its == module).map(|(_, address)| address);
+        let run: Vec<u64> = frames[..=innermost].iter().rev().map_while(in_module).collect();
+        let is_whole_stack = frames[..innermost + 1 - run.len()].iter().all(|&frame| self.is_system(frame));
+        let yields = called.is_some_and(|frame| !is_clock(frame));
+        (yields || spinning.waits_in(image, tables, &run, is_whole_stack)).then_some((innermost, module))
+    }
+}

@@ -1,0 +1,91 @@
+//! Finds the stack that launched what a worker was doing at some moment.
+//!
+//! A running thread is seen only at its samples. So a launch is the part that the sightings on both sides of the
+//! moment agree on, and never a choice between them.
+
+use super::sightings::Sightings;
+use crate::libraries::Libraries;
+use rustc_hash::FxHashMap;
+use scoville_profile::{EMPTY_STACK, Frame, Link, ModuleId, Profile, StackId};
+
+#[derive(Default)]
+pub struct Thread {
+    pub sightings: Sightings,
+    pub creator: Option<u32>,
+    /// The binary whose pool it works for.
+    pub pool: Option<ModuleId>,
+    pub ended_ns: Option<u64>,
+}
+
+/// The threads of one process.
+#[derive(Default)]
+pub struct Launchers {
+    pub threads: FxHashMap<u32, Thread>,
+    /// By pool, the latest launch of each thread that has used it.
+    latest: FxHashMap<ModuleId, FxHashMap<u32, StackId>>,
+}
+
+/// The longest stack that both begin with.
+fn common(profile: &Profile, mut a: StackId, mut b: StackId) -> StackId {
+    // A parent has a lower number than its children.
+    while a != b {
+        let later = if a > b { &mut a } else { &mut b };
+        *later = profile.stacks[*later as usize].parent;
+    }
+    a
+}
+
+/// Whether a part of a launch reaches beyond the frames that every stack begins with.
+fn says_something(profile: &Profile, libraries: &Libraries, part: StackId, launch: StackId) -> bool {
+    let frames = |stack| profile.frames_of(stack).map(|id| profile.frames[id as usize]);
+    let has_script = |stack| frames(stack).any(|frame| matches!(frame, Frame::Script { .. }));
+    if has_script(launch) {
+        return has_script(part);
+    }
+    let is_code = |&frame: &Frame| matches!(frame, Frame::Native { .. }) && !libraries.is_system(frame);
+    // The root is `_start`, or the system's.
+    frames(part).take(frames(part).count().saturating_sub(1)).any(|frame| is_code(&frame))
+}
+
+impl Launchers {
+    pub fn find(&mut self, tid: u32, time_ns: u64, libraries: &Libraries, profile: &Profile) -> (StackId, Link) {
+        self.search(tid, time_ns, libraries, profile).unwrap_or((EMPTY_STACK, Link::Unknown))
+    }
+
+    fn search(&mut self, tid: u32, time_ns: u64, libraries: &Libraries, profile: &Profile) -> Option<(StackId, Link)> {
+        let worker = self.threads.get(&tid)?;
+        let module = worker.pool?;
+        let owner = worker.creator.filter(|_| libraries.pool(module).is_some_and(|pool| pool.serves_creator));
+        let may_launch = |id: u32, thread: &Thread| match owner {
+            Some(owner) => id == owner,
+            None => thread.pool != Some(module) && thread.ended_ns.is_none_or(|ended_ns| time_ns <= ended_ns),
+        };
+        let launches_of = |thread: &Thread| {
+            let around = thread.sightings.around(time_ns);
+            around.filter_map(|stack| libraries.launch_in(profile, stack, module)).collect::<Vec<_>>()
+        };
+        let candidates = self.threads.iter().filter(|&(&id, thread)| may_launch(id, thread));
+        let mut inside = candidates.map(|(&id, thread)| (id, launches_of(thread))).filter(|(_, seen)| !seen.is_empty());
+        let latest = self.latest.entry(module).or_default();
+
+        let (stacks, link) = match (inside.next(), inside.next()) {
+            (Some((launcher, launches)), None) => {
+                latest.insert(launcher, launches[0]);
+                (launches, if owner.is_some() { Link::Proved } else { Link::Inferred })
+            }
+            (Some(first), Some(second)) => {
+                latest.extend([first, second].into_iter().chain(inside).map(|(id, launches)| (id, launches[0])));
+                return None;
+            }
+            // The launch was too short to be seen, or the worker spins after it. Either belongs to a call that
+            // the pool's only user was in when it last launched work, and still is.
+            (None, _) => {
+                let user = owner.or_else(|| latest.keys().next().copied().filter(|_| latest.len() == 1))?;
+                let around = self.threads.get(&user)?.sightings.around(time_ns);
+                ([*latest.get(&user)?].into_iter().chain(around).collect(), Link::Inferred)
+            }
+        };
+        let agreed = stacks.iter().fold(stacks[0], |agreed, &stack| common(profile, agreed, stack));
+        (agreed == stacks[0] || says_something(profile, libraries, agreed, stacks[0])).then_some((agreed, link))
+    }
+}

@@ -1,0 +1,80 @@
+//! Findings about work on other threads, tasks and locks.
+
+use crate::text::duration;
+use crate::{Amount, Measure, MeasureName, Query, Total};
+use scoville_profile::{Finding, Frame, Label, Link, Profile, SampleType, StackId, WAIT, WaitReason};
+
+/// A smaller share changes no ranking.
+const REAL_PERCENT: f64 = 5.0;
+
+pub fn findings(
+    profile: &Profile,
+    query: &Query,
+    measure: &Measure,
+    total: &Total,
+    amounts: &[(StackId, Amount)],
+) -> Vec<Option<Finding>> {
+    let weight_where = |is_counted: &dyn Fn(StackId) -> bool| {
+        let counted = amounts.iter().filter(|&&(stack, _)| is_counted(stack));
+        counted.fold(0, |sum, (_, amount)| amount.weight.saturating_add(sum))
+    };
+    match measure.name {
+        MeasureName::Blocking => {
+            let unknown = weight_where(&|stack| profile.leaf_of(stack).1 == Frame::Label(Label::UnknownHolder));
+            vec![unknown_holder(total.percent(unknown)), locks_without_holder(profile)]
+        }
+        MeasureName::Await => vec![no_tasks(profile)],
+        _ if query.raw || profile.pools.is_empty() => Vec::new(),
+        _ => {
+            let is_work = |stack, link| profile.link_of(stack) == Some(link) && !profile.is_spinning(stack);
+            let percent = |link| total.percent(weight_where(&|stack| is_work(stack, link)));
+            vec![inferred(percent(Link::Inferred)), unlinked(percent(Link::Unknown))]
+        }
+    }
+}
+
+fn inferred(percent: f64) -> Option<Finding> {
+    let message = format!(
+        "{percent:.0}% of the time is a pool's work whose launching line is inferred: \
+         it is that of the only thread that was using the pool."
+    );
+    (percent >= REAL_PERCENT).then(|| Finding::new("inferred-launcher", message))
+}
+
+fn unlinked(percent: f64) -> Option<Finding> {
+    let message = format!(
+        "{percent:.0}% of the time is a pool's work that stands under no launching line, \
+         because several threads were using the pool at once, or none was seen to."
+    );
+    (percent >= REAL_PERCENT).then(|| Finding::new("unknown-launcher", message))
+}
+
+fn unknown_holder(percent: f64) -> Option<Finding> {
+    let message = format!("For {percent:.0}% of the time, the lock's holder or its stack could not be read.");
+    (percent >= REAL_PERCENT).then(|| Finding::new("unknown-holder", message))
+}
+
+fn locks_without_holder(profile: &Profile) -> Option<Finding> {
+    let on_locks = |wanted| {
+        let samples = profile.samples.iter().filter(|sample| {
+            sample.sample_type == wanted
+                && profile.attribute(sample.attributes, WAIT) == Some(WaitReason::Lock.name())
+                && profile.link_of(sample.stack) != Some(Link::Idle)
+        });
+        samples.fold(0, |sum, sample| sample.weight.saturating_add(sum))
+    };
+    let left_out = on_locks(SampleType::Blocked).saturating_sub(on_locks(SampleType::Blocking));
+    let message = format!(
+        "The holder is unknown for another {} of waiting, which is left out. Only an interpreter's global lock and \
+         a pthread mutex record their holder; other locks, conditions and joins do not.",
+        duration(left_out)
+    );
+    (left_out > profile.summary.duration_ns / 20)
+        .then(|| Finding::new("unknown-holder", message).with_fix("`--measure wait` shows where the threads waited."))
+}
+
+fn no_tasks(profile: &Profile) -> Option<Finding> {
+    let has_tasks = profile.samples.iter().any(|sample| sample.sample_type == SampleType::Awaiting);
+    (!has_tasks)
+        .then(|| Finding::new("no-tasks", "No suspended task was seen. scoville reads those of asyncio, from 3.11 on."))
+}

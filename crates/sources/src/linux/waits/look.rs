@@ -1,0 +1,30 @@
+//! Reads a blocked thread without stopping or tracing it: /proc says where it stands, and its stack is still.
+
+use super::syscall::Syscall;
+use crate::linux::memory::ProcessMemory;
+use crate::linux::scripts::Scripts;
+use crate::linux::stack::StackPlan;
+use crate::linux::{sys, thread_pointer};
+use scoville_events::{Arch, Event, Origin, Snapshot, UserStack, Wait};
+
+/// `out` gets the events that must precede the wait.
+pub fn at(pid: u32, tid: u32, call: &Syscall, since_ns: u64, scripts: &mut Scripts, out: &mut Vec<Event>) -> Wait {
+    let (memory, registers) = (ProcessMemory(tid), call.registers());
+    let (sp, mut plan) = (registers.get(Arch::HOST.stack_pointer()).unwrap_or(0), StackPlan::generous(pid, tid));
+    let mut pointer = scripts.find_thread_pointer(tid);
+    let mut stack = plan.copy(memory, sp, pointer);
+    // A runtime may keep a megabyte of its own between a thread's frames and the top of its stack.
+    while pointer.is_none() && pid != tid {
+        pointer = thread_pointer::above(&stack.current);
+        if pointer.is_some() || !plan.grow_beyond(stack.current.bytes.len()) {
+            break;
+        }
+        stack = plan.copy(memory, sp, None);
+    }
+    let mut snapshot = Snapshot::new(Origin::Blocked, UserStack::Copied { registers, stack });
+    if let Some(pointer) = pointer {
+        let mut emit = |kind| out.push(Event::new(sys::now_ns(), pid, tid, kind));
+        snapshot.scripts = scripts.walk((pid, tid), pointer, &mut emit);
+    }
+    Wait { since_ns, reason: call.reason(), is_poll: call.is_poll(), lock: None, snapshot }
+}
