@@ -13,6 +13,7 @@ const SUPPORTED: &str = "Use a release build of CPython 3.9 to 3.14.";
 pub struct CPython {
     minor: u8,
     layout: Layout,
+    inspector: python::Inspector,
     /// The address of `_PyRuntime`.
     runtime: u64,
     eval: Option<u64>,
@@ -22,7 +23,13 @@ pub struct CPython {
 impl CPython {
     /// From its version alone. `start` holds the first bytes of `_PyRuntime`.
     pub fn new(minor: u8, runtime: u64, start: &[u8]) -> Option<Self> {
-        Some(Self { minor, layout: Layout::of(minor, start)?, runtime, eval: None, lock_waiters: Vec::new() })
+        let (layout, inspector) = (Layout::of(minor, start)?, python::Inspector::new(minor, start)?);
+        Some(Self { minor, layout, inspector, runtime, eval: None, lock_waiters: Vec::new() })
+    }
+
+    /// It starts from the addresses of the walker that it is used with, which has the bias already.
+    pub fn inspector(&self, _bias: u64) -> python::Inspector {
+        self.inspector
     }
 }
 

@@ -64,6 +64,13 @@ pub fn describe(layout: &Layout, memory: &dyn Memory, code: u64) -> Result<Code<
     })
 }
 
+pub fn is_coroutine(layout: &Layout, memory: &dyn Memory, code: u64) -> Result<bool, WalkError> {
+    const CO_COROUTINE: u32 = 0x80;
+    const CO_ITERABLE_COROUTINE: u32 = 0x100;
+    const CO_ASYNC_GENERATOR: u32 = 0x200;
+    Ok(memory.u32_field(code, layout.co_flags())? & (CO_COROUTINE | CO_ITERABLE_COROUTINE | CO_ASYNC_GENERATOR) != 0)
+}
+
 fn line_table(layout: &Layout, memory: &dyn Memory, code: &CodeHead) -> Result<Span, WalkError> {
     let table = code.field(layout.co_linetable);
     let length = memory.field(table, layout.ob_size())?;
@@ -73,7 +80,7 @@ fn line_table(layout: &Layout, memory: &dyn Memory, code: &CodeHead) -> Result<S
     Ok(Span { address: table.wrapping_add(layout.ob_sval()), length })
 }
 
-fn string(layout: &Layout, memory: &dyn Memory, string: u64) -> Result<Text<Span>, WalkError> {
+pub fn string(layout: &Layout, memory: &dyn Memory, string: u64) -> Result<Text<Span>, WalkError> {
     const KIND: u32 = 0b111;
     const COMPACT: u32 = 0b1000;
     const ASCII: u32 = 0b1_0000;

@@ -5,7 +5,7 @@
 use super::layout::{Chain, Layout, Position};
 
 const COOKIE: &[u8] = b"xdebugpy";
-const FREE_THREADED: usize = 16;
+pub const FREE_THREADED: usize = 16;
 const RUNTIME_STATE_INTERPRETERS_HEAD: usize = 40;
 const INTERPRETER_STATE_NEXT: usize = 64;
 const INTERPRETER_STATE_THREADS_HEAD: usize = 72;
@@ -66,8 +66,13 @@ const V3_14: Entries = Entries {
     thread_local_bytecode: Some((304, 392)),
 };
 
-pub fn layout(minor: u8, table: &[u8]) -> Option<Layout> {
+pub fn entry_of(table: &[u8], entry: usize) -> Option<u64> {
     const LARGEST_OFFSET: u64 = 1 << 20;
+    let value = u64::from_le_bytes(*table.get(entry..)?.first_chunk()?);
+    if value < LARGEST_OFFSET { Some(value) } else { None }
+}
+
+pub fn layout(minor: u8, table: &[u8]) -> Option<Layout> {
     /// `PyCompactUnicodeObject` adds `utf8_length` and `utf8`.
     const COMPACT_UNICODE_FIELDS: u64 = 16;
     let entries = match minor {
@@ -78,10 +83,7 @@ pub fn layout(minor: u8, table: &[u8]) -> Option<Layout> {
     if !table.starts_with(COOKIE) {
         return None;
     }
-    let offset = |entry: usize| {
-        let value = u64::from_le_bytes(*table.get(entry..)?.first_chunk()?);
-        if value < LARGEST_OFFSET { Some(value) } else { None }
-    };
+    let offset = |entry| entry_of(table, entry);
     let instr_ptr = offset(entries.interpreter_frame_instr_ptr)?;
     let (position, state_kind_shift) = match entries.thread_local_bytecode {
         // The same builds give `interned` a whole byte, so that it can be read atomically.

@@ -11,7 +11,7 @@ use crate::{Anchor, FrameKind, Frames, Memory, RawFrame, WalkError};
 /// `FRAME_OWNED_BY_CSTACK` until 3.13, and `FRAME_OWNED_BY_INTERPRETER` from 3.14. No real frame's owner is as high.
 const FIRST_ENTRY_OWNER: u8 = 3;
 /// From 3.14, `f_executable` is a `_PyStackRef`, which keeps flags in these bits.
-const STACK_REF_TAG_BITS: u64 = 3;
+pub const STACK_REF_TAG_BITS: u64 = 3;
 /// `_PyCodeArray.entries`
 const CODE_ARRAY_ENTRIES: u64 = 8;
 /// More than `sizeof(PyThreadState)` in 3.10.
@@ -144,19 +144,29 @@ impl Walk<'_, '_> {
     fn frame(&mut self, frame: &FrameHead) -> Result<RawFrame, WalkError> {
         let Self { layout, memory, .. } = *self;
         let code = frame.field(layout.frame_code) & !STACK_REF_TAG_BITS;
-        let offset = match layout.position {
-            Position::Index { f_lasti, unit } => i64::from(frame.field(f_lasti) as i32) * unit,
-            Position::Pointer { instr_ptr, co_code_adaptive } => {
-                frame.field(instr_ptr).wrapping_sub(code.wrapping_add(co_code_adaptive)) as i64
-            }
-            Position::ThreadLocal { instr_ptr, tlbc_index, co_tlbc } => {
-                let index = u64::from(frame.field(tlbc_index) as u32);
-                let bytecode = memory.field(memory.field(code, co_tlbc)?, CODE_ARRAY_ENTRIES + 8 * index)?;
-                frame.field(instr_ptr).wrapping_sub(bytecode) as i64
-            }
-        };
+        let offset = bytecode_offset(layout, memory, code, |offset| frame.field(offset))?;
         let fingerprint =
             self.fingerprints.get_or_read(code, || code::fingerprint(layout, memory, code, &mut self.known))?;
         Ok(RawFrame { kind: FrameKind::Bytecode, code, owner: 0, fingerprint, offset, anchor: None })
     }
+}
+
+/// A frame's position in `code`. `field` gives the frame's word at an offset.
+pub fn bytecode_offset(
+    layout: &Layout,
+    memory: &dyn Memory,
+    code: u64,
+    field: impl Fn(u64) -> u64,
+) -> Result<i64, WalkError> {
+    Ok(match layout.position {
+        Position::Index { f_lasti, unit } => i64::from(field(f_lasti) as i32) * unit,
+        Position::Pointer { instr_ptr, co_code_adaptive } => {
+            field(instr_ptr).wrapping_sub(code.wrapping_add(co_code_adaptive)) as i64
+        }
+        Position::ThreadLocal { instr_ptr, tlbc_index, co_tlbc } => {
+            let index = u64::from(field(tlbc_index) as u32);
+            let bytecode = memory.field(memory.field(code, co_tlbc)?, CODE_ARRAY_ENTRIES + 8 * index)?;
+            field(instr_ptr).wrapping_sub(bytecode) as i64
+        }
+    })
 }

@@ -91,6 +91,11 @@ impl Layout {
         self.ob_size() + 16
     }
 
+    /// `PyCodeObject.co_flags` follows five `int`s, and from 3.11 four words.
+    pub fn co_flags(&self) -> u64 {
+        self.ob_size() + if matches!(self.position, Position::Index { .. }) { 20 } else { 32 }
+    }
+
     /// `runtime` holds the start of `_PyRuntime`, where 3.13 and later describe themselves.
     pub fn of(minor: u8, runtime: &[u8]) -> Option<Self> {
         match minor {

@@ -1,10 +1,22 @@
 //! CPython 3.9 to 3.14: from a thread to its `PyThreadState`, and from there to its frames.
 
+mod asyncio;
+mod awaits;
 mod code;
 mod debug_offsets;
+mod dicts;
 mod frames;
+mod futures;
+mod gil;
+mod inspector;
 mod layout;
+mod memo;
+mod names;
+mod objects;
+mod offsets;
+mod waiters;
 
+pub use inspector::Inspector;
 pub use layout::Layout;
 
 use crate::error::if_valid;
@@ -36,6 +48,11 @@ impl Walker {
         code::describe(&self.layout, memory, frame.code)
     }
 
+    /// Whether a frame's code is that of a coroutine, an async generator, or a generator under `types.coroutine`.
+    pub fn is_coroutine(&self, frame: &RawFrame, memory: &dyn Memory) -> Result<bool, WalkError> {
+        code::is_coroutine(&self.layout, memory, frame.code)
+    }
+
     /// The thread's `PyThreadState`, if it has one that is running a frame.
     fn find_tstate(&self, thread: &Thread, memory: &dyn Memory) -> Result<Option<u64>, WalkError> {
         let layout = &self.layout;
@@ -57,9 +74,7 @@ impl Walker {
     }
 
     fn runs_on(&self, tstate: u64, thread: &Thread, memory: &dyn Memory) -> Result<bool, WalkError> {
-        // `thread_id` is `pthread_self()`: on x86-64 the thread pointer, and on arm64 a little below it.
-        const SLACK: u64 = if cfg!(target_arch = "aarch64") { 4096 } else { 0 };
-        if thread.thread_pointer.wrapping_sub(memory.field(tstate, self.layout.tstate_thread_id)?) > SLACK {
+        if !has_id(thread, memory.field(tstate, self.layout.tstate_thread_id)?) {
             return Ok(false);
         }
         let innermost = match self.layout.chain {
@@ -74,4 +89,10 @@ impl Walker {
         };
         Ok(innermost != 0)
     }
+}
+
+/// A thread's id is `pthread_self()`: on x86-64 the thread pointer, and on arm64 a little below it.
+fn has_id(thread: &Thread, id: u64) -> bool {
+    const SLACK: u64 = if cfg!(target_arch = "aarch64") { 4096 } else { 0 };
+    (0..=SLACK).contains(&thread.thread_pointer.wrapping_sub(id))
 }

@@ -1,0 +1,330 @@
+//! Reads the GIL, the names of threads and asyncio's tasks from each real CPython, while a fixture holds still.
+
+#![cfg(target_os = "linux")]
+
+#[allow(dead_code)]
+#[path = "../../../tests/support/tools.rs"]
+mod tools;
+
+use scoville_events::{Fault, Memory, ReadError, read_bytes};
+use scoville_runtimes::Interpreter;
+use scoville_runtimes::python::CPython;
+use scoville_vm::python::{Inspector, Walker};
+use scoville_vm::{FrameKind, Lock, RawFrame, Thread, WalkError};
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/inspect_python");
+const VERSIONS: [&str; 8] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"];
+const SLOTS: usize = 64;
+
+fn pythons(versions: &[&str]) -> Vec<PathBuf> {
+    let installed = versions.iter().map(|version| tools::installed(&format!("python-{version}/bin/python")));
+    installed.chain([tools::on_path("/usr/bin/python3")]).flatten().collect()
+}
+
+struct Process {
+    file: File,
+    reads: Cell<u64>,
+    /// The read with this number gives noise.
+    spoiled: Cell<Option<u64>>,
+}
+
+impl Memory for Process {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), ReadError> {
+        let number = self.reads.replace(self.reads.get() + 1);
+        self.file.read_exact_at(buffer, address).map_err(|_| ReadError { address, fault: Fault::Unmapped })?;
+        if self.spoiled.get() == Some(number) {
+            let noise = [u64::MAX, address, 1 << 63, 0, address ^ 0x40][number as usize % 5].to_le_bytes();
+            // The header of an object is left alone at times, so that its fields are believed.
+            let kept = [0, 16, 32][number as usize % 3];
+            for (byte, noise) in buffer.iter_mut().skip(kept).zip(noise.iter().cycle()) {
+                *byte = *noise;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct SeenTask {
+    parent: Option<u64>,
+    thread: Option<u64>,
+    is_running: bool,
+    frames: Vec<RawFrame>,
+}
+
+struct Fixture {
+    child: Child,
+    output: BufReader<ChildStdout>,
+    /// What it told at its latest pause.
+    facts: HashMap<String, u64>,
+    minor: u8,
+    memory: Process,
+    python: CPython,
+    walker: Walker,
+    inspector: Inspector,
+}
+
+impl Fixture {
+    /// Runs a script to its first pause.
+    fn start(program: &Path, options: &[&str], script: &str) -> Self {
+        println!("{} {options:?}", program.display());
+        let mut command = Command::new(program);
+        command.args(["-B", "-E", "-S"]).args(options).arg(format!("{FOLDER}/{script}"));
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let (mut output, mut line) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+        output.read_line(&mut line).unwrap();
+        let (minor, runtime) = line.trim().split_once(' ').unwrap();
+        let (minor, runtime) = (minor.parse().unwrap(), runtime.parse().unwrap());
+        let file = File::open(format!("/proc/{}/mem", child.id())).unwrap();
+        let memory = Process { file, reads: Cell::new(0), spoiled: Cell::new(None) };
+        let python = CPython::new(minor, runtime, &read_bytes(&memory, runtime, 656).unwrap()).unwrap();
+        let scoville_vm::Walker::Python(walker) = python.walker(0) else { unreachable!() };
+        let inspector = python.inspector(0);
+        let mut fixture = Self { child, output, facts: HashMap::new(), minor, memory, python, walker, inspector };
+        fixture.read_facts();
+        fixture
+    }
+
+    fn read_facts(&mut self) {
+        let mut line = String::new();
+        self.output.read_line(&mut line).unwrap();
+        let pairs = line.split_whitespace().map(|fact| fact.split_once('=').unwrap());
+        self.facts = pairs.map(|(name, value)| (name.to_owned(), value.parse().unwrap())).collect();
+        assert!(!self.facts.is_empty(), "the fixture has ended");
+    }
+
+    fn go_to_next_pause(&mut self) {
+        self.output.skip_until(b'\n').unwrap();
+        self.read_facts();
+    }
+
+    /// A `pthread_t` is near enough to its thread pointer to stand for it.
+    fn thread(&self, label: &str) -> Thread {
+        Thread { thread_pointer: self.facts[label], hint: 0 }
+    }
+
+    fn lock(&mut self, thread: Thread) -> Result<Option<Lock>, WalkError> {
+        self.inspector.lock(&self.walker, &thread, &self.memory)
+    }
+
+    fn name(&mut self, thread: Thread) -> Option<String> {
+        let text = self.inspector.thread_name(&self.walker, &thread, &self.memory).unwrap()?;
+        let bytes = read_bytes(&self.memory, text.bytes.address, text.bytes.length as usize).unwrap();
+        let point = |unit: &[u8]| unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte));
+        bytes.chunks(text.width.into()).map(|unit| char::from_u32(point(unit))).collect()
+    }
+
+    fn tasks(&mut self) -> HashMap<u64, SeenTask> {
+        let (mut tasks, mut slots) = (HashMap::new(), [RawFrame::default(); SLOTS]);
+        let result = self.inspector.tasks(&self.walker, &self.memory, &mut slots, &mut |task| {
+            let (parent, thread, is_running) = (task.parent, task.thread, task.is_running);
+            let seen = SeenTask { parent, thread, is_running, frames: task.frames.to_vec() };
+            assert!(tasks.insert(task.address, seen).is_none());
+        });
+        result.unwrap();
+        tasks
+    }
+
+    /// Each frame in the fixture, by the comment on its line. A line with none gives its text.
+    fn chain(&self, task: &SeenTask) -> String {
+        let mut labels = Vec::new();
+        for frame in &task.frames {
+            let code = self.walker.describe(frame, &self.memory).unwrap();
+            let code = code.try_map(|span| read_bytes(&self.memory, span.address, span.length as usize)).unwrap();
+            let code = self.python.name_code(FrameKind::Bytecode, &code, 0).unwrap();
+            let is_plain_generator = code.function.name == "Awaitable.__await__";
+            assert_eq!(self.walker.is_coroutine(frame, &self.memory), Ok(!is_plain_generator));
+            let file = String::from_utf8(code.function.file).unwrap();
+            if file.starts_with(FOLDER) {
+                let source = fs::read_to_string(file).unwrap();
+                let line = source.lines().nth(code.lines.at(frame.offset) as usize - 1).unwrap();
+                labels.push(line.rsplit("# ").next().unwrap().to_owned());
+            }
+        }
+        labels.join(" < ")
+    }
+
+    fn reads_of<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> u64 {
+        self.memory.reads.set(0);
+        action(self);
+        self.memory.reads.get()
+    }
+}
+
+impl Drop for Fixture {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn is_free_threaded(program: &Path) -> bool {
+    program.ends_with("python-3.13t/bin/python") || program.ends_with("python-3.14t/bin/python")
+}
+
+#[test]
+fn the_gil_is_free_or_held_by_the_thread_that_took_it() {
+    for program in pythons(&VERSIONS) {
+        let options: &[&str] = if is_free_threaded(&program) { &["-X", "gil=1"] } else { &[] };
+        let mut fixture = Fixture::start(&program, options, "gil.py");
+        let free = fixture.lock(fixture.thread("self")).unwrap().unwrap();
+        assert_eq!((free.holder, free.is_awaited), (None, None));
+        let interval = fixture.memory.field(free.futexes.address, if is_free_threaded(&program) { 8 } else { 0 });
+        assert_eq!(interval, Ok(125_000));
+
+        for asker in ["self", "main"] {
+            fixture.go_to_next_pause();
+            let held = Ok(Some(Lock { holder: Some(fixture.facts["self"]), ..free }));
+            assert_eq!(fixture.lock(fixture.thread(asker)), held);
+            assert_eq!(fixture.lock(Thread::default()), held);
+            assert!(fixture.reads_of(|fixture| fixture.lock(fixture.thread(asker))) <= 4);
+        }
+
+        if fixture.minor >= 12 {
+            fixture.go_to_next_pause();
+            assert_ne!(fixture.lock(fixture.thread("self")).unwrap().unwrap().futexes, free.futexes);
+            assert_eq!(fixture.lock(Thread::default()), Ok(Some(free)));
+        }
+    }
+}
+
+#[test]
+fn a_free_threaded_python_has_no_gil() {
+    for program in pythons(&VERSIONS).iter().filter(|program| is_free_threaded(program)) {
+        let mut fixture = Fixture::start(program, &["-X", "gil=0"], "gil.py");
+        fixture.go_to_next_pause();
+        assert_eq!(fixture.lock(fixture.thread("self")), Ok(None));
+    }
+}
+
+#[test]
+fn threads_have_the_names_that_threading_gave_them() {
+    for program in pythons(&VERSIONS) {
+        let mut fixture = Fixture::start(&program, &[], "names.py");
+        for (label, name) in [
+            ("self", "MainThread"),
+            ("plain", "worker-1"),
+            ("wide", "Größe-線"),
+            ("opened", "has a dict"),
+            ("crowded", "has many attributes"),
+        ] {
+            assert_eq!(fixture.name(fixture.thread(label)).as_deref(), Some(name));
+        }
+        assert_eq!(fixture.name(Thread::default()), None);
+        assert_eq!(fixture.name(Thread { thread_pointer: 1 << 20, hint: 0 }), None);
+        fixture.go_to_next_pause();
+        assert_eq!(fixture.name(fixture.thread("plain")).as_deref(), Some("renamed"));
+        let reads = fixture.reads_of(|fixture| fixture.name(fixture.thread("plain")));
+        assert!(reads < 60, "{reads}");
+        println!("{reads} reads for a name");
+    }
+}
+
+/// Each task's label, its parent's, and its chain.
+const SUSPENDED: &[(&str, Option<&str>, &str)] = &[
+    ("generator", None, "park < generator < wait_on"),
+    ("awaitable", None, "park < __await__ < wait_on"),
+    ("iterate", None, "park < stream < iterate"),
+    ("ask_with_default", None, "park < stream < anext"),
+    ("close", None, "park < closing < close"),
+    ("roomy", None, "park < roomy"),
+    ("spin", None, "spin"),
+    ("subclass", None, "park"),
+    ("direct", None, "direct"),
+    ("awaited", Some("direct"), "park"),
+    ("gather", None, "gather"),
+    ("gathered", Some("gather"), "park"),
+    ("nested", Some("gather"), "park"),
+    ("group", None, "group"),
+    ("member", Some("group"), "park"),
+    ("wait", None, "wait"),
+    ("waited", Some("wait"), "park"),
+    ("wait_for", None, "wait_for"),
+    ("timed", Some("wait_for"), "park"),
+    ("shield", None, "shield"),
+    ("shielded", Some("shield"), "park"),
+    ("bystander", None, "park < bystander"),
+    ("unawaited", None, "park"),
+    ("elsewhere", None, "park < elsewhere"),
+    ("orphan", None, "async def park():"),
+];
+
+#[test]
+fn tasks_have_their_awaits_parents_and_threads() {
+    for program in pythons(&VERSIONS) {
+        let mut fixture = Fixture::start(&program, &[], "tasks.py");
+        assert!(fixture.tasks().is_empty());
+        assert!(fixture.reads_of(Fixture::tasks) <= 4);
+        fixture.go_to_next_pause();
+        let (tasks, facts) = (fixture.tasks(), fixture.facts.clone());
+        if fixture.minor < 11 {
+            assert!(tasks.is_empty());
+            continue;
+        }
+        for &(label, parent, chain) in SUSPENDED {
+            let task = tasks.get(&facts[label]).unwrap_or_else(|| panic!("{label} is missing"));
+            let thread = match label {
+                "elsewhere" => Some(facts["other_thread"]),
+                "orphan" => None,
+                _ => Some(facts["self"]),
+            };
+            assert_eq!(fixture.chain(task), chain);
+            assert_eq!(task.parent, parent.map(|parent| facts[parent]), "{label}");
+            assert_eq!((task.thread, task.is_running), (thread, false), "{label}");
+        }
+        assert_eq!(fixture.chain(&tasks[&facts["deep"]]), ["descend"; SLOTS].join(" < "));
+        let running = &tasks[&facts["pausing"]];
+        assert!(running.is_running && running.frames.is_empty());
+        assert_eq!(tasks.len(), SUSPENDED.len() + 2);
+
+        if fixture.minor >= 12 {
+            fixture.go_to_next_pause();
+            let tasks = fixture.tasks();
+            assert!(["pausing", "main"].iter().all(|&label| tasks[&fixture.facts[label]].is_running));
+        }
+    }
+}
+
+#[test]
+fn a_task_takes_few_reads() {
+    for program in pythons(&VERSIONS[2..]) {
+        if Fixture::start(&program, &[], "names.py").minor < 11 {
+            continue;
+        }
+        let mut fixture = Fixture::start(&program, &[], "crowd.py");
+        let tasks = fixture.tasks();
+        assert_eq!((tasks.len(), tasks.values().filter(|task| task.parent.is_some()).count()), (1001, 900));
+        let reads = fixture.reads_of(Fixture::tasks);
+        assert!(reads < 13_000, "{reads}");
+        println!("{reads} reads for 1001 tasks");
+    }
+}
+
+#[test]
+fn noise_in_any_read_is_survived_and_forgotten() {
+    for program in pythons(&VERSIONS) {
+        let mut fixture = Fixture::start(&program, &[], "tasks.py");
+        fixture.go_to_next_pause();
+        let (count, thread) = (fixture.tasks().len(), fixture.thread("self"));
+        let inspect = |fixture: &mut Fixture| {
+            let Fixture { inspector, walker, memory, .. } = fixture;
+            let _ = inspector.lock(walker, &thread, memory);
+            let _ = inspector.thread_name(walker, &thread, memory);
+            let _ = inspector.tasks(walker, memory, &mut [RawFrame::default(); SLOTS], &mut |_| {});
+        };
+        inspect(&mut fixture);
+        for number in 0..fixture.reads_of(inspect) {
+            fixture.memory.spoiled.set(Some(number));
+            fixture.reads_of(inspect);
+        }
+        fixture.memory.spoiled.set(None);
+        assert_eq!(fixture.tasks().len(), count);
+        assert_eq!(fixture.name(thread).as_deref(), Some("MainThread"));
+    }
+}

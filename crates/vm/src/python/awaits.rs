@@ -1,0 +1,120 @@
+//! Follows a suspended coroutine to what it awaits, and that to what it awaits in turn.
+
+use super::code;
+use super::frames::{STACK_REF_TAG_BITS, bytecode_offset};
+use super::memo::Memo;
+use super::objects::{Kind, Object, Objects};
+use crate::{FrameKind, RawFrame, WalkError};
+
+/// It has room for the locals and the stack of most frames, so that each takes one read.
+type Generator = Object<512>;
+
+/// `_PyInterpreterFrame.prev_instr`, which from 3.13 is `instr_ptr`.
+const INSTRUCTION: u64 = 56;
+/// `_PyInterpreterFrame.stacktop`, which from 3.14 is `stackpointer`.
+const STACK_TOP: u64 = 64;
+/// `_PyInterpreterFrame.localsplus`, until 3.13.
+const LOCALS: u64 = 72;
+const FRAME_EXECUTING: i8 = 0;
+/// Until 3.12 this is `FRAME_SUSPENDED`, which covers a plain `yield` too.
+const FRAME_SUSPENDED_YIELD_FROM: i8 = -1;
+const FRAME_CREATED: i8 = -3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chain {
+    /// So many slots hold its frames, innermost first.
+    Suspended(usize),
+    Running,
+    /// The coroutine has returned, or is not Python's own.
+    Unknown,
+}
+
+/// A place in the bytecode. Most tasks wait at one of a few.
+#[derive(Clone, Copy)]
+struct Site {
+    code: u64,
+    fingerprint: u64,
+    offset: i64,
+    /// Whether a frame in the state `FRAME_SUSPENDED_YIELD_FROM` here has the awaitable on top of its stack.
+    delegates: bool,
+}
+
+pub struct Awaits<'a> {
+    objects: &'a Objects<'a>,
+    sites: Memo<Site, 256>,
+    known: code::Known,
+}
+
+impl<'a> Awaits<'a> {
+    pub fn new(objects: &'a Objects<'a>) -> Self {
+        Self { objects, sites: Memo::new(), known: code::Known::default() }
+    }
+
+    pub fn follow(&mut self, coroutine: u64, slots: &mut [RawFrame]) -> Result<Chain, WalkError> {
+        let (gi_frame_state, gi_iframe) = if self.objects.offsets.minor == 11 { (59, 64) } else { (51, 56) };
+        let (mut next, mut count) = (coroutine, 0);
+        while let Some(generator) = self.generator(next)? {
+            let state = generator.field(gi_frame_state) as i8;
+            match state {
+                FRAME_EXECUTING => return Ok(Chain::Running),
+                FRAME_CREATED..FRAME_EXECUTING => {}
+                _ if count == 0 => return Ok(Chain::Unknown),
+                _ => return Err(WalkError::Mismatch("suspended coroutine")),
+            }
+            let Some(slot) = slots.get_mut(count) else { break };
+            let Site { code, fingerprint, offset, delegates } = self.site(|at| generator.field(gi_iframe + at))?;
+            *slot = RawFrame { kind: FrameKind::Bytecode, code, owner: 0, fingerprint, offset, anchor: None };
+            count += 1;
+            if state != FRAME_SUSPENDED_YIELD_FROM || !delegates {
+                break;
+            }
+            next = self.top_of_stack(&generator, gi_iframe)?;
+        }
+        slots[..count].reverse();
+        Ok(if count == 0 { Chain::Unknown } else { Chain::Suspended(count) })
+    }
+
+    /// The generator that an awaitable is, or drives.
+    fn generator(&self, awaitable: u64) -> Result<Option<Generator>, WalkError> {
+        const MOST_WRAPPERS: usize = 4;
+        let mut address = awaitable;
+        for _ in 0..MOST_WRAPPERS {
+            let object: Generator = self.objects.any(address)?;
+            match object.class.kind {
+                Kind::Generator => return Ok(Some(object)),
+                Kind::Wrapper => address = object.field(0),
+                _ => break,
+            }
+        }
+        Ok(None)
+    }
+
+    /// `field` gives the frame's word at an offset.
+    fn site(&mut self, field: impl Fn(u64) -> u64) -> Result<Site, WalkError> {
+        const RESUME_AFTER_YIELD_FROM: u8 = 2;
+        let Objects { memory, layout, offsets, .. } = *self.objects;
+        let (code, instruction) = (field(layout.frame_code) & !STACK_REF_TAG_BITS, field(INSTRUCTION));
+        let site = self.sites.get_or_read(instruction, || {
+            Ok::<_, WalkError>(Site {
+                code,
+                fingerprint: code::fingerprint(layout, memory, code, &mut self.known)?,
+                offset: bytecode_offset(layout, memory, code, &field)?,
+                // A `RESUME` follows each yield. Tracing may replace its opcode, but leaves its argument.
+                delegates: offsets.minor >= 13 || memory.u8_at(instruction.wrapping_add(3))? >= RESUME_AFTER_YIELD_FROM,
+            })
+        })?;
+        if site.code == code { Ok(site) } else { Err(WalkError::Mismatch("suspended frame")) }
+    }
+
+    fn top_of_stack(&self, generator: &Generator, gi_iframe: u64) -> Result<u64, WalkError> {
+        let top = generator.field(gi_iframe + STACK_TOP);
+        let end = match self.objects.offsets.minor {
+            14.. => top,
+            _ => {
+                let locals = self.objects.offsets.header() + gi_iframe + LOCALS;
+                generator.address.wrapping_add(locals + 8 * u64::from(top as u32))
+            }
+        };
+        Ok(self.objects.word_near(generator, end.wrapping_sub(8))? & !STACK_REF_TAG_BITS)
+    }
+}

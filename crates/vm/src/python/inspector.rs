@@ -1,0 +1,77 @@
+//! What the recorder asks of a CPython beside its stacks: its lock, its tasks and the names of its threads.
+
+use super::objects::Objects;
+use super::offsets::Offsets;
+use super::{Walker, asyncio, gil, names};
+use crate::memory::Head;
+use crate::{Lock, Memory, RawFrame, Span, Task, Text, Thread, WalkError};
+
+/// It checks what it remembers before each use, so a copy serves a forked child. The process need not be stopped.
+#[derive(Clone, Copy, Debug)]
+pub struct Inspector {
+    offsets: Offsets,
+    asyncio: asyncio::Lookups,
+    threading: names::Lookups,
+}
+
+impl Inspector {
+    /// `runtime` holds the start of `_PyRuntime`, as for [`super::Layout::of`].
+    pub fn new(minor: u8, runtime: &[u8]) -> Option<Self> {
+        Some(Self { offsets: Offsets::of(minor, runtime)?, asyncio: Default::default(), threading: Default::default() })
+    }
+
+    /// The GIL of the thread's interpreter, or of the main one if the thread runs no frame. `None` if there is no GIL.
+    pub fn lock(&mut self, walker: &Walker, thread: &Thread, memory: &dyn Memory) -> Result<Option<Lock>, WalkError> {
+        gil::read(&self.offsets, walker, thread, memory)
+    }
+
+    /// Visits each asyncio task of the main interpreter that is not done, from 3.11 on. After an error some are missing.
+    ///
+    /// A chain that `slots` cannot hold loses its innermost frames. A task has no frames if its coroutine is not
+    /// Python's own, or if it kept moving while it was read. Tasks that wait for each other are each other's parents.
+    pub fn tasks(
+        &mut self,
+        walker: &Walker,
+        memory: &dyn Memory,
+        slots: &mut [RawFrame],
+        visit: &mut dyn FnMut(Task),
+    ) -> Result<(), WalkError> {
+        if self.offsets.minor < 11 {
+            return Ok(());
+        }
+        let Some(interpreter) = interpreter_of(walker, &Thread::default(), memory)? else { return Ok(()) };
+        asyncio::tasks(
+            &Objects::new(memory, &walker.layout, self.offsets),
+            &mut self.asyncio,
+            interpreter,
+            slots,
+            visit,
+        )
+    }
+
+    /// The name that `threading` has for a thread.
+    pub fn thread_name(
+        &mut self,
+        walker: &Walker,
+        thread: &Thread,
+        memory: &dyn Memory,
+    ) -> Result<Option<Text<Span>>, WalkError> {
+        let Some(interpreter) = interpreter_of(walker, thread, memory)? else { return Ok(None) };
+        names::read(&Objects::new(memory, &walker.layout, self.offsets), &mut self.threading, interpreter, thread)
+    }
+}
+
+/// The interpreter in which a thread runs a frame, or else the main one. `None` before it starts and after it ends.
+pub fn interpreter_of(walker: &Walker, thread: &Thread, memory: &dyn Memory) -> Result<Option<u64>, WalkError> {
+    const TSTATE_INTERP: u64 = 16;
+    let interpreters = Head::<16>::read(memory, walker.runtime.wrapping_add(walker.layout.interpreters_head), 16)?;
+    let (newest, main) = (interpreters.field(0), interpreters.field(8));
+    // A hint may be of the interpreter from which the thread has entered a newer one.
+    if newest != main
+        && thread.thread_pointer != 0
+        && let Some(tstate) = walker.find_tstate(&Thread { hint: 0, ..*thread }, memory)?
+    {
+        return Ok(Some(memory.field(tstate, TSTATE_INTERP)?));
+    }
+    Ok((main != 0).then_some(main))
+}
