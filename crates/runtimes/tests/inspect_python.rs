@@ -294,15 +294,15 @@ fn tasks_have_their_awaits_parents_and_threads() {
 #[test]
 fn a_task_takes_few_reads() {
     for program in pythons(&VERSIONS[2..]) {
-        if Fixture::start(&program, &[], "names.py").minor < 11 {
+        let mut fixture = Fixture::start(&program, &[], "crowd.py");
+        if fixture.minor < 11 {
             continue;
         }
-        let mut fixture = Fixture::start(&program, &[], "crowd.py");
         let tasks = fixture.tasks();
-        assert_eq!((tasks.len(), tasks.values().filter(|task| task.parent.is_some()).count()), (1001, 900));
+        assert_eq!((tasks.len(), tasks.values().filter(|task| task.parent.is_some()).count()), (5001, 4500));
         let reads = fixture.reads_of(Fixture::tasks);
-        assert!(reads < 13_000, "{reads}");
-        println!("{reads} reads for 1001 tasks");
+        assert!(reads < 65_000, "{reads}");
+        println!("{reads} reads for 5001 tasks");
     }
 }
 

@@ -1,6 +1,7 @@
-"""Parks a thousand tasks under their parents."""
+"""Parks five thousand tasks under their parents."""
 
 import asyncio
+import sys
 
 import stage
 
@@ -24,11 +25,14 @@ async def group():
 
 
 async def main():
-    parents = [asyncio.create_task(parent()) for parent in [gather, group] * 50]
+    parents = [asyncio.create_task(parent()) for parent in [gather, group] * 250]
     for _ in range(5):
         await asyncio.sleep(0)
     stage.pause(parents=len(parents))
 
 
 stage.introduce()
-asyncio.run(main())
+if sys.version_info < (3, 11):
+    stage.pause()
+else:
+    asyncio.run(main())

@@ -3,16 +3,18 @@
 use super::awaits::{Awaits, Chain};
 use super::dicts::{self, Globals, Lookup};
 use super::futures::{Future, TASK_NODE};
+use super::llist;
 use super::memo::Memo;
-use super::objects::{Kind, Object, Objects};
+use super::objects::{Kind, Objects};
 use super::waiters::Waiters;
 use crate::error::if_valid;
 use crate::list::{List, MOST_LINKS};
 use crate::memory::Head;
 use crate::{RawFrame, Task, WalkError};
 
-/// How often something that changes while it is read is tried.
+/// How often a task that moves while it is read is tried.
 const ATTEMPTS: usize = 3;
+const WEAK_REFERENCE_HASH: u64 = 16;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Lookups {
@@ -68,15 +70,17 @@ impl Listing<'_> {
         let Some(weak_set) = lookups.scheduled.global(objects, module, name)? else { return Ok(()) };
         let Some(references) = dicts::attribute(objects, weak_set, "data")? else { return Ok(()) };
         self.current_tasks = lookups.current.global(objects, module, "_current_tasks")?;
-        objects.find_in_set(references, |reference| {
-            if let Some(reference) = if_valid(objects.of_kind(reference, Kind::WeakReference))? {
+        objects.find_in_set(references, |reference, hash| {
+            let reference = if_valid(objects.of_kind(reference, Kind::WeakReference))?;
+            // With another hash it has been freed since the table was read, and now refers to another task.
+            if let Some(reference) = reference.filter(|reference| reference.field(WEAK_REFERENCE_HASH) == hash) {
                 self.report_address(reference.field(0))?;
             }
             Ok(None::<()>)
         })?;
         // From 3.12, those that are in the first step of an eager start.
         if let Some(eager) = lookups.eager.global(objects, module, "_eager_tasks")? {
-            objects.find_in_set(eager, |task| self.report_address(task).map(|()| None::<()>))?;
+            objects.find_in_set(eager, |task, _| self.report_address(task).map(|()| None::<()>))?;
         }
         Ok(())
     }
@@ -92,36 +96,18 @@ impl Listing<'_> {
         while let Some(tstate) = tstates.advance()? {
             self.list(tstate.wrapping_add(running_loop + 16), &mut links_left)?;
         }
-        // The interpreter inherits the tasks of a thread that ends.
-        let head = self.interpreter.wrapping_add(orphaned_tasks);
-        if if_valid(memory.u64_at(head).and_then(|first| memory.field(first, 8)))? == Some(head) {
-            if_valid(self.list(head, &mut links_left))?;
+        // The interpreter inherits the tasks of a thread that ends. In 3.14.0 that list lies a word earlier.
+        for head in [orphaned_tasks, orphaned_tasks - 8].map(|offset| self.interpreter.wrapping_add(offset)) {
+            if if_valid(memory.u64_at(head).and_then(|first| memory.field(first, 8)))? == Some(head) {
+                return self.list(head, &mut links_left);
+            }
         }
         Ok(())
     }
 
-    /// Goes round a circular list of `llist_node`s.
     fn list(&mut self, head: u64, links_left: &mut usize) -> Result<(), WalkError> {
-        let objects = self.objects;
-        let (mut previous, mut node, mut failures) = (head, objects.memory.u64_at(head)?, 0);
-        // A new thread state's list is null.
-        while node != head && (node != 0 || previous != head) {
-            *links_left = links_left.checked_sub(1).ok_or(WalkError::TooDeep)?;
-            let object: Option<Object> =
-                if_valid(objects.any(node.wrapping_sub(objects.offsets.header() + TASK_NODE)))?;
-            match object.filter(|object| object.class.kind == Kind::Task && object.field(TASK_NODE) != 0) {
-                Some(object) => {
-                    if let Some(task) = Future::of(objects, &object) {
-                        self.report(task)?;
-                    }
-                    (previous, node, failures) = (node, object.field(TASK_NODE), 0);
-                }
-                // That task has ended and left the list, so the one before it has a new successor.
-                None if failures < ATTEMPTS => (node, failures) = (objects.memory.u64_at(previous)?, failures + 1),
-                None => return Err(WalkError::Mismatch("next task")),
-            }
-        }
-        Ok(())
+        let task_node = self.objects.offsets.header() + TASK_NODE;
+        llist::for_each(self.objects.memory, head, links_left, |node| self.report_address(node.wrapping_sub(task_node)))
     }
 
     fn report_address(&mut self, address: u64) -> Result<(), WalkError> {
@@ -138,14 +124,14 @@ impl Listing<'_> {
                 return Ok(());
             };
             let found = if_valid(self.awaits.follow(fields.coroutine, self.slots))?;
-            parent = self.waiters.parent(&task)?;
+            let waiter = self.waiters.parent(&task)?;
             // A task that has taken a step since may have freed some of what was read, for another to use.
             let Some(again) = if_valid(Future::read(self.objects, task.address))?.flatten() else { return Ok(()) };
-            task = again;
-            if let Some(found) = found.filter(|_| task.is_pending && task.task == Some(fields)) {
-                chain = found;
+            if let Some(found) = found.filter(|_| again == task) {
+                (chain, parent) = (found, waiter);
                 break;
             }
+            task = again;
         }
         if !task.is_pending {
             return Ok(());

@@ -5,7 +5,7 @@
 use super::objects::{Kind, Object, Objects};
 use crate::WalkError;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Future {
     pub address: u64,
     pub is_pending: bool,

@@ -25,7 +25,8 @@ impl Inspector {
         gil::read(&self.offsets, walker, thread, memory)
     }
 
-    /// Visits each asyncio task of the main interpreter that is not done, from 3.11 on. After an error some are missing.
+    /// Visits each asyncio task of the main interpreter that is not done, from 3.11 on. After an error some are
+    /// missing, and so may be one that starts or ends during the call. Tasks that are written in Python are not seen.
     ///
     /// A chain that `slots` cannot hold loses its innermost frames. A task has no frames if its coroutine is not
     /// Python's own, or if it kept moving while it was read. Tasks that wait for each other are each other's parents.

@@ -10,6 +10,7 @@ mod futures;
 mod gil;
 mod inspector;
 mod layout;
+mod llist;
 mod memo;
 mod names;
 mod objects;

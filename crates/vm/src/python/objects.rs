@@ -208,11 +208,11 @@ impl<'a> Objects<'a> {
         }
     }
 
-    /// Shows `visit` each member of a set, until it finds something.
+    /// Shows `visit` each member of a set and its hash, until it finds something.
     pub fn find_in_set<T>(
         &self,
         set: u64,
-        mut visit: impl FnMut(u64) -> Result<Option<T>, WalkError>,
+        mut visit: impl FnMut(u64, u64) -> Result<Option<T>, WalkError>,
     ) -> Result<Option<T>, WalkError> {
         const LARGEST_TABLE: u64 = 1 << 22;
         /// The hash of an entry whose member was removed.
@@ -226,7 +226,7 @@ impl<'a> Objects<'a> {
         let count = if used == 0 { 0 } else { size };
         self.find_in_array(table, 0..count, 16, |_, entry| match (field_in(entry, 0), field_in(entry, 8)) {
             (0, _) | (_, DUMMY) => Ok(None),
-            (key, _) => visit(key),
+            (key, hash) => visit(key, hash),
         })
     }
 

@@ -73,7 +73,7 @@ impl<'a> Waiters<'a> {
             Some(future) if future.task.is_some() => Ok(future.is_pending.then_some(future.address)),
             Some(future) => self.waiter(&future, budget),
             None if object.class.kind == Kind::Set => {
-                self.objects.find_in_set(awaited_by, |member| self.recorded(member, budget))
+                self.objects.find_in_set(awaited_by, |member, _| self.recorded(member, budget))
             }
             None => Ok(None),
         }
