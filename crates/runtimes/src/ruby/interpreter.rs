@@ -4,7 +4,7 @@ use super::{NAME, during_gc, lines};
 use crate::{Detection, Interpreter, Lines, ScriptCode};
 use scoville_binary::{Image, inspect};
 use scoville_profile::{ScriptFunction, WaitReason, text};
-use scoville_vm::ruby::{self, DuringGc, Layout};
+use scoville_vm::ruby::{self, DuringGc, Layout, ThreadLayout};
 use scoville_vm::{Code, FrameKind, Span, Walker};
 use std::ops::Range;
 
@@ -39,6 +39,11 @@ impl CRuby {
         }
         let (version, layout) = (version.to_owned(), Layout::of(version)?);
         Some(Self { version, layout, data, during_gc: None, unlocked: Vec::new(), lock_waiters: Vec::new() })
+    }
+
+    /// It reaches everything from a thread, so it has no use for the bias.
+    pub fn inspector(&self, _bias: u64) -> ruby::Inspector {
+        ruby::Inspector::new(ThreadLayout::of(&self.version))
     }
 }
 

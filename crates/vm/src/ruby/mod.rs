@@ -3,11 +3,15 @@
 
 mod code;
 mod frames;
+mod inspector;
 mod layout;
 mod objects;
 mod search;
+mod thread_layout;
 
+pub use inspector::Inspector;
 pub use layout::{Layout, succ_index};
+pub use thread_layout::ThreadLayout;
 
 use crate::error::if_valid;
 use crate::{Code, FrameKind, Frames, Memory, RawFrame, Span, Thread, VmState, WalkError};
