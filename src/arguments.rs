@@ -2,7 +2,7 @@
 
 use crate::commands::{
     annotate::Annotate, attach::Attach, completions::Completions, debug::Debug, demo::Demo, diff::Diff, doctor::Doctor,
-    export::Export, report::Report, run, timeline::Timeline, top::Top,
+    dump::Dump, export::Export, report::Report, run, timeline::Timeline, top::Top,
 };
 use crate::console;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -41,6 +41,8 @@ pub enum Command {
     Run(run::Run),
     /// Record a running process, and leave it running
     Attach(Attach),
+    /// Print where every thread and task of a running process is now
+    Dump(Dump),
     /// Profile a small built-in workload
     Demo(Demo),
     /// Print a view of saved profiles, added up

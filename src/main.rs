@@ -33,6 +33,7 @@ fn main() -> ExitCode {
         Command::Export(export) => commands::export::main(export),
         Command::Debug(debug) => commands::debug::main(debug),
         Command::Doctor(doctor) => commands::doctor::main(doctor),
+        Command::Dump(dump) => commands::dump::main(dump),
         Command::Top(top) => commands::top::main(top),
     };
     outcome.unwrap_or_else(|error| {

@@ -8,6 +8,7 @@ pub mod demo;
 mod demo_workload;
 pub mod diff;
 pub mod doctor;
+pub mod dump;
 pub mod export;
 pub mod manual;
 pub mod recording;

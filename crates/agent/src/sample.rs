@@ -50,7 +50,7 @@ fn words<const N: usize>(fields: &mut Fields) -> Option<[u64; N]> {
 
 fn code(mut fields: Fields) -> Option<CodeCopy> {
     let (interpreter, frame) = (InterpreterId(fields.u64()? as u32), RawFrame::from_words(words(&mut fields)?)?);
-    let [first_line, native_address, is_singleton] = words(&mut fields)?;
+    let [first_line, native_address, flags] = words(&mut fields)?;
     let sizes: [u64; 12] = words(&mut fields)?;
     let mut sizes = sizes.as_chunks().0.iter();
     let mut text = || {
@@ -59,8 +59,19 @@ fn code(mut fields: Fields) -> Option<CodeCopy> {
     };
     let (name, method, class, file, line_table, line_index) =
         (text()?, text()?, text()?, text()?, text()?.bytes, text()?.bytes);
-    let (first_line, is_singleton) = (first_line as u32, is_singleton != 0);
-    let code = Code { name, method, class, is_singleton, file, first_line, line_table, line_index, native_address };
+    let (first_line, is_singleton, is_coroutine) = (first_line as u32, flags & 1 != 0, flags & 2 != 0);
+    let code = Code {
+        name,
+        method,
+        class,
+        is_singleton,
+        is_coroutine,
+        file,
+        first_line,
+        line_table,
+        line_index,
+        native_address,
+    };
     Some(CodeCopy { interpreter, frame, code, is_from_agent: true })
 }
 

@@ -28,4 +28,4 @@ pub use scoville_vm::{Fault, Memory, ReadError};
 pub use snapshot::{InterpreterId, Origin, ScriptStack, ScriptWalk, Snapshot, UserStack};
 pub use sorter::Sorter;
 pub use source::{Command, Progress, Source};
-pub use waits::{AwaitedLock, LockKind, Task, Tasks, Wait};
+pub use waits::{AwaitedLock, LockKind, Standing, Task, Tasks, Wait};

@@ -1,7 +1,7 @@
 //! The one trait behind which every producer of events stands.
 
 use crate::{Event, InterpreterId};
-use scoville_vm::Walker;
+use scoville_vm::{Inspector, Walker};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,7 @@ pub enum Command {
         pid: u32,
         interpreter: InterpreterId,
         walker: Box<Walker>,
+        inspector: Box<Inspector>,
     },
     /// This thread's perf samples are of little use, so the agent or a pause should sample it.
     TakeOver {

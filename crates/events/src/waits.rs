@@ -1,6 +1,6 @@
 //! What is known of threads and tasks that are not running.
 
-use crate::{InterpreterId, Snapshot};
+use crate::{InterpreterId, Snapshot, State};
 use scoville_profile::WaitReason;
 use scoville_vm::RawFrame;
 
@@ -51,4 +51,17 @@ pub struct Task {
     pub is_running: bool,
     /// Its chain of awaits, innermost first.
     pub frames: Vec<RawFrame>,
+}
+
+/// A thread as a dump found it.
+#[derive(Debug)]
+pub struct Standing {
+    pub pid: u32,
+    pub tid: u32,
+    pub state: State,
+    /// Absent if the thread could not be read. A running thread's has no reason and no lock.
+    pub wait: Option<Wait>,
+    pub holds_interpreter_lock: Option<bool>,
+    /// Whether it had not run, and waited for the same holder, at a second reading.
+    pub is_stuck: bool,
 }

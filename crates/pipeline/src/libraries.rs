@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use scoville_profile::{EMPTY_STACK, Frame, Label, ModuleId, ModuleKind, Profile, StackId};
 use scoville_runtimes::pools::{self, Extent, Library, Pool};
 use scoville_runtimes::{SystemCalls, is_system_library};
-use scoville_unwind::{Code, Unwound};
+use scoville_unwind::{Code, NativeFrame, Unwound};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -64,6 +64,20 @@ impl Libraries {
         frames
             .take_while(|&frame| self.is_system(frame))
             .any(|frame| self.is_system_call(frame, |calls| &calls.mutex_locks))
+    }
+
+    /// Ends a coroutine's stack at its own entry.
+    pub fn cut_at_coroutine(&self, unwound: &mut Unwound) {
+        let is_root = |frame: &NativeFrame| {
+            let Some((module, address)) = native(frame.frame) else { return false };
+            self.get(module).is_some_and(|library| library.stack_roots.iter().any(|root| root.contains(&address)))
+        };
+        if !self.known.is_empty()
+            && let Some(root) = unwound.frames.iter().position(is_root)
+        {
+            unwound.frames.truncate(root + 1);
+            unwound.gap = None;
+        }
     }
 
     /// The binary whose pool the thread with this stack works for.

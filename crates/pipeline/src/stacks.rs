@@ -103,7 +103,8 @@ impl Stacks {
             if process.interpreters.add(interpreter, binary, bias) {
                 self.interpreters_loaded = self.interpreters_loaded.wrapping_add(1);
                 let walker = Box::new(binary.interpreter.walker(bias));
-                out.push(Output::Command(Command::ReadScripts { pid, interpreter, walker }));
+                let inspector = Box::new(binary.interpreter.inspector());
+                out.push(Output::Command(Command::ReadScripts { pid, interpreter, walker, inspector }));
             }
         }
         // A file may be mapped for other reasons than to run it. Only the loader puts its code where it belongs.
@@ -180,6 +181,7 @@ impl Stacks {
         if snapshot.origin == Origin::File {
             doubt_the_caller_of_jit_code(&mut unwound.frames, builder.profile());
         }
+        self.detector.libraries.cut_at_coroutine(&mut unwound);
         let has_no_code = unwound.frames.is_empty();
         process.interpreters.cut_to_scripts(&mut unwound, snapshot);
         let mut frames = process.interpreters.frames(&unwound, snapshot, builder);

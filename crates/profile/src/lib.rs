@@ -5,6 +5,7 @@
 mod aggregate;
 mod builder;
 pub mod chunk;
+mod dump;
 mod finding;
 mod frame;
 pub mod limits;
@@ -21,6 +22,7 @@ mod wire;
 
 pub use builder::Builder;
 pub use chunk::{FORMAT_VERSION, MAX_CHUNK_BYTES};
+pub use dump::{Dump, DumpedTask, DumpedThread};
 pub use finding::{Finding, INCOMPLETE};
 pub use frame::{Frame, Gap, Label, Link};
 pub use limits::MAX_STACK_DEPTH;

@@ -2,6 +2,7 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod dump;
 mod import;
 mod output;
 mod rank;
@@ -9,6 +10,7 @@ mod recording;
 mod replace;
 mod saved;
 
+pub use dump::dump;
 pub use import::read_perf_data;
 pub use output::OutputError;
 pub use recording::{RecordError, Recorded, Recording, Request};

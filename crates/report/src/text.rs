@@ -95,7 +95,7 @@ impl Printer<'_> {
             let waited_for = row.waited_for.map(|kind| paint(WARM, &format!("  [{kind}]"))).unwrap_or_default();
             let _ = writeln!(out, "   {}{waited_for}", self.what(row));
             if let Extra::Stack { frames, .. } = &row.extra {
-                self.callers(frames, &mut out);
+                out += &self.frames(&frames[..frames.len().saturating_sub(1)], MARGIN + 2, false);
             }
             if let Extra::Phase { parts, .. } = &row.extra {
                 for part in parts.iter().take(MOST_PARTS) {
@@ -127,11 +127,6 @@ impl Printer<'_> {
     }
 
     pub(crate) fn what(&self, row: &Row) -> String {
-        let source = row
-            .site
-            .text
-            .filter(|text| !text.is_empty())
-            .map(|text| printable(&shortened(&text.replace('\t', " "), LONGEST_SOURCE)).into_owned());
         let after = match &row.extra {
             Extra::Phase { name, .. } => return paint(HEADING, name),
             Extra::Thread(thread) => {
@@ -142,7 +137,7 @@ impl Printer<'_> {
                 vec![Some(paint(FAINT, &format!("{address:#x}"))), instruction.map(|text| printable(text).into_owned())]
             }
             _ => vec![
-                source,
+                source_of(&row.site),
                 row.main_callee().map(|callee| {
                     let share = callee.weight as f64 * 100.0 / row.amount.weight.max(1) as f64;
                     let share = if share < 95.0 { format!(" ({share:.0}%)") } else { String::new() };
@@ -154,12 +149,18 @@ impl Printer<'_> {
         [self.site(&row.site)].into_iter().chain(after.into_iter().flatten()).collect::<Vec<_>>().join("  ")
     }
 
-    pub(crate) fn callers(&self, frames: &[Site], out: &mut String) {
-        let callers: Vec<&Site> = frames.iter().rev().skip(1).collect();
+    /// A whole stack, innermost first, with the text of its lines.
+    pub(crate) fn stack(&self, frames: &[Site], indent: usize) -> String {
+        self.frames(frames, indent, true)
+    }
+
+    fn frames(&self, frames: &[Site], indent: usize, has_source: bool) -> String {
+        let (callers, mut out): (Vec<&Site>, _) = (frames.iter().rev().collect(), String::new());
         for (run, times) in recursion::fold(&callers) {
             for site in &callers[run.clone()] {
                 let inlined = if site.inlined { paint(FAINT, "  (inlined)") } else { String::new() };
-                let _ = writeln!(out, "{:MARGIN$}  {}{inlined}", "", self.site(site));
+                let source = source_of(site).filter(|_| has_source).map(|text| format!("  {text}")).unwrap_or_default();
+                let _ = writeln!(out, "{:indent$}{}{source}{inlined}", "", self.site(site));
             }
             if times > 1 {
                 let what = if run.len() == 1 {
@@ -167,10 +168,16 @@ impl Printer<'_> {
                 } else {
                     format!("the {} frames above", run.len())
                 };
-                let _ = writeln!(out, "{:MARGIN$}  {FAINT}({what}, {times} times in all){FAINT:#}", "");
+                let _ = writeln!(out, "{:indent$}{FAINT}({what}, {times} times in all){FAINT:#}", "");
             }
         }
+        out
     }
+}
+
+fn source_of(site: &Site) -> Option<String> {
+    let text = site.text.filter(|text| !text.is_empty())?;
+    Some(printable(&shortened(&text.replace('\t', " "), LONGEST_SOURCE)).into_owned())
 }
 
 fn on_other_threads(row: &Row) -> Option<String> {

@@ -1,7 +1,7 @@
 //! What a recording needs to know of an interpreter, beyond walking its frames.
 
 use scoville_profile::{ScriptFunction, WaitReason};
-use scoville_vm::{Code, FrameKind, Walker};
+use scoville_vm::{Code, FrameKind, Inspector, Walker};
 use std::ops::Range;
 
 pub enum Detection {
@@ -24,6 +24,8 @@ pub trait Interpreter {
     fn supported_builds(&self) -> &'static str;
 
     fn walker(&self, bias: u64) -> Walker;
+
+    fn inspector(&self) -> Inspector;
 
     /// Decodes the copy of a code object. `None` for a helper of the interpreter's own, which is left out.
     fn name_code(&self, kind: FrameKind, code: &Code<Vec<u8>>, bias: u64) -> Option<ScriptCode>;

@@ -85,7 +85,7 @@ impl Fixture {
         let memory = Process { file, reads: Cell::new(0), spoiled: Cell::new(None) };
         let python = CPython::new(minor, runtime, &read_bytes(&memory, runtime, 656).unwrap()).unwrap();
         let scoville_vm::Walker::Python(walker) = python.walker(0) else { unreachable!() };
-        let inspector = python.inspector(0);
+        let scoville_vm::Inspector::Python(inspector) = python.inspector() else { unreachable!() };
         let mut fixture = Self { child, output, facts: HashMap::new(), minor, memory, python, walker, inspector };
         fixture.read_facts();
         fixture
@@ -139,7 +139,10 @@ impl Fixture {
             let code = code.try_map(|span| read_bytes(&self.memory, span.address, span.length as usize)).unwrap();
             let code = self.python.name_code(FrameKind::Bytecode, &code, 0).unwrap();
             let is_plain_generator = code.function.name == "Awaitable.__await__";
-            assert_eq!(self.walker.is_coroutine(frame, &self.memory), Ok(!is_plain_generator));
+            assert_eq!(
+                self.walker.describe(frame, &self.memory).map(|code| code.is_coroutine),
+                Ok(!is_plain_generator)
+            );
             let file = String::from_utf8(code.function.file).unwrap();
             if file.starts_with(FOLDER) {
                 let source = fs::read_to_string(file).unwrap();

@@ -105,7 +105,7 @@ impl Run {
         // Its data is needed only to name C methods.
         let interpreter = CRuby::new(&version, 0..0).unwrap();
         let Walker::Ruby(walker) = interpreter.walker(0) else { unreachable!() };
-        let (pid, inspector) = (child.id(), interpreter.inspector(0));
+        let (pid, inspector) = (child.id(), inspector_of(&interpreter));
         Self { child, printed, version, pid, threads: BTreeMap::new(), walker, inspector }
     }
 
@@ -199,6 +199,11 @@ impl Drop for Run {
     }
 }
 
+fn inspector_of(interpreter: &CRuby) -> scoville_vm::ruby::Inspector {
+    let scoville_vm::Inspector::Ruby(inspector) = interpreter.inspector() else { unreachable!() };
+    inspector
+}
+
 #[test]
 fn the_gvl_has_its_holder_and_its_waiters() {
     for program in every_ruby() {
@@ -265,7 +270,7 @@ fn garbage_and_the_layout_of_another_version_name_no_wrong_holder() {
             run.inspector.thread_name(&run.walker, &thread, &memory).unwrap();
         }
         for version in ["2.7.0", "3.1.0", "3.2.0", "3.3.0", "3.4.0", "4.0.0", "4.0.6"] {
-            let mut inspector = CRuby::new(version, 0..0).unwrap().inspector(0);
+            let mut inspector = inspector_of(&CRuby::new(version, 0..0).unwrap());
             let lock = inspector.lock(&run.walker, &thread, &Live::of(run.pid)).unwrap();
             assert!(lock.is_none_or(|lock| lock.holder == Some(holder)), "{} read as {version}", run.version);
         }

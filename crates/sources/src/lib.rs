@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+mod dump;
 mod feed;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -18,11 +19,14 @@ mod unsupported;
 mod windows;
 
 #[cfg(target_os = "linux")]
-pub use linux::{preflight, start};
+pub use linux::{dump, preflight, start};
 #[cfg(not(any(target_os = "linux", all(windows, target_arch = "x86_64"))))]
 pub use unsupported::start;
 #[cfg(all(windows, target_arch = "x86_64"))]
 pub use windows::start;
 
+pub use dump::Dumped;
+#[cfg(not(target_os = "linux"))]
+pub use dump::dump;
 pub use feed::{Outcome, Session, Started};
 pub use options::{Options, Sampler};

@@ -35,6 +35,7 @@ pub struct Code<T> {
     pub class: Text<T>,
     /// Whether the method belongs to that class itself rather than to its instances.
     pub is_singleton: bool,
+    pub is_coroutine: bool,
     pub file: Text<T>,
     pub first_line: u32,
     pub line_table: T,
@@ -51,6 +52,7 @@ impl<T> Code<T> {
             method: Text { bytes: convert(self.method.bytes)?, width: self.method.width },
             class: Text { bytes: convert(self.class.bytes)?, width: self.class.width },
             is_singleton: self.is_singleton,
+            is_coroutine: self.is_coroutine,
             file: Text { bytes: convert(self.file.bytes)?, width: self.file.width },
             first_line: self.first_line,
             line_table: convert(self.line_table)?,

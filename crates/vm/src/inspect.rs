@@ -1,6 +1,57 @@
 //! What an interpreter knows of its threads and tasks. Only the recorder asks, so none of it is in a [`crate::Walker`].
 
-use crate::{RawFrame, Span};
+use crate::{Memory, RawFrame, Span, Text, Thread, WalkError, Walker, python, ruby};
+
+/// It goes with the [`Walker`] of the same interpreter, which must have been attached. A copy serves a forked child.
+#[derive(Clone, Copy, Debug)]
+#[allow(clippy::large_enum_variant, reason = "this crate cannot allocate")]
+pub enum Inspector {
+    Python(python::Inspector),
+    Ruby(ruby::Inspector),
+}
+
+impl Inspector {
+    /// Whether a thread can come to wait for the global lock without waking.
+    pub fn queues_for_lock(&self) -> bool {
+        matches!(self, Self::Ruby(_))
+    }
+
+    /// `None` where the thread's interpreter has no global lock, or it cannot be read.
+    pub fn lock(&mut self, walker: &Walker, thread: &Thread, memory: &dyn Memory) -> Result<Option<Lock>, WalkError> {
+        match (self, walker) {
+            (Self::Python(inspector), Walker::Python(walker)) => inspector.lock(walker, thread, memory),
+            (Self::Ruby(inspector), Walker::Ruby(walker)) => inspector.lock(walker, thread, memory),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn thread_name(
+        &mut self,
+        walker: &Walker,
+        thread: &Thread,
+        memory: &dyn Memory,
+    ) -> Result<Option<Text<Span>>, WalkError> {
+        match (self, walker) {
+            (Self::Python(inspector), Walker::Python(walker)) => inspector.thread_name(walker, thread, memory),
+            (Self::Ruby(inspector), Walker::Ruby(walker)) => inspector.thread_name(walker, thread, memory),
+            _ => Ok(None),
+        }
+    }
+
+    /// Visits each task that is not done. `slots` is room for the frames of one.
+    pub fn tasks(
+        &mut self,
+        walker: &Walker,
+        memory: &dyn Memory,
+        slots: &mut [RawFrame],
+        visit: &mut dyn FnMut(Task),
+    ) -> Result<(), WalkError> {
+        match (self, walker) {
+            (Self::Python(inspector), Walker::Python(walker)) => inspector.tasks(walker, memory, slots, visit),
+            _ => Ok(()),
+        }
+    }
+}
 
 /// The global lock of one thread's interpreter, at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -191,7 +191,8 @@ fn send_code_once(
     let texts = [code.name, code.method, code.class, code.file].map(|text| (text.width, text.bytes));
     let parts = [texts[0], texts[1], texts[2], texts[3], (0, code.line_table), (0, code.line_index)];
     let head = [records.tid, interpreter].into_iter().chain(frame.to_words());
-    let facts = [code.first_line.into(), code.native_address, code.is_singleton.into()];
+    let flags = u64::from(code.is_singleton) | u64::from(code.is_coroutine) << 1;
+    let facts = [code.first_line.into(), code.native_address, flags];
     let mut all = head.chain(facts).chain(parts.iter().flat_map(|(width, span)| [u64::from(*width), span.length]));
     let words: [u64; 5 + RawFrame::WORDS + 12] = core::array::from_fn(|_| all.next().unwrap_or(0));
     let (length, mut is_read) = (parts.iter().map(|(_, span)| span.length as usize).sum(), false);

@@ -1,5 +1,6 @@
 //! Hands each event to the part that it concerns.
 
+mod dump;
 mod waits;
 
 use crate::heap::Heap;

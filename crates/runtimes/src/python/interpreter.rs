@@ -5,7 +5,7 @@ use crate::{Detection, Interpreter, ScriptCode, to_utf8};
 use scoville_binary::{Image, UnwindTables, inspect};
 use scoville_profile::{ScriptFunction, text};
 use scoville_vm::python::{self, Layout};
-use scoville_vm::{Code, FrameKind, Walker};
+use scoville_vm::{Code, FrameKind, Inspector, Walker};
 use std::ops::Range;
 
 const SUPPORTED: &str = "Use a release build of CPython 3.9 to 3.14.";
@@ -25,11 +25,6 @@ impl CPython {
     pub fn new(minor: u8, runtime: u64, start: &[u8]) -> Option<Self> {
         let (layout, inspector) = (Layout::of(minor, start)?, python::Inspector::new(minor, start)?);
         Some(Self { minor, layout, inspector, runtime, eval: None, lock_waiters: Vec::new() })
-    }
-
-    /// It starts from the addresses of the walker that it is used with, which has the bias already.
-    pub fn inspector(&self, _bias: u64) -> python::Inspector {
-        self.inspector
     }
 }
 
@@ -74,6 +69,10 @@ impl Interpreter for CPython {
         Walker::Python(python::Walker::new(self.layout, self.runtime.wrapping_add(bias)))
     }
 
+    fn inspector(&self) -> Inspector {
+        Inspector::Python(self.inspector)
+    }
+
     fn name_code(&self, _: FrameKind, code: &Code<Vec<u8>>, _: u64) -> Option<ScriptCode> {
         let (name, file) = (text::from_bytes(&to_utf8(&code.name)), to_utf8(&code.file));
         // From 3.13, `__init__` runs under `_Py_InitCleanup`, whose file has that name too.
@@ -86,7 +85,7 @@ impl Interpreter for CPython {
                 language: NAME.to_owned(),
                 file,
                 first_line: code.first_line,
-                is_coroutine: false,
+                is_coroutine: code.is_coroutine,
             },
             lines: lines::decode(self.minor, &code.line_table, code.first_line),
         })

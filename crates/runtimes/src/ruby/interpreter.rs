@@ -5,7 +5,7 @@ use crate::{Detection, Interpreter, Lines, ScriptCode};
 use scoville_binary::{Image, inspect};
 use scoville_profile::{ScriptFunction, WaitReason, text};
 use scoville_vm::ruby::{self, DuringGc, Layout, ThreadLayout};
-use scoville_vm::{Code, FrameKind, Span, Walker};
+use scoville_vm::{Code, FrameKind, Inspector, Span, Walker};
 use std::ops::Range;
 
 const SUPPORTED: &str = "Use a release build of Ruby 2.7, or of 3.1 to 4.0.";
@@ -39,11 +39,6 @@ impl CRuby {
         }
         let (version, layout) = (version.to_owned(), Layout::of(version)?);
         Some(Self { version, layout, data, during_gc: None, unlocked: Vec::new(), lock_waiters: Vec::new() })
-    }
-
-    /// It reaches everything from a thread, so it has no use for the bias.
-    pub fn inspector(&self, _bias: u64) -> ruby::Inspector {
-        ruby::Inspector::new(ThreadLayout::of(&self.version))
     }
 }
 
@@ -91,6 +86,10 @@ impl Interpreter for CRuby {
         let data = Span { address: self.data.start.wrapping_add(bias), length: self.data.end - self.data.start };
         let during_gc = self.during_gc.map(|path| DuringGc { start: path.start.wrapping_add(bias), ..path });
         Walker::Ruby(ruby::Walker::new(self.layout, data, during_gc))
+    }
+
+    fn inspector(&self) -> Inspector {
+        Inspector::Ruby(ruby::Inspector::new(ThreadLayout::of(&self.version)))
     }
 
     fn name_code(&self, kind: FrameKind, code: &Code<Vec<u8>>, bias: u64) -> Option<ScriptCode> {

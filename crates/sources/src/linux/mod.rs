@@ -3,6 +3,7 @@
 mod accounting;
 mod agent;
 mod choice;
+mod dump;
 mod files;
 mod live;
 mod maps;
@@ -17,9 +18,11 @@ mod scripts;
 mod stack;
 mod stream;
 mod sys;
+mod thread_names;
 mod thread_pointer;
 mod waits;
 
+pub use dump::dump;
 pub use memory::own_vdso;
 pub use preflight::preflight;
 
@@ -132,6 +135,10 @@ fn sources(
     if let Some(agent) = agent {
         sources.push(Box::new(agent));
     }
-    sources.push(Box::new(waits::Waits::new(scripts, options.waits, has_perf)));
+    if options.waits {
+        sources.push(Box::new(waits::TaskReader::new(scripts.clone())));
+    }
+    sources.push(Box::new(waits::Waits::new(scripts.clone(), options.waits, has_perf)));
+    sources.push(Box::new(thread_names::ThreadNames::new(scripts)));
     sources
 }

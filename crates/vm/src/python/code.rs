@@ -54,8 +54,10 @@ pub fn fingerprint(layout: &Layout, memory: &dyn Memory, code: u64, known: &mut 
 }
 
 pub fn describe(layout: &Layout, memory: &dyn Memory, code: u64) -> Result<Code<Span>, WalkError> {
+    let is_coroutine = is_coroutine(layout, memory, code)?;
     let code = head(layout, memory, code)?;
     Ok(Code {
+        is_coroutine,
         name: string(layout, memory, code.field(layout.co_qualname))?,
         file: string(layout, memory, code.field(layout.co_filename))?,
         first_line: code.field(layout.co_firstlineno) as u32,
@@ -64,7 +66,8 @@ pub fn describe(layout: &Layout, memory: &dyn Memory, code: u64) -> Result<Code<
     })
 }
 
-pub fn is_coroutine(layout: &Layout, memory: &dyn Memory, code: u64) -> Result<bool, WalkError> {
+/// An async generator counts, and so does a generator under `types.coroutine`.
+fn is_coroutine(layout: &Layout, memory: &dyn Memory, code: u64) -> Result<bool, WalkError> {
     const CO_COROUTINE: u32 = 0x80;
     const CO_ITERABLE_COROUTINE: u32 = 0x100;
     const CO_ASYNC_GENERATOR: u32 = 0x200;

@@ -49,11 +49,6 @@ impl Walker {
         code::describe(&self.layout, memory, frame.code)
     }
 
-    /// Whether a frame's code is that of a coroutine, an async generator, or a generator under `types.coroutine`.
-    pub fn is_coroutine(&self, frame: &RawFrame, memory: &dyn Memory) -> Result<bool, WalkError> {
-        code::is_coroutine(&self.layout, memory, frame.code)
-    }
-
     /// The thread's `PyThreadState`, if it has one that is running a frame.
     fn find_tstate(&self, thread: &Thread, memory: &dyn Memory) -> Result<Option<u64>, WalkError> {
         let layout = &self.layout;

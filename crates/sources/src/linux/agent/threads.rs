@@ -141,8 +141,8 @@ impl Threads {
 
     pub fn obey(&mut self, command: &Command) {
         match command {
-            Command::ReadScripts { pid, interpreter, walker } => {
-                self.scripts.lock().add(*pid, *interpreter, **walker);
+            Command::ReadScripts { pid, interpreter, walker, inspector } => {
+                self.scripts.lock().add(*pid, *interpreter, **walker, **inspector);
                 self.processes.entry(*pid).or_default().interpreters.push(*interpreter);
                 if let Some(agent) = &self.agent {
                     agent.offer(*interpreter, walker);

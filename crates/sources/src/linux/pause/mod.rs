@@ -5,6 +5,7 @@
 //! what perf events would have.
 
 mod held;
+mod once;
 mod ptrace;
 mod stop;
 mod takeover;
@@ -14,6 +15,7 @@ mod tracee;
 mod tracer;
 mod transfer;
 
+pub use once::Paused;
 pub use takeover::Takeover;
 pub use trace_all::TraceAll;
 pub use tracer::Tracing;

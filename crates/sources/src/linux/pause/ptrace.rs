@@ -36,7 +36,7 @@ pub fn interrupt(tid: u32) -> bool {
     plain(libc::PTRACE_INTERRUPT, tid, 0).is_ok()
 }
 
-// These four fail only for a thread that was killed meanwhile, whose end is reported anyway.
+// These fail only for a thread that was killed meanwhile, whose end is reported anyway.
 
 pub fn resume(tid: u32, signal: i32) {
     let _ = plain(libc::PTRACE_CONT, tid, signal);
@@ -53,7 +53,11 @@ pub fn listen(tid: u32) {
 }
 
 pub fn detach(tid: u32) {
-    let _ = plain(libc::PTRACE_DETACH, tid, 0);
+    detach_with(tid, 0);
+}
+
+pub fn detach_with(tid: u32, signal: i32) {
+    let _ = plain(libc::PTRACE_DETACH, tid, signal);
 }
 
 /// The new thread after a birth; the former id after an exec.

@@ -97,7 +97,9 @@ impl Tracer {
 
     pub fn obey(&mut self, command: &Command) {
         match command {
-            Command::ReadScripts { pid, interpreter, walker } => self.scripts.lock().add(*pid, *interpreter, **walker),
+            Command::ReadScripts { pid, interpreter, walker, inspector } => {
+                self.scripts.lock().add(*pid, *interpreter, **walker, **inspector)
+            }
             Command::CopyMore { tid } if let Some(tracee) = self.tracees.get_mut(tid) => tracee.stack.copy_more(),
             Command::LeaveOut { tid, range } if let Some(tracee) = self.tracees.get_mut(tid) => {
                 tracee.stack.leave_out(range.clone());

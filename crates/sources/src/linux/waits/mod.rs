@@ -5,8 +5,10 @@ pub mod locks;
 pub mod look;
 mod poller;
 mod syscall;
+mod tasks;
 
 pub use syscall::Syscall;
+pub use tasks::TaskReader;
 
 use super::live::LiveSource;
 use super::scripts;

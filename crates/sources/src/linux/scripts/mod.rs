@@ -1,9 +1,11 @@
 //! Walks the interpreters of threads that are not running, and copies each code object when it is first seen.
 
+mod inspect;
+
 use super::memory::ProcessMemory;
 use rustc_hash::FxHashMap;
 use scoville_events::{CodeCopy, EventKind, InterpreterId, Memory, ScriptStack, ScriptWalk, read_bytes};
-use scoville_vm::{FrameKind, Frames, MOST_FRAMES, Prefetch, RawFrame, Thread, VmState, WalkError, Walker};
+use scoville_vm::{FrameKind, Frames, Inspector, MOST_FRAMES, Prefetch, RawFrame, Thread, VmState, WalkError, Walker};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A program that makes code without end must not fill our memory.
@@ -23,6 +25,7 @@ impl Shared {
 struct Reader {
     id: InterpreterId,
     walker: Walker,
+    inspector: Inspector,
     /// By code and owner, the fingerprint of the copy that was sent.
     sent: FxHashMap<(u64, u64), u64>,
     /// By thread, [`Thread::hint`].
@@ -34,13 +37,15 @@ pub struct Scripts {
     by_process: FxHashMap<u32, Vec<Reader>>,
     /// As seen when each thread was last read.
     thread_pointers: FxHashMap<u32, u64>,
+    /// By process and `pthread_t`, the thread that last had it.
+    pthreads: FxHashMap<(u32, u64), u32>,
     slots: Vec<RawFrame>,
     prefetch: Option<Box<Prefetch>>,
 }
 
 impl Reader {
-    fn new(id: InterpreterId, walker: Walker) -> Self {
-        Self { id, walker, sent: FxHashMap::default(), hints: FxHashMap::default() }
+    fn new(id: InterpreterId, walker: Walker, inspector: Inspector) -> Self {
+        Self { id, walker, inspector, sent: FxHashMap::default(), hints: FxHashMap::default() }
     }
 
     fn walk(
@@ -55,11 +60,25 @@ impl Reader {
             Err(WalkError::TooDeep) if frames.filled().len() == MOST_FRAMES => (VmState::default(), true),
             result => (result?, false),
         };
+        self.make_room(emit);
+        self.send_code(frames.filled(), memory, emit)?;
+        Ok(ScriptStack { frames: frames.filled().to_vec(), state, is_cut })
+    }
+
+    fn make_room(&mut self, emit: &mut dyn FnMut(EventKind)) {
         if self.sent.len() > MOST_CODES {
             self.sent.clear();
             emit(EventKind::ForgetCode(self.id));
         }
-        for &frame in frames.filled().iter().filter(|frame| frame.kind != FrameKind::Empty) {
+    }
+
+    fn send_code(
+        &mut self,
+        frames: &[RawFrame],
+        memory: &dyn Memory,
+        emit: &mut dyn FnMut(EventKind),
+    ) -> Result<(), WalkError> {
+        for &frame in frames.iter().filter(|frame| frame.kind != FrameKind::Empty) {
             if self.sent.get(&(frame.code, frame.owner)) != Some(&frame.fingerprint) {
                 let spans = self.walker.describe(&frame, memory)?;
                 let code = spans.try_map(|span| read_bytes(memory, span.address, span.length as usize))?;
@@ -67,13 +86,17 @@ impl Reader {
                 emit(EventKind::Code(Box::new(CodeCopy { interpreter: self.id, frame, code, is_from_agent: false })));
             }
         }
-        Ok(ScriptStack { frames: frames.filled().to_vec(), state, is_cut })
+        Ok(())
+    }
+
+    fn thread(&self, tid: u32, thread_pointer: u64) -> Thread {
+        Thread { thread_pointer, hint: self.hints.get(&tid).copied().unwrap_or(0) }
     }
 }
 
 impl Scripts {
-    pub fn add(&mut self, pid: u32, id: InterpreterId, walker: Walker) {
-        self.by_process.entry(pid).or_default().push(Reader::new(id, walker));
+    pub fn add(&mut self, pid: u32, id: InterpreterId, walker: Walker, inspector: Inspector) {
+        self.by_process.entry(pid).or_default().push(Reader::new(id, walker, inspector));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -94,20 +117,16 @@ impl Scripts {
         Some(pointer)
     }
 
-    pub fn queues_for_lock(&self, _: u32) -> bool {
-        false
-    }
-    pub fn awaited_lock(&mut self, _: (u32, u32), _: Option<u64>) -> Option<scoville_events::AwaitedLock> {
-        None
-    }
-
     pub fn set_thread_pointer(&mut self, tid: u32, pointer: u64) {
         self.thread_pointers.insert(tid, pointer);
     }
 
     pub fn on_fork(&mut self, parent_pid: u32, pid: u32) {
         let Some(parents) = self.by_process.get(&parent_pid) else { return };
-        self.by_process.insert(pid, parents.iter().map(|parent| Reader::new(parent.id, parent.walker)).collect());
+        self.by_process.insert(
+            pid,
+            parents.iter().map(|parent| Reader::new(parent.id, parent.walker, parent.inspector)).collect(),
+        );
         // Most forks are the main thread's. A wrong pointer matches no thread of the child.
         if let Some(pointer) = self.thread_pointer(parent_pid) {
             self.thread_pointers.insert(pid, pointer);
@@ -117,6 +136,7 @@ impl Scripts {
     /// The process has ended, or runs another program.
     pub fn forget_process(&mut self, pid: u32) {
         self.by_process.remove(&pid);
+        self.pthreads.retain(|&(its_pid, _), _| its_pid != pid);
     }
 
     pub fn forget_thread(&mut self, pid: u32, tid: u32) {
@@ -142,7 +162,7 @@ impl Scripts {
         let memory = prefetch.begin(&process);
         let mut walks = Vec::new();
         for reader in readers {
-            let mut thread = Thread { thread_pointer, hint: reader.hints.get(&tid).copied().unwrap_or(0) };
+            let mut thread = reader.thread(tid, thread_pointer);
             let result = reader.walk(&mut thread, &memory, Frames::new(&mut self.slots), emit);
             reader.hints.insert(tid, thread.hint);
             walks.push(ScriptWalk { interpreter: reader.id, result });

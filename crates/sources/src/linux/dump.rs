@@ -1,0 +1,207 @@
+//! Reads every thread and task of a process and its descendants once. Only a running thread is paused.
+
+use super::files::Files;
+use super::live::introduce;
+use super::memory::ProcessMemory;
+use super::pause::Paused;
+use super::procfs::{self, CachedFile};
+use super::scripts::Scripts;
+use super::stack::StackPlan;
+use super::sys::{self, MILLISECOND};
+use super::waits::{Syscall, locks, look};
+use super::{ThisMachine, permission};
+use crate::Sampler;
+use crate::dump::{Consume, Dumped};
+use scoville_events::{
+    Arch, Command, Event, EventKind, Origin, Registers, Snapshot, Standing, State, Tasks, UserStack, Wait,
+};
+use scoville_launch::StartError;
+use scoville_profile::Finding;
+use std::time::Duration;
+
+/// A thread that wakes while it is read is tried again.
+const PASSES: usize = 4;
+const LONGEST_WAIT_FOR_A_STOP_NS: u64 = 500 * MILLISECOND;
+const PAUSE_WARNING: &str = "pausing the running threads for a moment with ptrace; \
+                             a read or write that one is making can return a short count";
+
+#[derive(Default)]
+struct Reader {
+    scripts: Scripts,
+    /// Those that must precede the threads.
+    events: Vec<Event>,
+    paused: Vec<Paused>,
+    /// The blocked threads, by their index among all: their call, and how much they had run.
+    blocked: Vec<(usize, Syscall, Option<u64>)>,
+}
+
+pub fn dump(pid: u32, warn: fn(&str), consume: Consume) -> Result<Dumped, StartError> {
+    super::choice::check_proc(&scoville_launch::Target::Attach(pid), Sampler::Auto)?;
+    permission::check_attach(pid, Sampler::Auto)?;
+    let pid = procfs::process_of(pid).unwrap_or(pid);
+    let processes: Vec<u32> = [pid].into_iter().chain(procfs::descendants(pid, &[])).collect();
+    let (mut reader, mut threads) = (Reader::default(), Vec::new());
+    for &pid in &processes {
+        let tids: Vec<u32> =
+            procfs::threads(pid).into_iter().filter(|&tid| tid != pid || procfs::is_alive(tid)).collect();
+        for command in consume(introduce_process(pid, &tids), &ThisMachine) {
+            if let Command::ReadScripts { pid, interpreter, walker, inspector } = command {
+                reader.scripts.add(pid, interpreter, *walker, *inspector);
+            }
+        }
+        let unread = |tid| Standing {
+            pid,
+            tid,
+            state: State::Running,
+            wait: None,
+            holds_interpreter_lock: None,
+            is_stuck: false,
+        };
+        threads.extend(tids.into_iter().map(unread));
+    }
+    // The end of a thread of ours releases whatever it still traces.
+    let read = || (reader.read(&mut threads, warn), reader.events);
+    let result =
+        std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, read).map(|thread| thread.join()));
+    let (tasks, events) = result
+        .map_err(|error| StartError::Failed(format!("cannot start a thread: {error}")))?
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    consume(events, &ThisMachine);
+    threads.retain(|thread| thread.wait.is_some() || procfs::is_alive(thread.tid));
+    Ok(Dumped { threads, tasks, working_dir: procfs::describe(pid).1, host: Box::new(ThisMachine) })
+}
+
+fn introduce_process(pid: u32, tids: &[u32]) -> Vec<Event> {
+    let (mut events, mut files, time_ns) = (Vec::new(), Files::default(), sys::now_ns());
+    for &tid in tids {
+        introduce(time_ns, pid, tid, &mut events);
+    }
+    let Some(&tid) = tids.first() else { return events };
+    for entry in procfs::code_maps(tid) {
+        let mut mapping = entry.mapping();
+        files.open(pid, tid, &mut mapping, time_ns);
+        events.push(Event::new(time_ns, pid, tid, EventKind::Map(mapping.into())));
+    }
+    events
+}
+
+fn cpu_ns(tid: u32) -> Option<u64> {
+    CachedFile::new(tid, "schedstat").cpu_ns()
+}
+
+impl Reader {
+    /// The running threads stand still until all are read, so that the locks agree with the stacks.
+    fn read(&mut self, threads: &mut [Standing], warn: fn(&str)) -> Vec<(u32, Tasks)> {
+        let mut warning = Some(PAUSE_WARNING);
+        let mut unread: Vec<usize> = (0..threads.len()).collect();
+        for _ in 0..PASSES {
+            let is_runnable = |&index: &usize| CachedFile::new(threads[index].tid, "stat").is_runnable();
+            let (running, blocked): (Vec<usize>, Vec<usize>) = unread.into_iter().partition(is_runnable);
+            if let Some(warning) = warning.take_if(|_| !running.is_empty()) {
+                warn(warning);
+            }
+            self.read_running(threads, &running);
+            unread = blocked.into_iter().filter(|&index| !self.read_blocked(index, &mut threads[index])).collect();
+        }
+        if let Some(thread) = unread.first().map(|&index| &threads[index]).filter(|thread| procfs::is_alive(thread.tid))
+        {
+            self.events.push(Event::finding(unreadable(thread.tid)));
+        }
+        let mut tasks = Vec::new();
+        for process in threads.chunk_by_mut(|a, b| a.pid == b.pid) {
+            let (pid, tid) = (process[0].pid, process[0].tid);
+            let mut emit = |kind| self.events.push(Event::new(sys::now_ns(), pid, tid, kind));
+            tasks.extend(self.scripts.tasks((pid, tid), &mut emit).into_iter().map(|tasks| (pid, tasks)));
+            for thread in process.iter_mut() {
+                thread.holds_interpreter_lock = self.scripts.holds_global_lock((pid, thread.tid));
+            }
+        }
+        self.paused.clear();
+        for &Standing { pid, tid, .. } in threads.iter().filter(|thread| thread.tid != thread.pid) {
+            let name = self.scripts.thread_name((pid, tid));
+            self.events
+                .extend(name.map(|name| Event::new(sys::now_ns(), pid, tid, EventKind::ScriptName(name.into()))));
+        }
+        self.find_stuck(threads);
+        tasks
+    }
+
+    fn read_running(&mut self, threads: &mut [Standing], indices: &[usize]) {
+        let queued_ns = |tid| CachedFile::new(tid, "schedstat").queued_ns();
+        let ask = |&index: &usize| (index, queued_ns(threads[index].tid), Paused::ask(threads[index].tid));
+        let asked: Vec<_> = indices.iter().map(ask).collect();
+        let deadline_ns = sys::now_ns() + LONGEST_WAIT_FOR_A_STOP_NS;
+        for (index, queued_before_ns, paused) in asked {
+            let thread = &mut threads[index];
+            let mut paused = match paused {
+                Ok(paused) => paused,
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => continue,
+                Err(error) => {
+                    self.events.push(Event::finding(permission::cannot_pause(thread.tid, &error)));
+                    continue;
+                }
+            };
+            if let Some((registers, pointer)) = paused.wait(deadline_ns) {
+                // To stop, a thread that had no CPU must first be given one.
+                thread.state = if queued_ns(thread.tid) > queued_before_ns { State::Ready } else { State::Running };
+                let snapshot = self.snapshot((thread.pid, thread.tid), registers, pointer);
+                thread.wait = Some(Wait { since_ns: 0, reason: None, is_poll: false, lock: None, snapshot });
+            }
+            self.paused.push(paused);
+        }
+    }
+
+    fn snapshot(&mut self, (pid, tid): (u32, u32), registers: Registers, pointer: Option<u64>) -> Snapshot {
+        let sp = registers.get(Arch::HOST.stack_pointer()).unwrap_or(0);
+        let stack = StackPlan::generous(pid, tid).copy(ProcessMemory(tid), sp, pointer);
+        let mut snapshot = Snapshot::new(Origin::Pause, UserStack::Copied { registers, stack });
+        if let Some(pointer) = pointer {
+            let mut emit = |kind| self.events.push(Event::new(sys::now_ns(), pid, tid, kind));
+            snapshot.scripts = self.scripts.walk((pid, tid), pointer, &mut emit);
+        }
+        snapshot
+    }
+
+    /// False if the thread did not stand still.
+    fn read_blocked(&mut self, index: usize, thread: &mut Standing) -> bool {
+        let Standing { pid, tid, .. } = *thread;
+        thread.state = State::Blocked;
+        let (ran_ns, Some(call)) = (cpu_ns(tid), Syscall::of(tid)) else { return false };
+        let wait = look::at(pid, tid, &call, 0, &mut self.scripts, &mut self.events);
+        let lock = locks::awaited_by(pid, tid, &call, &mut self.scripts);
+        if Syscall::of(tid).as_ref() != Some(&call) || cpu_ns(tid) != ran_ns {
+            return false;
+        }
+        thread.wait = Some(Wait { lock, ..wait });
+        self.blocked.push((index, call, ran_ns));
+        true
+    }
+
+    /// Threads are read one after another, so a cycle among them is real only if it lasts.
+    fn find_stuck(&mut self, threads: &mut [Standing]) {
+        let lock_of = |thread: &Standing| thread.wait.as_ref()?.lock.filter(|lock| lock.holder.is_some());
+        self.blocked.retain(|&(index, ..)| lock_of(&threads[index]).is_some());
+        if !self.blocked.is_empty() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        for (index, call, ran_ns) in &self.blocked {
+            let thread = &mut threads[*index];
+            let lock = lock_of(thread);
+            // A thread wakes now and then as it waits for an interpreter's lock, and only to wait again.
+            let may_wake = lock.is_some_and(|lock| lock.kind == scoville_events::LockKind::Interpreter);
+            let is_still =
+                may_wake || (cpu_ns(thread.tid) == *ran_ns && Syscall::of(thread.tid).as_ref() == Some(call));
+            thread.is_stuck = is_still && locks::awaited_by(thread.pid, thread.tid, call, &mut self.scripts) == lock;
+        }
+    }
+}
+
+fn unreadable(tid: u32) -> Finding {
+    match permission::ptrace_obstacle(tid) {
+        Some((cause, remedy)) => Finding::new("ptrace-denied", format!("Some threads could not be read: {cause}."))
+            .with_fix(format!("To read them, {remedy}.")),
+        None => {
+            Finding::new("unreadable-stacks", "Some threads woke each time that they were read.").with_fix("Try again.")
+        }
+    }
+}

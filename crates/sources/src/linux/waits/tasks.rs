@@ -1,0 +1,75 @@
+//! Reads the tasks of each process that has run since they were last read.
+
+use crate::linux::live::LiveSource;
+use crate::linux::scripts;
+use crate::linux::sys::{self, MILLISECOND};
+use rustc_hash::FxHashMap;
+use scoville_events::{Command, Event, EventKind, Source};
+
+/// Reading takes at most one part in this many of the time.
+const TIME_SHARE: u64 = 20;
+/// A process that had no tasks is asked again no sooner than this.
+const REST_WITHOUT_TASKS_NS: u64 = 10 * MILLISECOND;
+
+#[derive(Default)]
+struct Process {
+    /// A thread that has run since the last reading.
+    changed_by: Option<u32>,
+    due_ns: u64,
+    has_tasks: bool,
+}
+
+pub struct TaskReader {
+    scripts: scripts::Shared,
+    /// Those with an interpreter.
+    processes: FxHashMap<u32, Process>,
+}
+
+impl TaskReader {
+    pub fn new(scripts: scripts::Shared) -> Self {
+        Self { scripts, processes: FxHashMap::default() }
+    }
+}
+
+impl Source for TaskReader {
+    fn observe(&mut self, &mut Event { pid, tid, ref kind, .. }: &mut Event, _: &mut Vec<Event>) {
+        match kind {
+            EventKind::Start { parent_pid, .. } if self.processes.contains_key(parent_pid) => {
+                self.processes.entry(pid).or_default();
+            }
+            EventKind::Switch { .. } | EventKind::Sample(_) if let Some(process) = self.processes.get_mut(&pid) => {
+                process.changed_by = Some(tid);
+            }
+            _ => {}
+        }
+    }
+
+    fn obey(&mut self, command: &Command, _: &mut Vec<Event>) {
+        if let Command::ReadScripts { pid, .. } = *command {
+            self.processes.entry(pid).or_default().changed_by = Some(pid);
+        }
+    }
+
+    fn caught_up(&mut self, out: &mut Vec<Event>) {
+        for (&pid, process) in &mut self.processes {
+            let began_ns = sys::now_ns();
+            let Some(tid) = process.changed_by.take_if(|_| process.due_ns <= began_ns) else { continue };
+            let mut emit = |kind| out.push(Event::new(sys::now_ns(), pid, tid, kind));
+            let readings = self.scripts.lock().tasks((pid, tid), &mut emit);
+            for tasks in readings {
+                let has_tasks = !tasks.tasks.is_empty();
+                if std::mem::replace(&mut process.has_tasks, has_tasks) || has_tasks {
+                    emit(EventKind::Tasks(tasks.into()));
+                }
+            }
+            let least_ns = if process.has_tasks { 0 } else { REST_WITHOUT_TASKS_NS };
+            process.due_ns = began_ns + ((sys::now_ns() - began_ns) * TIME_SHARE).clamp(least_ns, 2000 * MILLISECOND);
+        }
+    }
+}
+
+impl LiveSource for TaskReader {
+    fn on_process_end(&mut self, pid: u32) {
+        self.processes.remove(&pid);
+    }
+}
