@@ -1,8 +1,11 @@
 //! Julia: its JIT, its system and package images, and the phases of its compiler.
 
+mod closures;
 mod launch;
 mod names;
+mod outline;
 pub mod symbols;
+mod tokens;
 
 use crate::phase::{self, GARBAGE_COLLECTION, LOADING};
 use crate::{
@@ -95,7 +98,9 @@ impl Runtime for Julia {
     fn name_jit_code(&self, symbol: &str, line: Option<(&Path, u32)>, context: &Context) -> Option<Resolved> {
         let function = names::from_symbol(symbol)?;
         let line = line.and_then(|(file, number)| Installation::of(context).line(&context.sources, file, number));
-        Some(Resolved { line, ..function })
+        // The line may be that of an inlined function, so only the symbol can say where a closure was written.
+        let name = symbols::enclosing(&function.name).map_or(function.name.clone(), Into::into);
+        Some(Resolved { name, line, ..function })
     }
 
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {

@@ -1,5 +1,6 @@
 //! Julia's compiled code: from its JIT, its system image and its package images.
 
+use super::closures::Closures;
 use super::symbols::{self, Kind};
 use crate::{Binary, Context, Line, Resolved, Symbolizer};
 use scoville_binary::SourceFrame;
@@ -7,8 +8,11 @@ use scoville_profile::{Role, text};
 use scoville_source::Sources;
 use std::path::{Path, PathBuf};
 
-/// The `share/julia` folder of the Julia that ran, if one did.
-pub struct Installation(Option<PathBuf>);
+pub struct Installation {
+    /// The `share/julia` folder of the Julia that ran, if one did.
+    share: Option<PathBuf>,
+    closures: Closures,
+}
 
 impl Installation {
     pub fn of(context: &Context) -> Self {
@@ -16,9 +20,10 @@ impl Installation {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libjulia-internal"))
         };
         let library = context.binaries.iter().find(is_runtime);
-        Self(library.and_then(|library| {
+        let share = library.and_then(|library| {
             library.ancestors().map(|folder| folder.join("share/julia")).find(|share| share.is_dir())
-        }))
+        });
+        Self { share, closures: Closures::default() }
     }
 
     /// Julia's own files are named from `base`, or by where they were when Julia was built.
@@ -27,7 +32,7 @@ impl Installation {
         let within = spelled.rsplit_once("share/julia/").map(|(_, rest)| PathBuf::from(rest));
         let from_base = file.is_relative().then(|| Path::new("base").join(file));
         let installed = self
-            .0
+            .share
             .iter()
             .flat_map(|share| within.iter().chain(&from_base).map(move |rest| sources.locate(&share.join(rest))));
         let located =
@@ -68,5 +73,6 @@ impl Symbolizer for Installation {
             resolved.defined = function.and_then(|function| line(function.file.as_deref(), function.line));
             *place = resolved;
         }
+        self.closures.rename(places);
     }
 }

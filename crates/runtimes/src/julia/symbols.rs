@@ -63,6 +63,13 @@ pub fn as_written(name: &str) -> (&str, bool) {
     body.map_or((name, false), |(inner, _)| (inner, true))
 }
 
+/// From 1.12 on, most closures are named after the function that holds them: `#sort!##0`.
+pub fn enclosing(closure: &str) -> Option<&str> {
+    let (name, number) = closure.strip_prefix('#')?.split_once("##")?;
+    let is_written = !name.contains('#') && name.starts_with(|c: char| !c.is_ascii_digit());
+    (is_written && number.parse::<u64>().is_ok()).then_some(name)
+}
+
 pub fn symbol(symbol: &str) -> Option<(String, Kind)> {
     let prefixes = [
         ("julia_", Kind::Body),
@@ -104,5 +111,14 @@ mod tests {
         }
         assert_eq!(symbol("jfptr_heavy_7"), Some(("heavy".to_owned(), Kind::Adapter)));
         assert_eq!(symbol("julia_init"), None);
+    }
+
+    #[test]
+    fn some_closures_name_their_function() {
+        assert_eq!(enclosing("#spawned!##0"), Some("spawned!"));
+        assert_eq!(as_written("#spawned#3").0, "spawned");
+        for name in ["#4", "#4##0", "###0", "#4#threadsfor_fun#1", "##spawned#3##0", "spawned"] {
+            assert_eq!(enclosing(name), None, "{name}");
+        }
     }
 }

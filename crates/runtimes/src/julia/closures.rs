@@ -1,0 +1,113 @@
+//! Names closures and expanded macros, such as the bodies of `@threads` and `@spawn`, after the function that they
+//! were written in.
+
+use super::outline::Outline;
+use super::symbols;
+use crate::{Line, Resolved};
+use rustc_hash::FxHashMap;
+use scoville_source::Located;
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+const EXPANSION: &str = "macro expansion";
+
+/// The outlines of the files that have been asked about.
+#[derive(Default)]
+pub struct Closures(RefCell<FxHashMap<PathBuf, Rc<Outline>>>);
+
+fn is_closure(name: &str) -> bool {
+    name.starts_with('#') || name == "threadsfor_fun"
+}
+
+impl Closures {
+    /// `places` are a function and those inlined into it, outermost first.
+    pub fn rename(&self, places: &mut [Resolved]) {
+        let mut expansion = None;
+        for place in places.iter_mut().rev() {
+            let (inlined, is_expansion) = (expansion.take(), &*place.name == EXPANSION);
+            if !is_expansion && !is_closure(&place.name) {
+                continue;
+            }
+            // An expansion has no line of its own to be defined at.
+            let line = place.line.as_ref().or(place.defined.as_ref().filter(|_| !is_expansion));
+            let by_source = line.and_then(|line| {
+                // A closure that a macro makes has the macro's lines. The body that the macro was given tells.
+                self.function_at(line).or(inlined.filter(|_| !is_expansion && self.is_quoted(line)))
+            });
+            // The file may have been edited since, so a symbol has the last word.
+            let by_symbol = symbols::enclosing(&place.name).map(str::to_owned);
+            match (by_source, by_symbol) {
+                (Some((name, defined)), by_symbol) if by_symbol.as_ref().is_none_or(|proved| *proved == name) => {
+                    expansion = is_expansion.then(|| (name.clone(), defined.clone()));
+                    (place.name, place.defined) = (name.into(), Some(defined));
+                }
+                (_, Some(name)) => place.name = name.into(),
+                _ => {}
+            }
+        }
+    }
+
+    fn function_at(&self, line: &Line) -> Option<(String, Line)> {
+        let outline = self.outline(&line.file);
+        let function = outline.function_at(line.number)?;
+        Some((function.name.clone(), Line::new(line.file.clone(), function.line)))
+    }
+
+    fn is_quoted(&self, line: &Line) -> bool {
+        self.outline(&line.file).is_quoted(line.number)
+    }
+
+    fn outline(&self, file: &Located) -> Rc<Outline> {
+        let read = || {
+            let Some(text) = file.text() else { return Rc::default() };
+            let lines: Vec<&str> = (1..=text.line_count()).filter_map(|number| text.line(number)).collect();
+            Rc::new(Outline::of(&lines.join("\n")))
+        };
+        self.0.borrow_mut().entry(file.path.clone()).or_insert_with(read).clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use scoville_source::Sources;
+
+    const SOURCE: &str = "function threaded(out)
+        Threads.@threads for k in 1:2
+            work(k)
+        end
+    end
+    macro threads(body)
+        :(() -> $body)
+    end
+    @async work(1)";
+
+    #[test]
+    fn closures_take_the_name_that_can_be_proved() {
+        let path = std::env::temp_dir().join(format!("scoville-closures-{}.jl", std::process::id()));
+        std::fs::write(&path, SOURCE).unwrap();
+        let file = Sources::default().locate(&path);
+        file.text().unwrap();
+        std::fs::remove_file(&path).unwrap();
+        let renamed = |frames: &[(&str, u32)]| {
+            let place = |&(name, number): &(&str, u32)| Resolved {
+                line: Some(Line::new(file.clone(), number)),
+                ..Resolved::plain(name, "julia")
+            };
+            let mut places: Vec<_> = frames.iter().map(place).collect();
+            Closures::default().rename(&mut places);
+            let show =
+                |place: &Resolved| format!("{}:{}", place.name, place.defined.as_ref().map_or(0, |at| at.number));
+            places.iter().map(show).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(renamed(&[("#5", 3), ("work", 3)]), "threaded:1 work:0");
+        for closure in ["#4#threadsfor_fun#1", "threadsfor_fun", "#threaded##2"] {
+            assert_eq!(renamed(&[(closure, 7), (EXPANSION, 3)]), "threaded:1 threaded:1");
+        }
+        assert_eq!(renamed(&[("#5", 7), ("#6", 3)]), "#5:0 threaded:1");
+        assert_eq!(renamed(&[("#5", 9), (EXPANSION, 7)]), "#5:0 macro expansion:0");
+        assert_eq!(renamed(&[("#moved##0", 3)]), "moved:0");
+        assert_eq!(renamed(&[("#gone##0", 99)]), "gone:0");
+    }
+}
