@@ -2,7 +2,7 @@
 //! loaded, but their symbols and relocations still count from each section's start.
 
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationKind, RelocationTarget};
 
 const SYMBOL_SIZE: u64 = 24;
 const SYMBOL_VALUE_OFFSET: u64 = 8;
@@ -42,13 +42,16 @@ fn patches(bytes: &[u8]) -> Option<Vec<Patch>> {
         let Some((start, _)) = section.file_range() else { continue };
         patches.extend(section.relocations().filter_map(|(offset, relocation)| {
             let RelocationTarget::Symbol(symbol) = relocation.target() else { return None };
-            let from = match relocation.kind() {
-                RelocationKind::Absolute => 0,
-                RelocationKind::Relative => section.address().wrapping_add(offset),
+            let (here, width) = (section.address().wrapping_add(offset), usize::from(relocation.size() / 8));
+            let (from, width) = match relocation.kind() {
+                RelocationKind::Absolute => (0, width),
+                RelocationKind::Relative => (here, width),
+                // The large code model's, which `object` does not classify.
+                _ if relocation.flags() == (RelocationFlags::Elf { r_type: object::elf::R_X86_64_PC64 }) => (here, 8),
                 _ => return None,
             };
             let value = loaded_at(symbol)?.wrapping_add_signed(relocation.addend()).wrapping_sub(from);
-            Some((start.checked_add(offset)?, value, usize::from(relocation.size() / 8)))
+            Some((start.checked_add(offset)?, value, width))
         }));
     }
     Some(patches)

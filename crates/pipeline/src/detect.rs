@@ -3,6 +3,7 @@
 use crate::interpreters::InterpreterBinary;
 use crate::libraries::Libraries;
 use rustc_hash::FxHashMap;
+use scoville_binary::inspect;
 use scoville_profile::{Builder, Finding, ModuleId};
 use scoville_runtimes::{Detection, RUNTIMES};
 use scoville_unwind::{Code, jit::gdb};
@@ -46,7 +47,11 @@ impl Detector {
 fn detect(code: &Rc<Code>, builder: &mut Builder) -> Contents {
     let Some(image) = code.image() else { return Contents::default() };
     let module = builder.profile().modules[code.module as usize].name();
-    let mut contents = Contents { gdb_descriptor: image.exported(gdb::DESCRIPTOR), ..Contents::default() };
+    let gdb_descriptor = match RUNTIMES.iter().any(|runtime| runtime.hides_gdb_descriptor(image)) {
+        true => inspect::symbol(image, gdb::DESCRIPTOR),
+        false => image.exported(gdb::DESCRIPTOR),
+    };
+    let mut contents = Contents { gdb_descriptor, ..Contents::default() };
     for (index, runtime) in RUNTIMES.iter().enumerate() {
         match runtime.detect(image) {
             None => continue,

@@ -115,7 +115,7 @@ impl Tasks {
             let handover = builder.child(stack, Frame::Handover { to, link: Link::Suspended });
             let weight = (u128::from(rest.weight) * u128::from(count) / u128::from(tasks_left)) as u64;
             parts.push(Sample { stack: builder.join(handover, wait.stack), weight, ..rest });
-            rest = Sample { time_ns: rest.time_ns + weight, weight: rest.weight - weight, count: 0, ..rest };
+            rest = Sample { time_ns: rest.time_ns + weight, weight: rest.weight - weight, ..rest };
             tasks_left -= count;
         }
         parts

@@ -23,6 +23,11 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// Whether the binary holds a JIT that describes its code to gdb, through a symbol that is not exported.
+    fn hides_gdb_descriptor(&self, _image: &Image) -> bool {
+        false
+    }
+
     // While symbolizing.
 
     /// What rewrites this binary's plain native names, if it holds code of this runtime.

@@ -3,7 +3,7 @@
 use crate::chain::Link;
 use rustc_hash::FxHashMap;
 use scoville_binary::disassemble::{LONGEST_CALL, ends_with_call};
-use scoville_binary::{CfaRule, DebugSearch, Image, RegisterRule, UnwindRule, UnwindTables, inspect};
+use scoville_binary::{CfaRule, DebugSearch, Image, Prologues, RegisterRule, UnwindRule, UnwindTables, inspect};
 use scoville_events::Arch;
 use scoville_profile::{Gap, ModuleId};
 use std::cell::{OnceCell, RefCell};
@@ -28,6 +28,7 @@ pub struct Code {
     tables: OnceCell<UnwindTables>,
     /// For one function of a JIT that gives no unwind table: its code.
     jit_function: Option<(Arch, Vec<u8>)>,
+    prologues: RefCell<Option<Prologues>>,
     steps: RefCell<FxHashMap<(u64, bool), Rc<Step>>>,
     /// By address, for call chains that another profiler followed.
     pub(crate) links: RefCell<FxHashMap<u64, Link>>,
@@ -45,6 +46,7 @@ impl Code {
             binary: None,
             jit_function: None,
             tables: OnceCell::new(),
+            prologues: RefCell::default(),
             steps: RefCell::default(),
             links: RefCell::default(),
         }
@@ -112,8 +114,15 @@ impl Code {
             {
                 Step::Unwind(at_function_entry(image.arch, address))
             }
+            None if !is_return_address && let Some(rule) = self.rule_from_prologue(image, address) => {
+                Step::Unwind(rule)
+            }
             None => Step::Stuck(Gap::NoUnwindInfo),
         }
+    }
+
+    fn rule_from_prologue(&self, image: &Image, address: u64) -> Option<UnwindRule> {
+        self.prologues.borrow_mut().get_or_insert_with(|| Prologues::of(image)).rule_at(image, address)
     }
 }
 
