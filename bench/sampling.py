@@ -74,14 +74,17 @@ def execs() -> None:
     compare("milliseconds for each run of `true`", {name: printed(f"{way} {loop}") for name, way in ways.items()}, 2 * ROUNDS)
 
 
+def recorder_cpu_ns(pid: int) -> int:
+    return sum(int(clock.read_text().split()[0]) for clock in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+
+
 def own_cpu() -> None:
     def percent() -> float:
         with subprocess.Popen([SCOVILLE, "./stolen"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
             readings = []
             for pause in (0.4, 1.2):
                 time.sleep(pause)
-                clocks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-                readings.append(sum(int(clock.read_text().split()[0]) for clock in clocks))
+                readings.append(recorder_cpu_ns(process.pid))
         return (readings[1] - readings[0]) / 1.2e7
 
     compare("percent of a core used while recording one thread", {"scoville": percent})
@@ -211,6 +214,31 @@ def waits() -> None:
     compare("seconds for a four-thread vips run", {name: partial(own_seconds, way) for name, way in ways.items()}, 3 * ROUNDS)
 
 
+def pools() -> None:
+    def percent(command: str) -> float:
+        started = time.perf_counter()
+        with subprocess.Popen([SCOVILLE, "sh", "-c", command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            readings = []
+            for moment in (2.0, 3.0):
+                time.sleep(started + moment - time.perf_counter())
+                readings.append(recorder_cpu_ns(process.pid))
+        return (readings[1] - readings[0]) / 1e7
+
+    loads = {"no pool": "./stolen 3500 & ./stolen 3500; wait"}
+    loads |= {pool: f"{TOOLS}/science/bin/python python_pools.py {pool} 4" for pool in ("openblas", "polars", "arrow")}
+    compare("percent of a core used while recording two busy threads", {name: partial(percent, load) for name, load in loads.items()})
+
+
+def dump() -> None:
+    script = "import threading, sys; [threading.Thread(target=threading.Event().wait, daemon=True).start() for _ in range(200)]"
+    programs = {"C": ["./mutexes", "stuck", "200"], "Python": [PYTHON, "-c", script + "; print(flush=True); sys.stdin.read()"]}
+    for name, command in programs.items():
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            assert process.stdout
+            process.stdout.readline()
+            compare("seconds to dump 200 threads", {name: timed(f"{SCOVILLE} dump {process.pid}")}, 2 * ROUNDS)
+
+
 def accuracy() -> None:
     cases = [
         ("split", "hot_three_quarters", 75),
@@ -231,7 +259,7 @@ def accuracy() -> None:
         print(f"  {command:16} {function:20} {truth:4} {ours:6.1f} {theirs:6.1f}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (stolen, execs, own_cpu, to_the_table, scripts, taken, placed, scale, waits, accuracy)}
+PARTS = {part.__name__: part for part in (stolen, execs, own_cpu, to_the_table, scripts, taken, placed, scale, waits, pools, dump, accuracy)}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or PARTS:

@@ -55,6 +55,23 @@ fn nearly_all_of_a_scripts_time_is_placed() {
 }
 
 #[test]
+fn a_perf_sample_of_the_agent_at_work_is_labelled_and_is_no_cut_stack() {
+    // An ordinary user's program has the agent for its time in the kernel, and perf events for the rest.
+    let scratch = Scratch::native(User::Ordinary, &["split"]);
+    scratch.sh("./scoville --rate 20000 bin/split");
+    let stacks = scratch.report(&["--stacks"]);
+    if stacks.0["sampler"] == "perf" {
+        assert!((0.001..3.0).contains(&stacks.percent_in("[scoville]")), "{stacks}");
+        let is_agents =
+            |frame: &serde_json::Value| frame["module"].as_str().is_some_and(|name| name.contains("scoville"));
+        let cut = |row: &serde_json::Value| {
+            row["complete"] == false && row["frames"].as_array().unwrap().iter().any(is_agents)
+        };
+        assert_eq!(stacks.sum("samples", cut), 0.0, "{stacks}");
+    }
+}
+
+#[test]
 fn past_the_depth_limit_the_innermost_frames_are_kept() {
     let Some(python) = installed("python-3.12/bin/python") else { return };
     each_way(

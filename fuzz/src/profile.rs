@@ -13,9 +13,9 @@ use scoville_report::{Annotation, Combined, Diff, Measure, Query, Ranks, View, j
 use scoville_timeline::Timeline;
 
 const MARK: &[u8] = b"CHUNK";
-const VIEWS: [View; 9] = {
+const VIEWS: [View; 10] = {
     use View::*;
-    [Lines, Mine, Procedures, Regions, Addresses, Stacks, Modules, Threads, Phases]
+    [Lines, Mine, Procedures, Regions, Addresses, Stacks, Modules, Threads, Phases, Tasks]
 };
 
 pub const TARGET: Target = Target {
@@ -43,23 +43,35 @@ fn unpacked(file: &[u8]) -> Vec<u8> {
 /// Small, with something in every table.
 fn example() -> Vec<u8> {
     let mut file = Vec::new();
-    let meta = Meta { period_ns: 1 << 20, has_waits: true, has_heap: true, rank: Some(1), ..Meta::default() };
+    let meta = Meta {
+        period_ns: 1 << 20,
+        has_waits: true,
+        has_tasks_and_holders: true,
+        has_heap: true,
+        rank: Some(1),
+        ..Meta::default()
+    };
     let mut sink = Writer::new(&mut file);
     sink.begin(&meta);
     let mut builder = Builder::new(meta, Detail::Times);
     let module = builder.add_module(Module { path: b"/bin/m".into(), ..Module::default() });
     let script = Frame::Script { function: builder.script(&ScriptFunction::default()), line: 1 };
     let native = Frame::Native { module, address: 16 };
-    let stacks = [builder.stack([script, native]), builder.stack([Frame::Gap(Gap::ScriptNotRead), script, script])];
+    let handover = Frame::Handover { to: builder.pool("p"), link: Link::Inferred };
+    let stacks = [
+        builder.stack([script, native]),
+        builder.stack([Frame::Gap(Gap::ScriptNotRead), script, script]),
+        builder.stack([script, handover, Frame::Label(Label::Spinning), native]),
+    ];
     for (tid, end_ns) in [(7, None), (8, Some(1 << 28))] {
         builder.add_thread(Thread { pid: 7, tid, name: "t".into(), start_ns: 1, end_ns, ..Thread::default() });
     }
     let event = builder.add_event(EventType { name: "e".into(), unit: Unit::Count as i32 });
     let attributes = builder.attributes(WaitReason::Lock.attributes());
-    use SampleType::{Allocated, AtPeak, Blocked, Cpu, NeverFreed, Ready};
-    for (sample_type, step) in [Cpu, Cpu, Ready, Blocked, Allocated, AtPeak, NeverFreed, event].into_iter().zip(1u32..)
-    {
-        let stack = stacks[step as usize % 2];
+    use SampleType::{Allocated, AtPeak, Awaiting, Blocked, Blocking, Cpu, NeverFreed, Ready};
+    let types = [Cpu, Cpu, Cpu, Ready, Blocked, Allocated, AtPeak, NeverFreed, event, Awaiting, Blocking];
+    for (sample_type, step) in types.into_iter().zip(1u32..) {
+        let stack = stacks[step as usize % stacks.len()];
         let time_ns = u64::from(step) << 24;
         builder.add_sample(Sample {
             time_ns,
@@ -92,6 +104,9 @@ fn example_names() -> Names {
         line,
         own: true,
         is_script: language == "python",
+        is_coroutine: language == "python",
+        is_system: language != "python",
+        starts_task: false,
         phase: Some("p".into()),
         step: Some(Step { phase: "p".into(), name: "s".into() }),
     };
@@ -109,7 +124,9 @@ fn example_names() -> Names {
     Names {
         functions: [("MPI_f", "python"), ("llvm::A::runOnFunction", "c++")].map(function).into(),
         files: vec![SourceFile { path: "/a.py".into(), own: true, lines, score_name: "Python".into() }],
-        frames: vec![frame(&[place(0, 0)]), frame(&[place(0, 2), place(1, 1)]), frame(&[place(1, 0)])],
+        frames: [&[place(0, 0)][..], &[place(0, 2), place(1, 1)], &[place(1, 0)], &[place(1, 0)], &[place(1, 0)]]
+            .map(frame)
+            .into(),
         listings: vec![Listing { function: 0, instructions }],
         findings: vec![Finding::new("code", "message").with_fix("fix")],
         is_classified: true,
@@ -167,5 +184,5 @@ fn check_views(profile: &Profile, sum: &Combined, query: &Query) -> Result<(), s
 #[test]
 fn the_example_reaches_the_views() {
     let profile = read(&packed(&unpacked(&example()))[..], Detail::Times).unwrap();
-    assert!(profile.whole && profile.is_named() && profile.samples.len() == 8);
+    assert!(profile.whole && profile.is_named() && profile.samples.len() == 11);
 }

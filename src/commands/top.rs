@@ -16,7 +16,7 @@ use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-const VIEWS: [(char, &str, View); 9] = [
+const VIEWS: [(char, &str, View); 10] = [
     ('l', "lines", View::Lines),
     ('m', "mine", View::Mine),
     ('p', "procedures", View::Procedures),
@@ -26,6 +26,7 @@ const VIEWS: [(char, &str, View); 9] = [
     ('o', "modules", View::Modules),
     ('t', "threads", View::Threads),
     ('h', "phases", View::Phases),
+    ('k', "tasks", View::Tasks),
 ];
 const DEFAULT_RATE: u32 = 250;
 const REFRESH: Duration = Duration::from_secs(1);

@@ -2,8 +2,9 @@
 
 pub(crate) mod arm64;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, IntelFormatter, Mnemonic, OpKind};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, IntelFormatter, Mnemonic, OpKind, Register};
 use scoville_events::Arch;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -81,6 +82,36 @@ pub fn indirect_jumps(arch: Arch, code: &[u8], address: u64) -> Vec<(Range<u64>,
     jumps
 }
 
+/// For the call at `at` in a function, its first argument, where that is a constant address. For x86-64 only.
+pub fn first_argument(arch: Arch, code: &[u8], address: u64, at: u64) -> Option<u64> {
+    let mut constants = BTreeMap::new();
+    for instruction in x86(arch, code, address) {
+        let flow = instruction.flow_control();
+        if at < instruction.next_ip() {
+            return constants.remove(&Register::RDI).filter(|_| instruction.mnemonic() == Mnemonic::Call);
+        }
+        // A jump forward may enter a loop. What follows any other is reached from some place unknown.
+        let jumps_forward = direct_target(&instruction).is_some_and(|target| target > instruction.ip());
+        if flow == FlowControl::Return || (instruction.mnemonic() == Mnemonic::Jmp && !jumps_forward) {
+            constants.clear();
+        }
+        let value = match (instruction.mnemonic(), instruction.op1_kind()) {
+            (Mnemonic::Push | Mnemonic::Cmp | Mnemonic::Test, _) => continue,
+            (Mnemonic::Lea, _) if instruction.is_ip_rel_memory_operand() => Some(instruction.ip_rel_memory_address()),
+            (Mnemonic::Mov, OpKind::Register) => constants.get(&instruction.op1_register().full_register()).copied(),
+            (Mnemonic::Mov, _) => instruction.try_immediate(1).ok(),
+            _ => None,
+        };
+        let is_call = instruction.mnemonic() == Mnemonic::Call;
+        let written = if is_call { Register::RDI } else { instruction.op0_register().full_register() };
+        match value.filter(|_| written != Register::None) {
+            Some(value) => constants.insert(written, value),
+            None => constants.remove(&written),
+        };
+    }
+    None
+}
+
 /// How many bytes [`ends_with_call`] needs.
 pub const LONGEST_CALL: usize = 8;
 
@@ -111,6 +142,14 @@ mod tests {
     #[test]
     fn a_backward_jump_is_a_loop() {
         assert_eq!(loops(Arch::X86_64, &COUNT_DOWN, 0x1000), vec![0x1001..0x1006]);
+    }
+
+    #[test]
+    fn a_constant_argument_is_followed_through_a_register() {
+        // lea rbp, [rip+0x100]; mov rdi, rbp; call; call
+        let code = [0x48, 0x8d, 0x2d, 0, 1, 0, 0, 0x48, 0x89, 0xef, 0xe8, 0, 0, 0, 0, 0xe8, 0, 0, 0, 0];
+        let at = |offset: u64| first_argument(Arch::X86_64, &code, 0x1000, 0x1000 + offset);
+        assert_eq!([at(14), at(19), at(8)], [Some(0x1107), None, None]);
     }
 
     #[test]

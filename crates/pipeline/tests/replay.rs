@@ -52,7 +52,7 @@ fn stack_of(profile: &Profile, sample_type: SampleType, index: usize) -> Vec<Str
         Frame::Native { module, .. } => String::from_utf8(profile.modules[module as usize].path.clone()).unwrap(),
         Frame::Gap(gap) => format!("{gap:?}"),
         Frame::Label(label) => format!("{label:?}"),
-        Frame::Script { .. } => unreachable!(),
+        Frame::Script { .. } | Frame::Handover { .. } => unreachable!(),
     };
     let mut names: Vec<String> = profile.frames_of(sample.stack).map(name).collect();
     names.reverse();
@@ -91,7 +91,13 @@ fn switch(state: State) -> EventKind {
 
 fn wait(since_ns: u64, callers: u64) -> EventKind {
     let snapshot = snapshot(Origin::Blocked, callers);
-    EventKind::Wait(Box::new(Wait { since_ns: START_NS + since_ns, reason: Some(WaitReason::Io), snapshot }))
+    EventKind::Wait(Box::new(Wait {
+        since_ns: START_NS + since_ns,
+        reason: Some(WaitReason::Io),
+        is_poll: false,
+        lock: None,
+        snapshot,
+    }))
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! C, with the toolchain, the build systems and the C library that other native languages share.
 
+mod openmp;
+
 use crate::phase::{self, LOADING};
-use crate::{Binary, Check, Colour, Goal, Language, Recipe, Runtime, rust};
+use crate::{Binary, Check, Colour, Goal, Language, Recipe, Runtime, Symbolizer, rust};
 use std::path::Path;
 
 pub struct C;
@@ -33,6 +35,10 @@ pub(crate) fn by_hand() -> Recipe {
 impl Runtime for C {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
+    }
+
+    fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
+        binary.links("GOMP_").then(|| Box::new(openmp::ParallelRegions) as _)
     }
 
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {
