@@ -134,6 +134,17 @@ fn early_threads_and_odd_execs_are_followed() {
 }
 
 #[test]
+fn a_program_that_is_slow_to_load_is_not_said_to_lack_the_agent() {
+    let scratch = Scratch::new(User::Ordinary).copy(&["workloads/native"]).fixture("deny", "");
+    scratch.write("slow.c", "#include \"burn.h\"\n__attribute__((constructor)) void load(void) { BURN_MS(200); }");
+    scratch.sh("cc -O2 -shared -fPIC slow.c -o libslow.so
+        cc -O2 -g split.c -Wl,--no-as-needed ./libslow.so -o slow
+        ./deny perf ./scoville ./slow");
+    let lines = scratch.report(&[]);
+    assert!(lines.percent_in("[unsampled]") > 10.0 && !lines.codes().contains(&"agent-unavailable"), "{lines}");
+}
+
+#[test]
 fn a_named_sampler_that_cannot_run_is_an_error() {
     let scratch = Scratch::with(&[]).fixture("deny", "");
     scratch.sh("echo 'int main() { return creat(\"ran\", 0600) < 0; }' | gcc -w -static -xc - -o static");

@@ -219,7 +219,9 @@ fn spinning_at_a_barrier_is_waiting() {
     let Some(_) = on_path("clang") else { return };
     for compiler in ["gcc", "clang"] {
         let scratch = Scratch::with(&["workloads/threads"]);
-        scratch.sh(&format!("{compiler} -O2 -g -fopenmp omp_spin.c; OMP_WAIT_POLICY=active ./scoville ./a.out"));
+        // LLVM's workers would give their core to any other test that wants it.
+        let environment = "OMP_WAIT_POLICY=active KMP_USE_YIELD=0";
+        scratch.sh(&format!("{compiler} -O2 -g -fopenmp omp_spin.c; {environment} ./scoville ./a.out"));
         let (phases, mine) = (scratch.report(&["--phases"]), scratch.report(&["--mine"]));
         let spun_ms = phases.sum("time_ms", |row| row["phase"] == "spinning");
         let work_ms = phases.total("time_ms") - spun_ms;

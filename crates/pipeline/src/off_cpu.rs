@@ -105,6 +105,14 @@ impl OffCpu {
         Some(before)
     }
 
+    /// Gives the part so far of a thread's wait for descriptors, if that began by `begun_by_ns`.
+    pub fn split_poll(&mut self, at: Moment, begun_by_ns: u64, builder: &mut Builder) -> Option<Ended> {
+        let interval = self.0.get_mut(&at.tid).filter(|interval| interval.since_ns <= begun_by_ns)?;
+        let before = interval.place.filter(|place| place.is_poll).map(|_| interval.until(at.time_ns, builder))?;
+        interval.since_ns = at.time_ns;
+        Some(before)
+    }
+
     /// Each thread that is off the CPU, after its process.
     pub fn threads(&self) -> Vec<(u32, u32)> {
         self.0.iter().map(|(&tid, interval)| (interval.pid, tid)).collect()

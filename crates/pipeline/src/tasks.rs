@@ -100,6 +100,19 @@ impl Tasks {
         self.0.insert(pid, process);
     }
 
+    pub fn read_ns(&self, pid: u32) -> u64 {
+        self.0.get(&pid).map_or(0, |process| process.read_ns)
+    }
+
+    /// The threads whose loops have suspended tasks by the latest reading, and have moved on by this one.
+    pub fn loops_that_ran(&self, pid: u32, tasks: &[Named], builder: &mut Builder) -> FxHashSet<u32> {
+        let Some(process) = self.0.get(&pid) else { return FxHashSet::default() };
+        let unchanged = tasks.iter().zip(stacks(tasks, builder)).filter(|((task, _), _)| !task.is_running);
+        let unchanged: FxHashSet<(u64, StackId)> = unchanged.map(|((task, _), stack)| (task.address, stack)).collect();
+        let moved = process.suspended.iter().filter(|&(&address, task)| !unchanged.contains(&(address, task.stack)));
+        moved.filter_map(|(_, task)| task.tid).collect()
+    }
+
     /// Divides a thread's wait for descriptors evenly among the suspended tasks of its loop. Empty if it has none.
     pub fn share_out(&self, pid: u32, tid: u32, wait: Sample, builder: &mut Builder) -> Vec<Sample> {
         let is_current = |process: &&Process| process.read_ns >= wait.time_ns && !process.busy.contains(&tid);

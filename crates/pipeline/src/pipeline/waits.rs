@@ -103,6 +103,13 @@ impl Pipeline {
 
     pub(super) fn update_tasks(&mut self, at: Moment, tasks: &Tasks) {
         let named = self.name_tasks(at.pid, tasks);
+        // Polling learns late that a wait is over. It must not go to the tasks as they stand after it.
+        for tid in self.tasks.loops_that_ran(at.pid, &named, &mut self.builder) {
+            let at = Moment { tid, ..at };
+            if let Some(before) = self.off_cpu.split_poll(at, self.tasks.read_ns(at.pid), &mut self.builder) {
+                self.add_wait(at, before);
+            }
+        }
         let main_thread = self.threads.id(Moment { tid: at.pid, ..at }, &mut self.builder);
         let thread_of = |task: &Task| task.tid.and_then(|tid| self.threads.live_id(tid)).unwrap_or(main_thread);
         self.tasks.update(at.pid, at.time_ns, &named, thread_of, &mut self.builder);

@@ -22,6 +22,8 @@ struct Known {
     name: Vec<u8>,
     cpu_ns: u64,
     unsampled_ns: u64,
+    /// The finding that it has no agent. It waits for the thread's end, since a program may be slow to load.
+    complaint: Option<Event>,
 }
 
 /// A thread as /proc showed it.
@@ -89,7 +91,10 @@ impl Census {
             let inherited = self.maps.get(&parent_pid).cloned().unwrap_or_default();
             self.maps.insert(pid, inherited);
         }
-        self.threads.insert(tid, Known { pid, since_ns: time_ns, name: Vec::new(), cpu_ns: 0, unsampled_ns: 0 });
+        self.threads.insert(
+            tid,
+            Known { pid, since_ns: time_ns, name: Vec::new(), cpu_ns: 0, unsampled_ns: 0, complaint: None },
+        );
         out.push(Event::new(time_ns, pid, tid, EventKind::Start { parent_pid, parent_tid: 0 }));
     }
 
@@ -110,6 +115,7 @@ impl Census {
                 &NoteKind::Started { parent_pid } => {
                     self.introduce(time_ns, pid, tid, || parent_pid, out);
                     self.exec(time_ns, pid, out);
+                    self.threads.entry(pid).and_modify(|known| (known.unsampled_ns, known.complaint) = (0, None));
                     started.insert(pid, time_ns);
                 }
                 NoteKind::Name(name) => {
@@ -180,8 +186,8 @@ impl Census {
                     EventKind::Unplaced { weight_ns: ran_ns, cause: Unplaced::Unsampled },
                 ));
                 known.unsampled_ns += ran_ns;
-                if known.unsampled_ns >= WORTH_REPORTING_NS && known.unsampled_ns - ran_ns < WORTH_REPORTING_NS {
-                    out.push(threads.unavailable(pid, "all its time is in [unsampled]"));
+                if known.unsampled_ns >= WORTH_REPORTING_NS && known.complaint.is_none() {
+                    known.complaint = Some(threads.unavailable(pid, "all its time is in [unsampled]"));
                 }
             }
             // A thread with the agent tells its own name. For any other, a new name is the only sign of an exec.
@@ -194,12 +200,18 @@ impl Census {
         }
         let ended: Vec<_> =
             self.threads.extract_if(|tid, known| known.since_ns < began_ns && !live.contains(tid)).collect();
-        for (tid, Known { pid, .. }) in ended {
+        for (tid, Known { pid, complaint, .. }) in ended {
+            out.extend(complaint);
             out.push(Event::new(time_ns, pid, tid, EventKind::Exit));
             if self.threads.values().all(|known| known.pid != pid) {
                 self.maps.remove(&pid);
             }
         }
+    }
+
+    /// The recording is over.
+    pub fn close(&mut self, out: &mut Vec<Event>) {
+        out.extend(self.threads.values_mut().filter_map(|known| known.complaint.take()));
     }
 
     /// A thread may block in code that no sample has met.

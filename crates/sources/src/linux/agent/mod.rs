@@ -117,6 +117,9 @@ impl Source for AgentSource {
             census.hurry();
         }
         self.read(out);
+        if let Role::Alone(census) = &mut self.role {
+            census.close(out);
+        }
         let lost_marks = self.threads.agent.as_ref().map_or(0, |agent| agent.lost_marks());
         out.push(Event::new(self.read_until_ns, 0, 0, EventKind::LostMarks(lost_marks)));
     }
