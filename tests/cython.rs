@@ -55,7 +55,7 @@ fn assert_clean_names(scratch: &Scratch, record: &str) {
         "smooth > damp",
         "smooth > halve",
         "smooth > from_pxi",
-        "psum > from_pxi",
+        "psum > psum > from_pxi",
         "boxed",
         "gen > from_pxi",
         "Acc.add > from_pxi",

@@ -21,6 +21,11 @@ fn an_event_loops_wait_stands_on_the_awaits_that_it_serves() {
             }
             assert!(at(&wall, "asyncio.run(") < 75.0 && at(&awaits, "HOT25") == 0.0, "{wall}{awaits}");
 
+            let stretch = scratch.report(&["--mine", "--measure", "wall", "--from", "1", "--to", "1.4"]);
+            assert!((at(&stretch, "the server's side") - at(&stretch, "the client's side")).abs() < 25.0, "{stretch}");
+            let timeline = Report::parse(scratch.sh("./scoville timeline --json").as_bytes());
+            assert_eq!(timeline.0["waits"][0]["name"], "I/O in the event loop");
+
             let tasks = scratch.report(&["--tasks"]);
             assert!(tasks.percent_in("compute") > 0.95 * scratch.report(&["--mine"]).percent_in("compute"), "{tasks}");
             let raw = scratch.report(&["--stacks", "--raw", "--measure", "wait"]);

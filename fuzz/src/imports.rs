@@ -82,5 +82,5 @@ fn the_examples_open() {
         let times: Vec<u64> = profile.samples.iter().map(|sample| sample.time_ns).collect();
         assert_eq!((profile.whole, &*profile.threads[0].name, times), (true, "name", vec![20, 30]));
     }
-    assert_eq!(scoville_pprof::read(&example_pprof()[..]).unwrap().0.samples.len(), 2);
+    assert_eq!(scoville_pprof::read(&example_pprof()[..]).unwrap().0.samples.len(), 3);
 }

@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 
 /// A torn reading can make a circle of parents.
 const MOST_PARENTS: usize = 64;
+const ROUND_NS: u64 = 20_000_000;
+const MOST_ROUNDS: u64 = 256;
 
 /// A task with its frames named, outermost first.
 pub type Named<'a> = (&'a Task, Vec<Frame>);
@@ -122,14 +124,24 @@ impl Tasks {
                 *counts.entry(task.stack).or_default() += 1;
             }
         }
-        let (mut rest, mut tasks_left, mut parts) = (wait, counts.values().sum::<u64>(), Vec::new());
+        let mut joined = Vec::new();
         for (stack, count) in counts {
             let to = builder.pool("event loop");
             let handover = builder.child(stack, Frame::Handover { to, link: Link::Suspended });
-            let weight = (u128::from(rest.weight) * u128::from(count) / u128::from(tasks_left)) as u64;
-            parts.push(Sample { stack: builder.join(handover, wait.stack), weight, ..rest });
-            rest = Sample { time_ns: rest.time_ns + weight, weight: rest.weight - weight, ..rest };
-            tasks_left -= count;
+            joined.push((builder.join(handover, wait.stack), count));
+        }
+        // The tasks take turns, so that a stretch of time within a long wait has its share of each.
+        let rounds = (wait.weight / ROUND_NS).clamp(1, MOST_ROUNDS);
+        let mut turns_left = rounds * joined.iter().map(|&(_, count)| count).sum::<u64>();
+        let (mut rest, mut parts) = (wait, Vec::new());
+        for _ in 0..rounds {
+            for &(stack, count) in &joined {
+                let weight = (u128::from(rest.weight) * u128::from(count) / u128::from(turns_left)) as u64;
+                parts.push(Sample { stack, weight, ..rest });
+                rest = Sample { time_ns: rest.time_ns + weight, weight: rest.weight - weight, ..rest };
+                turns_left -= count;
+            }
+            rest.count = 0;
         }
         parts
     }

@@ -131,10 +131,14 @@ impl<'p> Stacks<'p> {
         matches!(self.profile.frames[entry.frame as usize], Frame::Handover { .. })
     }
 
-    /// How many of a blocked thread's entries lead to the call that says why it waits.
-    pub fn up_to_meaningful_call(&self, entries: &[Entry]) -> usize {
-        let is_meaningful = |entry: &Entry| !self.function(&entry.place).is_system && !self.is_gap(entry);
-        entries.iter().rposition(is_meaningful).filter(|_| !self.is_raw).map_or(entries.len(), |last| last + 1)
+    /// How many of a blocked thread's entries lead to the call that says why it waits. That is the caller of the
+    /// system's library if it has a line, and otherwise the function that it called. Of a lock, any name says more.
+    pub fn up_to_meaningful_call(&self, entries: &[Entry], is_for_lock: bool) -> usize {
+        let is_caller = |entry: &Entry| !self.function(&entry.place).is_system && !self.is_gap(entry);
+        let Some(caller) = entries.iter().rposition(is_caller).filter(|_| !self.is_raw) else { return entries.len() };
+        let place = &entries[caller].place;
+        let says_more = place.line.is_some() || (is_for_lock && !self.function(place).name.contains("+0x"));
+        entries.len().min(caller + if says_more { 1 } else { 2 })
     }
 
     /// The root function of the task that a stack belongs to.

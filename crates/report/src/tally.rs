@@ -1,10 +1,10 @@
 //! Adds the selected samples up into the rows of a view.
 
 use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
-use crate::{Entry, Query, QueryError, Selection, Stacks, View, caveats, phases};
+use crate::{Entry, MeasureName, Query, QueryError, Selection, Stacks, View, caveats, phases};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, ThreadId, WAIT,
+    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, ThreadId, WAIT, WaitReason,
 };
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -55,7 +55,8 @@ fn spent_by_stack<'p>(profile: &'p Profile, selection: &Selection) -> FxHashMap<
     if selection.measure.name.needs_waits() {
         for sample in selection.samples().filter(|sample| sample.sample_type != SampleType::Cpu) {
             let spent = by_stack.entry(sample.stack).or_default();
-            spent.is_blocked |= sample.sample_type == SampleType::Blocked;
+            spent.is_blocked |=
+                sample.sample_type == SampleType::Blocked || selection.measure.name == MeasureName::Wait;
             add_wait(&mut spent.waits, profile.attribute(sample.attributes, WAIT), sample.weight);
         }
     }
@@ -158,7 +159,9 @@ fn add_stack<'p>(
 ) {
     let own = (view == View::Mine).then(|| charged(stacks, entries)).flatten();
     let is_wait = spent.is_some_and(|spent| spent.is_blocked) && view != View::Stacks;
-    let entries = if is_wait { &entries[..stacks.up_to_meaningful_call(entries)] } else { entries };
+    let is_for_lock = |reason: WaitReason| spent.is_some_and(|spent| spent.waits.contains_key(&Some(reason.name())));
+    let is_for_lock = is_for_lock(WaitReason::Lock) || is_for_lock(WaitReason::Interpreter);
+    let entries = if is_wait { &entries[..stacks.up_to_meaningful_call(entries, is_for_lock)] } else { entries };
     // An event loop is blocked on behalf of the `await` that stands before it.
     let is_suspended = !stacks.is_raw && stacks.profile.link_of(stack) == Some(Link::Suspended);
     let is_leaf = |entry: &&Entry| !(is_suspended && stacks.is_handover(entry));

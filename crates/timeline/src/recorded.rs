@@ -3,7 +3,7 @@
 use crate::{Basis, Curve, Interval, Kind, Lane, Timeline, nesting};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    AttributesId, CounterKind, Finding, Numbered, Sample, SampleType, SpanKind, StackId, ThreadId, WAIT, text,
+    AttributesId, CounterKind, Finding, Link, Numbered, Sample, SampleType, SpanKind, StackId, ThreadId, WAIT, text,
 };
 use scoville_report::{Combined, Entry, Query, QueryError, Site, Stacks};
 
@@ -27,6 +27,10 @@ impl Namer<'_> {
                 return table.id_of(function);
             }
             let reason = stacks.profile.attribute(sample.attributes, WAIT).unwrap_or("blocked");
+            // Its tasks all wait at once, so no stretch of the lane is any one's.
+            if stacks.profile.link_of(sample.stack) == Some(Link::Suspended) {
+                return table.id(format!("{reason} in the event loop"));
+            }
             let line = site.file.zip(site.line).map(|(file, line)| format!(" ({}:{line})", text::file_name(file)));
             table.id(format!("{reason} in {function}{}", line.unwrap_or_default()))
         })
