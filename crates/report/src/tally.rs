@@ -9,12 +9,15 @@ use scoville_profile::{
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+/// A line, whether it is inlined, and whether it is logical.
+type FrameKey = (FunctionId, Option<FileId>, Option<u32>, bool, bool);
+
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Key<'p> {
     Line(FunctionId, Option<FileId>, Option<u32>),
     Function(FunctionId),
     Address(ModuleId, u64),
-    Stack(Vec<(FunctionId, Option<FileId>, Option<u32>, bool, bool)>),
+    Stack(Vec<FrameKey>),
     Module(ModuleId),
     Thread(ThreadId),
     Phase(&'p str),

@@ -23,8 +23,8 @@ impl Scripts {
 
     fn thread_of(&mut self, pid: u32, pthread: u64) -> Option<u32> {
         // On x86-64 it is the thread pointer, and on arm64 a little below that.
-        const SLACK: u64 = if cfg!(target_arch = "aarch64") { 4096 } else { 0 };
-        let is_its = |pointer: u64| pointer.wrapping_sub(pthread) <= SLACK;
+        const SPAN: u64 = if cfg!(target_arch = "aarch64") { 4096 } else { 1 };
+        let is_its = |pointer: u64| pointer.wrapping_sub(pthread) < SPAN;
         let known = self.pthreads.get(&(pid, pthread)).copied();
         if let Some(tid) = known.filter(|&tid| self.thread_pointer(tid).is_some_and(is_its)) {
             return Some(tid);
