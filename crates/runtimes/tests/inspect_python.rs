@@ -1,4 +1,4 @@
-//! Reads the GIL, the names of threads and asyncio's tasks from each real CPython, while a fixture holds still.
+//! Reads the GIL, locks' owners, threads' names and asyncio's tasks from each real CPython, while a fixture holds still.
 
 #![cfg(target_os = "linux")]
 
@@ -10,7 +10,7 @@ use scoville_events::{Fault, Memory, ReadError, read_bytes};
 use scoville_runtimes::Interpreter;
 use scoville_runtimes::python::CPython;
 use scoville_vm::python::{Inspector, Walker};
-use scoville_vm::{FrameKind, Lock, RawFrame, Thread, WalkError};
+use scoville_vm::{FrameKind, Frames, Lock, RawFrame, Thread, WalkError};
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -111,6 +111,21 @@ impl Fixture {
 
     fn lock(&mut self, thread: Thread) -> Result<Option<Lock>, WalkError> {
         self.inspector.lock(&self.walker, &thread, &self.memory)
+    }
+
+    /// The recorder asks after it has walked the thread, which leaves a hint.
+    fn walked(&self, label: &str) -> Thread {
+        let (mut thread, mut slots) = (self.thread(label), [RawFrame::default(); SLOTS]);
+        self.walker.walk(&mut thread, &self.memory, &mut Frames::new(&mut slots)).unwrap();
+        thread
+    }
+
+    /// The owner of what a thread is blocked on, and the reads that it took.
+    fn owner(&mut self, label: &str, thread: Thread) -> (Option<u64>, u64) {
+        let futex = self.facts[&format!("{label}_futex")];
+        self.memory.reads.set(0);
+        let owner = self.inspector.lock_owner(&self.walker, &thread, Some(futex), &self.memory).unwrap();
+        (owner, self.memory.reads.get())
     }
 
     fn name(&mut self, thread: Thread) -> Option<String> {
@@ -329,5 +344,103 @@ fn noise_in_any_read_is_survived_and_forgotten() {
         fixture.memory.spoiled.set(None);
         assert_eq!(fixture.tasks().len(), count);
         assert_eq!(fixture.name(thread).as_deref(), Some("MainThread"));
+    }
+}
+
+/// Each waiter in locks.py, and the thread that is proved to hold its lock.
+const OWNERS: &[(&str, Option<&str>)] = &[
+    ("plain", Some("plain_holder")),
+    ("second", Some("plain_holder")),
+    ("acquire", Some("plain_holder")),
+    ("timed", Some("plain_holder")),
+    ("nested", Some("nested_holder")),
+    ("generator", Some("generator_holder")),
+    ("recursive", Some("recursive_holder")),
+    ("recursive_acquired", Some("recursive_acquired_holder")),
+    ("condition", Some("condition_holder")),
+    ("recursive_condition", Some("recursive_condition_holder")),
+    ("after_stale", Some("after_stale_holder")),
+    ("after_wait", Some("after_wait_holder")),
+    ("left", Some("right")),
+    ("right", Some("left")),
+    ("itself", Some("itself")),
+    ("acquired", None),
+    ("stale", None),
+    ("by_hand", None),
+    ("two_inside", None),
+    ("released", None),
+    ("simple_queue", None),
+];
+
+#[test]
+fn a_lock_has_an_owner_only_where_that_is_proved() {
+    for program in pythons(&VERSIONS) {
+        let mut fixture = Fixture::start(&program, &[], "locks.py");
+        // The second call meets what the first has remembered.
+        for &(label, owner) in OWNERS.iter().flat_map(|case| [case, case]) {
+            let (found, reads) = fixture.owner(label, fixture.walked(label));
+            assert_eq!(found, owner.map(|owner| fixture.facts[owner]), "{label}");
+            println!("{reads} reads for {label}");
+        }
+        for label in ["event", "queue", "semaphore", "join", "released_sleeper", "plain_holder"] {
+            let (found, reads) = fixture.owner(label, fixture.walked(label));
+            assert!(found.is_none() && reads <= 32, "{label}: {found:?} in {reads} reads");
+            println!("{reads} reads for {label}");
+        }
+        // With a lock on its stack, a thread may still be waiting for something else, such as the GIL.
+        let thread = fixture.walked("plain");
+        assert_eq!(fixture.owner("event", thread).0, None);
+        assert_eq!(fixture.inspector.lock_owner(&fixture.walker, &thread, None, &fixture.memory), Ok(None));
+    }
+}
+
+#[test]
+fn the_waiters_for_a_lock_share_a_search() {
+    for program in pythons(&VERSIONS) {
+        let mut fixture = Fixture::start(&program, &["-X", "scene=crowd"], "locks.py");
+        for (lock, owner) in [("known", Some(fixture.facts["known_holder"])), ("unknown", None)] {
+            let mut total = 0;
+            for label in (0..100).map(|number| format!("{lock}{number}")) {
+                let (found, reads) = fixture.owner(&label, fixture.walked(&label));
+                assert_eq!(found, owner, "{label}");
+                total += reads;
+            }
+            assert!(total < 50_000, "{total}");
+            println!("{total} reads for 100 waiters, {lock}");
+        }
+    }
+}
+
+#[test]
+fn a_search_takes_few_reads_for_each_thread() {
+    for program in pythons(&VERSIONS) {
+        let mut fixture = Fixture::start(&program, &["-X", "scene=pairs"], "locks.py");
+        let (mut total, start) = (0, std::time::Instant::now());
+        for label in (0..100).map(|number| format!("pair{number}")) {
+            let (found, reads) = fixture.owner(&label, fixture.walked(&label));
+            assert_eq!(found, Some(fixture.facts[&format!("{label}_holder")]), "{label}");
+            total += reads;
+        }
+        assert!(total < 100 * 200 * 30, "{total}");
+        println!("{total} reads and {:?} for 100 locks among 200 threads", start.elapsed());
+    }
+}
+
+#[test]
+fn noise_in_any_read_names_no_other_thread_as_owner() {
+    for program in pythons(&VERSIONS) {
+        let mut fixture = Fixture::start(&program, &[], "locks.py");
+        let fresh = fixture.inspector;
+        for (label, owner) in [("after_wait", "after_wait_holder"), ("recursive", "recursive_holder")] {
+            let (thread, owner) = (fixture.walked(label), fixture.facts[owner]);
+            for number in 0..fixture.owner(label, thread).1 {
+                fixture.inspector = fresh;
+                fixture.memory.spoiled.set(Some(number));
+                let found = fixture.owner(label, thread).0;
+                let mut threads = fixture.facts.iter().filter(|(name, _)| !name.ends_with("_futex"));
+                assert!(threads.all(|(_, &id)| id == owner || found != Some(id)), "{label}, read {number}");
+            }
+            fixture.memory.spoiled.set(None);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Reads the GVL and the names of threads from every real Ruby, while it is stopped.
+//! Reads the GVL, the owners of mutexes and the names of threads from every real Ruby, while it is stopped.
 
 #![cfg(target_os = "linux")]
 
@@ -81,7 +81,7 @@ impl Memory for Live {
 /// For each role: the role that holds its GVL, and whether it waits.
 type Picture = BTreeMap<String, Option<(Option<String>, Option<bool>)>>;
 
-/// A run of gvl.rb.
+/// A run of a fixture.
 struct Run {
     child: Child,
     printed: BufReader<ChildStdout>,
@@ -96,10 +96,14 @@ struct Run {
 
 impl Run {
     fn start(program: &Path, arguments: &[&str]) -> Self {
+        Self::of_script(program, "gvl.rb", arguments)
+    }
+
+    fn of_script(program: &Path, script: &str, arguments: &[&str]) -> Self {
         let version = Command::new(program).args(["--disable-gems", "-e", "print RUBY_VERSION"]).output().unwrap();
         let version = String::from_utf8(version.stdout).unwrap();
         let mut command = Command::new(program);
-        command.args(["--disable-gems", &format!("{FIXTURES}/gvl.rb")]).arg(extension()).args(arguments);
+        command.args(["--disable-gems", &format!("{FIXTURES}/{script}")]).arg(extension()).args(arguments);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let printed = BufReader::new(child.stdout.take().unwrap());
         // Its data is needed only to name C methods.
@@ -273,6 +277,67 @@ fn garbage_and_the_layout_of_another_version_name_no_wrong_holder() {
             let mut inspector = inspector_of(&CRuby::new(version, 0..0).unwrap());
             let lock = inspector.lock(&run.walker, &thread, &Live::of(run.pid)).unwrap();
             assert!(lock.is_none_or(|lock| lock.holder == Some(holder)), "{} read as {version}", run.version);
+        }
+    }
+}
+
+/// Each role in mutexes.rb, and the role that holds what it waits for.
+const OWNERS: [(&str, Option<&str>); 17] = [
+    ("plain", Some("holder")),
+    ("second", Some("holder")),
+    ("buried", Some("holder")),
+    ("monitor", Some("monitor_holder")),
+    ("fiber", Some("fiber_holder")),
+    ("after_wait", Some("later_holder")),
+    ("left", Some("right")),
+    ("right", Some("left")),
+    ("holder", None),
+    ("monitor_holder", None),
+    ("fiber_holder", None),
+    ("later_holder", None),
+    ("condition", None),
+    ("queue", None),
+    ("join", None),
+    ("foreign", None),
+    ("main", None),
+];
+
+fn stopped_on_mutexes(program: &Path) -> Run {
+    let mut run = Run::of_script(program, "mutexes.rb", &[]);
+    run.meet(OWNERS.len(), "main");
+    run.signal("STOP");
+    run
+}
+
+#[test]
+fn a_thread_that_waits_for_a_mutex_names_its_owner() {
+    for program in every_ruby() {
+        let mut run = stopped_on_mutexes(&program);
+        for (role, owner) in OWNERS {
+            let memory = Live::of(run.pid);
+            let found = run.inspector.lock_owner(&run.walker, &run.threads[role].1, &memory);
+            assert_eq!(found, Ok(owner.map(|owner| run.threads[owner].0)), "{role} in {}", run.version);
+            let reads = memory.reads.get();
+            assert!(reads <= if owner.is_some() { 24 } else { 8 }, "{role} in {}: {reads} reads", run.version);
+            println!("{reads} reads for {role} in {}", run.version);
+        }
+    }
+}
+
+#[test]
+fn garbage_and_the_layout_of_another_version_name_no_other_thread_as_owner() {
+    for program in every_ruby() {
+        let mut run = stopped_on_mutexes(&program);
+        let (holder, thread) = (run.threads["holder"].0, run.threads["buried"].1);
+        for damage in (0..24).flat_map(|index| [0, 8, 0xff].map(|byte| (index, byte))) {
+            let memory = Live { damage: Some(damage), ..Live::of(run.pid) };
+            let found = run.inspector.lock_owner(&run.walker, &thread, &memory).unwrap();
+            assert!(run.threads.values().all(|&(pthread, _)| pthread == holder || found != Some(pthread)));
+        }
+        for version in ["2.7.0", "3.1.0", "3.2.0", "3.3.0", "3.4.0", "4.0.0", "4.0.6"] {
+            let mut inspector = inspector_of(&CRuby::new(version, 0..0).unwrap());
+            let found = inspector.lock_owner(&run.walker, &thread, &Live::of(run.pid)).unwrap();
+            assert!(found.is_none_or(|found| found == holder), "{} read as {version}", run.version);
         }
     }
 }

@@ -25,6 +25,22 @@ impl Inspector {
         }
     }
 
+    /// The `pthread_t` of the thread that holds the script's lock for which `thread` waits, where that is proved.
+    /// `thread` is blocked, and `futex` is the address that it is blocked on, if its system call is `futex`.
+    pub fn lock_owner(
+        &mut self,
+        walker: &Walker,
+        thread: &Thread,
+        futex: Option<u64>,
+        memory: &dyn Memory,
+    ) -> Result<Option<u64>, WalkError> {
+        match (self, walker) {
+            (Self::Python(inspector), Walker::Python(walker)) => inspector.lock_owner(walker, thread, futex, memory),
+            (Self::Ruby(inspector), Walker::Ruby(walker)) => inspector.lock_owner(walker, thread, memory),
+            _ => Ok(None),
+        }
+    }
+
     pub fn thread_name(
         &mut self,
         walker: &Walker,

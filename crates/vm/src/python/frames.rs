@@ -9,7 +9,7 @@ use crate::memory::Head;
 use crate::{Anchor, FrameKind, Frames, Memory, RawFrame, WalkError};
 
 /// `FRAME_OWNED_BY_CSTACK` until 3.13, and `FRAME_OWNED_BY_INTERPRETER` from 3.14. No real frame's owner is as high.
-const FIRST_ENTRY_OWNER: u8 = 3;
+pub const FIRST_ENTRY_OWNER: u8 = 3;
 /// From 3.14, `f_executable` is a `_PyStackRef`, which keeps flags in these bits.
 pub const STACK_REF_TAG_BITS: u64 = 3;
 /// `_PyCodeArray.entries`

@@ -1,8 +1,9 @@
-//! What the recorder asks of a CPython beside its stacks: its lock, its tasks and the names of its threads.
+//! What the recorder asks of a CPython beside its stacks: its locks, its tasks and the names of its threads.
 
 use super::objects::Objects;
-use super::offsets::Offsets;
-use super::{Walker, asyncio, gil, names};
+use super::offsets::{Offsets, TSTATE_INTERP};
+use super::{Walker, asyncio, gil, holders, locks, names};
+use crate::error::if_valid;
 use crate::memory::Head;
 use crate::{Lock, Memory, RawFrame, Span, Task, Text, Thread, WalkError};
 
@@ -12,17 +13,39 @@ pub struct Inspector {
     offsets: Offsets,
     asyncio: asyncio::Lookups,
     threading: names::Lookups,
+    searches: holders::Searches,
 }
 
 impl Inspector {
     /// `runtime` holds the start of `_PyRuntime`, as for [`super::Layout::of`].
     pub fn new(minor: u8, runtime: &[u8]) -> Option<Self> {
-        Some(Self { offsets: Offsets::of(minor, runtime)?, asyncio: Default::default(), threading: Default::default() })
+        Some(Self {
+            offsets: Offsets::of(minor, runtime)?,
+            asyncio: Default::default(),
+            threading: Default::default(),
+            searches: Default::default(),
+        })
     }
 
     /// The GIL of the thread's interpreter, or of the main one if the thread runs no frame. `None` if there is no GIL.
     pub fn lock(&mut self, walker: &Walker, thread: &Thread, memory: &dyn Memory) -> Result<Option<Lock>, WalkError> {
         gil::read(&self.offsets, walker, thread, memory)
+    }
+
+    /// The `pthread_t` of the thread that holds the `Lock` or `RLock` for which this one is blocked on `futex`.
+    ///
+    /// A `Lock` records no owner, so its holder is known only while that is inside a `with` statement for it.
+    pub fn lock_owner(
+        &mut self,
+        walker: &Walker,
+        thread: &Thread,
+        futex: Option<u64>,
+        memory: &dyn Memory,
+    ) -> Result<Option<u64>, WalkError> {
+        let Some(futex) = futex else { return Ok(None) };
+        let Some(tstate) = if_valid(walker.find_tstate(thread, memory))?.flatten() else { return Ok(None) };
+        let objects = Objects::new(memory, &walker.layout, self.offsets);
+        Ok(if_valid(locks::owner(&objects, &mut self.searches, tstate, futex))?.flatten())
     }
 
     /// Visits each asyncio task of the main interpreter that is not done, from 3.11 on. After an error some are
@@ -64,7 +87,6 @@ impl Inspector {
 
 /// The interpreter in which a thread runs a frame, or else the main one. `None` before it starts and after it ends.
 pub fn interpreter_of(walker: &Walker, thread: &Thread, memory: &dyn Memory) -> Result<Option<u64>, WalkError> {
-    const TSTATE_INTERP: u64 = 16;
     let interpreters = Head::<16>::read(memory, walker.runtime.wrapping_add(walker.layout.interpreters_head), 16)?;
     let (newest, main) = (interpreters.field(0), interpreters.field(8));
     // A hint may be of the interpreter from which the thread has entered a newer one.

@@ -15,6 +15,7 @@ const PAGE: u64 = 4096;
 pub enum Kind {
     Builtin,
     Cell,
+    Condition,
     Dict,
     Function,
     Future,
@@ -22,9 +23,11 @@ pub enum Kind {
     Generator,
     Integer,
     List,
+    Lock,
     Method,
     Module,
     Partial,
+    RecursiveLock,
     Set,
     String,
     Task,
@@ -56,6 +59,15 @@ impl<const ROOM: usize> Object<ROOM> {
     /// The word that lies `offset` bytes past the header.
     pub fn field(&self, offset: u64) -> u64 {
         self.head.field(self.header + offset)
+    }
+
+    /// Whether it has references. A freed object keeps its type, and has 0 or the allocator's link for a count.
+    pub fn is_alive(&self) -> bool {
+        match self.header {
+            16 => (1..=u64::from(u32::MAX)).contains(&self.head.field(0)),
+            // `ob_ref_local`, and `ob_ref_shared` with its two flags.
+            _ => self.head.field(8) >> 32 != 0 || self.head.field(16) >> 2 != 0,
+        }
     }
 }
 
@@ -126,6 +138,10 @@ impl<'a> Objects<'a> {
                 b"_asyncio.Task" => Kind::Task,
                 b"_asyncio.Future" => Kind::Future,
                 b"functools.partial" => Kind::Partial,
+                b"_thread.lock" => Kind::Lock,
+                b"_thread.RLock" => Kind::RecursiveLock,
+                // Other modules have one too, so only its `_lock` tells what it is for.
+                b"Condition" => Kind::Condition,
                 // A class statement may take any of the other names.
                 _ if head.field(header + TP_FLAGS) & HEAP_TYPE != 0 => Kind::Other,
                 _ => return Ok(Type { kind: built_in_kind(name, head.field(header + TP_ITEMSIZE)), ..class }),

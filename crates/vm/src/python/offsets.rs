@@ -5,6 +5,9 @@
 
 use super::debug_offsets::{FREE_THREADED, entry_of};
 
+/// `PyThreadState.interp`
+pub const TSTATE_INTERP: u64 = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Offsets {
     pub minor: u8,

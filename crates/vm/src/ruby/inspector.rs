@@ -1,12 +1,12 @@
-//! Who holds a Ractor's GVL, who waits for it, and what a thread is called.
+//! Who holds a Ractor's GVL or a `Mutex`, who waits for the GVL, and what a thread is called.
 
-use super::Walker;
 use super::thread_layout::{BUILTIN_JMP_BUF, JMP_BUF, Name, THREAD_NT, THREAD_RACTOR, ThreadId, ThreadLayout};
+use super::{Walker, mutex};
 use crate::error::if_valid;
 use crate::memory::Head;
 use crate::{Lock, Memory, Span, Text, Thread, WalkError};
 
-/// In every version, this much of an `rb_thread_t` holds all that we read of it but its name.
+/// In every version, this much of an `rb_thread_t` holds all that we read of it but its name and its mutexes.
 const THREAD_HEAD: usize = 272;
 /// From a GVL's holder to the head of its queue.
 const GVL_HEAD: usize = 72;
@@ -44,6 +44,23 @@ impl Inspector {
             return Ok(None);
         }
         if_valid(read_gvl(&own, &layout, memory))
+    }
+
+    /// The `pthread_t` of the thread that holds the `Mutex` or `Monitor` for which this one waits.
+    pub fn lock_owner(
+        &mut self,
+        walker: &Walker,
+        thread: &Thread,
+        memory: &dyn Memory,
+    ) -> Result<Option<u64>, WalkError> {
+        let Some(layout) = self.layout else { return Ok(None) };
+        let find = || {
+            let own = RubyThread::running_on(thread, walker, &layout, memory)?;
+            let Some(owner) = mutex::owner(own.address, &layout, memory)? else { return Ok(None) };
+            let owner = RubyThread::at(owner, &layout, memory)?;
+            Ok::<_, WalkError>((owner.ractor() == own.ractor()).then_some(owner.pthread))
+        };
+        Ok(if_valid(find())?.flatten())
     }
 
     /// `Thread#name`. `None` if it is nil, or cannot be known.

@@ -5,6 +5,7 @@ mod code;
 mod frames;
 mod inspector;
 mod layout;
+mod mutex;
 mod objects;
 mod search;
 mod thread_layout;

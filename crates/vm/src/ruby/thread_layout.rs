@@ -1,10 +1,11 @@
-//! Where CRuby keeps its GVL and the names of its threads. Unlike `layout.rs`, this changes within a release series.
+//! Where CRuby keeps its GVL, its mutexes and its threads' names. Unlike `layout.rs`, this changes within a series.
 //!
 //! The structures are in:
 //!
 //! - <https://github.com/ruby/ruby/blob/ruby_3_4/vm_core.h> (`rb_thread_t`)
 //! - <https://github.com/ruby/ruby/blob/ruby_3_4/ractor_core.h> (`rb_ractor_t`)
 //! - <https://github.com/ruby/ruby/blob/ruby_3_4/thread_pthread.h> (`rb_thread_sched`, `rb_native_thread`)
+//! - <https://github.com/ruby/ruby/blob/ruby_3_4/thread_sync.c> (`rb_mutex_t`)
 
 /// glibc's `sizeof(pthread_mutex_t)`. Mutexes are all that moves these offsets between x86-64 and arm64.
 const MUTEX: u64 = if cfg!(target_arch = "aarch64") { 48 } else { 40 };
@@ -33,6 +34,15 @@ pub enum Name {
     AfterJmpBuf(u64),
 }
 
+/// What an `rb_mutex_t` begins with. Its first word is 0 while it is free.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MutexOwner {
+    Thread,
+    Fiber,
+    /// The serial number of a fiber, and then its thread.
+    SerialAndThread,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ThreadLayout {
     pub(super) thread_id: ThreadId,
@@ -47,6 +57,9 @@ pub struct ThreadLayout {
     pub(super) queue: u64,
     /// In the Ractor: its main thread, which lies past the GVL.
     pub(super) main_thread: u64,
+    /// `rb_thread_t.locking_mutex`. `keeping_mutexes` follows it.
+    pub(super) locking_mutex: u64,
+    pub(super) mutex_owner: MutexOwner,
 }
 
 const V2_7: ThreadLayout = ThreadLayout {
@@ -57,6 +70,8 @@ const V2_7: ThreadLayout = ThreadLayout {
     holder: 8,
     queue: 16 + MUTEX,
     main_thread: 152 + MUTEX,
+    locking_mutex: 208 + MUTEX,
+    mutex_owner: MutexOwner::Thread,
 };
 
 const V3_1: ThreadLayout = ThreadLayout {
@@ -67,6 +82,8 @@ const V3_1: ThreadLayout = ThreadLayout {
     holder: 296 + MUTEX,
     queue: 304 + 2 * MUTEX,
     main_thread: 448 + 2 * MUTEX,
+    locking_mutex: 224 + MUTEX,
+    mutex_owner: MutexOwner::Fiber,
 };
 
 const V3_2: ThreadLayout = ThreadLayout {
@@ -74,6 +91,7 @@ const V3_2: ThreadLayout = ThreadLayout {
     name: Name::At(264 + MUTEX),
     queue_node: 56,
     unblock_func: Some(160 + MUTEX),
+    locking_mutex: 176 + MUTEX,
     ..V3_1
 };
 
@@ -85,15 +103,28 @@ const V3_3: ThreadLayout = ThreadLayout {
     holder: 248 + 2 * MUTEX,
     queue: 264 + 2 * MUTEX,
     main_thread: 312 + 2 * MUTEX,
+    locking_mutex: 304 + MUTEX,
+    mutex_owner: MutexOwner::Fiber,
 };
 
 const V3_4: ThreadLayout = ThreadLayout { name: Name::At(408 + MUTEX), ..V3_3 };
 
-const V4_0: ThreadLayout =
-    ThreadLayout { holder: 176 + 2 * MUTEX, queue: 192 + 2 * MUTEX, main_thread: 240 + 2 * MUTEX, ..V3_4 };
+const V4_0: ThreadLayout = ThreadLayout {
+    holder: 176 + 2 * MUTEX,
+    queue: 192 + 2 * MUTEX,
+    main_thread: 240 + 2 * MUTEX,
+    locking_mutex: 312 + MUTEX,
+    mutex_owner: MutexOwner::SerialAndThread,
+    ..V3_4
+};
 
-const V4_0_6: ThreadLayout =
-    ThreadLayout { name: Name::At(416 + MUTEX), queue: 200 + 2 * MUTEX, main_thread: 248 + 2 * MUTEX, ..V4_0 };
+const V4_0_6: ThreadLayout = ThreadLayout {
+    name: Name::At(416 + MUTEX),
+    queue: 200 + 2 * MUTEX,
+    main_thread: 248 + 2 * MUTEX,
+    locking_mutex: 320 + MUTEX,
+    ..V4_0
+};
 
 impl ThreadLayout {
     /// `version` is the text of `ruby_version`.
