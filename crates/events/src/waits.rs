@@ -16,11 +16,11 @@ pub struct Wait {
     pub snapshot: Snapshot,
 }
 
-/// A lock that records its holder, and that a thread waits for.
+/// A lock that has a holder, and that a thread waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AwaitedLock {
     pub kind: LockKind,
-    /// `None` while it changes hands, or if its holder is no known thread.
+    /// `None` while it changes hands, or if its holder is not proved or is no known thread.
     pub holder: Option<u32>,
 }
 

@@ -10,7 +10,7 @@ use scoville_events::{Fault, Memory, ReadError, read_bytes};
 use scoville_runtimes::Interpreter;
 use scoville_runtimes::python::CPython;
 use scoville_vm::python::{Inspector, Walker};
-use scoville_vm::{FrameKind, Frames, Lock, RawFrame, Thread, WalkError};
+use scoville_vm::{Allowance, FrameKind, Frames, Lock, Owner, RawFrame, Thread, WalkError};
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -68,6 +68,7 @@ struct Fixture {
     python: CPython,
     walker: Walker,
     inspector: Inspector,
+    allowance: Allowance,
 }
 
 impl Fixture {
@@ -86,7 +87,8 @@ impl Fixture {
         let python = CPython::new(minor, runtime, &read_bytes(&memory, runtime, 656).unwrap()).unwrap();
         let scoville_vm::Walker::Python(walker) = python.walker(0) else { unreachable!() };
         let scoville_vm::Inspector::Python(inspector) = python.inspector() else { unreachable!() };
-        let mut fixture = Self { child, output, facts: HashMap::new(), minor, memory, python, walker, inspector };
+        let (facts, allowance) = (HashMap::new(), Allowance { now_ns: 0, steps: i64::MAX });
+        let mut fixture = Self { child, output, facts, minor, memory, python, walker, inspector, allowance };
         fixture.read_facts();
         fixture
     }
@@ -121,11 +123,15 @@ impl Fixture {
     }
 
     /// The owner of what a thread is blocked on, and the reads that it took.
-    fn owner(&mut self, label: &str, thread: Thread) -> (Option<u64>, u64) {
-        let futex = self.facts[&format!("{label}_futex")];
+    fn owner(&mut self, label: &str, thread: Thread) -> (Option<Owner>, u64) {
+        let futex = Some(self.facts[&format!("{label}_futex")]);
         self.memory.reads.set(0);
-        let owner = self.inspector.lock_owner(&self.walker, &thread, Some(futex), &self.memory).unwrap();
-        (owner, self.memory.reads.get())
+        let owner = self.inspector.lock_owner(&self.walker, &thread, futex, &mut self.allowance, &self.memory);
+        (owner.unwrap(), self.memory.reads.get())
+    }
+
+    fn owned_by(&self, label: Option<&str>) -> Option<Owner> {
+        Some(label.map_or(Owner::Unknown, |label| Owner::Thread(self.facts[label])))
     }
 
     fn name(&mut self, thread: Thread) -> Option<String> {
@@ -354,6 +360,8 @@ const OWNERS: &[(&str, Option<&str>)] = &[
     ("acquire", Some("plain_holder")),
     ("timed", Some("plain_holder")),
     ("nested", Some("nested_holder")),
+    ("managed", Some("managed_holder")),
+    ("joining", Some("joining_holder")),
     ("generator", Some("generator_holder")),
     ("recursive", Some("recursive_holder")),
     ("recursive_acquired", Some("recursive_acquired_holder")),
@@ -369,7 +377,10 @@ const OWNERS: &[(&str, Option<&str>)] = &[
     ("by_hand", None),
     ("two_inside", None),
     ("released", None),
-    ("simple_queue", None),
+    ("unlocked_by_class", None),
+    ("unlocked_by_generator", None),
+    ("lookalike", None),
+    ("suspended", None),
 ];
 
 #[test]
@@ -379,7 +390,7 @@ fn a_lock_has_an_owner_only_where_that_is_proved() {
         // The second call meets what the first has remembered.
         for &(label, owner) in OWNERS.iter().flat_map(|case| [case, case]) {
             let (found, reads) = fixture.owner(label, fixture.walked(label));
-            assert_eq!(found, owner.map(|owner| fixture.facts[owner]), "{label}");
+            assert_eq!(found, fixture.owned_by(owner), "{label}");
             println!("{reads} reads for {label}");
         }
         for label in ["event", "queue", "semaphore", "join", "released_sleeper", "plain_holder"] {
@@ -387,10 +398,10 @@ fn a_lock_has_an_owner_only_where_that_is_proved() {
             assert!(found.is_none() && reads <= 32, "{label}: {found:?} in {reads} reads");
             println!("{reads} reads for {label}");
         }
+        assert_eq!(fixture.owner("simple_queue", fixture.walked("simple_queue")).0, None);
         // With a lock on its stack, a thread may still be waiting for something else, such as the GIL.
         let thread = fixture.walked("plain");
         assert_eq!(fixture.owner("event", thread).0, None);
-        assert_eq!(fixture.inspector.lock_owner(&fixture.walker, &thread, None, &fixture.memory), Ok(None));
     }
 }
 
@@ -398,11 +409,11 @@ fn a_lock_has_an_owner_only_where_that_is_proved() {
 fn the_waiters_for_a_lock_share_a_search() {
     for program in pythons(&VERSIONS) {
         let mut fixture = Fixture::start(&program, &["-X", "scene=crowd"], "locks.py");
-        for (lock, owner) in [("known", Some(fixture.facts["known_holder"])), ("unknown", None)] {
+        for (lock, owner) in [("known", Some("known_holder")), ("unknown", None)] {
             let mut total = 0;
             for label in (0..100).map(|number| format!("{lock}{number}")) {
                 let (found, reads) = fixture.owner(&label, fixture.walked(&label));
-                assert_eq!(found, owner, "{label}");
+                assert_eq!(found, fixture.owned_by(owner), "{label}");
                 total += reads;
             }
             assert!(total < 50_000, "{total}");
@@ -418,7 +429,7 @@ fn a_search_takes_few_reads_for_each_thread() {
         let (mut total, start) = (0, std::time::Instant::now());
         for label in (0..100).map(|number| format!("pair{number}")) {
             let (found, reads) = fixture.owner(&label, fixture.walked(&label));
-            assert_eq!(found, Some(fixture.facts[&format!("{label}_holder")]), "{label}");
+            assert_eq!(found, fixture.owned_by(Some(&format!("{label}_holder"))), "{label}");
             total += reads;
         }
         assert!(total < 100 * 200 * 30, "{total}");
@@ -427,18 +438,40 @@ fn a_search_takes_few_reads_for_each_thread() {
 }
 
 #[test]
+fn a_spent_allowance_stops_searches_and_keeps_what_was_found() {
+    for program in pythons(&VERSIONS) {
+        let mut fixture = Fixture::start(&program, &[], "locks.py");
+        fixture.allowance.steps = 1;
+        for (label, owner) in [
+            ("plain", Some("plain_holder")),
+            ("nested", None),
+            ("second", Some("plain_holder")),
+            ("recursive", Some("recursive_holder")),
+        ] {
+            fixture.allowance.now_ns += 1_000_000_000;
+            assert_eq!(fixture.owner(label, fixture.walked(label)).0, fixture.owned_by(owner), "{label}");
+        }
+    }
+}
+
+#[test]
 fn noise_in_any_read_names_no_other_thread_as_owner() {
     for program in pythons(&VERSIONS) {
         let mut fixture = Fixture::start(&program, &[], "locks.py");
         let fresh = fixture.inspector;
-        for (label, owner) in [("after_wait", "after_wait_holder"), ("recursive", "recursive_holder")] {
+        for (label, owner) in
+            [("after_wait", "after_wait_holder"), ("managed", "managed_holder"), ("recursive", "recursive_holder")]
+        {
             let (thread, owner) = (fixture.walked(label), fixture.facts[owner]);
             for number in 0..fixture.owner(label, thread).1 {
                 fixture.inspector = fresh;
                 fixture.memory.spoiled.set(Some(number));
                 let found = fixture.owner(label, thread).0;
                 let mut threads = fixture.facts.iter().filter(|(name, _)| !name.ends_with("_futex"));
-                assert!(threads.all(|(_, &id)| id == owner || found != Some(id)), "{label}, read {number}");
+                assert!(
+                    threads.all(|(_, &id)| id == owner || found != Some(Owner::Thread(id))),
+                    "{label}, read {number}"
+                );
             }
             fixture.memory.spoiled.set(None);
         }

@@ -5,7 +5,7 @@
 use scoville_events::{Fault, Memory, ReadError, read_bytes};
 use scoville_runtimes::Interpreter;
 use scoville_runtimes::ruby::CRuby;
-use scoville_vm::{Thread, Walker, ruby};
+use scoville_vm::{Owner, Thread, Walker, ruby};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -316,7 +316,8 @@ fn a_thread_that_waits_for_a_mutex_names_its_owner() {
         for (role, owner) in OWNERS {
             let memory = Live::of(run.pid);
             let found = run.inspector.lock_owner(&run.walker, &run.threads[role].1, &memory);
-            assert_eq!(found, Ok(owner.map(|owner| run.threads[owner].0)), "{role} in {}", run.version);
+            let expected = owner.map(|owner| Owner::Thread(run.threads[owner].0));
+            assert_eq!(found, Ok(expected), "{role} in {}", run.version);
             let reads = memory.reads.get();
             assert!(reads <= if owner.is_some() { 24 } else { 8 }, "{role} in {}: {reads} reads", run.version);
             println!("{reads} reads for {role} in {}", run.version);
@@ -332,12 +333,15 @@ fn garbage_and_the_layout_of_another_version_name_no_other_thread_as_owner() {
         for damage in (0..24).flat_map(|index| [0, 8, 0xff].map(|byte| (index, byte))) {
             let memory = Live { damage: Some(damage), ..Live::of(run.pid) };
             let found = run.inspector.lock_owner(&run.walker, &thread, &memory).unwrap();
-            assert!(run.threads.values().all(|&(pthread, _)| pthread == holder || found != Some(pthread)));
+            assert!(
+                run.threads.values().all(|&(pthread, _)| pthread == holder || found != Some(Owner::Thread(pthread)))
+            );
         }
         for version in ["2.7.0", "3.1.0", "3.2.0", "3.3.0", "3.4.0", "4.0.0", "4.0.6"] {
             let mut inspector = inspector_of(&CRuby::new(version, 0..0).unwrap());
             let found = inspector.lock_owner(&run.walker, &thread, &Live::of(run.pid)).unwrap();
-            assert!(found.is_none_or(|found| found == holder), "{} read as {version}", run.version);
+            let is_wrong = matches!(found, Some(Owner::Thread(pthread)) if pthread != holder);
+            assert!(!is_wrong, "{} read as {version}", run.version);
         }
     }
 }

@@ -25,17 +25,20 @@ impl Inspector {
         }
     }
 
-    /// The `pthread_t` of the thread that holds the script's lock for which `thread` waits, where that is proved.
+    /// The holder of the script's lock for which `thread` waits. `None` if it waits for no such lock.
     /// `thread` is blocked, and `futex` is the address that it is blocked on, if its system call is `futex`.
     pub fn lock_owner(
         &mut self,
         walker: &Walker,
         thread: &Thread,
         futex: Option<u64>,
+        allowance: &mut Allowance,
         memory: &dyn Memory,
-    ) -> Result<Option<u64>, WalkError> {
+    ) -> Result<Option<Owner>, WalkError> {
         match (self, walker) {
-            (Self::Python(inspector), Walker::Python(walker)) => inspector.lock_owner(walker, thread, futex, memory),
+            (Self::Python(inspector), Walker::Python(walker)) => {
+                inspector.lock_owner(walker, thread, futex, allowance, memory)
+            }
             (Self::Ruby(inspector), Walker::Ruby(walker)) => inspector.lock_owner(walker, thread, memory),
             _ => Ok(None),
         }
@@ -78,6 +81,24 @@ pub struct Lock {
     pub is_awaited: Option<bool>,
     /// A thread that is blocked on a futex in here waits for the lock, and for nothing else. It may be empty.
     pub futexes: Span,
+}
+
+/// Who holds a lock that a script made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    /// Its `pthread_t`.
+    Thread(u64),
+    /// The lock is changing hands, or nothing proves who has it. A later look may tell.
+    Unknown,
+}
+
+/// Bounds the searches for the holders of locks that record none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Allowance {
+    /// By any clock that does not go back.
+    pub now_ns: u64,
+    /// How many more threads and frames may be read. A search that has begun may take it below 0.
+    pub steps: i64,
 }
 
 /// A task of an event loop.

@@ -25,7 +25,7 @@ pub mod ruby;
 pub use code::{Code, Span, Text};
 pub use error::WalkError;
 pub use frame::{Anchor, FrameKind, Frames, RawFrame, Thread, VmState};
-pub use inspect::{Inspector, Lock, Task};
+pub use inspect::{Allowance, Inspector, Lock, Owner, Task};
 pub use memory::{Fault, Memory, ReadError};
 pub use prefetch::{Gather, Prefetch};
 

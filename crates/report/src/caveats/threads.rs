@@ -65,8 +65,8 @@ fn locks_without_holder(profile: &Profile) -> Option<Finding> {
     };
     let left_out = on_locks(SampleType::Blocked).saturating_sub(on_locks(SampleType::Blocking));
     let message = format!(
-        "The holder is unknown for another {} of waiting, which is left out. Only an interpreter's global lock and \
-         a pthread mutex record their holder; other locks, conditions and joins do not.",
+        "The holder is unknown for another {} of waiting, which is left out. It is read only for an interpreter's \
+         global lock, a script's own lock and a pthread mutex; not for other locks, conditions or joins.",
         duration(left_out)
     );
     (left_out > profile.summary.duration_ns / 20)

@@ -1,6 +1,7 @@
 """Blocks threads on locks that are held in each way. The test knows who should be named for each."""
 
 import contextlib
+import functools
 import queue
 import sys
 import threading
@@ -49,6 +50,21 @@ def nested(stay, lock):
                     stay()
 
 
+@contextlib.contextmanager
+def harmless():
+    yield
+
+
+def managed(stay, lock):
+    with lock, harmless():
+        stay()
+
+
+def joining(stay, lock):
+    with lock:
+        stay(threading.main_thread().join)
+
+
 def in_generator(stay, lock):
     def generate():
         with lock:
@@ -84,6 +100,51 @@ def released_by_helper(stay, lock):
         stay()
 
 
+class Unlocked:
+    def __init__(self, lock):
+        self.lock = lock
+
+    def __enter__(self):
+        self.lock.release()
+
+    def __exit__(self, *error):
+        self.lock.acquire()
+
+
+@contextlib.contextmanager
+def unlocked(lock):
+    lock.release()
+    yield
+    lock.acquire()
+
+
+def released_by_manager(manager, stay, lock):
+    with lock, manager(lock):
+        stay()
+
+
+class Condition(contextlib.nullcontext):
+    """It has the name and the attribute of the real one, and takes no lock."""
+
+    def __init__(self, lock):
+        super().__init__()
+        self._lock = lock
+
+
+def in_lookalike(stay, lock):
+    inside(stay, Condition(lock))
+
+
+def suspended(stay, lock):
+    def generate():
+        with lock:
+            yield
+
+    generator = generate()
+    next(generator)
+    stay()
+
+
 def in_wait(stay, lock, condition):
     with lock:
         stay(condition.wait)
@@ -113,6 +174,9 @@ def every_case():
     start("acquire", lambda: plain.acquire())
     start("timed", lambda: plain.acquire(timeout=1000))
     contend("nested", threading.Lock(), nested)
+    contend("managed", threading.Lock(), managed)
+    contend("joining", threading.Lock(), joining)
+    contend("suspended", threading.Lock(), suspended)
     contend("generator", threading.Lock(), in_generator)
     contend("recursive", threading.RLock())
     contend("recursive_acquired", threading.RLock(), acquired)
@@ -125,6 +189,9 @@ def every_case():
         ("after_stale", left_before, inside),
         ("by_hand", released_by_hand, acquired),
         ("two_inside", released_by_helper, inside),
+        ("unlocked_by_class", functools.partial(released_by_manager, Unlocked), acquired),
+        ("unlocked_by_generator", functools.partial(released_by_manager, unlocked), acquired),
+        ("lookalike", in_lookalike, acquired),
     ]:
         lock = threading.Lock()
         hold(f"{label}_earlier", earlier, lock)

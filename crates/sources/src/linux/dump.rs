@@ -92,6 +92,7 @@ fn cpu_ns(tid: u32) -> Option<u64> {
 impl Reader {
     /// The running threads stand still until all are read, so that the locks agree with the stacks.
     fn read(&mut self, threads: &mut [Standing], warn: fn(&str)) -> Vec<(u32, Tasks)> {
+        self.scripts.allow_long_searches();
         let mut warning = Some(PAUSE_WARNING);
         let mut unread: Vec<usize> = (0..threads.len()).collect();
         for _ in 0..PASSES {
@@ -184,6 +185,7 @@ impl Reader {
         if !self.blocked.is_empty() {
             std::thread::sleep(Duration::from_millis(10));
         }
+        self.scripts.allow_long_searches();
         for (index, call, ran_ns) in &self.blocked {
             let thread = &mut threads[*index];
             let lock = lock_of(thread);

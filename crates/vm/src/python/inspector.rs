@@ -5,7 +5,7 @@ use super::offsets::{Offsets, TSTATE_INTERP};
 use super::{Walker, asyncio, gil, holders, locks, names};
 use crate::error::if_valid;
 use crate::memory::Head;
-use crate::{Lock, Memory, RawFrame, Span, Task, Text, Thread, WalkError};
+use crate::{Allowance, Lock, Memory, Owner, RawFrame, Span, Task, Text, Thread, WalkError};
 
 /// It checks what it remembers before each use, so a copy serves a forked child. The process need not be stopped.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ impl Inspector {
         gil::read(&self.offsets, walker, thread, memory)
     }
 
-    /// The `pthread_t` of the thread that holds the `Lock` or `RLock` for which this one is blocked on `futex`.
+    /// The holder of the `Lock` or `RLock` for which the thread is blocked on `futex`.
     ///
     /// A `Lock` records no owner, so its holder is known only while that is inside a `with` statement for it.
     pub fn lock_owner(
@@ -40,12 +40,13 @@ impl Inspector {
         walker: &Walker,
         thread: &Thread,
         futex: Option<u64>,
+        allowance: &mut Allowance,
         memory: &dyn Memory,
-    ) -> Result<Option<u64>, WalkError> {
+    ) -> Result<Option<Owner>, WalkError> {
         let Some(futex) = futex else { return Ok(None) };
         let Some(tstate) = if_valid(walker.find_tstate(thread, memory))?.flatten() else { return Ok(None) };
         let objects = Objects::new(memory, &walker.layout, self.offsets);
-        Ok(if_valid(locks::owner(&objects, &mut self.searches, tstate, futex))?.flatten())
+        Ok(if_valid(locks::owner(&objects, &mut self.searches, tstate, futex, allowance))?.flatten())
     }
 
     /// Visits each asyncio task of the main interpreter that is not done, from 3.11 on. After an error some are

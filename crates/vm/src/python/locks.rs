@@ -5,14 +5,23 @@ use super::objects::{Kind, Object, Objects};
 use super::roles::{self, Role};
 use super::stacks::{Frame, Shape, Stack};
 use super::with_blocks::bound_self;
-use crate::WalkError;
 use crate::error::if_valid;
 use crate::memory::field_in;
+use crate::{Allowance, Owner, WalkError};
 
-/// An `RLock`'s owner follows its semaphore or its `PyMutex`. It is 0 while the lock is free.
-const OWNER: u64 = 8;
+/// `rlock_owner` follows the semaphore, as `_PyRecursiveMutex.thread` does the mutex. It is 0 while the lock is free.
+const RLOCK_OWNER: u64 = 8;
+/// `_Py_LOCKED` and `_Py_HAS_PARKED`, the bits of a `PyMutex`.
+const LOCKED: u64 = 1;
+const HAS_PARKED: u64 = 2;
 
-pub fn owner(objects: &Objects, searches: &mut Searches, tstate: u64, futex: u64) -> Result<Option<u64>, WalkError> {
+pub fn owner(
+    objects: &Objects,
+    searches: &mut Searches,
+    tstate: u64,
+    futex: u64,
+    allowance: &mut Allowance,
+) -> Result<Option<Owner>, WalkError> {
     const MOST_ENTRY_FRAMES: u32 = 8;
     let mut stack = Stack::of(objects, tstate)?;
     let Some(frame) = stack.advance(objects, &mut { MOST_ENTRY_FRAMES })? else { return Ok(None) };
@@ -25,10 +34,17 @@ pub fn owner(objects: &Objects, searches: &mut Searches, tstate: u64, futex: u64
         None => with_semaphore(objects, &frame, futex)?,
     };
     let Some(lock) = lock else { return Ok(None) };
-    if lock.class.kind == Kind::RecursiveLock {
-        return Ok(Some(lock.field(OWNER)).filter(|&owner| owner != 0 && owner != stack.pthread));
-    }
-    searches.holder(objects, tstate, lock.address)
+    // A release wakes only one waiter, so the others may be asleep on a lock that is free.
+    let is_locked = match has_mutex(objects, &lock) {
+        true => lock.field(0) & LOCKED != 0,
+        false => objects.memory.u32_at(futex)? as i32 <= 0,
+    };
+    let holder = match lock.class.kind {
+        _ if !is_locked => None,
+        Kind::RecursiveLock => Some(lock.field(RLOCK_OWNER)).filter(|&owner| owner != 0 && owner != stack.pthread),
+        _ => searches.holder(objects, tstate, lock.address, allowance)?,
+    };
+    Ok(Some(holder.map_or(Owner::Unknown, Owner::Thread)))
 }
 
 /// A `Lock` became a `PyMutex` during 3.13, and an `RLock` in 3.14. Before, each pointed to a semaphore.
@@ -42,20 +58,18 @@ fn has_mutex(objects: &Objects, lock: &Object) -> bool {
 
 /// In the parking lot a thread sleeps on the semaphore in its `wait_entry`, right after the address of the `PyMutex`.
 fn parked_on(objects: &Objects, futex: u64) -> Result<Option<Object>, WalkError> {
-    const LOCKED_AND_HAS_PARKED: u8 = 3;
     if objects.offsets.minor < 13 {
         return Ok(None);
     }
     let mutex = objects.memory.u64_at(futex.wrapping_sub(8))?;
     let lock: Object = objects.any(mutex.wrapping_sub(objects.offsets.header()))?;
-    Ok((has_mutex(objects, &lock) && lock.field(0) as u8 == LOCKED_AND_HAS_PARKED).then_some(lock))
+    Ok((has_mutex(objects, &lock) && lock.field(0) & HAS_PARKED != 0).then_some(lock))
 }
 
 /// A semaphore does not lead back to its lock, but the frame that called `acquire` or `__enter__` has that on its stack.
 fn with_semaphore(objects: &Objects, frame: &Frame, futex: u64) -> Result<Option<Object>, WalkError> {
     const MOST_SLOTS: u64 = 32;
-    // A positive count means that the lock has been released.
-    if objects.offsets.minor >= 14 || objects.memory.u32_at(futex)? as i32 > 0 {
+    if objects.offsets.minor >= 14 {
         return Ok(None);
     }
     let shape = Shape::of(objects, frame.code)?;

@@ -2,6 +2,7 @@
 
 mod asyncio;
 mod awaits;
+mod claims;
 mod code;
 mod debug_offsets;
 mod dicts;

@@ -15,7 +15,6 @@ const PAGE: u64 = 4096;
 pub enum Kind {
     Builtin,
     Cell,
-    Condition,
     Dict,
     Function,
     Future,
@@ -140,8 +139,6 @@ impl<'a> Objects<'a> {
                 b"functools.partial" => Kind::Partial,
                 b"_thread.lock" => Kind::Lock,
                 b"_thread.RLock" => Kind::RecursiveLock,
-                // Other modules have one too, so only its `_lock` tells what it is for.
-                b"Condition" => Kind::Condition,
                 // A class statement may take any of the other names.
                 _ if head.field(header + TP_FLAGS) & HEAP_TYPE != 0 => Kind::Other,
                 _ => return Ok(Type { kind: built_in_kind(name, head.field(header + TP_ITEMSIZE)), ..class }),

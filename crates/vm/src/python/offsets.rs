@@ -7,6 +7,8 @@ use super::debug_offsets::{FREE_THREADED, entry_of};
 
 /// `PyThreadState.interp`
 pub const TSTATE_INTERP: u64 = 16;
+/// `PyFunctionObject.func_code`, from 3.10.
+pub const FUNC_CODE: u64 = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Offsets {

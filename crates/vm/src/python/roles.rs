@@ -38,16 +38,15 @@ pub fn of(objects: &Objects, code: u64) -> Result<Role, WalkError> {
     Ok(if objects.is_string(name, join)? { Role::Join } else { Role::Threading })
 }
 
-/// Whether the code names a method `release`, of whatever object.
-pub fn may_release(objects: &Objects, code: u64) -> Result<bool, WalkError> {
+/// Whether the code may use an attribute or a global of this name.
+pub fn names(objects: &Objects, code: u64, name: &str) -> Result<bool, WalkError> {
     const MOST_NAMES: u64 = 512;
     let co_names = if objects.offsets.minor < 11 { 48 } else { 16 };
     let (names, count) = objects.items(objects.field(code, co_names)?)?;
     if count > MOST_NAMES {
         return Ok(true);
     }
-    let found = objects.find_in_array(names, 0..count, 8, |_, name| {
-        Ok(objects.is_string(field_in(name, 0), "release")?.then_some(()))
-    })?;
+    let found = objects
+        .find_in_array(names, 0..count, 8, |_, item| Ok(objects.is_string(field_in(item, 0), name)?.then_some(())))?;
     Ok(found.is_some())
 }

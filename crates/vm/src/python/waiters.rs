@@ -3,6 +3,7 @@
 use super::futures::Future;
 use super::memo::Memo;
 use super::objects::{Kind, Object, Objects};
+use super::offsets::FUNC_CODE;
 use super::{code, dicts};
 use crate::WalkError;
 use crate::error::if_valid;
@@ -12,7 +13,6 @@ const MOST_STEPS: u32 = 6;
 /// How many callbacks or waiters are tried for one task, over all those steps.
 const MOST_TRIES: u32 = 24;
 
-const FUNC_CODE: u64 = 32;
 const FUNC_CLOSURE: u64 = 56;
 
 /// What one of asyncio's own done-callbacks tells.

@@ -7,8 +7,17 @@
 use super::frames::{STACK_REF_TAG_BITS, bytecode_offset};
 use super::memo::Memo;
 use super::objects::{Kind, Object, Objects};
+use super::offsets::FUNC_CODE;
 use super::stacks::{Frame, Shape};
 use crate::WalkError;
+
+/// A `with` statement that has been entered.
+#[derive(Clone, Copy)]
+pub struct WithBlock {
+    pub manager: u64,
+    /// The code of its `__exit__`, if that is written in Python.
+    pub exit_code: Option<u64>,
+}
 
 /// A place in the bytecode. Most threads are at one of a few.
 #[derive(Clone, Copy)]
@@ -34,26 +43,47 @@ impl<'a> WithBlocks<'a> {
         Self { objects, sites: Memo::new() }
     }
 
-    /// Whether the frame is inside a `with` whose context manager is wanted.
-    pub fn any(&self, frame: &Frame, is_wanted: impl Fn(u64) -> Result<bool, WalkError>) -> Result<bool, WalkError> {
-        let objects = self.objects;
+    /// Goes through the frame's blocks from the innermost, until one is wanted.
+    pub fn any(
+        &self,
+        frame: &Frame,
+        mut is_wanted: impl FnMut(WithBlock) -> Result<bool, WalkError>,
+    ) -> Result<bool, WalkError> {
         let (stack, mut slots) = self.slots(frame)?;
-        while slots != 0 {
-            let value = objects.memory.field(stack, 8 * u64::from(slots.trailing_zeros()))? & !STACK_REF_TAG_BITS;
-            slots &= slots - 1;
-            // From 3.14 the slot has the method's `self`, or null if `__exit__` is no plain method.
-            let manager = match objects.offsets.minor {
-                14.. => Some(value).filter(|&value| value != 0),
-                _ if value == 0 => None,
-                _ => bound_self(&objects.any(value)?),
-            };
-            if let Some(manager) = manager
-                && is_wanted(manager)?
+        while let Some(index) = slots.checked_ilog2() {
+            slots ^= 1 << index;
+            if let Some(block) = self.block_at(stack.wrapping_add(8 * u64::from(index)))?
+                && is_wanted(block)?
             {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    fn block_at(&self, slot: u64) -> Result<Option<WithBlock>, WalkError> {
+        let objects = self.objects;
+        let value_at = |slot| objects.memory.u64_at(slot).map(|value| value & !STACK_REF_TAG_BITS);
+        let (manager, function) = match value_at(slot)? {
+            0 => return Ok(None),
+            // From 3.14 the method is not bound: it lies under its `self`.
+            manager if objects.offsets.minor >= 14 => (manager, value_at(slot.wrapping_sub(8))?),
+            method => {
+                let method = objects.any(method)?;
+                let Some(manager) = bound_self(&method) else { return Ok(None) };
+                if method.class.kind == Kind::Builtin {
+                    return Ok(Some(WithBlock { manager, exit_code: None }));
+                }
+                // `im_func`
+                (manager, method.field(0))
+            }
+        };
+        let function: Object = objects.any(function)?;
+        let exit_code = (function.class.kind == Kind::Function).then(|| match objects.offsets.minor {
+            9 => function.field(0),
+            _ => function.field(FUNC_CODE),
+        });
+        Ok(Some(WithBlock { manager, exit_code }))
     }
 
     /// The address of the value stack, and a bit for each slot that may hold an `__exit__`.

@@ -4,7 +4,7 @@ use super::thread_layout::{BUILTIN_JMP_BUF, JMP_BUF, Name, THREAD_NT, THREAD_RAC
 use super::{Walker, mutex};
 use crate::error::if_valid;
 use crate::memory::Head;
-use crate::{Lock, Memory, Span, Text, Thread, WalkError};
+use crate::{Lock, Memory, Owner, Span, Text, Thread, WalkError};
 
 /// In every version, this much of an `rb_thread_t` holds all that we read of it but its name and its mutexes.
 const THREAD_HEAD: usize = 272;
@@ -46,21 +46,19 @@ impl Inspector {
         if_valid(read_gvl(&own, &layout, memory))
     }
 
-    /// The `pthread_t` of the thread that holds the `Mutex` or `Monitor` for which this one waits.
+    /// The holder of the `Mutex` or `Monitor` for which the thread waits.
     pub fn lock_owner(
         &mut self,
         walker: &Walker,
         thread: &Thread,
         memory: &dyn Memory,
-    ) -> Result<Option<u64>, WalkError> {
+    ) -> Result<Option<Owner>, WalkError> {
         let Some(layout) = self.layout else { return Ok(None) };
-        let find = || {
-            let own = RubyThread::running_on(thread, walker, &layout, memory)?;
-            let Some(owner) = mutex::owner(own.address, &layout, memory)? else { return Ok(None) };
-            let owner = RubyThread::at(owner, &layout, memory)?;
-            Ok::<_, WalkError>((owner.ractor() == own.ractor()).then_some(owner.pthread))
-        };
-        Ok(if_valid(find())?.flatten())
+        let Some(own) = if_valid(RubyThread::running_on(thread, walker, &layout, memory))? else { return Ok(None) };
+        let Some(mutex) = if_valid(mutex::awaited_by(own.address, &layout, memory))?.flatten() else { return Ok(None) };
+        let owner = mutex::owner(mutex, &layout, memory).and_then(|owner| RubyThread::at(owner, &layout, memory));
+        let owner = if_valid(owner)?.filter(|owner| owner.ractor() == own.ractor());
+        Ok(Some(owner.map_or(Owner::Unknown, |owner| Owner::Thread(owner.pthread))))
     }
 
     /// `Thread#name`. `None` if it is nil, or cannot be known.

@@ -2,9 +2,9 @@
 
 use super::{Reader, Scripts};
 use crate::linux::memory::ProcessMemory;
-use crate::linux::procfs;
+use crate::linux::{procfs, sys};
 use scoville_events::{AwaitedLock, EventKind, LockKind, Task, Tasks, read_bytes};
-use scoville_vm::{Lock, MOST_FRAMES, RawFrame, Text, Thread, WalkError};
+use scoville_vm::{Lock, MOST_FRAMES, Owner, RawFrame, Text, Thread, WalkError};
 
 impl Scripts {
     /// The first answer that an interpreter of the process has about one of its threads.
@@ -50,17 +50,40 @@ impl Scripts {
         }
     }
 
-    /// The interpreter's lock that a blocked thread waits for. `futex` is the address that it is blocked on.
+    /// The interpreter's or the script's lock that a blocked thread waits for. `futex` is what it is blocked on.
     pub fn awaited_lock(&mut self, (pid, tid): (u32, u32), futex: Option<u64>) -> Option<AwaitedLock> {
         if futex.is_none() && !self.queues_for_lock(pid) {
             return None;
         }
+        // A thread that has been woken for a script's lock still names it while it queues for the global one.
+        self.awaited_global_lock((pid, tid), futex).or_else(|| self.awaited_script_lock((pid, tid), futex))
+    }
+
+    fn awaited_global_lock(&mut self, (pid, tid): (u32, u32), futex: Option<u64>) -> Option<AwaitedLock> {
         let lock = self.global_lock((pid, tid))?;
         let is_on_its_futex = futex.is_some_and(|futex| futex.wrapping_sub(lock.futexes.address) < lock.futexes.length);
         (is_on_its_futex || lock.is_awaited == Some(true)).then(|| AwaitedLock {
             kind: LockKind::Interpreter,
             holder: lock.holder.and_then(|pthread| self.thread_of(pid, pthread)),
         })
+    }
+
+    fn awaited_script_lock(&mut self, (pid, tid): (u32, u32), futex: Option<u64>) -> Option<AwaitedLock> {
+        let mut allowance = self.searches.at(sys::now_ns());
+        let owner = self.ask((pid, tid), |reader, thread, memory| {
+            reader.inspector.lock_owner(&reader.walker, thread, futex, &mut allowance, memory)
+        });
+        self.searches.left = allowance;
+        let holder = match owner? {
+            Owner::Thread(pthread) => self.thread_of(pid, pthread),
+            Owner::Unknown => None,
+        };
+        Some(AwaitedLock { kind: LockKind::Script, holder })
+    }
+
+    /// For one reading of all threads, which may take longer than a look during a recording.
+    pub fn allow_long_searches(&mut self) {
+        self.searches.fill_for_dump();
     }
 
     pub fn thread_name(&mut self, thread: (u32, u32)) -> Option<Text<Vec<u8>>> {

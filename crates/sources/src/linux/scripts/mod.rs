@@ -1,8 +1,10 @@
 //! Walks the interpreters of threads that are not running, and copies each code object when it is first seen.
 
 mod inspect;
+mod ration;
 
 use super::memory::ProcessMemory;
+use ration::Ration;
 use rustc_hash::FxHashMap;
 use scoville_events::{CodeCopy, EventKind, InterpreterId, Memory, ScriptStack, ScriptWalk, read_bytes};
 use scoville_vm::{FrameKind, Frames, Inspector, MOST_FRAMES, Prefetch, RawFrame, Thread, VmState, WalkError, Walker};
@@ -39,6 +41,7 @@ pub struct Scripts {
     thread_pointers: FxHashMap<u32, u64>,
     /// By process and `pthread_t`, the thread that last had it.
     pthreads: FxHashMap<(u32, u64), u32>,
+    searches: Ration,
     slots: Vec<RawFrame>,
     prefetch: Option<Box<Prefetch>>,
 }
