@@ -50,7 +50,10 @@ pub fn detect(image: &Image) -> Option<Detection> {
     // A stripped build does not name `take_gil`, but calls it from here.
     if let Some(caller) = find("PyEval_RestoreThread") {
         let tables = UnwindTables::of(image);
-        let callees = inspect::local_callees(image, &tables, caller);
+        // A free-threaded build also parks there while the world is stopped, as it does for every other lock.
+        let parking = [find("_PyParkingLot_Park"), find("_PySemaphore_Wait")];
+        let mut callees = inspect::local_callees(image, &tables, caller);
+        callees.retain(|&callee| !parking.contains(&Some(callee)));
         lock_waiters.extend(callees.into_iter().filter_map(|address| tables.function_at(address)));
     }
     Some(Detection::Interpreter(Box::new(CPython { eval: Some(eval), lock_waiters, ..known })))
