@@ -22,7 +22,7 @@ fn rubies() -> impl Iterator<Item = PathBuf> {
 
 /// Starts a program, and waits for its first line.
 fn start(command: &mut Command) -> Background {
-    println!("{command:?}");
+    println!("{}", command.get_program().display());
     let mut program = Background::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
     BufReader::new(program.0.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     program

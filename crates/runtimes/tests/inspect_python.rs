@@ -400,8 +400,7 @@ fn a_lock_has_an_owner_only_where_that_is_proved() {
         }
         assert_eq!(fixture.owner("simple_queue", fixture.walked("simple_queue")).0, None);
         // With a lock on its stack, a thread may still be waiting for something else, such as the GIL.
-        let thread = fixture.walked("plain");
-        assert_eq!(fixture.owner("event", thread).0, None);
+        assert_eq!(fixture.owner("simple_queue", fixture.walked("plain")).0, None);
     }
 }
 
@@ -426,14 +425,14 @@ fn the_waiters_for_a_lock_share_a_search() {
 fn a_search_takes_few_reads_for_each_thread() {
     for program in pythons(&VERSIONS) {
         let mut fixture = Fixture::start(&program, &["-X", "scene=pairs"], "locks.py");
-        let (mut total, start) = (0, std::time::Instant::now());
+        let mut total = 0;
         for label in (0..100).map(|number| format!("pair{number}")) {
             let (found, reads) = fixture.owner(&label, fixture.walked(&label));
             assert_eq!(found, fixture.owned_by(Some(&format!("{label}_holder"))), "{label}");
             total += reads;
         }
         assert!(total < 100 * 200 * 30, "{total}");
-        println!("{total} reads and {:?} for 100 locks among 200 threads", start.elapsed());
+        println!("{total} reads for 100 locks among 200 threads");
     }
 }
 
