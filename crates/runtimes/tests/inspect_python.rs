@@ -125,6 +125,8 @@ impl Fixture {
     /// The owner of what a thread is blocked on, and the reads that it took.
     fn owner(&mut self, label: &str, thread: Thread) -> (Option<Owner>, u64) {
         let futex = Some(self.facts[&format!("{label}_futex")]);
+        // The recorder's next round.
+        self.allowance.now_ns += 3_000_000;
         self.memory.reads.set(0);
         let owner = self.inspector.lock_owner(&self.walker, &thread, futex, &mut self.allowance, &self.memory);
         (owner.unwrap(), self.memory.reads.get())
@@ -447,7 +449,6 @@ fn a_spent_allowance_stops_searches_and_keeps_what_was_found() {
             ("second", Some("plain_holder")),
             ("recursive", Some("recursive_holder")),
         ] {
-            fixture.allowance.now_ns += 1_000_000_000;
             assert_eq!(fixture.owner(label, fixture.walked(label)).0, fixture.owned_by(owner), "{label}");
         }
     }

@@ -13,14 +13,15 @@ use super::with_blocks::{WithBlock, WithBlocks};
 use crate::WalkError;
 use crate::fingerprint::Fingerprint;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Holder {
     pub tstate: u64,
     pub pthread: u64,
     /// The fingerprint of its frames and their positions, from the `with` inwards.
-    pub stack: u64,
+    stack: u64,
 }
 
+#[derive(PartialEq)]
 pub enum Claim {
     None,
     /// It is inside a `with` for the lock, but may have released that by hand.

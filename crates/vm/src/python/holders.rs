@@ -9,8 +9,8 @@ use crate::{Allowance, WalkError};
 
 /// The most threads and frames that one search looks at.
 const MOST_STEPS: u32 = 16_384;
-/// For so long, the other threads are not read again while the holder runs on inside its `with`.
-const FRESH_FOR_NS: u64 = 2_000_000;
+/// The waiters that are looked at in one round share one reading of the holder.
+const FRESH_FOR_NS: u64 = 1_000_000;
 /// A search that fails is not repeated for so long, for each of its steps.
 const REST_PER_STEP_NS: u64 = 100_000;
 
@@ -24,7 +24,7 @@ pub struct Searches {
 struct Search {
     lock: u64,
     holder: Option<Holder>,
-    /// After this, it stands only for as long as the holder's stack is the same.
+    /// After this, it stands only if the holder's stack is read again and is the same.
     until_ns: u64,
 }
 
@@ -38,11 +38,16 @@ impl Searches {
         allowance: &mut Allowance,
     ) -> Result<Option<u64>, WalkError> {
         let claims = Claims::new(objects, lock);
-        if let Some(search) = self.latest.iter().find(|search| search.lock == lock) {
+        if let Some(search) = self.latest.iter_mut().find(|search| search.lock == lock) {
             let is_fresh = allowance.now_ns < search.until_ns;
             match search.holder {
-                Some(holder) if still_holds(&claims, holder, is_fresh)? => return Ok(Some(holder.pthread)),
                 None if is_fresh => return Ok(None),
+                // A holder that is now the waiter may have let go since.
+                Some(holder) if is_fresh && holder.tstate != waiter => return Ok(Some(holder.pthread)),
+                Some(holder) if stands_still(&claims, holder)? => {
+                    search.until_ns = allowance.now_ns + FRESH_FOR_NS;
+                    return Ok(Some(holder.pthread));
+                }
                 _ => {}
             }
         }
@@ -67,11 +72,8 @@ impl Searches {
     }
 }
 
-fn still_holds(claims: &Claims, holder: Holder, is_fresh: bool) -> Result<bool, WalkError> {
-    Ok(match if_valid(claims.of(holder.tstate, &mut { MOST_STEPS }))? {
-        Some(Claim::Holds(now)) => now.pthread == holder.pthread && (is_fresh || now.stack == holder.stack),
-        _ => false,
-    })
+fn stands_still(claims: &Claims, holder: Holder) -> Result<bool, WalkError> {
+    Ok(if_valid(claims.of(holder.tstate, &mut { MOST_STEPS }))? == Some(Claim::Holds(holder)))
 }
 
 /// If two threads are inside a `with` for the lock, one has released it by hand, and nothing tells which.

@@ -2,7 +2,7 @@
 
 use scoville_vm::Allowance;
 
-/// A step takes a few microseconds, so this is about a twentieth of a core.
+/// A step takes a few microseconds, so this is about a tenth of a core.
 const NS_PER_STEP: u64 = 100_000;
 /// The sampler's buffers fill while it searches, so it may save up only so much.
 const MOST_SAVED: i64 = 4096;
