@@ -2,20 +2,26 @@
 
 mod asyncio;
 mod awaits;
+mod claims;
 mod code;
 mod debug_offsets;
 mod dicts;
 mod frames;
 mod futures;
 mod gil;
+mod holders;
 mod inspector;
 mod layout;
 mod llist;
+mod locks;
 mod memo;
 mod names;
 mod objects;
 mod offsets;
+mod roles;
+mod stacks;
 mod waiters;
+mod with_blocks;
 
 pub use inspector::Inspector;
 pub use layout::Layout;

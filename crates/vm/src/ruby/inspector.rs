@@ -1,12 +1,12 @@
-//! Who holds a Ractor's GVL, who waits for it, and what a thread is called.
+//! Who holds a Ractor's GVL or a `Mutex`, who waits for the GVL, and what a thread is called.
 
-use super::Walker;
 use super::thread_layout::{BUILTIN_JMP_BUF, JMP_BUF, Name, THREAD_NT, THREAD_RACTOR, ThreadId, ThreadLayout};
+use super::{Walker, mutex};
 use crate::error::if_valid;
 use crate::memory::Head;
-use crate::{Lock, Memory, Span, Text, Thread, WalkError};
+use crate::{Lock, Memory, Owner, Span, Text, Thread, WalkError};
 
-/// In every version, this much of an `rb_thread_t` holds all that we read of it but its name.
+/// In every version, this much of an `rb_thread_t` holds all that we read of it but its name and its mutexes.
 const THREAD_HEAD: usize = 272;
 /// From a GVL's holder to the head of its queue.
 const GVL_HEAD: usize = 72;
@@ -44,6 +44,21 @@ impl Inspector {
             return Ok(None);
         }
         if_valid(read_gvl(&own, &layout, memory))
+    }
+
+    /// The holder of the `Mutex` or `Monitor` for which the thread waits.
+    pub fn lock_owner(
+        &mut self,
+        walker: &Walker,
+        thread: &Thread,
+        memory: &dyn Memory,
+    ) -> Result<Option<Owner>, WalkError> {
+        let Some(layout) = self.layout else { return Ok(None) };
+        let Some(own) = if_valid(RubyThread::running_on(thread, walker, &layout, memory))? else { return Ok(None) };
+        let Some(mutex) = if_valid(mutex::awaited_by(own.address, &layout, memory))?.flatten() else { return Ok(None) };
+        let owner = mutex::owner(mutex, &layout, memory).and_then(|owner| RubyThread::at(owner, &layout, memory));
+        let owner = if_valid(owner)?.filter(|owner| owner.ractor() == own.ractor());
+        Ok(Some(owner.map_or(Owner::Unknown, |owner| Owner::Thread(owner.pthread))))
     }
 
     /// `Thread#name`. `None` if it is nil, or cannot be known.
