@@ -199,6 +199,12 @@ impl<'a> DebugInfo<'a> {
         Some(unit.attr_string(producer).ok()?.to_string_lossy().into_owned())
     }
 
+    /// Where a member lies in a structure, as the code at this address declares it. `path` names the structure,
+    /// then a member, a member of that and so on.
+    pub fn member_offset(&self, address: u64, path: &[&str]) -> Option<u64> {
+        crate::members::offset(self.finish(self.context.find_dwarf_and_unit(address))?, path)
+    }
+
     fn finish<L: LookupContinuation<Buf = Slice<'a>>>(&self, mut lookup: LookupResult<L>) -> L::Output {
         loop {
             match lookup {

@@ -15,6 +15,7 @@ mod dwarf;
 mod image;
 pub mod inspect;
 pub mod kernel;
+mod members;
 pub mod pe;
 mod prologue;
 mod relocate;

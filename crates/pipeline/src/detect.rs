@@ -5,7 +5,7 @@ use crate::libraries::Libraries;
 use rustc_hash::FxHashMap;
 use scoville_binary::inspect;
 use scoville_profile::{Builder, Finding, ModuleId};
-use scoville_runtimes::{Detection, RUNTIMES};
+use scoville_runtimes::{Detection, RUNTIMES, Scheduler};
 use scoville_unwind::{Code, jit::gdb};
 use std::rc::Rc;
 
@@ -15,6 +15,7 @@ pub struct Contents {
     /// Indices into [`RUNTIMES`].
     pub runtimes: Vec<usize>,
     pub interpreters: Vec<Rc<InterpreterBinary>>,
+    pub scheduler: Option<Rc<dyn Scheduler>>,
     pub keeps_frame_pointers: bool,
     /// The address of the list through which a JIT describes its code to gdb.
     pub gdb_descriptor: Option<u64>,
@@ -67,6 +68,7 @@ fn detect(code: &Rc<Code>, builder: &mut Builder) -> Contents {
                 contents.keeps_frame_pointers = true;
             }
         }
+        contents.scheduler = contents.scheduler.or_else(|| runtime.scheduler(image));
         contents.runtimes.push(index);
     }
     contents

@@ -13,6 +13,7 @@ mod modules;
 mod off_cpu;
 mod pipeline;
 mod pools;
+mod scheduled;
 mod spans;
 mod spinning;
 mod stacks;

@@ -8,6 +8,7 @@ use crate::interpreters::Interpreters;
 use crate::jit::Jit;
 use crate::libraries::Libraries;
 use crate::modules::Modules;
+use crate::scheduled::Loaded;
 use rustc_hash::FxHashMap;
 use scoville_events::{
     AGENT_PATH, Arch, CodeCopy, Command, Fault, Host, InterpreterId, Mapping, Origin, Snapshot, UserStack, Wait,
@@ -46,6 +47,7 @@ struct Process {
     space: AddressSpace,
     interpreters: Interpreters,
     jit: Option<Jit>,
+    scheduler: Option<Loaded>,
 }
 
 pub struct Stacks {
@@ -74,6 +76,10 @@ impl Stacks {
 
     pub fn libraries(&self) -> &Libraries {
         &self.detector.libraries
+    }
+
+    pub fn scheduler(&self, pid: u32) -> Option<&Loaded> {
+        self.processes.get(&pid)?.scheduler.as_ref()
     }
 
     pub fn has_met_interpreter(&self) -> bool {
@@ -107,6 +113,9 @@ impl Stacks {
                 out.push(Output::Command(Command::ReadScripts { pid, interpreter, walker, inspector }));
             }
         }
+        if let (Some(scheduler), None) = (contents.scheduler.clone(), &process.scheduler) {
+            process.scheduler = Some(Loaded { scheduler, module: code.module, bias });
+        }
         // A file may be mapped for other reasons than to run it. Only the loader puts its code where it belongs.
         let first_code = code.image().and_then(|image| image.code_ranges().next());
         if let Some(descriptor) = contents.gdb_descriptor
@@ -121,6 +130,7 @@ impl Stacks {
             space: parent.space.clone(),
             interpreters: parent.interpreters.forked(),
             jit: None,
+            scheduler: None,
         };
         let child = self.processes.get(&parent_pid).map(copy).unwrap_or_default();
         self.processes.insert(pid, child);

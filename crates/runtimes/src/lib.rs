@@ -29,6 +29,7 @@ pub mod pools;
 mod recipe;
 mod resolved;
 mod runtime;
+mod scheduler;
 mod strings;
 mod system;
 
@@ -40,6 +41,7 @@ pub use phase::GARBAGE_COLLECTION;
 pub use recipe::{Goal, Recipe};
 pub use resolved::{CompiledLine, Line, Resolved, Translations};
 pub use runtime::{Check, Runtime, Symbolizer};
+pub use scheduler::{Census, Landmark, Launch, LiveTask, Scheduler, TaskReader};
 pub use strings::to_utf8;
 pub use system::{SystemCalls, is_system_library};
 

@@ -1,5 +1,6 @@
 //! A function and a line, before they are interned into a profile's tables.
 
+use crate::Launch;
 use scoville_profile::Role;
 use scoville_source::Located;
 use std::collections::BTreeMap;
@@ -42,10 +43,15 @@ pub struct Resolved {
     pub role: Role,
     /// Whether it is known to be the user's code, though it has no line.
     pub is_own: bool,
+    /// Whether it is a closure or a macro's argument, which may be named after the function that it was written in.
+    pub is_nested: bool,
+    /// The line of its file that runs it as a task.
+    pub launch: Option<Launch>,
 }
 
 impl Resolved {
     pub fn plain(name: impl Into<Arc<str>>, language: &'static str) -> Self {
-        Self { name: name.into(), language, defined: None, line: None, role: Role::Code, is_own: false }
+        let (name, role) = (name.into(), Role::Code);
+        Self { name, language, defined: None, line: None, role, is_own: false, is_nested: false, launch: None }
     }
 }

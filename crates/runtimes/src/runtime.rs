@@ -1,9 +1,11 @@
 //! The questions that the rest of scoville asks each runtime. A runtime answers only those that concern it.
 
-use crate::{Binary, Command, Context, Detection, Goal, Language, LaunchSettings, Recipe, Resolved};
+use crate::{Binary, Command, Context, Detection, Goal, Language, LaunchSettings, Recipe, Resolved, Scheduler};
 use scoville_binary::{Image, SourceFrame};
 use scoville_profile::{Finding, Step};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
 
 /// A language with its toolchain, its interpreter or its JIT.
 pub trait Runtime: Sync {
@@ -26,6 +28,11 @@ pub trait Runtime: Sync {
     /// Whether the binary holds a JIT that describes its code to gdb, through a symbol that is not exported.
     fn hides_gdb_descriptor(&self, _image: &Image) -> bool {
         false
+    }
+
+    /// What runs its tasks, if this binary holds that. Only a binary that it has detected is asked about.
+    fn scheduler(&self, _image: &Arc<Image>) -> Option<Rc<dyn Scheduler>> {
+        None
     }
 
     // While symbolizing.

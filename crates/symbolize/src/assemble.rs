@@ -78,6 +78,7 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, sources: &Sources
             tables.names.frames[index] = tables.without_module(profile, Frame::Label(Label::UnknownCode), sources);
         }
     }
+    tables.unite_with_compiled(profile);
     tables.copy_sources();
     Names { functions: tables.functions.items, ..tables.names }
 }
@@ -120,6 +121,24 @@ impl Tables {
             ..Function::default()
         };
         Place { function: self.functions.id(function), file, line: known(line), ..Place::default() }
+    }
+
+    /// A launcher's compiled function may be stored as a script's is. It must still have only one row.
+    fn unite_with_compiled(&mut self, profile: &Profile) {
+        fn key(function: &Function) -> (&str, &str, Option<(FileId, u32)>) {
+            (&function.name, &function.language, function.file.zip(function.line))
+        }
+        if profile.scripts.is_empty() || profile.pools.is_empty() {
+            return;
+        }
+        let functions = &self.functions.items;
+        let compiled = functions.iter().zip(0..).filter(|(function, _)| function.module.is_some());
+        let compiled: FxHashMap<_, FunctionId> = compiled.map(|(function, id)| (key(function), id)).collect();
+        let frames = self.names.frames.iter_mut().zip(&profile.frames);
+        let scripts = frames.filter(|(_, frame)| matches!(frame, Frame::Script { .. }));
+        for place in scripts.flat_map(|(named, _)| &mut named.places) {
+            place.function = compiled.get(&key(&functions[place.function as usize])).copied().unwrap_or(place.function);
+        }
     }
 
     /// Libraries make code from strings too. It is the user's only if no script file is.

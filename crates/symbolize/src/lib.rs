@@ -4,6 +4,7 @@
 
 mod assemble;
 mod classify;
+mod early;
 mod findings;
 mod given;
 mod jit;
@@ -16,6 +17,7 @@ mod native;
 mod shares;
 
 pub use classify::classify;
+pub use early::Early;
 pub use given::adopt;
 
 use named::{Named, NamedModule};
@@ -78,18 +80,17 @@ struct Session<'a> {
     shares: Shares,
 }
 
-pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress: Progress) -> Names {
+fn context(profile: &Profile, inputs: &Inputs, options: &Options) -> Context {
     let mut roots: Vec<PathBuf> = inputs.images.values().filter_map(|open| open.root.clone()).collect();
     roots.sort();
     roots.dedup();
     let files = profile.modules.iter().filter(|module| module.kind() == ModuleKind::File);
     let binaries = files.map(|module| text::to_path(&module.path)).collect();
-    let session = Session {
-        options,
-        inputs,
-        context: Context { sources: Sources::new(options.source_map.clone(), roots), binaries },
-        shares: Shares::of(profile),
-    };
+    Context { sources: Sources::new(options.source_map.clone(), roots), binaries }
+}
+
+pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress: Progress) -> Names {
+    let session = Session { options, inputs, context: context(profile, inputs, options), shares: Shares::of(profile) };
     let jobs = jobs(profile);
     let (started, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let work = || {

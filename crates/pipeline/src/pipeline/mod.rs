@@ -8,6 +8,7 @@ use crate::holders::{Holders, Sighting};
 use crate::modules::Modules;
 use crate::off_cpu::OffCpu;
 use crate::pools::Pools;
+use crate::scheduled::Scheduled;
 use crate::spans::Spans;
 use crate::spinning::Spinning;
 use crate::stacks::{Moment, Stacks};
@@ -55,6 +56,7 @@ pub struct Pipeline {
     holders: Holders,
     tasks: Tasks,
     pools: Pools,
+    scheduled: Scheduled,
     spinning: Spinning,
     heap: Option<Heap>,
     spans: Spans,
@@ -73,6 +75,7 @@ impl Pipeline {
             holders: Holders::default(),
             tasks: Tasks::default(),
             pools: Pools::default(),
+            scheduled: Scheduled::default(),
             spinning: Spinning::default(),
             heap: setup.counts_heap.then(Heap::default),
             spans: Spans::default(),
@@ -83,6 +86,8 @@ impl Pipeline {
     /// Takes the next events, which are in time order and run up to `until_ns`.
     pub fn consume(&mut self, events: Vec<Event>, until_ns: u64, host: &dyn Host, act: &mut dyn FnMut(Output)) {
         self.stacks.read_jits(host, &mut self.builder);
+        let reached_ns = self.builder.profile().summary.duration_ns;
+        self.scheduled.count(self.start_ns + reached_ns, reached_ns, &mut self.stacks, host, &mut self.builder);
         for event in events {
             self.handle(event, host);
             for output in self.outputs.drain(..) {
@@ -90,6 +95,7 @@ impl Pipeline {
             }
         }
         self.pools.release(until_ns.saturating_sub(self.start_ns), self.stacks.libraries(), &mut self.builder);
+        self.scheduled.release(until_ns.saturating_sub(self.start_ns), &self.stacks.modules.inputs, &mut self.builder);
         let summary = self.builder.summary_mut();
         summary.duration_ns = summary.duration_ns.max(until_ns.saturating_sub(self.start_ns));
     }
@@ -110,6 +116,7 @@ impl Pipeline {
         ends.iter().for_each(|&at| self.end_wait(at));
         self.tasks.close(end_ns, &mut self.builder);
         self.pools.release(u64::MAX, self.stacks.libraries(), &mut self.builder);
+        self.scheduled.release(u64::MAX, &self.stacks.modules.inputs, &mut self.builder);
         self.spinning.finish(self.stacks.libraries(), &mut self.builder);
         self.spans.finish(end_ns, &mut self.builder);
         if let Some(heap) = self.heap {
@@ -162,6 +169,7 @@ impl Pipeline {
                 self.threads.exec(at, builder);
                 self.tasks.end_process(pid, at.time_ns, builder);
                 self.pools.exec(at, self.stacks.libraries(), builder);
+                self.scheduled.end_process(pid, &self.stacks.modules.inputs, builder);
                 self.stacks.end_process(pid, host, builder);
             }
             EventKind::Name(name) => self.threads.rename(at, text::from_bytes(&name), builder),
@@ -208,12 +216,20 @@ impl Pipeline {
             Sampled::Cpu => SampleType::Cpu,
             Sampled::Event(id) => SampleType::Event(id),
         };
+        self.scheduled.see(at, sample_type, &stack, &self.stacks);
         if let Some(module) = stack.spins_in.filter(|_| sample_type == SampleType::Cpu) {
             self.spinning.add(module, sample.weight);
         }
         let (time_ns, weight, stack) = (at.time_ns, sample.weight, stack.id);
         let sample = Sample { time_ns, weight, thread, stack, count: 1, sample_type, attributes: NO_ATTRIBUTES };
-        self.pools.add(at, sample, &mut self.builder);
+        self.add(at, sample);
+    }
+
+    /// Adds a sample under whoever launched its work.
+    fn add(&mut self, at: Moment, sample: Sample) {
+        if let Some(sample) = self.scheduled.add(at, sample, &mut self.builder) {
+            self.pools.add(at, sample, &mut self.builder);
+        }
     }
 
     /// Tells the pools where a thread is, with the start of its wait if it is blocked.
@@ -232,7 +248,7 @@ impl Pipeline {
         };
         let (time_ns, sample_type) = (at.time_ns, SampleType::Cpu);
         let sample = Sample { time_ns, weight, thread, stack, count: 0, sample_type, attributes: NO_ATTRIBUTES };
-        self.pools.add(at, sample, &mut self.builder);
+        self.add(at, sample);
     }
 
     fn heap_event(&mut self, at: Moment, event: HeapEvent, host: &dyn Host) {
@@ -256,10 +272,12 @@ impl Pipeline {
         let builder = &mut self.builder;
         self.spans.close_thread(at.tid, at.time_ns, builder);
         self.pools.end_thread(at);
+        self.scheduled.end_thread(at.tid);
         self.steering.forget(at.tid);
         self.stacks.end_thread(at.tid);
         if self.threads.end(at, builder) {
             self.tasks.end_process(at.pid, at.time_ns, builder);
+            self.scheduled.end_process(at.pid, &self.stacks.modules.inputs, builder);
             self.stacks.end_process(at.pid, host, builder);
             self.outputs.push(Output::ProcessEnded(at.pid));
         }

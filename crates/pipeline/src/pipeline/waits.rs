@@ -6,7 +6,7 @@ use crate::off_cpu::{Ended, Place};
 use crate::stacks::Moment;
 use crate::tasks::Named;
 use scoville_events::{AwaitedLock, Host, LockKind, State, Task, Tasks, Wait};
-use scoville_profile::WaitReason;
+use scoville_profile::{SampleType, WaitReason};
 
 impl Place {
     /// The lock, unless the stack shows that it is no mutex after all. An interpreter's may be known by the stack alone.
@@ -27,6 +27,7 @@ impl Pipeline {
 
     pub(super) fn place(&mut self, at: Moment, wait: &Wait, host: &dyn Host) -> Place {
         let stack = self.stacks.build(at, &wait.snapshot, host, &mut self.builder);
+        self.scheduled.see(at, SampleType::Blocked, &stack, &self.stacks);
         let reason = self.stacks.wait_reason(at.pid, wait, &stack, self.builder.profile());
         Place {
             stack: stack.id,
@@ -78,7 +79,7 @@ impl Pipeline {
     fn add_wait(&mut self, at: Moment, Ended { sample, is_poll }: Ended) {
         let parts = if is_poll { self.tasks.share_out(at.pid, at.tid, sample, &mut self.builder) } else { Vec::new() };
         if parts.is_empty() {
-            self.pools.add(at, sample, &mut self.builder);
+            self.add(at, sample);
         }
         parts.into_iter().for_each(|part| self.builder.add_sample(part));
     }

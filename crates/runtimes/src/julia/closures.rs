@@ -3,7 +3,7 @@
 
 use super::outline::Outline;
 use super::symbols;
-use crate::{Line, Resolved};
+use crate::{Launch, Line, Resolved};
 use rustc_hash::FxHashMap;
 use scoville_source::Located;
 use std::cell::RefCell;
@@ -29,6 +29,7 @@ impl Closures {
             if !is_expansion && !is_closure(&place.name) {
                 continue;
             }
+            (place.is_nested, place.launch) = (true, self.launch(place, is_expansion));
             // An expansion has no line of its own to be defined at.
             let line = place.line.as_ref().or(place.defined.as_ref().filter(|_| !is_expansion));
             let by_source = line.and_then(|line| {
@@ -46,6 +47,17 @@ impl Closures {
                 _ => {}
             }
         }
+    }
+
+    /// The body of `@threads` is an expansion, and that of `@spawn` a closure which is defined on the macro's line.
+    fn launch(&self, place: &Resolved, is_expansion: bool) -> Option<Launch> {
+        let at = if is_expansion { &place.line } else { &place.defined }.as_ref()?;
+        let outline = self.outline(&at.file);
+        let line = match is_expansion {
+            true => outline.threaded_loop_at(at.number)?,
+            false => Some(at.number).filter(|&line| outline.spawns_at(line))?,
+        };
+        Some(Launch { line, is_joined: is_expansion, function: outline.extent_at(line) })
     }
 
     fn function_at(&self, line: &Line) -> Option<(String, Line)> {

@@ -1,19 +1,26 @@
 //! Julia: its JIT, its system and package images, and the phases of its compiler.
 
 mod closures;
+mod handler;
 mod launch;
+mod layout;
 mod names;
 mod outline;
+mod scheduler;
 pub mod symbols;
+mod tasks;
 mod tokens;
 
 use crate::phase::{self, GARBAGE_COLLECTION, LOADING};
 use crate::{
-    Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Recipe, Resolved, Runtime, Symbolizer,
+    Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Recipe, Resolved, Runtime, Scheduler,
+    Symbolizer,
 };
 use names::Installation;
 use scoville_binary::Image;
 use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
 
 pub struct Julia;
 
@@ -81,6 +88,10 @@ impl Runtime for Julia {
 
     fn detect(&self, image: &Image) -> Option<Detection> {
         image.exported("ijl_gc_collect").map(|_| Detection::Jit)
+    }
+
+    fn scheduler(&self, image: &Arc<Image>) -> Option<Rc<dyn Scheduler>> {
+        Some(Rc::new(scheduler::Tasks::of(image)?))
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {

@@ -1,7 +1,8 @@
-//! Tells from a Julia file's text which named function each line was written in.
+//! Tells from a Julia file's text which named function each line was written in, and which lines launch tasks.
 
 use super::tokens::{self, Token};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 const BLOCKS: [&str; 10] = ["begin", "if", "for", "while", "let", "try", "do", "struct", "module", "baremodule"];
 
@@ -34,6 +35,10 @@ pub struct Outline {
     definitions: Vec<Definition>,
     /// A line that several share is `Unknown`.
     owners: BTreeMap<u32, Owner>,
+    /// The lines of each `@threads` loop. An inner one comes before the one around it.
+    threaded_loops: Vec<RangeInclusive<u32>>,
+    /// The lines that make a task of a closure.
+    spawns: BTreeSet<u32>,
 }
 
 impl Outline {
@@ -50,8 +55,25 @@ impl Outline {
         }
     }
 
+    /// The first and the last line of that function.
+    pub fn extent_at(&self, line: u32) -> Option<(u32, u32)> {
+        let (first, owner) = (self.function_at(line)?.line, self.owners.get(&line)?);
+        Some((first, *self.owners.iter().rfind(|(_, its_owner)| *its_owner == owner)?.0))
+    }
+
     pub fn is_quoted(&self, line: u32) -> bool {
         self.owners.get(&line) == Some(&Owner::Quote)
+    }
+
+    /// The first line of the innermost `@threads` loop whose body holds this line.
+    pub fn threaded_loop_at(&self, line: u32) -> Option<u32> {
+        let mut around = self.threaded_loops.iter().filter(|lines| lines.contains(&line)).map(|lines| *lines.start());
+        // A loop's first line belongs to the body around it, if there is one.
+        around.clone().find(|&first| first < line).or_else(|| around.next())
+    }
+
+    pub fn spawns_at(&self, line: u32) -> bool {
+        self.spawns.contains(&line) && !self.is_quoted(line)
     }
 }
 
@@ -61,15 +83,20 @@ type Tokens<'a> = [(Token<'a>, u32)];
 struct Reader {
     outline: Outline,
     open: Vec<(EndsAt, Owner)>,
+    /// The line of a `@threads` whose loop has not begun.
+    threads: Option<u32>,
+    /// For each open `@threads` loop: how much was open before it, and its first line.
+    threaded_loops: Vec<(usize, u32)>,
 }
 
 impl Reader {
     fn read(mut self, tokens: &Tokens) -> Option<Outline> {
         let mut previous = Token::Newline;
         for (index, &(token, line)) in tokens.iter().enumerate() {
+            self.note_launch(token, line);
             match token {
                 // These are passed over, so that `@inline f(x) = x` begins with its name.
-                Token::Macro | Token::Word("const" | "global" | "local") => continue,
+                Token::Macro(_) | Token::Word("const" | "global" | "local") => continue,
                 Token::Newline if matches!(previous, Token::Operator(operator) if operator != ".") => continue,
                 Token::Newline | Token::Semicolon => self.end_statement(),
                 Token::Open(_) => self.open.push((EndsAt::Bracket, self.owner())),
@@ -79,10 +106,26 @@ impl Reader {
                 Token::Word(word) => self.read_word(word, line, previous, &tokens[index..])?,
                 Token::Literal | Token::Operator(_) => {}
             }
+            while let Some((_, first)) = self.threaded_loops.pop_if(|(depth, _)| self.open.len() <= *depth) {
+                self.outline.threaded_loops.push(first..=line);
+            }
             previous = token;
         }
         self.end_statement();
         self.open.is_empty().then_some(self.outline)
+    }
+
+    fn note_launch(&mut self, token: Token, line: u32) {
+        match token {
+            Token::Macro("spawn" | "async" | "task") | Token::Word("Task") => _ = self.outline.spawns.insert(line),
+            Token::Macro("threads") => self.threads = Some(line),
+            Token::Word("for") => {
+                // Inside brackets `for` opens nothing, so such a loop is only its first line.
+                self.threaded_loops.extend(self.threads.take().map(|first| (self.open.len(), first)));
+            }
+            Token::Newline => self.threads = None,
+            _ => {}
+        }
     }
 
     /// `tokens` begin with the word.
@@ -295,6 +338,27 @@ work(1) # in -"#,
             end";
         check(text);
         assert!(Outline::of(text).is_quoted(5) && !Outline::of(text).is_quoted(15));
+    }
+
+    #[test]
+    fn launching_lines_are_found() {
+        let outline = Outline::of(
+            "function grid(a)
+                Threads.@threads :static for i in a
+                    work(i)
+                    @Threads.threads for j in a
+                        for k in a; work(a[end]); end
+                    end
+                    work(i)
+                end
+                for i in a; Threads.@spawn work(i); end
+                @inbounds @threads for i in a; work(i); end
+                work(a) # @async
+            end",
+        );
+        let loops: Vec<u32> = (1..=12).map(|line| outline.threaded_loop_at(line).unwrap_or(0)).collect();
+        assert_eq!(loops, [0, 2, 2, 2, 4, 4, 2, 2, 0, 10, 0, 0]);
+        assert_eq!((1..=12).filter(|&line| outline.spawns_at(line)).collect::<Vec<_>>(), [9]);
     }
 
     #[test]

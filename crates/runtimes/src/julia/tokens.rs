@@ -10,8 +10,8 @@ pub enum Token<'a> {
     Word(&'a str),
     /// A string, a character or a symbol.
     Literal,
-    /// `@time` or `Threads.@spawn`
-    Macro,
+    /// `@time` or `Threads.@spawn`, by its last name.
+    Macro(&'a str),
     Operator(&'a str),
     Open(char),
     /// `:(`
@@ -28,7 +28,8 @@ pub fn split(text: &str) -> Option<Vec<(Token<'_>, u32)>> {
     while !lexer.rest.is_empty() {
         let before = lexer.rest;
         let token = lexer.advance(0)?;
-        while token == Some(Token::Macro) && matches!(tokens[..], [.., (Token::Word(_), _), (Token::Operator("."), _)])
+        while matches!(token, Some(Token::Macro(_)))
+            && matches!(tokens[..], [.., (Token::Word(_), _), (Token::Operator("."), _)])
         {
             tokens.truncate(tokens.len() - 2);
         }
@@ -69,7 +70,7 @@ impl<'a> Lexer<'a> {
             '\'' => self.skip_character().map(|()| Some(Token::Literal))?,
             '@' => {
                 self.rest = self.rest.trim_start_matches(|next| is_in_word(next) || next == '.' || next == '!');
-                Some(Token::Macro)
+                self.taken_since(start).rsplit(['@', '.']).next().map(Token::Macro)
             }
             ':' if self.take(":") => Some(Token::Operator("::")),
             ':' if !follows_value && self.take("(") => Some(Token::OpenQuote),
