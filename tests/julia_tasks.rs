@@ -2,7 +2,7 @@
 
 mod support;
 use serde_json::Value;
-use support::{Report, Scratch, each_way, in_turn, installed, undisturbed};
+use support::{Background, Report, Scratch, each_way, in_turn, installed, output_of, undisturbed, wait_until};
 
 const UNKNOWN: &str = "[Julia pool, launcher unknown]";
 const PROVED: &str = "[Julia pool]";
@@ -90,6 +90,7 @@ fn a_task_stands_under_its_own_launcher_or_under_none() {
         assert_eq!(at("FIRST", &["for_right"]) + at("SECOND", &["for_left"]), 0.0, "{stacks}");
         assert_about(at("LOOP", &["main", "nested", "left", "burn"]), 200.0, "nested", &stacks);
         assert_about(under(&["main", "halve", "burn"]), 320.0, "recursive", &stacks);
+        assert_about(at("TOP", &[PROVED, "burn"]), 200.0, "top level", &stacks);
 
         let in_burn = |options: &[&str]| time_under(&scratch.report(options), &["burn"]);
         assert_about(in_burn(&["--stacks", "--focus", "in_turn"]), 800.0, "--focus", &stacks);
@@ -111,5 +112,24 @@ fn threads_without_a_task_share_one_idle_row() {
         let idle: Vec<&Value> = stacks.rows().iter().filter(is_idle).collect();
         assert!(idle.len() == 1 && idle[0]["time_ms"].as_f64().unwrap() > 1000.0, "{stacks}");
         assert!(time_under(&stacks, &["jl_repl_entrypoint", "wait"]) > 400.0, "{stacks}");
+    }
+}
+
+#[test]
+fn a_dump_lists_the_parked_tasks() {
+    const PROGRAM: &str = "@noinline consume(channel) = (take!(channel); 1)
+        start(channel) = for _ in 1:3; @async consume(channel); end
+        const CHANNEL = Channel(0)
+        start(CHANNEL); yield(); sleep(0.1); touch(\"ready\"); Libc.systemsleep(60)";
+    for julia in every_julia() {
+        let scratch = Scratch::with(&[]);
+        scratch.write("parked.jl", PROGRAM);
+        in_turn(true, || {
+            let process = Background::start(scratch.command(&julia).arg("parked.jl").env("ENABLE_GDBLISTENER", "1"));
+            wait_until("the tasks are parked", || scratch.path("ready").exists());
+            let dump = Report::parse(&output_of(&mut scratch.scoville(&["dump", "--json", &process.pid()])).stdout).0;
+            let is_parked = |task: &&Value| task["name"] == "start" && Report::passes(task, &["consume", "wait"]);
+            assert_eq!(dump["tasks"].as_array().unwrap().iter().filter(is_parked).count(), 3, "{}", dump["tasks"]);
+        });
     }
 }

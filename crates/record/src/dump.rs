@@ -28,7 +28,8 @@ pub fn dump(pid: u32, lookup: &scoville_symbolize::Options, warn: fn(&str)) -> R
     };
     let found = scoville_sources::dump(pid, warn, &mut consume)?;
     let threads = found.threads.iter().map(|thread| pipeline.dump_thread(thread, &*found.host)).collect();
-    let tasks = found.tasks.iter().flat_map(|(pid, tasks)| pipeline.dump_tasks(*pid, tasks)).collect();
+    let mut tasks: Vec<_> = found.tasks.iter().flat_map(|(pid, tasks)| pipeline.dump_tasks(*pid, tasks)).collect();
+    tasks.extend(pipeline.dump_parked_tasks(&*found.host));
     let (builder, inputs) = pipeline.finish();
     let mut profile = builder.finish(Default::default());
     profile.meta.working_dir = found.working_dir.to_string_lossy().into_owned();

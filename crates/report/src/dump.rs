@@ -45,7 +45,8 @@ fn name_task<'d>(dump: &'d Dump, stacks: &Stacks<'d>, task: &DumpedTask) -> Name
     }
     let is_handover =
         |entry: &Entry| matches!(profile.frames[entry.frame as usize], Frame::Handover { link: Link::Task, .. });
-    let root = entries.get(entries.iter().rposition(is_handover).map_or(0, |handover| handover + 1));
+    let own = &entries[entries.iter().rposition(is_handover).map_or(0, |handover| handover + 1)..];
+    let root = stacks.first_of_script(own).or(own.first());
     NamedTask {
         name: root.map(|root| &*stacks.function(&root.place).name),
         is_running: task.running_on.is_some(),

@@ -137,6 +137,10 @@ impl<'p> Stacks<'p> {
         entries.iter().rposition(is_meaningful).filter(|_| !self.is_raw).map_or(entries.len(), |last| last + 1)
     }
 
+    pub(crate) fn first_of_script<'e>(&self, entries: &'e [Entry]) -> Option<&'e Entry> {
+        entries.iter().find(|entry| self.function(&entry.place).is_script && entry.place.role() != Role::Adapter)
+    }
+
     /// The root function of the task that a stack belongs to.
     pub fn task_root<'e>(&self, entries: &'e [Entry]) -> Option<&'e Entry> {
         let begins_task = |entry: &Entry| {
@@ -144,7 +148,7 @@ impl<'p> Stacks<'p> {
                 || self.function(&entry.place).starts_task
         };
         match entries.iter().rposition(begins_task) {
-            Some(start) => entries[start..].iter().find(|entry| self.function(&entry.place).is_script),
+            Some(start) => self.first_of_script(&entries[start..]),
             None => entries.iter().find(|entry| self.function(&entry.place).is_coroutine),
         }
     }

@@ -34,6 +34,7 @@ pub struct LiveTask {
     pub stack: Range<u64>,
     /// Enough to unwind the frames that it is in, but perhaps not the innermost of them.
     pub frames: Option<(Registers, StackCopy)>,
+    pub is_on_a_thread: bool,
     /// The id of a task that waits for it to end.
     pub waiter: Option<u64>,
 }
@@ -64,4 +65,10 @@ pub trait Scheduler {
 
     /// Of the first functions of a task, outermost first, the one whose [`Resolved::launch`] made the task.
     fn launched<'p>(&self, places: &'p [Resolved]) -> Option<&'p Resolved>;
+
+    /// In a stack that waits for the tasks of a line which joins them, the index of the place on that line.
+    fn joining(&self, places: &[&Resolved]) -> Option<usize>;
+
+    /// Whether this is code outside any function, whose lines cannot be trusted.
+    fn is_top_level(&self, place: &Resolved) -> bool;
 }

@@ -25,6 +25,12 @@ impl Pipeline {
         }
     }
 
+    /// The tasks that have native stacks of their own. Call it after [`Pipeline::dump_thread`].
+    pub fn dump_parked_tasks(&mut self, host: &dyn Host) -> Vec<DumpedTask> {
+        let stacks = self.scheduled.parked(&mut self.stacks, host, &mut self.builder);
+        stacks.into_iter().map(|stack| DumpedTask { stack, running_on: None }).collect()
+    }
+
     pub fn dump_tasks(&mut self, pid: u32, tasks: &Tasks) -> Vec<DumpedTask> {
         let stacks = crate::tasks::stacks(&self.name_tasks(pid, tasks), &mut self.builder);
         let dumped = |(task, stack): (&Task, _)| DumpedTask { stack, running_on: task.tid.filter(|_| task.is_running) };

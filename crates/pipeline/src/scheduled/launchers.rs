@@ -46,10 +46,15 @@ enum Question {
     /// A waiter that is seen later may change the answer.
     Task {
         id: u64,
+        site: SiteId,
         has_waiter: bool,
+    },
+    Joined {
+        id: u64,
     },
     Round {
         time_ns: u64,
+        site: SiteId,
         needs_both_sides: bool,
     },
 }
@@ -58,13 +63,13 @@ enum Question {
 pub struct Launchers {
     pub history: History,
     sites: Sites,
-    answers: FxHashMap<(Question, SiteId), Option<Rc<Launch>>>,
+    answers: FxHashMap<Question, Option<Rc<Launch>>>,
 }
 
 struct Search<'a> {
     history: &'a History,
     sites: &'a mut Sites,
-    answers: &'a mut FxHashMap<(Question, SiteId), Option<Rc<Launch>>>,
+    answers: &'a mut FxHashMap<Question, Option<Rc<Launch>>>,
     books: Books<'a>,
     pool: PoolId,
     generation: usize,
@@ -82,8 +87,8 @@ impl Launchers {
 
     pub fn forget_before(&mut self, time_ns: u64) {
         if self.history.forget_before(time_ns) {
-            self.answers.retain(|&(question, _), _| match question {
-                Question::Task { id, .. } => self.history.tasks.contains_key(&id),
+            self.answers.retain(|&question, _| match question {
+                Question::Task { id, .. } | Question::Joined { id } => self.history.tasks.contains_key(&id),
                 Question::Round { time_ns, .. } => self.history.round_at(time_ns).is_some(),
             });
         }
@@ -97,7 +102,7 @@ impl Search<'_> {
         match self.history.whose(seen) {
             Whose::Task(id) => {
                 // While a task's code is being compiled, only its later stacks show it.
-                let site = site.or_else(|| self.site_of(id))?;
+                let Some(site) = site.or_else(|| self.site_of(id)) else { return self.of_joined(id) };
                 let is_brief = self.history.tasks.get(&id)?.first_rounds.len() == 1;
                 self.of_task(id, site).or_else(|| is_brief.then(|| self.of_round(index, site, true))?)
             }
@@ -130,7 +135,7 @@ impl Search<'_> {
 
     fn answer(
         &mut self,
-        question: (Question, SiteId),
+        question: Question,
         search: impl FnOnce(&mut Self) -> Option<Rc<Launch>>,
     ) -> Option<Rc<Launch>> {
         if let Some(known) = self.answers.get(&question) {
@@ -151,7 +156,7 @@ impl Search<'_> {
     /// It is settled by the time of the task's start, so a later call of the function cannot adopt the task.
     fn of_task(&mut self, id: u64, site: SiteId) -> Option<Rc<Launch>> {
         let task = self.history.tasks.get(&id)?;
-        self.answer((Question::Task { id, has_waiter: task.waiter.is_some() }, site), |search| {
+        self.answer(Question::Task { id, site, has_waiter: task.waiter.is_some() }, |search| {
             if let Some(waiter) = task.waiter
                 && let Some(inside) = search.sites.inside(&waiter, site, search.books)
                 && inside.is_joining
@@ -176,11 +181,19 @@ impl Search<'_> {
         })
     }
 
+    fn of_joined(&mut self, id: u64) -> Option<Rc<Launch>> {
+        let waiter = self.history.tasks.get(&id)?.waiter?;
+        self.answer(Question::Joined { id }, |search| {
+            let inside = search.sites.joining(&waiter, search.books)?;
+            Launch::new(search.whole_stack(&waiter, &inside), Link::Proved)
+        })
+    }
+
     /// For a task that may have lived only between two censuses.
     fn of_round(&mut self, index: usize, site: SiteId, needs_both_sides: bool) -> Option<Rc<Launch>> {
         let rounds = &self.history.rounds;
         let time_ns = rounds[index].time_ns;
-        self.answer((Question::Round { time_ns, needs_both_sides }, site), |search| {
+        self.answer(Question::Round { time_ns, site, needs_both_sides }, |search| {
             let is_near = |round: &&Rc<Round>| round.time_ns.abs_diff(time_ns) <= NEAR_NS;
             let found: Vec<_> = rounds.iter().filter(is_near).flat_map(|round| search.inside(round, site)).collect();
             let next_ns = rounds.get(index + 1).map_or(u64::MAX, |next| next.time_ns);

@@ -52,6 +52,13 @@ impl Scheduled {
         }
     }
 
+    /// The stack of each task that is on no thread now, in every process that it has heard of.
+    pub fn parked(&mut self, stacks: &mut Stacks, host: &dyn Host, builder: &mut Builder) -> Vec<StackId> {
+        let at = |pid| Moment { clock_ns: host.now_ns(), time_ns: 0, pid, tid: pid };
+        let processes = self.processes.iter_mut();
+        processes.flat_map(|(&pid, followed)| followed.process.parked(at(pid), stacks, host, builder)).collect()
+    }
+
     /// Hears of the stack that a thread's next samples of this type will have.
     pub fn see(&mut self, at: Moment, sample_type: SampleType, stack: &Stack, stacks: &Stacks) {
         let Some(loaded) = stacks.scheduler(at.pid) else { return };

@@ -3,8 +3,8 @@
 use super::history::{Counted, Sighting};
 use super::launchers::Launchers;
 use crate::stacks::{Moment, Stack, Stacks};
-use scoville_events::{Host, Origin, Snapshot, UserStack};
-use scoville_profile::{Builder, Frame, ModuleId};
+use scoville_events::{Host, Origin, Registers, Snapshot, StackCopy, UserStack};
+use scoville_profile::{Builder, Frame, ModuleId, StackId};
 use scoville_runtimes::{Landmark, LiveTask, Scheduler, TaskReader};
 use scoville_unwind::NativeFrame;
 use std::rc::Rc;
@@ -40,6 +40,10 @@ pub struct Process {
     pub sampled_ns: u64,
     counted_ns: u64,
     rests_until_ns: u64,
+}
+
+fn snapshot((registers, stack): (Registers, StackCopy)) -> Snapshot {
+    Snapshot::new(Origin::Blocked, UserStack::Copied { registers, stack })
 }
 
 impl Process {
@@ -83,6 +87,13 @@ impl Process {
         Some(Seen::Task(Sighting { time_ns, base, stack: stack.id, is_launched, entry, awaits_work }))
     }
 
+    /// The stack of each task that is on no thread now.
+    pub fn parked(&mut self, at: Moment, stacks: &mut Stacks, host: &dyn Host, builder: &mut Builder) -> Vec<StackId> {
+        let census = self.reader.as_mut().and_then(|reader| reader.read(&*host.memory(at.tid)));
+        let parked = census.into_iter().flat_map(|census| census.tasks).filter(|task| !task.is_on_a_thread);
+        parked.filter_map(|task| Some(stacks.build(at, &snapshot(task.frames?), host, builder).id)).collect()
+    }
+
     /// `at` is how far the events have come. The census is of now, which is later.
     pub fn count(&mut self, at: Moment, stacks: &mut Stacks, host: &dyn Host, builder: &mut Builder) {
         let began_ns = host.now_ns();
@@ -94,10 +105,9 @@ impl Process {
         if let Some(census) = reader.read(&*host.memory(at.tid)) {
             let start_ns = at.clock_ns.saturating_sub(at.time_ns);
             let [time_ns, counted_ns] = [began_ns, host.now_ns()].map(|clock_ns| clock_ns.saturating_sub(start_ns));
-            let count = |LiveTask { id, stack, frames, waiter }| {
-                let sighting = frames.and_then(|(registers, stack)| {
-                    let snapshot = Snapshot::new(Origin::Blocked, UserStack::Copied { registers, stack });
-                    match self.classify(time_ns, &stacks.build(at, &snapshot, host, builder))? {
+            let count = |LiveTask { id, stack, frames, waiter, .. }| {
+                let sighting = frames.and_then(|frames| {
+                    match self.classify(time_ns, &stacks.build(at, &snapshot(frames), host, builder))? {
                         Seen::Task(sighting) => Some(sighting),
                         Seen::Idle => None,
                     }

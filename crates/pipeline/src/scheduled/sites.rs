@@ -99,6 +99,15 @@ impl Sites {
         }))
     }
 
+    /// `None` unless it waits on a line that joins its tasks. That proves a launch even where a task's code does not.
+    pub fn joining(&mut self, seen: &Sighting, books: Books) -> Option<Inside> {
+        let callers = self.callers(seen.stack, usize::MAX, books);
+        let (positions, places) = code_of(&callers);
+        let index = books.scheduler.joining(&places)?;
+        let line = places[index].line.clone().filter(|_| !books.scheduler.is_top_level(places[index]));
+        Some(Inside { is_joining: true, ..Inside::up_to(callers, positions[index], line) })
+    }
+
     /// `None` unless this may be the launcher of a site's tasks.
     pub fn inside(&mut self, seen: &Sighting, site: SiteId, books: Books) -> Option<Inside> {
         let its_own = self.of(seen, books);
@@ -113,7 +122,7 @@ impl Sites {
         }
         let is_nested = its_own.is_some_and(|own| is_same_function(&self.sites[own].place, &self.sites[site].place));
         let callers = self.callers(seen.stack, usize::MAX, books);
-        let inside = self.sites[site].cut(callers, is_nested);
+        let inside = self.sites[site].cut(callers, is_nested, books.scheduler);
         self.inside.insert((seen.stack, site), inside.clone());
         inside
     }
@@ -132,27 +141,48 @@ impl Site {
 
     /// A task that the same function launched counts only where its own code is on the launching line. Otherwise,
     /// the tasks of a recursive function would hide the call that they all come from.
-    fn cut(&self, mut callers: Vec<Caller>, is_nested: bool) -> Option<Inside> {
-        let numbered = callers.iter().enumerate().flat_map(|(frame, caller)| {
-            caller.places.iter().enumerate().map(move |(depth, place)| ((frame, depth), place))
-        });
-        let places: Vec<_> = numbered.filter(|(_, place)| place.role == Role::Code).collect();
-        let is_on_line = |place: &Resolved| at(&place.line) == at(&self.place.line) && (!is_nested || place.is_nested);
-        let is_function = |place: &Resolved| !is_nested && self.is_its_function(place);
-        let on_line = places.iter().rposition(|(_, place)| is_on_line(place));
+    fn cut(&self, callers: Vec<Caller>, is_nested: bool, scheduler: &dyn Scheduler) -> Option<Inside> {
+        let (positions, places) = code_of(&callers);
+        let is_on_line = |place: &&Resolved| at(&place.line) == at(&self.place.line) && (!is_nested || place.is_nested);
+        let is_function = |place: &&Resolved| !is_nested && self.is_its_function(place);
+        let is_top_level_loop = |&index: &usize| {
+            let is_in_file = at(&places[index].line).zip(at(&self.place.line)).is_some_and(|(a, b)| a.0 == b.0);
+            self.launch.is_joined
+                && self.launch.function.is_none()
+                && is_in_file
+                && scheduler.is_top_level(places[index])
+        };
+        let on_line =
+            places.iter().rposition(is_on_line).or_else(|| scheduler.joining(&places).filter(is_top_level_loop));
         let joining = on_line.filter(|_| self.launch.is_joined);
         // Of several calls of the function, the outermost holds whichever launched.
         let call = match joining {
-            Some(index) => places[..=index].iter().rposition(|(_, place)| is_function(place)),
-            None => places.iter().position(|(_, place)| is_function(place)),
+            Some(index) => places[..=index].iter().rposition(is_function),
+            None => places.iter().position(is_function),
         };
-        let ((frame, depth), _) = places[call.or(on_line)?];
+        let inside = Inside::up_to(callers, positions[call.or(on_line)?], self.place.line.clone());
+        Some(Inside { is_joining: joining.is_some(), is_nested, ..inside })
+    }
+}
+
+/// A frame's index, and that of one of its places.
+type Position = (usize, usize);
+
+fn code_of(callers: &[Caller]) -> (Vec<Position>, Vec<&Resolved>) {
+    let places = callers.iter().enumerate().flat_map(|(frame, caller)| {
+        caller.places.iter().enumerate().map(move |(depth, place)| ((frame, depth), place))
+    });
+    places.filter(|(_, place)| place.role == Role::Code).unzip()
+}
+
+impl Inside {
+    fn up_to(mut callers: Vec<Caller>, (frame, depth): Position, line: Option<Line>) -> Self {
         let mut last = callers[frame].places[..=depth].to_vec();
-        last[depth].line = self.place.line.clone();
+        last[depth].line = line;
         callers.truncate(frame);
         let frames: Vec<_> = callers.iter().map(|caller| caller.frame).collect();
         let call = FxBuildHasher.hash_one((frames, last.iter().map(|place| at(&place.line)).collect::<Vec<_>>()));
         callers.push(Caller { frame: None, places: last.into() });
-        Some(Inside { callers: callers.into(), call, is_joining: joining.is_some(), is_nested })
+        Self { callers: callers.into(), call, is_joining: false, is_nested: false }
     }
 }

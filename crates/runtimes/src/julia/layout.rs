@@ -13,6 +13,7 @@ pub struct Layout {
     // In a thread's state.
     pub pthread: u64,
     pub root_task: u64,
+    pub current_task: u64,
     pub task_count: u64,
     pub task_list: u64,
     // In a task.
@@ -52,6 +53,7 @@ impl Layout {
             collections: inspect::symbol(image, "gc_num")?.checked_add(pauses)?,
             pthread: thread("system_id")?,
             root_task: thread("root_task")?,
+            current_task: thread("current_task")?,
             task_count: list("len")?,
             task_list: list("items")?,
             queue: task("queue")?,

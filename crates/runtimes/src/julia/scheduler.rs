@@ -71,4 +71,14 @@ impl Scheduler for Tasks {
         let body = code.find(|place| !is_around_a_loop(place))?;
         body.launch.filter(|launch| launch.is_joined == is_loop).map(|_| body)
     }
+
+    fn joining(&self, places: &[&Resolved]) -> Option<usize> {
+        let is_run = |place: &&Resolved| &*place.name == "threading_run" && !place.is_nested && is_around_a_loop(place);
+        places[..places.iter().rposition(is_run)?].iter().rposition(|place| !is_around_a_loop(place))
+    }
+
+    /// Where it expands a macro, it has the macro's line in the program's file.
+    fn is_top_level(&self, place: &Resolved) -> bool {
+        &*place.name == "top-level scope"
+    }
 }

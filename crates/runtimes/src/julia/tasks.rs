@@ -124,7 +124,9 @@ impl Reader {
         }
     }
 
-    fn describe(&self, alive: &[Task], key: u64, memory: &dyn Memory) -> Vec<LiveTask> {
+    fn describe(&self, alive: &[Task], threads: &[u64], key: u64, memory: &dyn Memory) -> Vec<LiveTask> {
+        let current: FxHashSet<u64> =
+            threads.iter().filter_map(|&thread| memory.field(thread, self.layout.current_task).ok()).collect();
         let by_queue: FxHashMap<u64, u64> =
             alive.iter().filter_map(|task| Some((task.own_queue?, task.address))).collect();
         let (mut tasks, mut waiters) = (Vec::new(), FxHashMap::default());
@@ -140,7 +142,8 @@ impl Reader {
                 }
                 waiters.insert(awaited, id);
             }
-            tasks.push(LiveTask { id, stack: task.stack.clone(), frames, waiter: None });
+            let is_on_a_thread = current.contains(&task.address);
+            tasks.push(LiveTask { id, stack: task.stack.clone(), frames, is_on_a_thread, waiter: None });
         }
         for (live, task) in tasks.iter_mut().zip(alive) {
             live.waiter = waiters.get(&task.address).copied().filter(|&waiter| waiter != live.id);
@@ -166,7 +169,7 @@ impl TaskReader for Reader {
         }
         self.collections = Some(collections);
         self.identify(&alive, has_collected);
-        let described = self.describe(&alive, key, memory);
+        let described = self.describe(&alive, &threads, key, memory);
         // What was read of the others says nothing of a task that has ended meanwhile.
         let is_alive = |task: &Task| memory.u8_at(task.address.wrapping_add(self.layout.state)) == Ok(RUNNABLE);
         let tasks: Vec<LiveTask> =
