@@ -141,6 +141,10 @@ impl<'p> Stacks<'p> {
         entries.len().min(caller + if says_more { 1 } else { 2 })
     }
 
+    pub(crate) fn first_of_script<'e>(&self, entries: &'e [Entry]) -> Option<&'e Entry> {
+        entries.iter().find(|entry| self.function(&entry.place).is_script && entry.place.role() != Role::Adapter)
+    }
+
     /// The root function of the task that a stack belongs to.
     pub fn task_root<'e>(&self, entries: &'e [Entry]) -> Option<&'e Entry> {
         let begins_task = |entry: &Entry| {
@@ -148,7 +152,7 @@ impl<'p> Stacks<'p> {
                 || self.function(&entry.place).starts_task
         };
         match entries.iter().rposition(begins_task) {
-            Some(start) => entries[start..].iter().find(|entry| self.function(&entry.place).is_script),
+            Some(start) => self.first_of_script(&entries[start..]),
             None => entries.iter().find(|entry| self.function(&entry.place).is_coroutine),
         }
     }
