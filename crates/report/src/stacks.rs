@@ -2,7 +2,7 @@
 
 use crate::{Query, QueryError};
 use globset::{Glob, GlobSet};
-use scoville_profile::{Frame, FrameId, Function, Gap, Link, Place, Profile, Role, StackId};
+use scoville_profile::{Frame, FrameId, Function, Gap, Link, Place, Profile, Role, StackId, WaitReason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
@@ -133,12 +133,17 @@ impl<'p> Stacks<'p> {
 
     /// How many of a blocked thread's entries lead to the call that says why it waits. That is the caller of the
     /// system's library if it has a line, and otherwise the function that it called. Of a lock, any name says more.
-    pub fn up_to_meaningful_call(&self, entries: &[Entry], is_for_lock: bool) -> usize {
+    /// `reasons` name the kinds of its waits.
+    pub fn up_to_meaningful_call(&self, entries: &[Entry], reasons: &[&str]) -> usize {
         let is_caller = |entry: &Entry| !self.function(&entry.place).is_system && !self.is_gap(entry);
         let Some(caller) = entries.iter().rposition(is_caller).filter(|_| !self.is_raw) else { return entries.len() };
         let place = &entries[caller].place;
-        let says_more = place.line.is_some() || (is_for_lock && !self.function(place).name.contains("+0x"));
-        entries.len().min(caller + if says_more { 1 } else { 2 })
+        let is_for_lock = [WaitReason::Lock, WaitReason::Interpreter].iter().any(|lock| reasons.contains(&lock.name()));
+        if place.line.is_some() || (is_for_lock && !self.function(place).name.contains("+0x")) {
+            return caller + 1;
+        }
+        // A wait of no known kind may be a page fault, which only the innermost function explains.
+        if reasons.is_empty() { entries.len() } else { entries.len().min(caller + 2) }
     }
 
     pub(crate) fn first_of_script<'e>(&self, entries: &'e [Entry]) -> Option<&'e Entry> {

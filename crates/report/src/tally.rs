@@ -4,7 +4,7 @@ use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
 use crate::{Entry, MeasureName, Query, QueryError, Selection, Stacks, View, caveats, phases};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, ThreadId, WAIT, WaitReason,
+    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, ThreadId, WAIT,
 };
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -161,10 +161,13 @@ fn add_stack<'p>(
     sums: &mut FxHashMap<Key<'p>, Sum<'p>>,
 ) {
     let own = (view == View::Mine).then(|| charged(stacks, entries)).flatten();
-    let is_wait = spent.is_some_and(|spent| spent.is_blocked) && view != View::Stacks;
-    let is_for_lock = |reason: WaitReason| spent.is_some_and(|spent| spent.waits.contains_key(&Some(reason.name())));
-    let is_for_lock = is_for_lock(WaitReason::Lock) || is_for_lock(WaitReason::Interpreter);
-    let entries = if is_wait { &entries[..stacks.up_to_meaningful_call(entries, is_for_lock)] } else { entries };
+    let entries = match spent.filter(|spent| spent.is_blocked && view != View::Stacks) {
+        Some(spent) => {
+            let reasons: Vec<&str> = spent.waits.keys().flatten().copied().collect();
+            &entries[..stacks.up_to_meaningful_call(entries, &reasons)]
+        }
+        None => entries,
+    };
     // An event loop is blocked on behalf of the `await` that stands before it.
     let is_suspended = !stacks.is_raw && stacks.profile.link_of(stack) == Some(Link::Suspended);
     let is_leaf = |entry: &&Entry| !(is_suspended && stacks.is_handover(entry));
