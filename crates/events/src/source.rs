@@ -55,9 +55,10 @@ pub enum Command {
         pid: u32,
         worker: u32,
     },
-    /// The copy of this thread's stack was too small.
+    /// A copy of this thread's stack was too small, at this many bytes.
     CopyMore {
         tid: u32,
+        copied: usize,
     },
     /// This part of a thread's stack lies inside one huge frame, and no unwind rule reads it.
     LeaveOut {

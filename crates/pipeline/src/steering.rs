@@ -26,7 +26,9 @@ impl Steering {
         counts.samples += 1;
         counts.cut += u64::from(is_cut);
         match snapshot.origin {
-            Origin::Pause | Origin::Signal if is_cut => send(Command::CopyMore { tid }),
+            Origin::Pause | Origin::Signal if is_cut => {
+                send(Command::CopyMore { tid, copied: snapshot.copy().map_or(0, |(_, copy)| copy.size()) });
+            }
             Origin::Pause | Origin::Signal => {
                 if let Some(range) = needless_part(stack, snapshot) {
                     send(Command::LeaveOut { tid, range });

@@ -213,7 +213,7 @@ fn a_cut_stack_asks_for_more_and_an_unreadable_one_says_why() {
     ]);
     let expected = matches!(
         outputs[..],
-        [Output::Command(Command::TakeOver { pid: 1, tid: 1 }), Output::Command(Command::CopyMore { tid: 1 })]
+        [Output::Command(Command::TakeOver { pid: 1, tid: 1 }), Output::Command(Command::CopyMore { tid: 1, .. })]
     );
     assert!(expected, "{outputs:?}");
     let gaps = [2, 3].map(|index| profile.gap_of(profile.samples[index].stack));

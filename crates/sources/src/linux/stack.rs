@@ -43,9 +43,10 @@ impl StackPlan {
         may_grow
     }
 
-    pub fn copy_more(&mut self) {
+    /// Many samples are cut before the first is answered, so it grows from the copy and not from the plan.
+    pub fn copy_more(&mut self, copied: usize) {
         self.needs_all |= !std::mem::take(&mut self.plan.left_out).is_empty();
-        self.plan.guess = (self.plan.guess * 2).min(LARGEST_COPY);
+        self.plan.guess = self.plan.guess.max(2 * copied as u64).min(LARGEST_COPY);
     }
 
     pub fn leave_out(&mut self, range: Range<u64>) {
@@ -67,5 +68,19 @@ impl StackPlan {
         let further = [above].into_iter().chain(others).filter(|range| !range.is_empty());
         copy.further = further.filter_map(|range| region(range).ok()).collect();
         copy
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_of_cut_stacks_doubles_the_copy_once() {
+        let mut stack = StackPlan::default();
+        for _ in 0..20 {
+            stack.copy_more(FIRST_GUESS as usize);
+        }
+        assert_eq!(stack.plan.guess, 2 * FIRST_GUESS);
     }
 }

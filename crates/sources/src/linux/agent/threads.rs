@@ -151,7 +151,7 @@ impl Threads {
                     self.ask_to_serve(pid, tid);
                 }
             }
-            Command::CopyMore { tid } => self.change_plan(*tid, StackPlan::copy_more),
+            Command::CopyMore { tid, copied } => self.change_plan(*tid, |plan| plan.copy_more(*copied)),
             Command::LeaveOut { tid, range } => self.change_plan(*tid, |plan| plan.leave_out(range.clone())),
             Command::TakeOver { .. } | Command::WatchLaunchers { .. } | Command::Stop => {}
         }

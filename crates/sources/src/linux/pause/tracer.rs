@@ -100,7 +100,9 @@ impl Tracer {
             Command::ReadScripts { pid, interpreter, walker, inspector } => {
                 self.scripts.lock().add(*pid, *interpreter, **walker, **inspector)
             }
-            Command::CopyMore { tid } if let Some(tracee) = self.tracees.get_mut(tid) => tracee.stack.copy_more(),
+            Command::CopyMore { tid, copied } if let Some(tracee) = self.tracees.get_mut(tid) => {
+                tracee.stack.copy_more(*copied)
+            }
             Command::LeaveOut { tid, range } if let Some(tracee) = self.tracees.get_mut(tid) => {
                 tracee.stack.leave_out(range.clone());
             }
