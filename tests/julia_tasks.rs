@@ -77,7 +77,7 @@ fn a_task_stands_under_its_own_launcher_or_under_none() {
             }
         }
         assert_about(under(&["in_turn", "looped", PROVED, "burn"]), 400.0, "proved", &stacks);
-        assert_about(under(&["main", "alternating", "burn"]), 480.0, "brief tasks", &stacks);
+        assert_about(under(&["main", "alternating", "burn"]), 960.0, "brief tasks", &stacks);
         // All the sightings around a brief task can happen to be in the other caller.
         let wrong = under(&["left", "for_right"]) + under(&["right", "for_left"]);
         assert!(wrong < 20.0, "{wrong} ms under the wrong caller in {stacks}");
@@ -85,8 +85,8 @@ fn a_task_stands_under_its_own_launcher_or_under_none() {
 
         assert_about(under(&[UNKNOWN, "for_nobody"]), 200.0, "background", &stacks);
         assert_eq!(under(&["bystander", "for_nobody"]), 0.0, "{stacks}");
-        assert_about(at("FIRST", &["main", "for_left"]), 100.0, "first loop", &stacks);
-        assert_about(at("SECOND", &["main", "for_right"]), 100.0, "second loop", &stacks);
+        assert_about(at("FIRST", &["main", "for_left"]), 400.0, "first loop", &stacks);
+        assert_about(at("SECOND", &["main", "for_right"]), 400.0, "second loop", &stacks);
         assert_eq!(at("FIRST", &["for_right"]) + at("SECOND", &["for_left"]), 0.0, "{stacks}");
         assert_about(at("LOOP", &["main", "nested", "left", "burn"]), 200.0, "nested", &stacks);
         assert_about(under(&["main", "halve", "burn"]), 320.0, "recursive", &stacks);

@@ -12,7 +12,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 /// Fewer could easily miss one of two callers that take turns.
-const LEAST_SIGHTINGS: usize = 4;
+const LEAST_SIGHTINGS: usize = 8;
 const MOST_SIGHTINGS: usize = 1024;
 /// Tasks can launch each other without end.
 const MOST_GENERATIONS: usize = 16;
