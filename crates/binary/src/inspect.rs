@@ -155,7 +155,8 @@ pub fn called_before(image: &Image, return_address: u64) -> Option<u64> {
 
 /// Every function with one of these names, and every copy or part that the optimiser made of one.
 pub fn functions_named(image: &Image, names: &[&str]) -> Vec<Range<u64>> {
-    functions_where(image, |name| names.contains(&crate::without_clone_suffix(name)))
+    let is_named = |symbol: &str, name: &str| symbol.starts_with(name) && crate::without_clone_suffix(symbol) == name;
+    functions_where(image, |symbol| names.iter().any(|name| is_named(symbol, name)))
 }
 
 /// Every function whose symbol passes a test.

@@ -21,11 +21,13 @@ pub struct InterpreterBinary {
     code: Rc<Code>,
     /// The parts of the function that runs scripts, once an address in it is known.
     loop_parts: OnceCell<Vec<Range<u64>>>,
+    /// Found at the first wait, since script frames are missing until the interpreter has been recognised.
+    lock_waiters: OnceCell<Vec<Range<u64>>>,
 }
 
 impl InterpreterBinary {
     pub fn new(interpreter: Box<dyn Interpreter>, code: Rc<Code>) -> Self {
-        Self { interpreter, code, loop_parts: OnceCell::new() }
+        Self { interpreter, code, loop_parts: OnceCell::new(), lock_waiters: OnceCell::new() }
     }
 
     /// Where a frame lies in this binary, if it does.
@@ -38,6 +40,11 @@ impl InterpreterBinary {
 
     fn is_in(&self, frame: &NativeFrame, functions: &[Range<u64>]) -> bool {
         self.address_of(frame).is_some_and(|address| functions.iter().any(|range| range.contains(&address)))
+    }
+
+    fn lock_waiters(&self) -> &[Range<u64>] {
+        let find = |(image, tables)| self.interpreter.lock_waiters(image, tables);
+        self.lock_waiters.get_or_init(|| self.code.tables().map(find).unwrap_or_default())
     }
 
     fn find_loop(&self, address: u64) {
@@ -291,7 +298,7 @@ impl Interpreters {
             let interpreter = &loaded.binary.interpreter;
             let mut innermost = unwound.frames.iter().take(NEAR_THE_CALL);
             if by_call == Some(WaitReason::Lock)
-                && innermost.any(|frame| loaded.binary.is_in(frame, interpreter.lock_waiters()))
+                && innermost.any(|frame| loaded.binary.is_in(frame, loaded.binary.lock_waiters()))
             {
                 return Some(WaitReason::Interpreter);
             }

@@ -1,5 +1,6 @@
 //! What a recording needs to know of an interpreter, beyond walking its frames.
 
+use scoville_binary::{Image, UnwindTables};
 use scoville_profile::{ScriptFunction, WaitReason};
 use scoville_vm::{Code, FrameKind, Inspector, Walker};
 use std::ops::Range;
@@ -41,8 +42,8 @@ pub trait Interpreter {
         &[]
     }
 
-    /// The functions under which a blocked thread is waiting for that lock.
-    fn lock_waiters(&self) -> &[Range<u64>];
+    /// The functions under which a blocked thread is waiting for that lock. Finding them takes a while.
+    fn lock_waiters(&self, image: &Image, tables: &UnwindTables) -> Vec<Range<u64>>;
 
     /// What a script function waits for, where its system call would mislead.
     fn wait_reason(&self, _function: &str) -> Option<WaitReason> {

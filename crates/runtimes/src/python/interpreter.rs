@@ -17,20 +17,23 @@ pub struct CPython {
     /// The address of `_PyRuntime`.
     runtime: u64,
     eval: Option<u64>,
-    lock_waiters: Vec<Range<u64>>,
 }
 
 impl CPython {
     /// From its version alone. `start` holds the first bytes of `_PyRuntime`.
     pub fn new(minor: u8, runtime: u64, start: &[u8]) -> Option<Self> {
         let (layout, inspector) = (Layout::of(minor, start)?, python::Inspector::new(minor, start)?);
-        Some(Self { minor, layout, inspector, runtime, eval: None, lock_waiters: Vec::new() })
+        Some(Self { minor, layout, inspector, runtime, eval: None })
     }
 }
 
+/// A program that embeds Python may export nothing.
+fn symbol(image: &Image, name: &str) -> Option<u64> {
+    if image.has_section(".PyRuntime") { inspect::symbol(image, name) } else { image.exported(name) }
+}
+
 pub fn detect(image: &Image) -> Option<Detection> {
-    // A program that embeds Python may export nothing.
-    let find = |name| if image.has_section(".PyRuntime") { inspect::symbol(image, name) } else { image.exported(name) };
+    let find = |name| symbol(image, name);
     let eval = find(EVAL)?;
     let version = find("Py_Version").and_then(|address| image.bytes_from(address)?.first_chunk::<4>().copied());
     let minor = match version {
@@ -45,18 +48,7 @@ pub fn detect(image: &Image) -> Option<Detection> {
     let Some(known) = known else {
         return Some(Detection::UnknownVersion { name: format!("CPython 3.{minor}"), fix: SUPPORTED });
     };
-    let mut lock_waiters =
-        inspect::functions_named(image, &["take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread"]);
-    // A stripped build does not name `take_gil`, but calls it from here.
-    if let Some(caller) = find("PyEval_RestoreThread") {
-        let tables = UnwindTables::of(image);
-        // A free-threaded build also parks there while the world is stopped, as it does for every other lock.
-        let parking = [find("_PyParkingLot_Park"), find("_PySemaphore_Wait")];
-        let mut callees = inspect::local_callees(image, &tables, caller);
-        callees.retain(|&callee| !parking.contains(&Some(callee)));
-        lock_waiters.extend(callees.into_iter().filter_map(|address| tables.function_at(address)));
-    }
-    Some(Detection::Interpreter(Box::new(CPython { eval: Some(eval), lock_waiters, ..known })))
+    Some(Detection::Interpreter(Box::new(CPython { eval: Some(eval), ..known })))
 }
 
 impl Interpreter for CPython {
@@ -102,7 +94,17 @@ impl Interpreter for CPython {
         true
     }
 
-    fn lock_waiters(&self) -> &[Range<u64>] {
-        &self.lock_waiters
+    fn lock_waiters(&self, image: &Image, tables: &UnwindTables) -> Vec<Range<u64>> {
+        let mut waiters =
+            inspect::functions_named(image, &["take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread"]);
+        // A stripped build does not name `take_gil`, but calls it from here.
+        if let Some(caller) = symbol(image, "PyEval_RestoreThread") {
+            // A free-threaded build also parks there while the world is stopped, as it does for every other lock.
+            let parking = [symbol(image, "_PyParkingLot_Park"), symbol(image, "_PySemaphore_Wait")];
+            let mut callees = inspect::local_callees(image, tables, caller);
+            callees.retain(|&callee| !parking.contains(&Some(callee)));
+            waiters.extend(callees.into_iter().filter_map(|address| tables.function_at(address)));
+        }
+        waiters
     }
 }

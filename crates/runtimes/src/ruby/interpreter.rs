@@ -2,7 +2,7 @@
 
 use super::{NAME, during_gc, lines};
 use crate::{Detection, Interpreter, Lines, ScriptCode};
-use scoville_binary::{Image, inspect};
+use scoville_binary::{Image, UnwindTables, inspect};
 use scoville_profile::{ScriptFunction, WaitReason, text};
 use scoville_vm::ruby::{self, DuringGc, Layout, ThreadLayout};
 use scoville_vm::{Code, FrameKind, Inspector, Span, Walker};
@@ -28,7 +28,6 @@ pub struct CRuby {
     data: Range<u64>,
     during_gc: Option<DuringGc>,
     unlocked: Vec<Range<u64>>,
-    lock_waiters: Vec<Range<u64>>,
 }
 
 impl CRuby {
@@ -38,7 +37,7 @@ impl CRuby {
             return None;
         }
         let (version, layout) = (version.to_owned(), Layout::of(version)?);
-        Some(Self { version, layout, data, during_gc: None, unlocked: Vec::new(), lock_waiters: Vec::new() })
+        Some(Self { version, layout, data, during_gc: None, unlocked: Vec::new() })
     }
 }
 
@@ -50,7 +49,6 @@ pub fn detect(image: &Image) -> Option<Detection> {
     Some(Detection::Interpreter(Box::new(CRuby {
         during_gc: during_gc::find(image),
         unlocked: inspect::functions_named(image, &UNLOCKED),
-        lock_waiters: inspect::functions_named(image, &LOCK_WAITERS),
         ..known
     })))
 }
@@ -119,8 +117,8 @@ impl Interpreter for CRuby {
         &self.unlocked
     }
 
-    fn lock_waiters(&self) -> &[Range<u64>] {
-        &self.lock_waiters
+    fn lock_waiters(&self, image: &Image, _: &UnwindTables) -> Vec<Range<u64>> {
+        inspect::functions_named(image, &LOCK_WAITERS)
     }
 
     /// Ruby waits for everything on a condition variable or, in the main thread, in `ppoll`.
