@@ -3,7 +3,7 @@
 use crate::{CfaRule, Image, UnwindTables, disassemble};
 use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind};
 use object::{Object, ObjectSymbol, RelocationTarget};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_events::Arch;
 use std::ops::Range;
 
@@ -22,7 +22,7 @@ pub fn function_parts(image: &Image, tables: &UnwindTables, address: u64) -> Vec
     let is_bare =
         |cfa| matches!(cfa, CfaRule::Offset { register, offset: ..=8 } if register == image.arch.stack_pointer());
     let is_mid_frame = |target| tables.rule_at(target).is_some_and(|rule| !is_bare(rule.cfa));
-    let mut seen = rustc_hash::FxHashSet::default();
+    let mut seen = FxHashSet::default();
     for instruction in
         disassemble::instructions(image.arch, image.bytes_in(first.clone()).unwrap_or_default(), first.start)
     {
@@ -88,11 +88,15 @@ pub fn local_callees(image: &Image, tables: &UnwindTables, function: u64) -> Vec
         .collect()
 }
 
-/// Whether a symbol or a start-up section says that a function begins at this very address.
-pub fn starts_function(image: &Image, address: u64) -> bool {
-    let is_start = |symbol: object::Symbol| symbol.address() == address && symbol.kind() == object::SymbolKind::Text;
-    [".init", ".fini"].iter().any(|name| image.section_range(name).is_some_and(|range| range.start == address))
-        || image.object().is_some_and(|file| file.symbols().any(is_start))
+/// The addresses at which a symbol or a start-up section says that a function begins.
+pub fn function_starts(image: &Image) -> FxHashSet<u64> {
+    let sections = [".init", ".fini"].into_iter().filter_map(|name| image.section_range(name));
+    let mut starts: FxHashSet<u64> = sections.map(|range| range.start).collect();
+    if let Some(file) = image.object() {
+        let functions = file.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text);
+        starts.extend(functions.map(|symbol| symbol.address()));
+    }
+    starts
 }
 
 /// How far below its frame pointer an x86 function's prologue moves the stack pointer, and whether

@@ -5,6 +5,7 @@ use scoville_profile::{EMPTY_STACK, Frame, Label, ModuleId, ModuleKind, Profile,
 use scoville_runtimes::pools::{self, Extent, Library, Pool};
 use scoville_runtimes::{SystemCalls, is_system_library};
 use scoville_unwind::{Code, NativeFrame, Unwound};
+use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -12,7 +13,12 @@ use std::rc::Rc;
 pub struct Libraries {
     system: FxHashMap<ModuleId, SystemCalls>,
     known: FxHashMap<ModuleId, (Library, Rc<Code>)>,
+    /// Whether each run spins. Reading a binary takes a system call, to see that it is unchanged.
+    verdicts: RefCell<FxHashMap<Run, bool>>,
 }
+
+/// The innermost frames of a stack, which lie in one binary, and whether the thread began in them.
+type Run = (ModuleId, Vec<u64>, bool);
 
 /// Innermost first.
 fn frames_of(profile: &Profile, stack: StackId) -> impl Iterator<Item = Frame> + '_ {
@@ -139,11 +145,16 @@ impl Libraries {
             }
         }
         let (module, _) = native(frames[innermost])?;
-        let (spinning, (image, tables)) = (spinning_of(module)?, self.known.get(&module)?.1.tables()?);
+        let (spinning, (_, code)) = (spinning_of(module)?, self.known.get(&module)?);
         let in_module = |&frame: &Frame| native(frame).filter(|&(its, _)| its == module).map(|(_, address)| address);
         let run: Vec<u64> = frames[..=innermost].iter().rev().map_while(in_module).collect();
         let is_whole_stack = frames[..innermost + 1 - run.len()].iter().all(|&frame| self.is_system(frame));
         let yields = called.is_some_and(|frame| !is_clock(frame));
-        (yields || spinning.waits_in(image, tables, &run, is_whole_stack)).then_some((innermost, module))
+        let judge = |(_, run, _): &Run| {
+            code.tables().is_some_and(|(image, tables)| spinning.waits_in(image, tables, run, is_whole_stack))
+        };
+        let spins =
+            yields || *self.verdicts.borrow_mut().entry((module, run, is_whole_stack)).or_insert_with_key(judge);
+        spins.then_some((innermost, module))
     }
 }

@@ -1,7 +1,7 @@
 //! One module as the unwinder sees it: for each address, what to do next, worked out once.
 
 use crate::chain::Link;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_binary::disassemble::{LONGEST_CALL, ends_with_call};
 use scoville_binary::{CfaRule, DebugSearch, Image, Prologues, RegisterRule, UnwindRule, UnwindTables, inspect};
 use scoville_events::Arch;
@@ -28,6 +28,7 @@ pub struct Code {
     tables: OnceCell<UnwindTables>,
     /// For one function of a JIT that gives no unwind table: its code.
     jit_function: Option<(Arch, Vec<u8>)>,
+    function_starts: OnceCell<FxHashSet<u64>>,
     prologues: RefCell<Option<Prologues>>,
     steps: RefCell<FxHashMap<(u64, bool), Rc<Step>>>,
     /// By address, for call chains that another profiler followed.
@@ -46,6 +47,7 @@ impl Code {
             binary: None,
             jit_function: None,
             tables: OnceCell::new(),
+            function_starts: OnceCell::new(),
             prologues: RefCell::default(),
             steps: RefCell::default(),
             links: RefCell::default(),
@@ -109,9 +111,7 @@ impl Code {
                 Step::AfterClone(rule)
             }
             None if is_entry_stub(image, address) => Step::Root,
-            None if !is_return_address
-                && (is_linkage_jump(image, address) || inspect::starts_function(image, address)) =>
-            {
+            None if !is_return_address && (is_linkage_jump(image, address) || self.starts_function(image, address)) => {
                 Step::Unwind(at_function_entry(image.arch, address))
             }
             None if !is_return_address && let Some(rule) = self.rule_from_prologue(image, address) => {
@@ -119,6 +119,10 @@ impl Code {
             }
             None => Step::Stuck(Gap::NoUnwindInfo),
         }
+    }
+
+    fn starts_function(&self, image: &Image, address: u64) -> bool {
+        self.function_starts.get_or_init(|| inspect::function_starts(image)).contains(&address)
     }
 
     fn rule_from_prologue(&self, image: &Image, address: u64) -> Option<UnwindRule> {
@@ -149,7 +153,9 @@ fn is_entry_stub(image: &Image, address: u64) -> bool {
 
 /// Some linkers write no unwind table for their stubs. A stub's first jump has not touched the stack.
 fn is_linkage_jump(image: &Image, address: u64) -> bool {
-    [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| image.section(name)).any(|section| {
+    let holds_it = |name: &&str| image.section_range(name).is_some_and(|range| range.contains(&address));
+    let name = [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().find(holds_it);
+    name.and_then(|name| image.section(name)).is_some_and(|section| {
         // The first entry of `.plt` is the lazy binder, which does push.
         let stubs = scoville_binary::disassemble::indirect_jumps(image.arch, &section.data, section.address);
         stubs.iter().any(|(stub, _)| stub.contains(&address) && (stub.start % 8 == 0 || image.arch == Arch::Arm64))
