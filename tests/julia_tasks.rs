@@ -102,6 +102,21 @@ fn a_task_stands_under_its_own_launcher_or_under_none() {
 }
 
 #[test]
+fn tasks_on_the_main_thread_have_rows_and_no_time_on_other_threads() {
+    for julia in every_julia() {
+        let scratch = Scratch::with(&["workloads/threads/julia_threads.jl"]);
+        undisturbed(|| {
+            scratch.sh(&format!("./scoville {julia} -t 1 julia_threads.jl"));
+            let (mine, tasks) = (scratch.report(&["--mine"]), scratch.report(&["--tasks"]));
+            let is_hot = |row: &Value| row["function"] == "threaded" || row["function"] == "spawned";
+            assert!(mine.sum("time_ms", is_hot) > 700.0 && mine.sum("on_other_threads_ms", is_hot) == 0.0, "{mine}");
+            let in_tasks = tasks.sum("time_ms", |row| row["function"] != "[no task]");
+            assert_about(in_tasks, 1000.0, "--tasks", &tasks);
+        });
+    }
+}
+
+#[test]
 fn threads_without_a_task_share_one_idle_row() {
     for julia in every_julia() {
         let scratch = Scratch::with(&[]);
@@ -132,4 +147,20 @@ fn a_dump_lists_the_parked_tasks() {
             assert_eq!(dump["tasks"].as_array().unwrap().iter().filter(is_parked).count(), 3, "{}", dump["tasks"]);
         });
     }
+}
+
+#[test]
+fn a_dump_says_when_there_are_too_many_tasks_to_list() {
+    const PROGRAM: &str = "const CHANNEL = Channel(0)
+        for _ in 1:2100; @async take!(CHANNEL); end
+        yield(); sleep(0.1); touch(\"ready\"); Libc.systemsleep(60)";
+    let Some(julia) = every_julia().next() else { return };
+    let scratch = Scratch::with(&[]);
+    scratch.write("crowd.jl", PROGRAM);
+    in_turn(true, || {
+        let process = Background::start(scratch.command(&julia).arg("crowd.jl"));
+        wait_until("the tasks are parked", || scratch.path("ready").exists());
+        let dump = Report::parse(&output_of(&mut scratch.scoville(&["dump", "--json", &process.pid()])).stdout);
+        dump.finding("unreadable-tasks");
+    });
 }

@@ -133,6 +133,39 @@ fn two_threads_that_launch_at_once_never_get_each_others_work() {
     }
 }
 
+fn tangled(mode: &str) -> Report {
+    let scratch = Scratch::with(&["fixtures/pools"]);
+    scratch.sh(&format!(
+        "g++ -O2 -g -fno-optimize-sibling-calls -fopenmp tangled_pools.cpp -ltbb; ./scoville ./a.out {mode}"
+    ));
+    scratch.report(&["--stacks"])
+}
+
+#[test]
+fn a_pool_that_a_worker_launches_stands_under_that_workers_launcher() {
+    let Some(_) = on_path("clang++") else { return };
+    let stacks = tangled("nested");
+    let under = |path: &[&str]| stacks.sum("time_ms", |row| Report::passes(row, path));
+    assert!(under(&["nested", "[TBB pool, inferred]", "inner", "[OpenMP pool]", "part"]) > 20.0, "{stacks}");
+    assert!(under(&["nested", "part"]) > 0.9 * under(&["part"]), "{stacks}");
+}
+
+#[test]
+fn work_left_in_passing_does_not_go_to_the_pools_earlier_user() {
+    let Some(_) = on_path("clang++") else { return };
+    let stacks = tangled("detached");
+    let under = |path: &[&str]| stacks.sum("time_ms", |row| Report::passes(row, path));
+    assert!(under(&["for_nobody"]) > 100.0 && under(&["main", "for_nobody"]) == 0.0, "{stacks}");
+    stacks.finding("unknown-launcher");
+}
+
+#[test]
+fn asking_a_pools_library_for_the_time_is_no_spinning() {
+    let Some(_) = on_path("clang++") else { return };
+    let stacks = tangled("timed");
+    assert!(stacks.percent_under(&["timed"]) > 75.0 && stacks.percent_under(&["[spinning]"]) == 0.0, "{stacks}");
+}
+
 #[test]
 fn pools_under_python() {
     let Some(python) = installed(SCIENCE) else { return };

@@ -86,6 +86,17 @@ fn a_dump_finds_a_deadlock_of_python_locks() {
 }
 
 #[test]
+fn a_cycle_with_a_timeout_in_it_is_no_deadlock() {
+    let scratch = Scratch::with(&[FIXTURES]);
+    for python in pythons() {
+        let program = start(scratch.command(&python).arg("backs_off.py"));
+        let dump = dump_when(&scratch, &program, is_still);
+        assert_holders(&dump, &[("left", "right"), ("right", "left")]);
+        assert!(!has_deadlock(&dump), "{dump}");
+    }
+}
+
+#[test]
 fn a_dump_finds_a_deadlock_of_ruby_mutexes() {
     let scratch = Scratch::with(&[FIXTURES]);
     for ruby in rubies() {

@@ -59,6 +59,21 @@ fn a_suspended_task_stands_under_those_that_wait_for_it() {
 }
 
 #[test]
+fn a_callback_that_blocks_the_loop_keeps_its_own_wait() {
+    let (Some(python), file) = (installed("python-3.12/bin/python"), "stalled_loop.py") else { return };
+    let scratch = Scratch::with(&["fixtures/stalled_loop.py"]);
+    undisturbed(|| {
+        scratch.sh(&format!("./scoville --waits {} {file}", python.display()));
+        let waits = scratch.report(&["--mine", "--measure", "wait"]);
+        for mark in ["SOCKET", "EPOLL", "AWAIT"] {
+            let time_ms = waits.sum("time_ms", |row| Report::is_at(row, file, scratch.marked_line(file, mark)));
+            assert!((time_ms / 300.0 - 1.0).abs() < 0.1, "{mark} in {waits}");
+        }
+        assert!(!waits.codes().contains(&"unreadable-tasks"), "{waits}");
+    });
+}
+
+#[test]
 fn a_program_without_tasks_is_told_so() {
     let scratch = Scratch::with(&[]);
     scratch.sh("./scoville --waits sleep 0.05");

@@ -10,7 +10,7 @@ pub struct Wait {
     pub since_ns: u64,
     /// As far as its system call tells.
     pub reason: Option<WaitReason>,
-    /// Whether it waits for any of several descriptors, as an event loop does.
+    /// Whether it waits with the system call that event loops use.
     pub is_poll: bool,
     pub lock: Option<AwaitedLock>,
     pub snapshot: Snapshot,

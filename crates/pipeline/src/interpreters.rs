@@ -4,7 +4,7 @@ use crate::detect::unknown_runtime;
 use rustc_hash::FxHashMap;
 use scoville_binary::inspect;
 use scoville_events::{CodeCopy, InterpreterId, Origin, ScriptStack, Snapshot};
-use scoville_profile::{Builder, Finding, Frame, Gap, Label, ModuleKind, Profile, ScriptId, WaitReason};
+use scoville_profile::{Builder, Finding, Frame, Gap, Label, ModuleKind, Profile, ScriptId, StackId, WaitReason};
 use scoville_runtimes::{Interpreter, Lines};
 use scoville_unwind::{Code, Interpreted, Merged, NativeFrame, Unwound, merge};
 use scoville_vm::{Anchor, Fault, FrameKind, RawFrame, WalkError};
@@ -282,6 +282,13 @@ impl Interpreters {
             Frame::Script { function, .. } if has_stale_line => Some(Frame::Script { function, line: 0 }),
             frame => Some(frame),
         }
+    }
+
+    pub fn is_in_a_callback(&self, stack: StackId, profile: &Profile) -> bool {
+        profile.frames_of(stack).any(|id| {
+            let Frame::Script { function, .. } = profile.frames[id as usize] else { return false };
+            self.0.iter().any(|loaded| loaded.binary.interpreter.runs_callbacks(&profile.scripts[function as usize]))
+        })
     }
 
     /// What a blocked thread waits for, where an interpreter knows better than the system call.

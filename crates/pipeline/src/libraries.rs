@@ -134,8 +134,11 @@ impl Libraries {
         }
         let innermost = frames.iter().rposition(|&frame| !self.is_system(frame))?;
         let called = frames.get(innermost + 1).copied();
-        let is_clock = |frame| profile.module_kind(frame) == Some(ModuleKind::Vdso);
-        if called.is_some_and(|frame| !is_clock(frame) && !self.is_system_call(frame, |calls| &calls.of_busy_loops)) {
+        let is_clock = |frame| {
+            profile.module_kind(frame) == Some(ModuleKind::Vdso) || self.is_system_call(frame, |calls| &calls.clocks)
+        };
+        let yields = called.is_some_and(|frame| self.is_system_call(frame, |calls| &calls.yields));
+        if !yields && called.is_some_and(|frame| !is_clock(frame)) {
             return None;
         }
         let spinning_of = |module| self.get(module)?.spinning.as_ref();
@@ -149,7 +152,6 @@ impl Libraries {
         let in_module = |&frame: &Frame| native(frame).filter(|&(its, _)| its == module).map(|(_, address)| address);
         let run: Vec<u64> = frames[..=innermost].iter().rev().map_while(in_module).collect();
         let is_whole_stack = frames[..innermost + 1 - run.len()].iter().all(|&frame| self.is_system(frame));
-        let yields = called.is_some_and(|frame| !is_clock(frame));
         let judge = |(_, run, _): &Run| {
             code.tables().is_some_and(|(image, tables)| spinning.waits_in(image, tables, run, is_whole_stack))
         };

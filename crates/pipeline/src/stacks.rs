@@ -172,6 +172,10 @@ impl Stacks {
             .map_or_else(Vec::new, |process| process.interpreters.script_frames(interpreter, frames))
     }
 
+    pub fn is_in_a_callback(&self, pid: u32, stack: StackId, profile: &Profile) -> bool {
+        self.processes.get(&pid).is_some_and(|process| process.interpreters.is_in_a_callback(stack, profile))
+    }
+
     pub fn wait_reason(&self, pid: u32, wait: &Wait, stack: &Stack, profile: &Profile) -> Option<WaitReason> {
         let Some(process) = self.processes.get(&pid) else { return wait.reason };
         process.interpreters.wait_reason(wait.reason, &stack.unwound, &wait.snapshot, profile)

@@ -4,7 +4,7 @@ use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
 use crate::{Entry, MeasureName, Query, QueryError, Selection, Stacks, View, caveats, phases};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, ThreadId, WAIT,
+    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, Thread, ThreadId, WAIT,
 };
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -51,6 +51,7 @@ fn add_wait<'p>(waits: &mut Waits<'p>, reason: Option<&'p str>, weight: u64) {
 struct Spent<'p> {
     waits: Waits<'p>,
     is_blocked: bool,
+    on_main_threads: u64,
 }
 
 fn spent_by_stack<'p>(profile: &'p Profile, selection: &Selection) -> FxHashMap<StackId, Spent<'p>> {
@@ -61,6 +62,14 @@ fn spent_by_stack<'p>(profile: &'p Profile, selection: &Selection) -> FxHashMap<
             spent.is_blocked |=
                 sample.sample_type == SampleType::Blocked || selection.measure.name == MeasureName::Wait;
             add_wait(&mut spent.waits, profile.attribute(sample.attributes, WAIT), sample.weight);
+        }
+    }
+    // A scheduler runs some of its tasks on the very thread that launched the first.
+    if !profile.pools.is_empty() {
+        let is_main = |thread: &Thread| thread.tid == thread.pid;
+        for sample in selection.samples().filter(|sample| is_main(&profile.threads[sample.thread as usize])) {
+            let spent = by_stack.entry(sample.stack).or_default();
+            spent.on_main_threads = spent.on_main_threads.saturating_add(sample.weight);
         }
     }
     by_stack
@@ -206,7 +215,8 @@ fn add_stack<'p>(
         add_wait(&mut sum.waits, Some(phases::SPINNING), amount.weight);
     }
     if view == View::Mine && profile.link_of(stack).is_some_and(Link::is_to_worker) {
-        sum.on_other_threads = sum.on_other_threads.saturating_add(amount.weight);
+        let elsewhere = amount.weight.saturating_sub(spent.map_or(0, |spent| spent.on_main_threads));
+        sum.on_other_threads = sum.on_other_threads.saturating_add(elsewhere);
     }
     if let Some(callee) =
         own.and_then(|(_, callee)| callee).map(|callee| callee.place.function).or(phase.and_then(|(_, step)| step))

@@ -49,6 +49,11 @@ pub trait Interpreter {
     fn wait_reason(&self, _function: &str) -> Option<WaitReason> {
         None
     }
+
+    /// Whether an event loop runs its callbacks under this script function.
+    fn runs_callbacks(&self, _function: &ScriptFunction) -> bool {
+        false
+    }
 }
 
 pub struct ScriptCode {

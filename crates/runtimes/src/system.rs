@@ -23,8 +23,10 @@ pub fn is_system_library(file_name: &str) -> bool {
 /// The functions of a system library that say what kind of wait a thread is in.
 #[derive(Default)]
 pub struct SystemCalls {
-    /// A busy loop calls nothing else of the system's.
-    pub of_busy_loops: Vec<Range<u64>>,
+    /// A pool's library that calls one of these is in a busy loop.
+    pub yields: Vec<Range<u64>>,
+    /// A busy loop may call these too, but so does a program that times its work.
+    pub clocks: Vec<Range<u64>>,
     /// A thread that is blocked under these waits for a mutex that records its owner.
     pub mutex_locks: Vec<Range<u64>>,
 }
@@ -34,14 +36,14 @@ impl SystemCalls {
         if image.exported("sched_yield").is_none() && image.exported("pthread_mutex_lock").is_none() {
             return Self::default();
         }
-        let of_busy_loops = ["sched_yield", "clock_gettime", "gettimeofday", "poll", "epoll_wait"];
         // musl's mutexes are laid out in another way.
         let mutex_locks: &[&str] = match file_name.contains("musl") {
             true => &[],
             false => &["pthread_mutex_lock", "pthread_mutex_timedlock", "pthread_mutex_clocklock"],
         };
         Self {
-            of_busy_loops: inspect::functions_named(image, &of_busy_loops),
+            yields: inspect::functions_named(image, &["sched_yield", "poll", "epoll_wait"]),
+            clocks: inspect::functions_named(image, &["clock_gettime", "gettimeofday"]),
             mutex_locks: inspect::functions_named(image, mutex_locks),
         }
     }

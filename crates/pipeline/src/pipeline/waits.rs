@@ -34,7 +34,7 @@ impl Pipeline {
             reason,
             awaits_interpreter: reason == Some(WaitReason::Interpreter)
                 || wait.lock.is_some_and(|lock| lock.kind == LockKind::Interpreter),
-            is_poll: wait.is_poll,
+            is_poll: wait.is_poll && !self.stacks.is_in_a_callback(at.pid, stack.id, self.builder.profile()),
             is_locking_a_mutex: self.stacks.libraries().is_locking_a_mutex(&stack.unwound),
         }
     }

@@ -5,8 +5,18 @@
 
 use super::sightings::Sightings;
 use crate::libraries::Libraries;
+use crate::stacks::Moment;
 use rustc_hash::FxHashMap;
-use scoville_profile::{EMPTY_STACK, Frame, Link, ModuleId, Profile, StackId};
+use scoville_profile::{Frame, Link, ModuleId, Profile, StackId};
+
+/// Work that comes later than this after a launch may be that of a thread which was never seen to launch any.
+const RECENT_NS: u64 = 100_000_000;
+
+pub struct Launch {
+    pub tid: u32,
+    pub stack: StackId,
+    pub link: Link,
+}
 
 #[derive(Default)]
 pub struct Thread {
@@ -21,8 +31,8 @@ pub struct Thread {
 #[derive(Default)]
 pub struct Launchers {
     pub threads: FxHashMap<u32, Thread>,
-    /// By pool, the latest launch of each thread that has used it.
-    latest: FxHashMap<ModuleId, FxHashMap<u32, StackId>>,
+    /// By pool, the latest launch of each thread that has used it, and its time.
+    latest: FxHashMap<ModuleId, FxHashMap<u32, (StackId, u64)>>,
 }
 
 /// The longest stack that both begin with.
@@ -48,11 +58,14 @@ fn says_something(profile: &Profile, libraries: &Libraries, part: StackId, launc
 }
 
 impl Launchers {
-    pub fn find(&mut self, tid: u32, time_ns: u64, libraries: &Libraries, profile: &Profile) -> (StackId, Link) {
-        self.search(tid, time_ns, libraries, profile).unwrap_or((EMPTY_STACK, Link::Unknown))
-    }
-
-    fn search(&mut self, tid: u32, time_ns: u64, libraries: &Libraries, profile: &Profile) -> Option<(StackId, Link)> {
+    /// `None` for a thread that is no worker, and where the launcher is not known.
+    pub fn find(
+        &mut self,
+        Moment { tid, time_ns, .. }: Moment,
+        is_spinning: bool,
+        libraries: &Libraries,
+        profile: &Profile,
+    ) -> Option<Launch> {
         let worker = self.threads.get(&tid)?;
         let module = worker.pool?;
         let owner = worker.creator.filter(|_| libraries.pool(module).is_some_and(|pool| pool.serves_creator));
@@ -68,24 +81,33 @@ impl Launchers {
         let mut inside = candidates.map(|(&id, thread)| (id, launches_of(thread))).filter(|(_, seen)| !seen.is_empty());
         let latest = self.latest.entry(module).or_default();
 
-        let (stacks, link) = match (inside.next(), inside.next()) {
+        let (tid, stacks, link) = match (inside.next(), inside.next()) {
             (Some((launcher, launches)), None) => {
-                latest.insert(launcher, launches[0]);
-                (launches, if owner.is_some() { Link::Proved } else { Link::Inferred })
+                latest.insert(launcher, (launches[0], time_ns));
+                (launcher, launches, if owner.is_some() { Link::Proved } else { Link::Inferred })
             }
             (Some(first), Some(second)) => {
-                latest.extend([first, second].into_iter().chain(inside).map(|(id, launches)| (id, launches[0])));
+                let all = [first, second].into_iter().chain(inside);
+                latest.extend(all.map(|(id, launches)| (id, (launches[0], time_ns))));
                 return None;
             }
             // The launch was too short to be seen, or the worker spins after it. Either belongs to a call that
             // the pool's only user was in when it last launched work, and still is.
             (None, _) => {
                 let user = owner.or_else(|| latest.keys().next().copied().filter(|_| latest.len() == 1))?;
+                let &(launch, launched_ns) = latest.get(&user)?;
+                if owner.is_none() && !is_spinning && time_ns.saturating_sub(launched_ns) > RECENT_NS {
+                    return None;
+                }
                 let around = self.threads.get(&user)?.sightings.around(time_ns);
-                ([*latest.get(&user)?].into_iter().chain(around).collect(), Link::Inferred)
+                (user, [launch].into_iter().chain(around).collect(), Link::Inferred)
             }
         };
-        let agreed = stacks.iter().fold(stacks[0], |agreed, &stack| common(profile, agreed, stack));
-        (agreed == stacks[0] || says_something(profile, libraries, agreed, stacks[0])).then_some((agreed, link))
+        let stack = stacks.iter().fold(stacks[0], |agreed, &stack| common(profile, agreed, stack));
+        (stack == stacks[0] || says_something(profile, libraries, stack, stacks[0])).then_some(Launch {
+            tid,
+            stack,
+            link,
+        })
     }
 }

@@ -7,7 +7,7 @@ mod sightings;
 
 use crate::libraries::Libraries;
 use crate::stacks::Moment;
-use launchers::Launchers;
+use launchers::{Launch, Launchers};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
     Builder, EMPTY_STACK, Frame, Label, Link, MAX_STACK_DEPTH, ModuleId, Sample, SampleType, StackId, WAIT, WaitReason,
@@ -39,6 +39,12 @@ pub struct Pools {
     held: VecDeque<Held>,
     shares: FxHashMap<u32, Shares>,
     joined: FxHashMap<(StackId, StackId), StackId>,
+}
+
+fn hand_over(launch: StackId, pool: ModuleId, link: Link, libraries: &Libraries, builder: &mut Builder) -> StackId {
+    let name = libraries.get(pool).map_or("thread", |library| library.name);
+    let to = builder.pool(&format!("{name} pool"));
+    builder.child(launch, Frame::Handover { to, link })
 }
 
 impl Pools {
@@ -136,16 +142,13 @@ impl Pools {
         let is_idle = sample.sample_type == SampleType::Blocked
             && profile.attribute(sample.attributes, WAIT) == Some(WaitReason::Lock.name())
             && libraries.is_idle(profile, sample.stack, pool);
-        let (launch, link) = match self.processes.get_mut(&at.pid) {
-            _ if is_idle => (EMPTY_STACK, Link::Idle),
-            // A wait that was not looked at may have been an idle one.
-            Some(process) if !is_unplaced => process.find(at.tid, at.time_ns, libraries, profile),
-            _ => (EMPTY_STACK, Link::Unknown),
-        };
         let is_spinning = profile.is_spinning(sample.stack);
-        let name = libraries.get(pool).map_or("thread", |library| library.name);
-        let to = builder.pool(&format!("{name} pool"));
-        let handover = builder.child(launch, Frame::Handover { to, link });
+        let handover = match (is_idle, is_unplaced) {
+            (true, _) => hand_over(EMPTY_STACK, pool, Link::Idle, libraries, builder),
+            // A wait that was not looked at may have been an idle one.
+            (false, true) => hand_over(EMPTY_STACK, pool, Link::Unknown, libraries, builder),
+            (false, false) => self.launch(at, &[pool], is_spinning, libraries, builder),
+        };
         if is_cpu {
             let head = if is_spinning { builder.child(handover, Frame::Label(Label::Spinning)) } else { handover };
             let shares = self.shares.entry(at.tid).or_default();
@@ -156,6 +159,32 @@ impl Pools {
         }
         let stack = self.join(handover, sample.stack, builder);
         builder.add_sample(Sample { stack, ..sample });
+    }
+
+    /// The frames up to and with the handover to a worker of the last of `pools`. The others work for that one.
+    fn launch(
+        &mut self,
+        at: Moment,
+        pools: &[ModuleId],
+        is_spinning: bool,
+        libraries: &Libraries,
+        builder: &mut Builder,
+    ) -> StackId {
+        let (pool, process) = (pools[pools.len() - 1], self.processes.get_mut(&at.pid));
+        let Some(Launch { tid, mut stack, link }) =
+            process.and_then(|process| process.find(at, is_spinning, libraries, builder.profile()))
+        else {
+            return hand_over(EMPTY_STACK, pool, Link::Unknown, libraries, builder);
+        };
+        let launcher = Moment { tid, ..at };
+        if let Some(outer) = self.thread(launcher).and_then(|thread| thread.pool) {
+            let head = match pools.contains(&outer) {
+                true => hand_over(EMPTY_STACK, outer, Link::Unknown, libraries, builder),
+                false => self.launch(launcher, &[pools, &[outer]].concat(), false, libraries, builder),
+            };
+            stack = self.join(head, stack, builder);
+        }
+        hand_over(stack, pool, link, libraries, builder)
     }
 
     /// A worker's time in the kernel belongs to the launches that it ran for meanwhile. False if there are none.

@@ -4,7 +4,7 @@ use super::history::{Counted, Sighting};
 use super::launchers::Launchers;
 use crate::stacks::{Moment, Stack, Stacks};
 use scoville_events::{Host, Origin, Registers, Snapshot, StackCopy, UserStack};
-use scoville_profile::{Builder, Frame, ModuleId, StackId};
+use scoville_profile::{Builder, Finding, Frame, ModuleId, StackId};
 use scoville_runtimes::{Landmark, LiveTask, Scheduler, TaskReader};
 use scoville_unwind::NativeFrame;
 use std::rc::Rc;
@@ -14,6 +14,8 @@ const TIME_SHARE: u64 = 10;
 const LONGEST_REST_NS: u64 = 2_000_000_000;
 /// A process that has not been sampled for this long has a census only this often.
 const QUIET_NS: u64 = 100_000_000;
+/// A collection spoils a census.
+const ATTEMPTS: usize = 3;
 /// The runtime calls a task's function through no more frames than this, unless it is compiling it.
 const MOST_DISPATCH_FRAMES: usize = 3;
 
@@ -89,7 +91,16 @@ impl Process {
 
     /// The stack of each task that is on no thread now.
     pub fn parked(&mut self, at: Moment, stacks: &mut Stacks, host: &dyn Host, builder: &mut Builder) -> Vec<StackId> {
-        let census = self.reader.as_mut().and_then(|reader| reader.read(&*host.memory(at.tid)));
+        let census =
+            self.reader.as_mut().and_then(|reader| (0..ATTEMPTS).find_map(|_| reader.read(&*host.memory(at.tid))));
+        if census.is_none() {
+            let message = format!(
+                "{}'s tasks are left out: there are too many, they changed while they were read, or this build's \
+                 layout is not known.",
+                self.loaded.scheduler.name()
+            );
+            builder.add_finding(Finding::new("unreadable-tasks", message));
+        }
         let parked = census.into_iter().flat_map(|census| census.tasks).filter(|task| !task.is_on_a_thread);
         parked.filter_map(|task| Some(stacks.build(at, &snapshot(task.frames?), host, builder).id)).collect()
     }

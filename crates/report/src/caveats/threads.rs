@@ -26,7 +26,11 @@ pub fn findings(
         MeasureName::Await => vec![no_tasks(profile)],
         _ if query.raw || profile.pools.is_empty() => Vec::new(),
         _ => {
-            let is_work = |stack, link| profile.link_of(stack) == Some(link) && !profile.is_spinning(stack);
+            let is_work = |stack, wanted| {
+                let is_wanted =
+                    |id| matches!(profile.frames[id as usize], Frame::Handover { link, .. } if link == wanted);
+                profile.frames_of(stack).any(is_wanted) && !profile.is_spinning(stack)
+            };
             let percent = |link| total.percent(weight_where(&|stack| is_work(stack, link)));
             vec![inferred(percent(Link::Inferred)), unlinked(percent(Link::Unknown))]
         }

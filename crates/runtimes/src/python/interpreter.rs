@@ -68,6 +68,10 @@ impl Interpreter for CPython {
         Inspector::Python(self.inspector)
     }
 
+    fn runs_callbacks(&self, function: &ScriptFunction) -> bool {
+        function.name == "Handle._run" && function.file.ends_with(b"asyncio/events.py")
+    }
+
     fn name_code(&self, _: FrameKind, code: &Code<Vec<u8>>, _: u64) -> Option<ScriptCode> {
         let (name, file) = (text::from_bytes(&to_utf8(&code.name)), to_utf8(&code.file));
         // From 3.13, `__init__` runs under `_Py_InitCleanup`, whose file has that name too.

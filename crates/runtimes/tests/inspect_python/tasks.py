@@ -98,6 +98,14 @@ async def group():
         tasks["member"] = members.create_task(park())
 
 
+async def preoccupied():
+    async with asyncio.TaskGroup() as members:
+        tasks["early_member"] = members.create_task(park())
+        later = asyncio.gather(spawn("gathered_later", park()))
+        await park()  # preoccupied
+        await later
+
+
 async def wait():
     await asyncio.wait([spawn("waited", park())])  # wait
 
@@ -134,6 +142,7 @@ async def pause(**facts):
 async def main():
     for function in iterate, ask_with_default, close, roomy, spin, direct, gather, group, wait, wait_for, shield:
         spawn(function.__name__, function())
+    spawn("preoccupied", preoccupied())
     spawn("bystander", bystander())
     spawn("generator", wait_on(generator()))
     spawn("awaitable", wait_on(Awaitable()))

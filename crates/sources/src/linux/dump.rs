@@ -112,7 +112,12 @@ impl Reader {
         for process in threads.chunk_by_mut(|a, b| a.pid == b.pid) {
             let (pid, tid) = (process[0].pid, process[0].tid);
             let mut emit = |kind| self.events.push(Event::new(sys::now_ns(), pid, tid, kind));
-            tasks.extend(self.scripts.tasks((pid, tid), &mut emit).into_iter().map(|tasks| (pid, tasks)));
+            for reading in self.scripts.tasks((pid, tid), &mut emit) {
+                match reading {
+                    Ok(found) => tasks.push((pid, found)),
+                    Err(unread) => self.events.push(Event::finding(unread.finding())),
+                }
+            }
             for thread in process.iter_mut() {
                 thread.holds_interpreter_lock = self.scripts.holds_global_lock((pid, thread.tid));
             }
@@ -193,7 +198,12 @@ impl Reader {
             let may_wake = lock.is_some_and(|lock| lock.kind == scoville_events::LockKind::Interpreter);
             let is_still =
                 may_wake || (cpu_ns(thread.tid) == *ran_ns && Syscall::of(thread.tid).as_ref() == Some(call));
-            thread.is_stuck = is_still && locks::awaited_by(thread.pid, thread.tid, call, &mut self.scripts) == lock;
+            // An interpreter that queues threads itself uses timeouts only to look around.
+            let will_give_up = !may_wake
+                && !self.scripts.queues_for_lock(thread.pid)
+                && call.futex().is_some_and(|futex| futex.has_timeout);
+            thread.is_stuck =
+                is_still && !will_give_up && locks::awaited_by(thread.pid, thread.tid, call, &mut self.scripts) == lock;
         }
     }
 }

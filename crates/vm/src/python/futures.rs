@@ -13,8 +13,6 @@ pub struct Future {
     /// The first of its done-callbacks, and a list of the others, each in a pair with its context. Either may be 0.
     pub callback: u64,
     pub more_callbacks: u64,
-    /// From 3.14: 0, a future, or a set of them.
-    pub awaited_by: u64,
     pub task: Option<TaskFields>,
 }
 
@@ -36,10 +34,10 @@ impl Future {
 
     pub fn of(objects: &Objects, object: &Object) -> Option<Self> {
         const STATE_PENDING: u32 = 0;
-        let (state, fut_waiter, awaited_by) = match objects.offsets.minor {
-            ..=12 => (72, 112, 0),
-            13 => (80, 96, 0),
-            _ => (88, 104, object.field(80)),
+        let (state, fut_waiter) = match objects.offsets.minor {
+            ..=12 => (72, 112),
+            13 => (80, 96),
+            _ => (88, 104),
         };
         let task = match object.class.kind {
             Kind::Task => {
@@ -56,7 +54,6 @@ impl Future {
             event_loop,
             callback: object.field(8),
             more_callbacks: object.field(24),
-            awaited_by,
             task,
         })
     }

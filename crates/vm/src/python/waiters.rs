@@ -1,4 +1,6 @@
-//! Finds the task that waits for a future. 3.14 records it. Before that, the future's done-callbacks prove it.
+//! Finds the task that waits for a future, which the future's done-callbacks prove.
+//!
+//! 3.14's `fut_awaited_by` does not: it also names a task that has made a group or a `gather`, and awaits something else.
 
 use super::futures::Future;
 use super::memo::Memo;
@@ -54,29 +56,9 @@ impl<'a> Waiters<'a> {
             return Ok(None);
         }
         budget.steps -= 1;
-        let waiter = match self.objects.offsets.minor {
-            14.. => self.recorded(future.awaited_by, budget),
-            _ => self.among_callbacks(future, budget),
-        };
+        let waiter = self.among_callbacks(future, budget);
         budget.steps += 1;
         waiter
-    }
-
-    /// The task that a value of `awaited_by` leads to.
-    fn recorded(&self, awaited_by: u64, budget: &mut Budget) -> Result<Option<u64>, WalkError> {
-        if awaited_by == 0 {
-            return Ok(None);
-        }
-        budget.spend()?;
-        let object = self.objects.any(awaited_by)?;
-        match Future::of(self.objects, &object) {
-            Some(future) if future.task.is_some() => Ok(future.is_pending.then_some(future.address)),
-            Some(future) => self.waiter(&future, budget),
-            None if object.class.kind == Kind::Set => {
-                self.objects.find_in_set(awaited_by, |member, _| self.recorded(member, budget))
-            }
-            None => Ok(None),
-        }
     }
 
     fn among_callbacks(&self, future: &Future, budget: &mut Budget) -> Result<Option<u64>, WalkError> {
@@ -118,9 +100,9 @@ impl<'a> Waiters<'a> {
                 _ => Ok(None),
             },
             Kind::Method if self.role(&objects.any(function)?)? == Role::TellsGroup => {
-                let Some(parent) = dicts::attribute(objects, bound, "_parent_task")? else { return Ok(None) };
-                let parent = Future::read(objects, parent)?;
-                Ok(parent.filter(|parent| parent.is_pending && parent.task.is_some()).map(|parent| parent.address))
+                // The group has this future only while its task waits at the end of the `async with`.
+                let completed = dicts::attribute(objects, bound, "_on_completed_fut")?;
+                completed.map_or(Ok(None), |completed| self.behind_future(completed, budget))
             }
             Kind::Partial if self.role(&objects.any(function)?)? == Role::CompletesArgument => {
                 self.behind_future(objects.item(bound, 0)?, budget)

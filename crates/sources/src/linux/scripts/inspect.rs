@@ -3,8 +3,25 @@
 use super::{Reader, Scripts};
 use crate::linux::memory::ProcessMemory;
 use crate::linux::{procfs, sys};
-use scoville_events::{AwaitedLock, EventKind, LockKind, Task, Tasks, read_bytes};
-use scoville_vm::{Lock, MOST_FRAMES, Owner, RawFrame, Text, Thread, WalkError};
+use scoville_events::{AwaitedLock, EventKind, InterpreterId, LockKind, Task, Tasks, read_bytes};
+use scoville_profile::Finding;
+use scoville_vm::{Fault, Lock, MOST_FRAMES, Owner, RawFrame, ReadError, Text, Thread, WalkError};
+
+/// A failed reading of an interpreter's tasks.
+pub struct UnreadTasks {
+    pub interpreter: InterpreterId,
+    cause: WalkError,
+}
+
+impl UnreadTasks {
+    pub fn finding(&self) -> Finding {
+        let cause = match self.cause {
+            WalkError::TooDeep => "there are too many".to_owned(),
+            cause => cause.to_string(),
+        };
+        Finding::new("unreadable-tasks", format!("Some tasks are left out, because they could not be read: {cause}."))
+    }
+}
 
 impl Scripts {
     /// The first answer that an interpreter of the process has about one of its threads.
@@ -95,8 +112,12 @@ impl Scripts {
         })
     }
 
-    /// For each interpreter whose tasks could be read. `emit` gets the events that must precede them.
-    pub fn tasks(&mut self, (pid, tid): (u32, u32), emit: &mut dyn FnMut(EventKind)) -> Vec<Tasks> {
+    /// One for each interpreter. `emit` gets the events that must precede them.
+    pub fn tasks(
+        &mut self,
+        (pid, tid): (u32, u32),
+        emit: &mut dyn FnMut(EventKind),
+    ) -> Vec<Result<Tasks, UnreadTasks>> {
         self.slots.resize(MOST_FRAMES, RawFrame::default());
         let (memory, mut found) = (ProcessMemory(tid), Vec::new());
         for reader in self.by_process.get_mut(&pid).into_iter().flatten() {
@@ -104,25 +125,26 @@ impl Scripts {
             let mut visit = |scoville_vm::Task { address, parent, thread, is_running, frames }: scoville_vm::Task| {
                 tasks.push((thread, Task { address, parent, tid: None, is_running, frames: frames.to_vec() }));
             };
-            if let Err(error) = reader.inspector.tasks(&reader.walker, &memory, &mut self.slots, &mut visit) {
-                log::debug!("the tasks of process {pid} could not be read: {error}");
+            if let Err(cause) = reader.inspector.tasks(&reader.walker, &memory, &mut self.slots, &mut visit) {
+                log::debug!("the tasks of process {pid} could not be read: {cause}");
+                if !matches!(cause, WalkError::Read(ReadError { fault: Fault::Exited, .. })) {
+                    found.push(Err(UnreadTasks { interpreter: reader.id, cause }));
+                }
                 continue;
             }
             reader.make_room(emit);
             // A task may end, and its code go, while it is read.
             tasks.retain(|(_, task)| reader.send_code(&task.frames, &memory, emit).is_ok());
-            found.push((reader.id, tasks));
+            found.push(Ok((reader.id, tasks)));
         }
         let mut on_its_thread = |(pthread, task): (Option<u64>, Task)| Task {
             tid: pthread.and_then(|pthread| self.thread_of(pid, pthread)),
             ..task
         };
-        found
-            .into_iter()
-            .map(|(interpreter, tasks)| Tasks {
-                interpreter,
-                tasks: tasks.into_iter().map(&mut on_its_thread).collect(),
-            })
-            .collect()
+        let mut with_threads = |(interpreter, tasks): (_, Vec<_>)| Tasks {
+            interpreter,
+            tasks: tasks.into_iter().map(&mut on_its_thread).collect(),
+        };
+        found.into_iter().map(|reading| reading.map(&mut with_threads)).collect()
     }
 }

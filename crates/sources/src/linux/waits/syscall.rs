@@ -19,6 +19,7 @@ pub struct Futex {
     /// Without its flags.
     pub operation: i32,
     pub value: u32,
+    pub has_timeout: bool,
 }
 
 impl Syscall {
@@ -44,21 +45,21 @@ impl Syscall {
         reason_of(self.number, &self.arguments)
     }
 
-    /// Whether it waits for any of several descriptors.
-    pub fn is_poll(&self) -> bool {
+    /// Whether it waits as event loops do. A socket with a timeout and a subprocess are waited for with `poll`.
+    pub fn is_epoll(&self) -> bool {
         #[cfg(target_arch = "x86_64")]
-        if [libc::SYS_select, libc::SYS_poll, libc::SYS_epoll_wait].contains(&self.number) {
+        if self.number == libc::SYS_epoll_wait {
             return true;
         }
-        [libc::SYS_pselect6, libc::SYS_ppoll, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2].contains(&self.number)
+        [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2].contains(&self.number)
     }
 
     pub fn futex(&self) -> Option<Futex> {
-        let (libc::SYS_futex, &[address, operation, value, ..]) = (self.number, &self.arguments[..]) else {
+        let (libc::SYS_futex, &[address, operation, value, timeout, ..]) = (self.number, &self.arguments[..]) else {
             return None;
         };
         let operation = operation as i32 & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME);
-        Some(Futex { address, operation, value: value as u32 })
+        Some(Futex { address, operation, value: value as u32, has_timeout: timeout != 0 })
     }
 }
 

@@ -4,12 +4,14 @@ use crate::linux::live::LiveSource;
 use crate::linux::scripts;
 use crate::linux::sys::{self, MILLISECOND};
 use rustc_hash::FxHashMap;
-use scoville_events::{Command, Event, EventKind, Source};
+use scoville_events::{Command, Event, EventKind, Source, Tasks};
 
 /// Reading takes at most one part in this many of the time.
 const TIME_SHARE: u64 = 20;
 /// A process that had no tasks is asked again no sooner than this.
 const REST_WITHOUT_TASKS_NS: u64 = 10 * MILLISECOND;
+/// A list that changes while it is read can fail for a moment.
+const MOST_FAILING_NS: u64 = 200 * MILLISECOND;
 
 #[derive(Default)]
 struct Process {
@@ -17,6 +19,8 @@ struct Process {
     changed_by: Option<u32>,
     due_ns: u64,
     has_tasks: bool,
+    failing_since_ns: Option<u64>,
+    has_reported_failure: bool,
 }
 
 pub struct TaskReader {
@@ -56,7 +60,23 @@ impl Source for TaskReader {
             let Some(tid) = process.changed_by.take_if(|_| process.due_ns <= began_ns) else { continue };
             let mut emit = |kind| out.push(Event::new(sys::now_ns(), pid, tid, kind));
             let readings = self.scripts.lock().tasks((pid, tid), &mut emit);
-            for tasks in readings {
+            let failing_since_ns = process.failing_since_ns.take().unwrap_or(began_ns);
+            for reading in readings {
+                let tasks = match reading {
+                    Ok(tasks) => tasks,
+                    Err(unread) => {
+                        process.failing_since_ns = Some(failing_since_ns);
+                        if began_ns - failing_since_ns < MOST_FAILING_NS {
+                            // The thread may have ended.
+                            process.changed_by = Some(pid);
+                            continue;
+                        }
+                        if !std::mem::replace(&mut process.has_reported_failure, true) {
+                            emit(EventKind::Finding(unread.finding().into()));
+                        }
+                        Tasks { interpreter: unread.interpreter, tasks: Vec::new() }
+                    }
+                };
                 let has_tasks = !tasks.tasks.is_empty();
                 if std::mem::replace(&mut process.has_tasks, has_tasks) || has_tasks {
                     emit(EventKind::Tasks(tasks.into()));
