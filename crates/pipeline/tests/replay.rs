@@ -157,6 +157,27 @@ fn a_wait_counts_only_if_the_thread_has_not_run_since_and_ends_with_the_recordin
 }
 
 #[test]
+fn a_holders_sleep_keeps_its_time_when_a_sample_comes_before_the_news_that_it_woke() {
+    let EventKind::Wait(mut for_lock) = wait(10, 0) else { unreachable!() };
+    for_lock.lock = Some(AwaitedLock { kind: LockKind::Script, holder: Some(1) });
+    let (profile, _) = replay(vec![
+        (0, 1, 1, start(1)),
+        (0, 1, 1, map(Backing::Anonymous, false)),
+        (0, 1, 2, start(1)),
+        (10, 1, 1, switch(State::Blocked)),
+        (10, 1, 2, switch(State::Blocked)),
+        (11, 1, 1, wait(10, 1)),
+        (11, 1, 2, EventKind::Wait(for_lock)),
+        (500, 1, 1, sample(snapshot(Origin::File, 3))),
+        (505, 1, 1, switch(State::Running)),
+        (505, 1, 2, switch(State::Running)),
+    ]);
+    let first = profile.samples.iter().find(|sample| sample.sample_type == SampleType::Blocking).unwrap();
+    assert_eq!(first.weight, 490);
+    assert_eq!(stack_of(&profile, SampleType::Blocking, 0), ["outer", "inner"]);
+}
+
+#[test]
 fn a_fork_copies_the_mappings_an_exec_drops_them_and_a_fallback_replaces_none() {
     let leaf = || sample(Snapshot::new(Origin::File, UserStack::Leaf(Some(JIT_CODE))));
     let (profile, outputs) = replay(vec![

@@ -209,7 +209,9 @@ impl Pipeline {
             // Without its script frames a stack says less than the thread's other samples do.
             if !stack.lacks_scripts {
                 self.see(at, stack.id, None);
-                self.holders.see(at.tid, Sighting { thread, stack: stack.id, time_ns: at.time_ns }, &mut self.builder);
+                // Polling learns late that a wait is over. Until it does, the time is still that wait's.
+                let stack = self.off_cpu.place(at.tid).map_or(stack.id, |place| place.stack);
+                self.holders.see(at.tid, Sighting { thread, stack, time_ns: at.time_ns }, &mut self.builder);
             }
         }
         let sample_type = match sample.sampled {
