@@ -89,6 +89,21 @@ fn past_the_depth_limit_the_innermost_frames_are_kept() {
 }
 
 #[test]
+fn an_interpreter_that_runs_itself_again_at_once_keeps_its_lines() {
+    let script = "import os, sys, time\nif sys.argv[1:]: os.execv(sys.executable, [sys.executable, '-S', 'again.py', *sys.argv[2:]])\n\
+                  time.sleep(0.4)\nwhile time.thread_time() < 0.5: sum(range(9999))";
+    each_way(
+        |scratch| scratch,
+        |way| {
+            way.scratch.write("again.py", script);
+            way.record(&format!("{PYTHON} -S again.py 1 2 3"));
+            let mine = way.scratch.report(&["--mine"]);
+            assert!(mine.sum("time_ms", |row| Report::is_at(row, "again.py", 4)) > 350.0, "{mine}");
+        },
+    );
+}
+
+#[test]
 fn nothing_is_traced_and_wrappers_are_followed() {
     let Some((ruby, uv)) = on_path("/usr/bin/ruby").zip(installed("uv/bin/uv")) else { return };
     // It sleeps while scoville, unoptimised and on a busy machine, recognises the interpreter.

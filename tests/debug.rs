@@ -1,23 +1,25 @@
 //! `scoville debug`, scripted, on ordinary `-g` builds.
 
 mod support;
-use support::{Scratch, installed, on_path, text};
+use support::{Scratch, installed, text};
 
 struct Project {
     scratch: Scratch,
     python: String,
+    gdb_folder: String,
 }
 
 impl Project {
     fn built(source: &str) -> Option<Self> {
-        let bin = on_path("gdb").and(installed("cython-3/bin"))?;
+        let bin = installed("cython-3/bin")?;
+        let gdb_folder = installed("gdb/bin")?.display().to_string();
         let scratch = Scratch::with(&["workloads/cython", "fixtures/stepping.pyx", "fixtures/names.pyx"]);
         let python = bin.join("python").display().to_string();
         scratch.sh(&format!(
             "{python} -m cython -I src {source}.pyx
             gcc -O0 -g -shared -fPIC -I$({python} -c 'import sysconfig; print(sysconfig.get_path(\"include\"))') {source}.c -o {source}.so"
         ));
-        Some(Self { scratch, python })
+        Some(Self { scratch, python, gdb_folder })
     }
 
     /// The output must hold each expected text, in order.
@@ -25,8 +27,10 @@ impl Project {
     fn assert_says(&self, program: &str, commands: &str, expected: &[&str]) {
         self.scratch.write("main.py", program);
         self.scratch.write("commands", commands.replace("; ", "\n"));
-        let debug =
-            format!("PYTHONPATH=src ./scoville debug -x commands --batch -- {} main.py 2>&1 || true", self.python);
+        let debug = format!(
+            "PATH={}:$PATH PYTHONPATH=src ./scoville debug -x commands --batch -- {} main.py 2>&1 || true",
+            self.gdb_folder, self.python
+        );
         let output = self.scratch.sh(&debug);
         let mut rest = &*output;
         for text in expected {

@@ -29,11 +29,10 @@ fn julia_lines_need_no_set_up() {
             assert!(said.contains("set ENABLE_GDBLISTENER=1") && !scratch.path(".debug").exists(), "{said}");
             assert_three_to_one(&scratch);
             let stacks = scratch.report(&["--stacks"]);
-            assert!(
-                stacks.percent_in("[unnamed JIT code]") < 1.0
-                    && stacks.percent_under(&["jl_repl_entrypoint", "main", "heavy", ">>"]) > 5.0,
-                "{stacks}"
-            );
+            // Which of the loop's instructions get its samples depends on the CPU.
+            let under = |operator| stacks.percent_under(&["jl_repl_entrypoint", "main", "heavy", operator]);
+            let in_operators: f64 = [">>", "xor", "*", "+"].map(under).iter().sum();
+            assert!(stacks.percent_in("[unnamed JIT code]") < 1.0 && in_operators > 30.0, "{stacks}");
         }
     });
 }

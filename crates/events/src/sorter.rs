@@ -1,20 +1,28 @@
 //! Merges sources into one stream, in time order.
 
-use crate::{Command, Event, Progress, Source};
+use crate::{Command, Event, EventKind, Progress, Source};
+use std::collections::HashMap;
 
 pub struct Sorter<S: ?Sized> {
     /// They observe each event in this order.
     pub sources: Vec<Box<S>>,
     /// Events that a source may yet give an earlier one than.
     pub waiting: Vec<Event>,
+    /// When each process began the program that it runs now.
+    exec_ns: HashMap<u32, u64>,
 }
 
 impl<S: Source + ?Sized> Sorter<S> {
     pub fn new(sources: Vec<Box<S>>) -> Self {
-        Self { sources, waiting: Vec::new() }
+        Self { sources, waiting: Vec::new(), exec_ns: HashMap::new() }
     }
 
     pub fn obey(&mut self, command: &Command) {
+        if let Command::ReadScripts { pid, mapped_ns, .. } = command
+            && self.exec_ns.get(pid).is_some_and(|exec_ns| mapped_ns < exec_ns)
+        {
+            return;
+        }
         for source in &mut self.sources {
             source.obey(command, &mut self.waiting);
         }
@@ -60,6 +68,11 @@ impl<S: Source + ?Sized> Sorter<S> {
             // An answer about the same moment follows the event at once. Any other takes its turn.
             self.waiting.extend(answers.extract_if(.., |answer| answer.time_ns > event.time_ns));
             due.extend(answers.drain(..).rev());
+            match event.kind {
+                EventKind::Exec => drop(self.exec_ns.insert(event.pid, event.time_ns)),
+                EventKind::Exit => drop(self.exec_ns.remove(&event.tid)),
+                _ => {}
+            }
             released.push(event);
         }
         released
@@ -69,7 +82,6 @@ impl<S: Source + ?Sized> Sorter<S> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::EventKind;
 
     /// Each poll gives events at these times, and then this progress. It answers each exec with two exits.
     struct Scripted(Vec<(&'static [u64], Progress)>);

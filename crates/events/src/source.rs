@@ -41,6 +41,8 @@ pub enum Command {
     /// Walk this interpreter with every snapshot of the process.
     ReadScripts {
         pid: u32,
+        /// When the process mapped it. The process may have gone on to another program since.
+        mapped_ns: u64,
         interpreter: InterpreterId,
         walker: Box<Walker>,
         inspector: Box<Inspector>,

@@ -110,7 +110,13 @@ impl Stacks {
                 self.interpreters_loaded = self.interpreters_loaded.wrapping_add(1);
                 let walker = Box::new(binary.interpreter.walker(bias));
                 let inspector = Box::new(binary.interpreter.inspector());
-                out.push(Output::Command(Command::ReadScripts { pid, interpreter, walker, inspector }));
+                out.push(Output::Command(Command::ReadScripts {
+                    pid,
+                    mapped_ns: at.clock_ns,
+                    interpreter,
+                    walker,
+                    inspector,
+                }));
             }
         }
         if let (Some(scheduler), None) = (contents.scheduler.clone(), &process.scheduler) {

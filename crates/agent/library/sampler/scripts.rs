@@ -179,7 +179,8 @@ fn send_code_once(
     frame: &RawFrame,
 ) -> Option<()> {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-    let key = (frame.code ^ frame.owner.rotate_left(32)).wrapping_mul(GOLDEN_RATIO);
+    // A walker that was meant for the program before an exec may find the same code, under an id that is forgotten.
+    let key = (frame.code ^ frame.owner.rotate_left(32) ^ interpreter.rotate_left(48)).wrapping_mul(GOLDEN_RATIO);
     let (slot, value) = (&SENT.get()?[(key >> 40) as usize % SENT_SLOTS], key ^ frame.fingerprint);
     if slot.load(Acquire) == value {
         return Some(());

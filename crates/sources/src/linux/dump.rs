@@ -45,7 +45,7 @@ pub fn dump(pid: u32, warn: fn(&str), consume: Consume) -> Result<Dumped, StartE
         let tids: Vec<u32> =
             procfs::threads(pid).into_iter().filter(|&tid| tid != pid || procfs::is_alive(tid)).collect();
         for command in consume(introduce_process(pid, &tids), &ThisMachine) {
-            if let Command::ReadScripts { pid, interpreter, walker, inspector } = command {
+            if let Command::ReadScripts { pid, interpreter, walker, inspector, .. } = command {
                 reader.scripts.add(pid, interpreter, *walker, *inspector);
             }
         }

@@ -141,7 +141,7 @@ impl Threads {
 
     pub fn obey(&mut self, command: &Command) {
         match command {
-            Command::ReadScripts { pid, interpreter, walker, inspector } => {
+            Command::ReadScripts { pid, interpreter, walker, inspector, .. } => {
                 self.scripts.lock().add(*pid, *interpreter, **walker, **inspector);
                 self.processes.entry(*pid).or_default().interpreters.push(*interpreter);
                 if let Some(agent) = &self.agent {

@@ -97,7 +97,7 @@ impl Tracer {
 
     pub fn obey(&mut self, command: &Command) {
         match command {
-            Command::ReadScripts { pid, interpreter, walker, inspector } => {
+            Command::ReadScripts { pid, interpreter, walker, inspector, .. } => {
                 self.scripts.lock().add(*pid, *interpreter, **walker, **inspector)
             }
             Command::CopyMore { tid, copied } if let Some(tracee) = self.tracees.get_mut(tid) => {
