@@ -201,12 +201,14 @@ fn cythons_prange() {
 }
 
 fn check_polars(way: &Way, python: &str) {
-    way.record(&format!("{python} polars_workers.py"));
-    let (scratch, file) = (way.scratch, "polars_workers.py");
+    let (scratch, file) = (way.scratch, "measured.py");
+    // The loop ends only between two queries, so it tells how long it took.
+    scratch.sh("sed 's/^end = cpu() + 0.5/print(1e3 * (cpu() - end + 1.5)); &/' polars_workers.py > measured.py");
+    let true_ms: f64 = way.record(&format!("{python} {file}")).lines().next().unwrap().parse().unwrap();
     let mine = scratch.report(&["--mine"]);
     let at = |mark, field| mine.sum(field, |row| Report::is_at(row, file, scratch.marked_line(file, mark)));
     let (query, plain) = (at("HOT75", "time_ms"), at("PY25", "time_ms"));
-    assert!((query / 1500.0 - 1.0).abs() < 0.1 && (plain / 500.0 - 1.0).abs() < 0.1, "{mine}");
+    assert!((query / true_ms - 1.0).abs() < 0.1 && (plain / 500.0 - 1.0).abs() < 0.1, "{mine}");
     assert!(
         at("HOT75", "on_other_threads_ms") > 0.9 * query && at("PY25", "on_other_threads_ms") < 0.1 * plain,
         "{mine}"

@@ -41,13 +41,13 @@ impl MapWatch {
     /// The thread has run during `window`. Where one file has replaced another, either may have been running
     /// then, so neither is reported for it.
     pub fn read_since(&mut self, window: RangeInclusive<u64>, pid: u32, tid: u32, out: &mut Vec<Event>) {
-        let began_ns = sys::now_ns();
+        let (began_ns, spent_ns) = (sys::now_ns(), sys::own_cpu_ns());
         let entries = procfs::code_maps(tid);
         // A process that has ended has none.
         if !entries.is_empty() {
             self.learn(entries, window, pid, tid, out);
         }
-        self.next_read_ns = began_ns + (sys::now_ns() - began_ns).min(5 * sys::MILLISECOND) * TIME_SHARE;
+        self.next_read_ns = began_ns + (sys::own_cpu_ns() - spent_ns).min(5 * sys::MILLISECOND) * TIME_SHARE;
     }
 
     pub fn learn(

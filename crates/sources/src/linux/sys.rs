@@ -6,9 +6,18 @@ pub use scoville_launch::linux::check_call as check;
 
 pub const MILLISECOND: u64 = 1_000_000;
 
-pub fn now_ns() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
+fn clock_ns(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+pub fn now_ns() -> u64 {
+    clock_ns(ClockId::Monotonic)
+}
+
+/// This thread's CPU time. A rest that is a multiple of some work's cost must not grow because the work was preempted.
+pub fn own_cpu_ns() -> u64 {
+    clock_ns(ClockId::ThreadCPUTime)
 }
 
 /// The CPU time of all the threads that a process has had.

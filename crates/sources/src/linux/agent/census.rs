@@ -69,6 +69,7 @@ impl Census {
         if began_ns < self.next_count_ns {
             return None;
         }
+        let spent_ns = sys::own_cpu_ns();
         for pid in procfs::descendants(std::process::id(), &self.helpers) {
             for tid in procfs::threads(pid).into_iter().filter(|&tid| tid != pid || procfs::is_alive(tid)) {
                 if let Some(name) = procfs::name(tid) {
@@ -76,8 +77,8 @@ impl Census {
                 }
             }
         }
-        let ended_ns = sys::now_ns();
-        self.next_count_ns = began_ns + ((ended_ns - began_ns) * TIME_SHARE).clamp(COUNT_EVERY_NS, 20 * COUNT_EVERY_NS);
+        let (ended_ns, cost_ns) = (sys::now_ns(), sys::own_cpu_ns() - spent_ns);
+        self.next_count_ns = began_ns + (cost_ns * TIME_SHARE).clamp(COUNT_EVERY_NS, 20 * COUNT_EVERY_NS);
         Some(Count { began_ns, ended_ns, threads })
     }
 

@@ -35,6 +35,7 @@ impl Poller {
         if began_ns < self.next_poll_ns {
             return;
         }
+        let spent_ns = sys::own_cpu_ns();
         for (&tid, thread) in self.threads.iter_mut().filter(|(tid, thread)| is_wanted(thread.pid, **tid)) {
             let call = Syscall::of(tid).filter(|call| call.number >= 0);
             let blocked = call.map(|call| (call, procfs::CachedFile::new(tid, "schedstat").cpu_ns()));
@@ -44,6 +45,6 @@ impl Poller {
                 thread.blocked = blocked;
             }
         }
-        self.next_poll_ns = began_ns + POLL_EVERY_NS.max((sys::now_ns() - began_ns).min(20 * MILLISECOND) * 10);
+        self.next_poll_ns = began_ns + POLL_EVERY_NS.max((sys::own_cpu_ns() - spent_ns).min(20 * MILLISECOND) * 10);
     }
 }

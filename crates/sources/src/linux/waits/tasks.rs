@@ -58,6 +58,7 @@ impl Source for TaskReader {
         for (&pid, process) in &mut self.processes {
             let began_ns = sys::now_ns();
             let Some(tid) = process.changed_by.take_if(|_| process.due_ns <= began_ns) else { continue };
+            let spent_ns = sys::own_cpu_ns();
             let mut emit = |kind| out.push(Event::new(sys::now_ns(), pid, tid, kind));
             let readings = self.scripts.lock().tasks((pid, tid), &mut emit);
             let failing_since_ns = process.failing_since_ns.take().unwrap_or(began_ns);
@@ -83,7 +84,8 @@ impl Source for TaskReader {
                 }
             }
             let least_ns = if process.has_tasks { 0 } else { REST_WITHOUT_TASKS_NS };
-            process.due_ns = began_ns + ((sys::now_ns() - began_ns) * TIME_SHARE).clamp(least_ns, 2000 * MILLISECOND);
+            process.due_ns =
+                began_ns + ((sys::own_cpu_ns() - spent_ns) * TIME_SHARE).clamp(least_ns, 2000 * MILLISECOND);
         }
     }
 }
