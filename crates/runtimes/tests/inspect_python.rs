@@ -330,7 +330,8 @@ fn a_task_takes_few_reads() {
         let tasks = fixture.tasks();
         assert_eq!((tasks.len(), tasks.values().filter(|task| task.parent.is_some()).count()), (5001, 4500));
         let reads = fixture.reads_of(Fixture::tasks);
-        assert!(reads < 15 * 5001, "{reads}");
+        // 3.14 has its tasks in a list, at one more read each. From 3.14.8 a `gather` has a second callback too.
+        assert!(reads < if fixture.minor < 14 { 65_000 } else { 70_000 }, "{reads}");
         println!("{reads} reads for 5001 tasks");
     }
 }

@@ -12,12 +12,12 @@ impl<T: Copy, const SLOTS: usize> Memo<T, SLOTS> {
     }
 
     pub fn get_or_read<E>(&self, key: u64, read: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-        const PROBES: usize = 4;
         let mut hash = Fingerprint::default();
         hash.add(key);
         let home = hash.0 as usize % SLOTS;
         let mut slot = &self.0[home];
-        for probe in 0..PROBES {
+        // Trying every slot costs less than the reads of two keys that keep pushing each other out.
+        for probe in 0..SLOTS {
             let candidate = &self.0[(home + probe) % SLOTS];
             match candidate.get() {
                 Some((known, value)) if known == key => return Ok(value),
