@@ -133,18 +133,18 @@ fn two_threads_that_launch_at_once_never_get_each_others_work() {
     }
 }
 
-fn tangled(mode: &str) -> Report {
+fn tangled(mode: &str) -> Option<Report> {
+    on_path("clang++")?;
     let scratch = Scratch::with(&["fixtures/pools"]);
     scratch.sh(&format!(
         "g++ -O2 -g -fno-optimize-sibling-calls -fopenmp tangled_pools.cpp -ltbb; ./scoville ./a.out {mode}"
     ));
-    scratch.report(&["--stacks"])
+    Some(scratch.report(&["--stacks"]))
 }
 
 #[test]
 fn a_pool_that_a_worker_launches_stands_under_that_workers_launcher() {
-    let Some(_) = on_path("clang++") else { return };
-    let stacks = tangled("nested");
+    let Some(stacks) = tangled("nested") else { return };
     let under = |path: &[&str]| stacks.sum("time_ms", |row| Report::passes(row, path));
     assert!(under(&["nested", "[TBB pool, inferred]", "inner", "[OpenMP pool]", "part"]) > 20.0, "{stacks}");
     assert!(under(&["nested", "part"]) > 0.9 * under(&["part"]), "{stacks}");
@@ -152,8 +152,7 @@ fn a_pool_that_a_worker_launches_stands_under_that_workers_launcher() {
 
 #[test]
 fn work_left_in_passing_does_not_go_to_the_pools_earlier_user() {
-    let Some(_) = on_path("clang++") else { return };
-    let stacks = tangled("detached");
+    let Some(stacks) = tangled("detached") else { return };
     let under = |path: &[&str]| stacks.sum("time_ms", |row| Report::passes(row, path));
     assert!(under(&["for_nobody"]) > 100.0 && under(&["main", "for_nobody"]) == 0.0, "{stacks}");
     stacks.finding("unknown-launcher");
@@ -161,8 +160,7 @@ fn work_left_in_passing_does_not_go_to_the_pools_earlier_user() {
 
 #[test]
 fn asking_a_pools_library_for_the_time_is_no_spinning() {
-    let Some(_) = on_path("clang++") else { return };
-    let stacks = tangled("timed");
+    let Some(stacks) = tangled("timed") else { return };
     assert!(stacks.percent_under(&["timed"]) > 75.0 && stacks.percent_under(&["[spinning]"]) == 0.0, "{stacks}");
 }
 

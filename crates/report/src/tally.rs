@@ -54,7 +54,7 @@ struct Spent<'p> {
     on_main_threads: u64,
 }
 
-fn spent_by_stack<'p>(profile: &'p Profile, selection: &Selection) -> FxHashMap<StackId, Spent<'p>> {
+fn spent_by_stack<'p>(profile: &'p Profile, view: View, selection: &Selection) -> FxHashMap<StackId, Spent<'p>> {
     let mut by_stack = FxHashMap::<StackId, Spent>::default();
     if selection.measure.name.needs_waits() {
         for sample in selection.samples().filter(|sample| sample.sample_type != SampleType::Cpu) {
@@ -65,7 +65,7 @@ fn spent_by_stack<'p>(profile: &'p Profile, selection: &Selection) -> FxHashMap<
         }
     }
     // A scheduler runs some of its tasks on the very thread that launched the first.
-    if !profile.pools.is_empty() {
+    if view == View::Mine && !profile.pools.is_empty() {
         let is_main = |thread: &Thread| thread.tid == thread.pid;
         for sample in selection.samples().filter(|sample| is_main(&profile.threads[sample.thread as usize])) {
             let spent = by_stack.entry(sample.stack).or_default();
@@ -128,7 +128,7 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
     let mut total = Total { lost: profile.summary.lost_samples, ..Total::default() };
     let mut sums: FxHashMap<Key, Sum> = FxHashMap::default();
     let mut entries = Vec::new();
-    let (amounts, spent) = (by_stack(profile, &selection), spent_by_stack(profile, &selection));
+    let (amounts, spent) = (by_stack(profile, &selection), spent_by_stack(profile, query.view, &selection));
     for &(stack, amount) in &amounts {
         total.amount.add(amount);
         if let Some(gap) = profile.gap_of(stack) {

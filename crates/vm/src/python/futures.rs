@@ -32,7 +32,7 @@ impl Future {
         Ok(Self::of(objects, &objects.any(address)?))
     }
 
-    pub fn of(objects: &Objects, object: &Object) -> Option<Self> {
+    fn of(objects: &Objects, object: &Object) -> Option<Self> {
         const STATE_PENDING: u32 = 0;
         let (state, fut_waiter) = match objects.offsets.minor {
             ..=12 => (72, 112),
