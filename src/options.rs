@@ -32,13 +32,13 @@ impl TypedValueParser for MeasureParser {
 
     fn parse_ref(&self, command: &Command, argument: Option<&Arg>, word: &OsStr) -> clap::error::Result<MeasureName> {
         let parse = |word: String| {
-            MeasureName::parse(&word).ok_or("give cpu, wait, wall, await, blocking, alloc, peak, leak or event:NAME")
+            MeasureName::parse(&word).ok_or("give cpu, wait, wall, await, blocking, alloc, peak, leak, touched or event:NAME")
         };
         StringValueParser::new().try_map(parse).parse_ref(command, argument, word)
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue>>> {
-        let words = ["cpu", "wait", "wall", "await", "blocking", "alloc", "peak", "leak", "event:NAME"];
+        let words = ["cpu", "wait", "wall", "await", "blocking", "alloc", "peak", "leak", "touched", "event:NAME"];
         Some(Box::new(words.into_iter().map(PossibleValue::new)))
     }
 }
@@ -104,6 +104,9 @@ pub struct Recording {
     /// Also record allocations
     #[arg(long)]
     heap: bool,
+    /// Like --heap, and count Ruby's objects one by one too, which is slower
+    #[arg(long)]
+    objects: bool,
     /// Also write the HTML report
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
@@ -119,7 +122,8 @@ impl Recording {
             sampler: self.sampler,
             duration: self.duration,
             waits: self.waits,
-            heap: self.heap,
+            heap: self.heap || self.objects,
+            objects: self.objects,
             ..SamplingOptions::default()
         };
         Request { target, sampling, lookup: self.lookup.options(), output: Some(self.output.clone()), detail }
@@ -195,6 +199,9 @@ pub struct Narrowing {
     /// Only stacks that pass through this function
     #[arg(long, value_name = "FUNCTION")]
     focus: Vec<String>,
+    /// Only stacks in this phase of a runtime, such as `gc`
+    #[arg(long, value_name = "PHASE")]
+    phase: Vec<String>,
     /// Only from this long after the start
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     from: Option<Duration>,
@@ -216,6 +223,7 @@ impl Narrowing {
             threads: self.thread.clone(),
             processes: self.process.clone(),
             focus: self.focus.clone(),
+            phases: self.phase.clone(),
             from_ns: self.from.map(nanoseconds),
             to_ns: self.to.map(nanoseconds),
         };

@@ -41,6 +41,7 @@ pub fn record_and_show(
         Some(MeasureName::Event(_)) => bail!(Misuse("--measure event:NAME is for perf.data and pprof files".into())),
         Some(measure) => {
             request.sampling.heap |= measure.needs_heap();
+            request.sampling.touched |= *measure == MeasureName::Touched;
             request.sampling.waits |= measure.needs_waits();
         }
         None => {}

@@ -3,7 +3,7 @@
 use crate::arch;
 use crate::shared::file::{File, MAP_SHARED, PROT_READ_WRITE};
 use crate::shared::layout::{CHUNK_BYTES, CHUNKS, Channel, DATA_OFFSET, FULL, PATH_MARK, WRITING};
-use crate::shared::number;
+use crate::shared::{limit, number};
 use crate::shared::syscall::syscall;
 use crate::sys::{self, PerProcess};
 use core::ffi::CStr;
@@ -66,6 +66,7 @@ fn map_chunk(channel: &Channel, index: usize) -> Option<usize> {
     let mapped = MAPPINGS.get(level..)?.iter().map(|start| start.load(Acquire)).find(|&start| start != 0);
     let start = match mapped {
         Some(start) => start,
+        None if !limit::can_spare(CHUNK_BYTES << level) => return None,
         None => {
             let arguments = [&raw const *channel as usize, 0, DATA_OFFSET + (CHUNK_BYTES << level), MREMAP_MAYMOVE];
             // SAFETY: With an old size of 0, `mremap` makes a second mapping of the same file, and needs no descriptor.
@@ -102,7 +103,7 @@ pub struct Writer {
 pub struct Thread {
     pub writer: Writer,
     #[cfg(heap)]
-    pub random: u64,
+    pub picker: crate::heap::Picker,
     pub has_lost_marks: bool,
 }
 
@@ -114,7 +115,7 @@ struct Storage {
 }
 
 /// The sampler has the rest of a thread's bytes.
-pub const STORAGE_BYTES: usize = 80;
+pub const STORAGE_BYTES: usize = 96;
 const _: () = assert!(size_of::<Storage>() <= STORAGE_BYTES);
 
 /// Runs `work`, unless this thread is inside the library already, through an allocator or a signal.

@@ -65,8 +65,8 @@ unsafe extern "C" fn on_load(count: i32, arguments: *const *const c_char) {
             // SAFETY: There are that many C strings.
             let argument = |index| unsafe { CStr::from_ptr(*arguments.add(index)) }.to_bytes();
             hidden_option::give(channel, (0..count.max(0) as usize).map(argument));
+            #[cfg(heap)]
+            heap::start(channel);
         }
-        #[cfg(heap)]
-        heap::announce();
     });
 }

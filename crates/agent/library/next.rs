@@ -7,11 +7,31 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 const RTLD_NEXT: isize = -1;
 
 pub struct Next {
-    name: &'static CStr,
+    pub name: &'static CStr,
     address: AtomicUsize,
 }
 
-/// Calls a [`Next`], or gives `$otherwise` if there is none.
+/// A function that was found in some other way.
+#[cfg(heap)]
+pub struct Found(AtomicUsize);
+
+#[cfg(heap)]
+impl Found {
+    pub const fn new() -> Self {
+        Self(AtomicUsize::new(0))
+    }
+
+    pub fn set(&self, address: Option<usize>) {
+        self.0.store(address.unwrap_or(0), core::sync::atomic::Ordering::Release);
+    }
+
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        self.0.load(core::sync::atomic::Ordering::Acquire)
+    }
+}
+
+/// Calls a [`Next`] or the like, or gives `$otherwise` if there is none.
 #[macro_export]
 macro_rules! call_next {
     ($next:expr, ($($argument:ident: $kind:ty),*) -> $result:ty, $otherwise:expr) => {

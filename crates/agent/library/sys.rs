@@ -13,6 +13,8 @@ unsafe extern "C" {
     pub safe fn abort() -> !;
     pub safe fn geteuid() -> u32;
     pub safe fn getpagesize() -> i32;
+    #[cfg(heap)]
+    pub fn dlopen(path: *const c_char, flags: i32) -> *mut c_void;
     pub fn dlsym(library: isize, name: *const c_char) -> *mut c_void;
     pub fn dlvsym(library: isize, name: *const c_char, version: *const c_char) -> *mut c_void;
     pub fn fdopen(fd: i32, mode: *const c_char) -> usize;
@@ -102,6 +104,20 @@ pub fn map_anonymous(length: usize) -> Option<usize> {
     }
 }
 
+/// A forked child finds zeroes there.
+pub fn map_wiped_on_fork(length: usize) -> Option<usize> {
+    const MADV_WIPEONFORK: usize = 18;
+    let start = map_anonymous(length)?;
+    // SAFETY: `madvise` and `munmap` touch only the new mapping.
+    unsafe {
+        if syscall(number::MADVISE, [start, length, MADV_WIPEONFORK]).is_err() {
+            unmap(start, length);
+            return None;
+        }
+    }
+    Some(start)
+}
+
 /// # Safety
 /// Nothing may use that memory again.
 pub unsafe fn unmap(start: usize, length: usize) {
@@ -157,14 +173,10 @@ impl<T> PerProcess<T> {
 
     #[cold]
     fn map(&self) -> Option<&T> {
-        const MADV_WIPEONFORK: usize = 18;
-        let (start, length) = (map_anonymous(size_of::<T>())?, size_of::<T>());
-        let place = || self.0.compare_exchange(core::ptr::null_mut(), start as _, Ordering::AcqRel, Ordering::Acquire);
-        // SAFETY: `madvise` and `munmap` touch only the new mapping.
-        unsafe {
-            if syscall(number::MADVISE, [start, length, MADV_WIPEONFORK]).is_err() || place().is_err() {
-                unmap(start, length);
-            }
+        let start = map_wiped_on_fork(size_of::<T>())?;
+        if self.0.compare_exchange(core::ptr::null_mut(), start as _, Ordering::AcqRel, Ordering::Acquire).is_err() {
+            // SAFETY: No other thread has seen it.
+            unsafe { unmap(start, size_of::<T>()) };
         }
         self.if_used()
     }

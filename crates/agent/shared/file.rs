@@ -58,6 +58,12 @@ impl File {
         filled
     }
 
+    /// Whether all of it was written.
+    pub fn write_at(&self, offset: usize, bytes: &[u8]) -> bool {
+        // SAFETY: `pwrite64` reads `bytes`.
+        unsafe { syscall(number::PWRITE64, [self.0, bytes.as_ptr() as usize, bytes.len(), offset]) == Ok(bytes.len()) }
+    }
+
     pub fn map(&self, length: usize, access: usize, flags: usize) -> Option<usize> {
         // SAFETY: `mmap` picks a free place.
         unsafe { syscall(number::MMAP, [0, length, access, flags, self.0]) }.ok()

@@ -3,7 +3,7 @@
 //! Each thread appends records to a chunk of its own, so none ever waits, and one that is killed
 //! in the middle of a record holds up nobody. All zeroes is the empty state.
 
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicI64, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 pub const CHUNK_BYTES: usize = 128 << 10;
 pub const CHUNKS: usize = 2048;
@@ -34,6 +34,8 @@ pub struct Channel {
     pub settings: Settings,
     /// Nobody reads any more.
     pub is_closed: AtomicU32,
+    /// A program has waited for a walker, and none came. No other waits then.
+    pub has_waited_in_vain: AtomicU32,
     pub lost_samples: AtomicU64,
     /// No entry at or past these indices has ever been used.
     pub chunks_reached: AtomicU32,
@@ -80,6 +82,8 @@ pub mod mode {
     pub const SERVES_ALL: u32 = 16;
     /// There are no perf events, so each program tells of its start, its mappings and its forks.
     pub const TELLS_ALL: u32 = 32;
+    /// A runtime's objects are counted even where that is costly.
+    pub const OBJECTS: u32 = 64;
 }
 
 /// What one thread and scoville tell each other. Times are 0 until the thing happens.
@@ -94,10 +98,14 @@ pub struct ThreadEntry {
     pub served_ns: AtomicU64,
     /// How many signals of its perf clock it has had.
     pub answers: AtomicU32,
+    /// The same for its counter of page faults.
+    pub fault_answers: AtomicU32,
 
     /// The rest is written by scoville. This is 1 while a perf clock may signal the thread.
     pub has_clock: AtomicU32,
     pub should_serve: AtomicU32,
+    /// The descriptor that the signals of its counter of page faults carry, or 0.
+    pub fault_fd: AtomicU32,
     /// One more than the id of each interpreter to walk.
     pub interpreters: [AtomicU32; WALKERS_IN_A_PROCESS],
     /// See [`super::stack::Plan`].
@@ -146,16 +154,24 @@ impl Refusal {
     ];
 }
 
-/// The exact heap totals of one program, from its fork or exec on.
+/// The heap of one program, from its fork or exec on. The totals leave out what [`class::EXACT`] records tell of.
 #[repr(C, align(64))]
 pub struct Process {
     /// 0 while the entry is free.
     pub pid: AtomicU64,
     pub allocated: AtomicU64,
-    pub live: AtomicU64,
-    pub peak: AtomicU64,
-    pub sampled: AtomicU64,
-    pub lost: AtomicU64,
+    pub freed: AtomicU64,
+    /// The most that has been live since the last record.
+    pub most: AtomicI64,
+    /// The bytes of blocks for which the table of sizes had no room.
+    pub untracked: AtomicU64,
+    pub lost: AtomicU32,
+    /// How many stacks it has sent, as far as that changes the interval.
+    pub sampled: AtomicU16,
+    /// One more than the [`Refusal`] for which it has stopped counting.
+    pub stopped: AtomicU16,
+    /// Written by scoville, as in a [`ThreadEntry`].
+    pub interpreters: [AtomicU32; WALKERS_IN_A_PROCESS],
 }
 
 #[repr(C, align(64))]
@@ -181,14 +197,13 @@ pub mod kind {
     pub const END: u32 = 4;
     /// Marks of this thread were dropped before this point.
     pub const MARKS_LOST: u32 = 5;
-    /// Whether the program has a `malloc` of its own.
-    pub const HEAP_ARRIVED: u32 = 6;
-    /// Process, its peak so far, address, size, weight, pc, [`super::REGISTERS`]. Bytes: the stack.
-    pub const ALLOCATED: u32 = 7;
-    pub const MAPPED: u32 = 8;
-    /// Process, its peak so far, address, size.
-    pub const FREED: u32 = 9;
-    pub const UNMAPPED: u32 = 10;
+    /// One of [`super::heap_note`], and a detail. Bytes: a name.
+    pub const HEAP_NOTE: u32 = 6;
+    /// A change, which is eight words: a process's entry; its `allocated`, its live bytes and its `most` before the
+    /// change; a [`super::class`], an address, a size and a weight.
+    pub const RELEASED: u32 = 9;
+    /// A change, whose weight is how much of that part of a mapping is in memory.
+    pub const TOUCHED: u32 = 10;
     /// Bytes: `/proc/self/maps`, before the first stack.
     pub const LAID_OUT: u32 = 11;
     /// A program has loaded the library. Its parent, and its name as two words.
@@ -210,9 +225,32 @@ pub mod kind {
     pub const CODE: u32 = 18;
     /// How many records came before it, its weight in user code and in the kernel, the error of its stack's copy,
     /// the thread's name as two words, the program counter, and each register in DWARF's order.
+    /// One that was taken at a page fault has no weight.
     pub const SAMPLE: u32 = 19;
     /// Time that goes with the thread's last sample, which was too slow to repeat yet.
     pub const RESTED: u32 = 20;
+    /// It ends the records of an allocation: how many came before it, the error of its stack's copy, a change, the
+    /// program counter, and [`super::REGISTERS`].
+    pub const ALLOCATED: u32 = 21;
+}
+
+pub mod heap_note {
+    /// The detail is whether the program has a `malloc` of its own.
+    pub const ARRIVED: u64 = 0;
+    /// The detail is whether the objects of the named language are counted.
+    pub const OBJECTS: u64 = 1;
+}
+
+/// What a change of the heap is about.
+pub mod class {
+    /// A block that stands for itself.
+    pub const EXACT: u64 = 0;
+    /// A block that was picked by chance, and stands for its weight.
+    pub const ESTIMATE: u64 = 1;
+    /// Its weight is how much of it is in memory.
+    pub const MAPPING: u64 = 2;
+    /// A picked object whose end is never known.
+    pub const TRANSIENT: u64 = 3;
 }
 
 /// The DWARF numbers of the stack pointer and of the registers that a call preserves.

@@ -24,6 +24,12 @@ pub fn most_timers() -> u64 {
     of(RLIMIT_SIGPENDING) / 4
 }
 
+/// Whether one of the library's tables may grow to this size.
+pub fn can_spare(bytes: usize) -> bool {
+    const SHARE: u64 = 32;
+    bytes as u64 <= of(RLIMIT_AS).min(of(RLIMIT_DATA)) / SHARE
+}
+
 pub fn has_little_memory() -> bool {
     of(RLIMIT_AS).min(of(RLIMIT_DATA)) < AMPLE_MEMORY
 }

@@ -179,6 +179,16 @@ impl Agent {
         unsafe { std::ptr::copy_nonoverlapping(walker, entry.words.as_ptr().cast_mut().cast(), 1) };
         entry.id.store(u64::from(id) + 1, SeqCst);
     }
+
+    /// Has a process walk these interpreters at each allocation whose stack it sends.
+    pub fn walk_at_allocations(&self, pid: u32, interpreters: &[InterpreterId]) {
+        let used = self.channel.processes.iter().take(self.channel.processes_reached.load(SeqCst) as usize);
+        for process in used.filter(|process| process.pid.load(SeqCst) == u64::from(pid)) {
+            for (word, id) in process.interpreters.iter().zip(interpreters) {
+                word.store(id.0.wrapping_add(1), SeqCst);
+            }
+        }
+    }
 }
 
 impl Drop for Agent {

@@ -1,11 +1,8 @@
 //! What the library tells, decoded. A program can overwrite the channel, so nothing in it is trusted.
 
-use crate::sample::Assembler;
-use crate::shared::layout::{REGISTERS, Refusal, kind};
-use scoville_events::{
-    Allocation, Event, EventKind, Fields, HeapChange, HeapEvent, MarkKind, Marks, Origin, Region, Registers, Snapshot,
-    StackCopy, UserStack,
-};
+use crate::sample::{Assembler, words};
+use crate::shared::layout::{Refusal, class, heap_note, kind};
+use scoville_events::{BlockClass, Event, EventKind, Fields, HeapChange, HeapEvent, MarkKind, Marks, SmallBlocks};
 
 #[derive(Default)]
 pub struct Messages {
@@ -82,25 +79,38 @@ fn mark(kind: u32, body: &[u8]) -> Option<(MarkKind, &[u8])> {
     })
 }
 
+/// A program can write any number, and no block is this large.
+const LARGEST_BLOCK: u64 = 1 << 50;
+
+pub(crate) fn heap_change(fields: &mut Fields) -> Option<HeapChange> {
+    let [program, allocated, live, most, class, address, size, weight] = words(fields)?;
+    let class = match class {
+        class::EXACT => BlockClass::Exact,
+        class::ESTIMATE => BlockClass::Estimate,
+        class::MAPPING => BlockClass::Mapping,
+        class::TRANSIENT => BlockClass::Transient,
+        _ => return None,
+    };
+    if size.max(weight) >= LARGEST_BLOCK || address.checked_add(size).is_none() {
+        return None;
+    }
+    let small = SmallBlocks { allocated, live: live as i64, most: most as i64 };
+    Some(HeapChange { program: program as usize, small, class, address, size, weight })
+}
+
 fn about_heap(kind: u32, body: &[u8]) -> Option<HeapEvent> {
     let mut fields = Fields(body);
-    let mut next = || fields.u64();
-    if kind == kind::HEAP_ARRIVED {
-        return Some(HeapEvent::Arrived { has_own_malloc: next()? != 0 });
-    }
-    let is_mapping = matches!(kind, kind::MAPPED | kind::UNMAPPED);
-    let change = HeapChange { program: next()? as usize, peak: next()?, address: next()?, size: next()?, is_mapping };
-    change.address.checked_add(change.size)?;
-    if matches!(kind, kind::FREED | kind::UNMAPPED) {
-        return Some(HeapEvent::Released(change));
-    }
-    let (weight, mut registers) = (next()?, Registers::at(next()?));
-    for number in REGISTERS {
-        registers.set(number, Some(next()?));
-    }
-    let stack = StackCopy::of(Region { start: registers.get(REGISTERS[0])?, bytes: fields.0.to_vec() });
-    let snapshot = Snapshot::new(Origin::Allocation, UserStack::Copied { registers, stack });
-    Some(HeapEvent::Allocated(Box::new(Allocation { change, weight, snapshot })))
+    Some(match kind {
+        kind::RELEASED => HeapEvent::Released(heap_change(&mut fields)?.into()),
+        kind::TOUCHED => HeapEvent::Touched(heap_change(&mut fields)?.into()),
+        _ => match words(&mut fields)? {
+            [heap_note::ARRIVED, detail] => HeapEvent::Arrived { has_own_malloc: detail != 0 },
+            [heap_note::OBJECTS, detail] => {
+                HeapEvent::Objects { language: String::from_utf8_lossy(fields.0).into(), are_counted: detail != 0 }
+            }
+            _ => return None,
+        },
+    })
 }
 
 /// Appends the messages in a stretch of one thread's chunk. None can be later than `now_ns`.
@@ -114,8 +124,8 @@ pub(crate) fn decode(bytes: &[u8], pid: u32, tid: u32, now_ns: u64, assembler: &
                 }
             }
             kind::LAID_OUT..=kind::REFUSED => _ = add_notes(kind, body, (time_ns, pid, tid), &mut out.notes),
-            kind::STACK..=kind::RESTED => _ = assembler.add(kind, time_ns, pid, body, out),
-            kind::HEAP_ARRIVED | kind::ALLOCATED | kind::MAPPED | kind::FREED | kind::UNMAPPED => {
+            kind::STACK..=kind::ALLOCATED => _ = assembler.add(kind, time_ns, pid, body, out),
+            kind::HEAP_NOTE | kind::RELEASED | kind::TOUCHED => {
                 if let Some(event) = about_heap(kind, body) {
                     out.events.push(Event::new(time_ns, pid, tid, EventKind::Heap(event)));
                 }
@@ -135,15 +145,13 @@ mod tests {
     #[test]
     fn a_record_of_any_kind_and_length_is_read_within_its_bytes() {
         let (mut decoded, mut assembler) = (Messages::default(), Assembler::default());
-        for (kind, length) in (0..22).flat_map(|kind| (0..200).chain([u64::from(u32::MAX)]).map(move |n| (kind, n))) {
-            let words = [kind | length << 32, 1].into_iter().chain([7; 20]);
+        for (kind, length) in (0..23).flat_map(|kind| (0..300).chain([u64::from(u32::MAX)]).map(move |n| (kind, n))) {
+            let words = [kind | length << 32, 1].into_iter().chain([0; 32]);
             decode(&words.flat_map(u64::to_ne_bytes).collect::<Vec<_>>(), 1, 1, 1, &mut assembler, &mut decoded);
             assembler.finish_samples(1, &mut decoded);
         }
-        let stacks = decoded.events.iter().filter_map(|message| match &message.kind {
-            EventKind::Heap(HeapEvent::Allocated(allocation)) => Some(allocation.snapshot.copy()?.1.size()),
-            _ => None,
-        });
-        assert_eq!(stacks.max(), Some(8 * (20 - 6 - REGISTERS.len())));
+        let is_release = |event: &&Event| matches!(event.kind, EventKind::Heap(HeapEvent::Released(_)));
+        // From the shortest record that holds a change to the longest that the bytes hold.
+        assert_eq!(decoded.events.iter().filter(is_release).count(), (16 + 8 * 8..=16 + 8 * 32).count());
     }
 }

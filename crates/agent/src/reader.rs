@@ -2,8 +2,8 @@
 
 use crate::message::{self, Messages};
 use crate::sample::Assembler;
-use crate::shared::layout::{CHUNK_BYTES, CHUNKS, Channel, FULL, PROCESSES, WRITING};
-use scoville_events::{Event, EventKind, HeapEvent, HeapTotals};
+use crate::shared::layout::{CHUNK_BYTES, CHUNKS, Channel, FULL, PROCESSES, Process, Refusal, WRITING};
+use scoville_events::{Event, EventKind, HeapEvent, HeapTotals, SmallBlocks};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -20,6 +20,30 @@ fn is_gone(pid: u32, tid: u32) -> bool {
 fn revoke(lease: &AtomicU64) -> bool {
     let held = lease.load(Relaxed);
     held != 0 && held & WRITING == 0 && lease.compare_exchange(held, 0, Acquire, Relaxed).is_ok()
+}
+
+fn totals_of(process: &Process) -> HeapTotals {
+    let (freed, allocated) = (process.freed.load(Relaxed), process.allocated.load(Relaxed));
+    let small = SmallBlocks { allocated, live: allocated.wrapping_sub(freed) as i64, most: process.most.load(Relaxed) };
+    let stopped_by = process.stopped.load(Relaxed).checked_sub(1).map(|refusal| match refusal == Refusal::Limited as u16 {
+        true => "locked all its future memory, with a low `ulimit -l`",
+        false => "entered a sandbox",
+    });
+    let (untracked, lost) = (process.untracked.load(Relaxed), process.lost.load(Relaxed).into());
+    HeapTotals { small, untracked, lost, stopped_by, ..HeapTotals::default() }
+}
+
+fn clear(process: &Process) {
+    for counter in [&process.allocated, &process.freed, &process.untracked] {
+        counter.store(0, Relaxed);
+    }
+    for word in process.interpreters.iter().chain([&process.lost]) {
+        word.store(0, Relaxed);
+    }
+    process.most.store(0, Relaxed);
+    process.sampled.store(0, Relaxed);
+    process.stopped.store(0, Relaxed);
+    process.pid.store(0, Release);
 }
 
 pub struct Reader {
@@ -48,7 +72,7 @@ impl Reader {
         }
         self.assembler.finish_samples(time_ns, out);
         for (pid, totals) in totals {
-            out.events.push(Event::new(time_ns, pid, pid, EventKind::Heap(HeapEvent::Totals(totals))));
+            out.events.push(Event::new(time_ns, pid, pid, EventKind::Heap(HeapEvent::Totals(totals.into()))));
         }
         time_ns
     }
@@ -63,18 +87,13 @@ impl Reader {
         for (program, process) in channel.processes[..self.reported.len()].iter().enumerate() {
             let pid @ 1.. = process.pid.load(Acquire) as u32 else { continue };
             let has_ended = self.is_due(program, self.reported.len()) && is_gone(pid, pid);
-            let counters = [&process.allocated, &process.live, &process.peak, &process.lost, &process.sampled];
-            let [allocated, live, peak, lost, _] = counters.map(|counter| counter.load(Relaxed));
-            let totals = HeapTotals { program, allocated, live, peak, lost, has_ended };
+            let totals = HeapTotals { program, has_ended, ..totals_of(process) };
             if self.reported[program].replace(totals) != Some(totals) {
                 changed.push((pid, totals));
             }
             if has_ended {
                 self.reported[program] = None;
-                for counter in counters {
-                    counter.store(0, Relaxed);
-                }
-                process.pid.store(0, Release);
+                clear(process);
             }
         }
         changed

@@ -1,7 +1,7 @@
 //! Puts a sample together from its records, which may lie in several chunks and come in any order.
 
-use crate::message::{Messages, Note, NoteKind, name_in};
-use crate::shared::layout::{GENERAL_REGISTERS, kind, outcome};
+use crate::message::{Messages, Note, NoteKind, heap_change, name_in};
+use crate::shared::layout::{GENERAL_REGISTERS, REGISTERS, kind, outcome};
 use scoville_events::*;
 use scoville_vm::{Code, RawFrame, Text, VmState, WalkError};
 use std::collections::BTreeMap;
@@ -24,17 +24,21 @@ enum Part {
     Code,
 }
 
+/// What a stack was taken for.
+enum Purpose {
+    Time { user_ns: u64, kernel_ns: u64, name: Vec<u8> },
+    Allocation(HeapChange),
+}
+
 /// The last record of a sample.
 struct Last {
     pid: u32,
     tid: u32,
     time_ns: u64,
     parts: u64,
-    user_ns: u64,
-    kernel_ns: u64,
     error: i32,
-    name: Vec<u8>,
     registers: Registers,
+    purpose: Purpose,
 }
 
 #[derive(Default)]
@@ -44,7 +48,7 @@ pub struct Assembler {
     waiting: Vec<Last>,
 }
 
-fn words<const N: usize>(fields: &mut Fields) -> Option<[u64; N]> {
+pub(crate) fn words<const N: usize>(fields: &mut Fields) -> Option<[u64; N]> {
     Some(fields.bytes(8 * N)?.as_chunks::<8>().0.first_chunk::<N>()?.map(u64::from_ne_bytes))
 }
 
@@ -106,20 +110,20 @@ impl Assembler {
                 out.events.push(Event::new(time_ns, pid, tid, kind));
                 return Some(());
             }
+            kind::ALLOCATED => {
+                let ([parts, error], purpose) = (words(&mut fields)?, Purpose::Allocation(heap_change(&mut fields)?));
+                let mut registers = Registers::at(fields.u64()?);
+                for number in REGISTERS {
+                    registers.set(number, Some(fields.u64()?));
+                }
+                self.waiting.push(Last { pid, tid, time_ns, parts, error: error as i32, registers, purpose });
+                return Some(());
+            }
             _ => {
                 let ([parts, user_ns, kernel_ns, error], name) = (words(&mut fields)?, name_in(&mut fields)?);
                 let registers = Registers::in_order(fields.u64()?, words::<GENERAL_REGISTERS>(&mut fields)?);
-                self.waiting.push(Last {
-                    pid,
-                    tid,
-                    time_ns,
-                    parts,
-                    user_ns,
-                    kernel_ns,
-                    error: error as i32,
-                    name,
-                    registers,
-                });
+                let purpose = Purpose::Time { user_ns, kernel_ns, name };
+                self.waiting.push(Last { pid, tid, time_ns, parts, error: error as i32, registers, purpose });
                 return Some(());
             }
         };
@@ -134,7 +138,8 @@ impl Assembler {
             let keys = (last.tid, last.time_ns.saturating_sub(last.parts))..(last.tid, last.time_ns);
             if self.parts.range(keys.clone()).count() as u64 == last.parts {
                 let parts = self.parts.extract_if(keys, |_, _| true).map(|(_, part)| part);
-                last.append(snapshot(&last, parts), out);
+                let snapshot = snapshot(&last, parts);
+                last.append(snapshot, out);
             } else if is_recent(last.time_ns) {
                 self.waiting.push(last);
             }
@@ -144,19 +149,26 @@ impl Assembler {
 }
 
 impl Last {
-    fn append(&self, snapshot: Snapshot, out: &mut Messages) {
-        let Self { pid, tid, time_ns, .. } = *self;
-        let mut add = |weight_ns: u64, snapshot| {
-            if (1..HEAVIEST_NS).contains(&weight_ns) {
-                out.events.push(Event::new(time_ns, pid, tid, EventKind::cpu_sample(weight_ns, snapshot)));
+    fn append(self, snapshot: Snapshot, out: &mut Messages) {
+        let Self { pid, tid, time_ns, purpose, .. } = self;
+        let mut add = |kind| out.events.push(Event::new(time_ns, pid, tid, kind));
+        match purpose {
+            Purpose::Allocation(change) => {
+                let snapshot = Snapshot { origin: Origin::Allocation, ..snapshot };
+                add(EventKind::Heap(HeapEvent::Allocated(Box::new(Allocation { change, snapshot }))));
             }
-        };
-        if self.kernel_ns > 0 {
-            add(self.kernel_ns, Snapshot { is_in_kernel: true, ..snapshot.clone() });
-        }
-        add(self.user_ns, snapshot);
-        if !self.name.is_empty() {
-            out.notes.push(Note { time_ns, pid, tid, kind: NoteKind::Name(self.name.clone()) });
+            Purpose::Time { user_ns: 0, kernel_ns: 0, .. } => add(EventKind::Touch(Touch { bytes: 0, snapshot: Some(snapshot) }.into())),
+            Purpose::Time { user_ns, kernel_ns, name } => {
+                if (1..HEAVIEST_NS).contains(&kernel_ns) {
+                    add(EventKind::cpu_sample(kernel_ns, Snapshot { is_in_kernel: true, ..snapshot.clone() }));
+                }
+                if (1..HEAVIEST_NS).contains(&user_ns) {
+                    add(EventKind::cpu_sample(user_ns, snapshot));
+                }
+                if !name.is_empty() {
+                    out.notes.push(Note { time_ns, pid, tid, kind: NoteKind::Name(name) });
+                }
+            }
         }
     }
 }

@@ -46,6 +46,15 @@ impl ReadyThread {
         self.entry.answers.load(Relaxed)
     }
 
+    /// The same for its counter of page faults.
+    pub fn fault_answers(self) -> u32 {
+        self.entry.fault_answers.load(Relaxed)
+    }
+
+    pub fn set_fault_fd(self, fd: Option<i32>) {
+        self.entry.fault_fd.store(fd.unwrap_or(0) as u32, SeqCst);
+    }
+
     /// A process that retires waits for this to be false.
     pub fn set_has_clock(self, has_clock: bool) {
         self.entry.has_clock.store(has_clock.into(), SeqCst);

@@ -1,6 +1,6 @@
 //! The events that every source produces.
 
-use crate::{AwaitedLock, HeapEvent, InterpreterId, Mapping, Marks, Snapshot, Tasks, Wait};
+use crate::{AwaitedLock, Faults, HeapEvent, InterpreterId, Mapping, Marks, Snapshot, Tasks, Touch, Wait};
 use scoville_profile::{EventId, Finding};
 use scoville_vm::{Code, RawFrame, Text};
 
@@ -69,13 +69,20 @@ pub enum EventKind {
     /// The name that a script gave the thread.
     ScriptName(Box<Text<Vec<u8>>>),
     Exit,
-    ResidentBytes(u64),
+    Resident {
+        bytes: u64,
+        /// The part that no file backs.
+        anonymous: u64,
+    },
     /// Records were dropped: from this CPU's buffer, if it is known.
     Lost {
         cpu: Option<u32>,
         records: u64,
     },
     Heap(HeapEvent),
+    /// A source turns these into the bytes of a [`Touch`].
+    Faults(Faults),
+    Touch(Box<Touch>),
     /// A run of one thread's marks, which begins at the event's time.
     Marks(Marks),
     /// How many marks were dropped in the whole recording.
@@ -95,6 +102,7 @@ impl EventKind {
             Self::Sample(sample) => Some(&sample.snapshot),
             Self::Wait(wait) => Some(&wait.snapshot),
             Self::Heap(HeapEvent::Allocated(allocation)) => Some(&allocation.snapshot),
+            Self::Touch(touch) => touch.snapshot.as_ref(),
             _ => None,
         }
     }

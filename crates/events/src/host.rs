@@ -2,9 +2,10 @@
 
 use scoville_vm::{Fault, Memory, ReadError};
 use std::fs::File;
+use std::ops::Range;
 
-/// Only JITs need it: they describe their code in their own memory and in files. The default answers
-/// are those for a recording whose processes are gone.
+/// JITs describe their code in their own memory and in files, and a mapping is touched with no event.
+/// The default answers are those for a recording whose processes are gone.
 pub trait Host {
     /// The memory of a thread's process, as it is now.
     fn memory(&self, _tid: u32) -> Box<dyn Memory> {
@@ -13,6 +14,11 @@ pub trait Host {
 
     /// The file in which a process's JIT lists its code.
     fn perf_map(&self, _pid: u32, _tid: u32) -> Option<File> {
+        None
+    }
+
+    /// How much of each range is in memory now.
+    fn touched(&self, _pid: u32, _ranges: &[Range<u64>]) -> Option<Vec<u64>> {
         None
     }
 

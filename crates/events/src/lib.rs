@@ -6,6 +6,7 @@
 mod agent;
 mod event;
 mod fields;
+mod heap;
 mod hidden_option;
 mod host;
 mod mapping;
@@ -16,9 +17,10 @@ mod sorter;
 mod source;
 mod waits;
 
-pub use agent::{AGENT_PATH, Allocation, HeapChange, HeapEvent, HeapTotals, Mark, MarkKind, Marks, heap_unavailable};
+pub use agent::{AGENT_PATH, Mark, MarkKind, Marks};
 pub use event::{CodeCopy, Event, EventKind, Sample, Sampled, State, Unplaced};
 pub use fields::Fields;
+pub use heap::{Allocation, BlockClass, Faults, HeapChange, HeapEvent, HeapTotals, SmallBlocks, Touch, heap_unavailable};
 pub use hidden_option::HiddenOption;
 pub use host::{Host, NoHost};
 pub use mapping::{Backing, Content, Mapping, Root, is_jit_dump};

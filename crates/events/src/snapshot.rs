@@ -36,6 +36,8 @@ impl Snapshot {
 pub enum Origin {
     /// By the kernel, at a tick of this CPU's perf clock. The thread ran on, so no interpreter was walked.
     Clock { cpu: u32 },
+    /// By the kernel, at a page fault.
+    Fault,
     /// By the agent, in its signal handler.
     Signal,
     /// While the thread was paused.
@@ -46,6 +48,12 @@ pub enum Origin {
     Allocation,
     /// By another profiler.
     File,
+}
+
+impl Origin {
+    pub fn is_agent(self) -> bool {
+        matches!(self, Self::Signal | Self::Allocation)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -89,7 +89,7 @@ mod tests {
     impl Source for Scripted {
         fn poll(&mut self, out: &mut Vec<Event>) -> Progress {
             let (times, progress) = self.0.remove(0);
-            out.extend(times.iter().map(|&time_ns| Event::new(time_ns, 1, 1, EventKind::ResidentBytes(0))));
+            out.extend(times.iter().map(|&time_ns| Event::new(time_ns, 1, 1, EventKind::Woke)));
             progress
         }
 

@@ -1,7 +1,52 @@
 // Sums over the selected samples. Nothing here touches the page.
 
 /**
- * What lasts, as a wait does, counts for its part inside the time range.
+ * For each row, how much of it is selected. What lasts, as a wait does, counts for its part inside the time range.
+ * @param {Rows} rows
+ * @param {number[]} kinds
+ * @param {number[]} buckets
+ * @returns {(row: number) => number}
+ */
+function sharesInside(rows, kinds, [from, to]) {
+  return (row) => {
+    if (!kinds.includes(rows.kind[row])) return 0;
+    return Math.max(0, Math.min(to, rows.first[row] + rows.buckets[row]) - Math.max(from, rows.first[row])) / rows.buckets[row];
+  };
+}
+
+/**
+ * The same for the peak within a range: each process's gains less its releases, up to its highest bucket.
+ * @param {Data} data
+ * @param {Rows} rows
+ * @param {number[]} changes
+ * @param {number[]} buckets
+ * @returns {(row: number) => number}
+ */
+function sharesAtPeak({ processes }, rows, [gained, released], [from, to]) {
+  const sign = (/** @type {number} */ row) => Number(rows.kind[row] === gained) - Number(rows.kind[row] === released);
+  /** @type {Map<number, Map<number, number>>} */
+  const steps = new Map();
+  for (let row = 0; row < rows.kind.length; row++) {
+    if (!sign(row) || rows.first[row] >= to) continue;
+    const byBucket = steps.get(processes[rows.thread[row]]) ?? new Map([[from, 0]]);
+    steps.set(processes[rows.thread[row]], byBucket);
+    addTo(byBucket, Math.max(from, rows.first[row]), sign(row) * rows.weight[row]);
+  }
+  /** @type {Map<number, number>} */
+  const peaks = new Map();
+  for (const [process, byBucket] of steps) {
+    let [level, highest] = [0, -Infinity];
+    for (const [bucket, step] of [...byBucket].sort((a, b) => a[0] - b[0])) {
+      level += step;
+      if (level <= highest) continue;
+      highest = level;
+      peaks.set(process, bucket);
+    }
+  }
+  return (row) => (rows.first[row] <= (peaks.get(processes[rows.thread[row]]) ?? -1) ? sign(row) : 0);
+}
+
+/**
  * @param {Data} data
  * @param {Rows} rows
  * @param {State} state
@@ -10,19 +55,18 @@
 export function weigh(data, rows, { measure, thread, range }) {
   const self = new Float64Array(data.nodes.place.length);
   const instructions = new Float64Array(data.instructions.length);
-  const [from, to] = range ? range.map((column) => column / data.bucketColumns) : [0, Infinity];
-  const kinds = new Set(measure.kinds);
+  const buckets = range ? range.map((column) => column / data.bucketColumns) : [0, Infinity];
+  const shareOf = range && measure.changes ? sharesAtPeak(data, rows, measure.changes, buckets) : sharesInside(rows, measure.kinds, buckets);
   let [total, samples] = [0, 0];
   for (let row = 0; row < rows.kind.length; row++) {
-    if (!kinds.has(rows.kind[row]) || (thread !== null && rows.thread[row] !== thread)) continue;
-    const inside = Math.min(to, rows.first[row] + rows.buckets[row]) - Math.max(from, rows.first[row]);
-    if (inside <= 0) continue;
-    const weight = rows.weight[row] * (inside / rows.buckets[row]);
+    const share = thread === null || rows.thread[row] === thread ? shareOf(row) : 0;
+    if (!share) continue;
+    const weight = rows.weight[row] * share;
     const instruction = data.stacks.instruction[rows.stack[row]];
     self[data.stacks.node[rows.stack[row]]] += weight;
     if (instruction >= 0) instructions[instruction] += weight;
     total += weight;
-    samples += rows.count[row];
+    samples += rows.count[row] * Math.sign(share);
   }
   const under = self.slice();
   for (let node = under.length - 1; node >= 0; node--) {

@@ -1,6 +1,7 @@
 // The data that src/html/ writes, and the page's state. Numbers named for a table index it.
 
-interface Measure { name: string; says: string; unit: "time" | "bytes" | "count"; kinds: number[] }
+/** `changes` are the kinds of a gain and of a release, from which the peak within a range is worked out. */
+interface Measure { name: string; says: string; unit: "time" | "bytes" | "count"; kinds: number[]; changes?: number[] | null }
 interface Finding { code: string; message: string; fix: string | null }
 interface ProgramFunction { name: string; language: string; colour: string; module: string }
 interface Place { function: number; file: number | null; line: number | null; own: boolean; inlined: boolean }
@@ -32,6 +33,8 @@ interface Data {
   nodes: { parent: number[]; place: number[] };
   stacks: { node: number[]; instruction: number[] };
   instructions: Instruction[];
+  /** By thread, the main thread of its process. */
+  processes: number[];
   timeline: Timeline;
   bucketColumns: number;
 }

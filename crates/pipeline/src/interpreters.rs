@@ -120,7 +120,7 @@ impl Loaded {
     fn frame(&self, raw: &RawFrame, origin: Origin) -> Option<Frame> {
         match self
             .codes
-            .get(&(raw.code, raw.owner, origin == Origin::Signal))
+            .get(&(raw.code, raw.owner, origin.is_agent()))
             .filter(|code| code.fingerprint == raw.fingerprint)
         {
             Some(code) => {
@@ -232,9 +232,8 @@ impl Interpreters {
 
     /// The user-space frames of a snapshot, outermost first.
     pub fn frames(&mut self, unwound: &Unwound, snapshot: &Snapshot, builder: &mut Builder) -> Vec<Frame> {
-        // Nobody has tried to read the script frames of the others, so nothing is missing from their stacks.
-        let expects_scripts = !matches!(snapshot.origin, Origin::Allocation | Origin::File);
-        if self.0.is_empty() || !expects_scripts {
+        // Nobody has tried to read the script frames of another profiler's sample, so nothing is missing from its stack.
+        if self.0.is_empty() || snapshot.origin == Origin::File {
             let native = unwound.frames.iter().rev().map(|native| native.frame);
             return unwound.gap.map(Frame::Gap).into_iter().chain(native).collect();
         }

@@ -12,6 +12,7 @@ mod libraries;
 mod modules;
 mod off_cpu;
 mod pipeline;
+mod placed;
 mod pools;
 mod scheduled;
 mod spans;

@@ -198,6 +198,9 @@ impl Stacks {
         if snapshot.origin == Origin::Allocation {
             leave_out_the_agent(&mut unwound.frames);
         }
+        if snapshot.origin == Origin::Fault && snapshot.copy().is_none() {
+            unwound.gap = Some(Gap::FaultNotSampled);
+        }
         if snapshot.origin == Origin::File {
             doubt_the_caller_of_jit_code(&mut unwound.frames, builder.profile());
         }
@@ -206,7 +209,7 @@ impl Stacks {
         process.interpreters.cut_to_scripts(&mut unwound, snapshot);
         let mut frames = process.interpreters.frames(&unwound, snapshot, builder);
         let lacks_scripts = frames.contains(&Frame::Gap(Gap::ScriptNotRead));
-        let is_running = !matches!(snapshot.origin, Origin::Blocked | Origin::Allocation);
+        let is_running = !matches!(snapshot.origin, Origin::Blocked | Origin::Allocation | Origin::Fault);
         let spinning = is_running.then(|| self.libraries().spinning(&frames, builder.profile())).flatten();
         if let Some((start, _)) = spinning {
             frames.insert(start, Frame::Label(Label::Spinning));
@@ -354,7 +357,7 @@ fn is_on_the_agents_stack(snapshot: &Snapshot, unwound: &Unwound, profile: &Prof
         Frame::Native { module, .. } => profile.modules[module as usize].path.starts_with(AGENT_PATH.as_bytes()),
         _ => false,
     };
-    matches!(snapshot.origin, Origin::Clock { .. })
+    matches!(snapshot.origin, Origin::Clock { .. } | Origin::Fault)
         && unwound.gap.is_some()
         && unwound.frames.iter().rev().take(NEAR_THE_ROOT).any(is_agents)
 }

@@ -26,21 +26,21 @@ impl Steering {
         counts.samples += 1;
         counts.cut += u64::from(is_cut);
         match snapshot.origin {
-            Origin::Pause | Origin::Signal if is_cut => {
+            Origin::Pause | Origin::Signal | Origin::Allocation if is_cut => {
                 send(Command::CopyMore { tid, copied: snapshot.copy().map_or(0, |(_, copy)| copy.size()) });
             }
-            Origin::Pause | Origin::Signal => {
+            Origin::Pause | Origin::Signal | Origin::Allocation => {
                 if let Some(range) = needless_part(stack, snapshot) {
                     send(Command::LeaveOut { tid, range });
                 }
             }
-            Origin::Clock { .. } => {
+            Origin::Clock { .. } | Origin::Fault => {
                 let is_often_cut = is_cut && counts.cut > 1 + counts.samples / TOLERATED_CUTS;
                 if is_often_cut || (stack.lacks_scripts && snapshot.kernel.is_empty()) {
                     send(Command::TakeOver { pid, tid });
                 }
             }
-            Origin::Blocked | Origin::Allocation | Origin::File => {}
+            Origin::Blocked | Origin::File => {}
         }
     }
 

@@ -102,9 +102,10 @@ fn wait(since_ns: u64, callers: u64) -> EventKind {
 
 #[test]
 fn cpu_time_waits_and_allocations_get_their_stacks_in_one_way() {
-    let change = HeapChange { program: 0, peak: 0, address: 64, size: 8, is_mapping: false };
-    let allocation = Allocation { change, weight: 8, snapshot: snapshot(Origin::Allocation, 2) };
-    let totals = HeapTotals { allocated: 8, live: 8, peak: 8, has_ended: true, ..HeapTotals::default() };
+    let (small, class) = (SmallBlocks::default(), BlockClass::Exact);
+    let change = HeapChange { program: 0, small, class, address: 64, size: 8, weight: 8 };
+    let allocation = Allocation { change, snapshot: snapshot(Origin::Allocation, 2) };
+    let totals = Box::new(HeapTotals { has_ended: true, ..HeapTotals::default() });
     let (profile, _) = replay(vec![
         (0, 1, 1, start(1)),
         (0, 1, 1, map(Backing::Anonymous, false)),

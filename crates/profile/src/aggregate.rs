@@ -15,7 +15,7 @@ impl Aggregator {
     }
 
     pub fn add(&mut self, samples: &mut Vec<Sample>, sample: Sample) {
-        if self.detail == Detail::Totals {
+        if self.detail == Detail::Totals && !sample.sample_type.is_change() {
             let key = (sample.thread, sample.stack, sample.sample_type, sample.attributes);
             let index = *self.totals.entry(key).or_insert(samples.len());
             if let Some(total) = samples.get_mut(index) {

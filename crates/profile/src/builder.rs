@@ -126,7 +126,9 @@ impl Builder {
 
     pub fn add_sample(&mut self, sample: Sample) {
         self.unflushed.push(sample);
-        self.aggregator.add(&mut self.profile.samples, sample);
+        if self.aggregator.detail == Detail::Times || !sample.sample_type.is_change() {
+            self.aggregator.add(&mut self.profile.samples, sample);
+        }
     }
 
     pub fn add_counter(&mut self, counter: Counter) {

@@ -72,6 +72,7 @@ pub enum Gap {
     NoFramePointer = 9,
     NoCallGraph = 10,
     JitCodeNotRecorded = 11,
+    FaultNotSampled = 12,
 }
 
 impl Gap {
@@ -93,6 +94,7 @@ impl Gap {
             Self::NoFramePointer => "a function without a frame pointer",
             Self::NoCallGraph => "the recording has no call graph",
             Self::JitCodeNotRecorded => "JIT code whose caller cannot be checked",
+            Self::FaultNotSampled => "no stack was sampled at these page faults",
         }
     }
 }

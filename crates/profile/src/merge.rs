@@ -30,6 +30,8 @@ impl Profile {
         self.meta.has_waits &= other.meta.has_waits;
         self.meta.has_tasks_and_holders &= other.meta.has_tasks_and_holders;
         self.meta.has_heap &= other.meta.has_heap;
+        self.meta.has_heap_history &= other.meta.has_heap_history;
+        self.meta.has_touched &= other.meta.has_touched;
         self.meta.lacks_cpu |= other.meta.lacks_cpu;
         self.meta.lacks_times |= other.meta.lacks_times;
         let common: Vec<EventType> = self.events.iter().filter(|event| other.events.contains(event)).cloned().collect();

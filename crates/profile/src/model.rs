@@ -182,6 +182,12 @@ pub struct Meta {
     /// Suspended tasks and the holders of locks were recorded with the waits.
     #[prost(bool, tag = "13")]
     pub has_tasks_and_holders: bool,
+    /// Page faults were sampled.
+    #[prost(bool, tag = "14")]
+    pub has_touched: bool,
+    /// What each stack held over time was recorded with the heap.
+    #[prost(bool, tag = "15")]
+    pub has_heap_history: bool,
 }
 
 impl Meta {

@@ -57,6 +57,12 @@ pub fn read(mut input: impl Read, detail: Detail) -> Result<Profile, ReadError> 
     let mut profile = loader.profile;
     profile.check_depths()?;
     profile.whole = fault.is_none();
+    if !profile.whole {
+        held::recover(&mut profile);
+    }
+    if detail == Detail::Totals {
+        profile.samples.retain(|sample| !sample.sample_type.is_change());
+    }
     // A recording that failed has said why itself.
     if let Some(fault) = fault.filter(|_| profile.findings.iter().all(|finding| finding.code != INCOMPLETE)) {
         let seconds = profile.summary.duration_ns as f64 / 1e9;

@@ -40,6 +40,11 @@ pub enum SampleType {
     /// Held when the heap was at its largest.
     AtPeak,
     NeverFreed,
+    /// What a stack holds has grown by this much, or shrunk. [`crate::held`] adds them up.
+    Gained,
+    Released,
+    /// Memory first touched, from page faults.
+    Touched,
     /// A hardware counter, a tracepoint, or a sample type of another profiler.
     Event(EventId),
 }
@@ -48,6 +53,11 @@ impl SampleType {
     /// Whether a sample of this type is a stretch of time that begins at its own time.
     pub fn lasts(self) -> bool {
         matches!(self, Self::Ready | Self::Blocked | Self::Awaiting | Self::Blocking)
+    }
+
+    /// Whether it means something only together with the other samples before it.
+    pub fn is_change(self) -> bool {
+        matches!(self, Self::Gained | Self::Released)
     }
 }
 
@@ -117,6 +127,7 @@ impl Profile {
             SampleType::Cpu | SampleType::Ready | SampleType::Blocked => Unit::Nanoseconds,
             SampleType::Awaiting | SampleType::Blocking => Unit::Nanoseconds,
             SampleType::Allocated | SampleType::AtPeak | SampleType::NeverFreed => Unit::Bytes,
+            SampleType::Gained | SampleType::Released | SampleType::Touched => Unit::Bytes,
             SampleType::Event(id) => self.events[usize::from(id)].unit(),
         }
     }

@@ -4,6 +4,16 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+pub fn bytes(count: u64) -> String {
+    let power = (count.max(1).ilog2() / 10).min(4);
+    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
+    if power == 0 {
+        format!("{count}{unit}")
+    } else {
+        format!("{:.1}{unit}", count as f64 / 1024f64.powi(power as i32))
+    }
+}
+
 /// Decodes a name, spelling each byte that is not UTF-8 as `\xNN` so that names stay distinct.
 pub fn from_bytes(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());

@@ -109,6 +109,9 @@ impl SampleType {
             Self::NeverFreed => 10,
             Self::Awaiting => 11,
             Self::Blocking => 12,
+            Self::Gained => 13,
+            Self::Released => 14,
+            Self::Touched => 15,
             Self::Event(id) => FIRST_EVENT + u32::from(id),
         }
     }
@@ -123,6 +126,9 @@ impl SampleType {
             Self::Allocated,
             Self::AtPeak,
             Self::NeverFreed,
+            Self::Gained,
+            Self::Released,
+            Self::Touched,
         ];
         match number.checked_sub(FIRST_EVENT) {
             Some(id) => EventId::try_from(id).ok().map(Self::Event),

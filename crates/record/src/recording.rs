@@ -4,7 +4,7 @@ use crate::output::{Output as OutputFile, OutputError};
 use scoville_events::{Arch, Command};
 use scoville_launch::{Ending, StartError, Target};
 use scoville_pipeline::{Output, Pipeline, Setup};
-use scoville_profile::{Builder, Detail, Discard, Finding, INCOMPLETE, Meta, Profile, Sink, Writer, text};
+use scoville_profile::{Builder, Detail, Discard, Finding, HEAP_STILL_IN_USE, INCOMPLETE, Meta, Profile, Sink, Writer, text};
 use scoville_runtimes::Settings;
 use scoville_sources::{Session, machine};
 use scoville_symbolize::{Progress, symbolize};
@@ -83,7 +83,10 @@ impl Recording {
             boot_id: machine::boot_id(),
             has_waits: request.sampling.waits,
             has_tasks_and_holders: request.sampling.waits,
-            has_heap: request.sampling.heap,
+            // Where nothing could be measured, an empty table still shows the finding that says why.
+            has_heap: started.counts_heap || (request.sampling.heap && !started.counts_touched),
+            has_heap_history: started.counts_heap,
+            has_touched: started.counts_touched,
             ..Meta::default()
         };
         let (mut output, file) = output.unzip();
@@ -161,6 +164,11 @@ impl Recording {
             builder.add_finding(
                 Finding::new(INCOMPLETE, message).with_fix("This is a bug in scoville. Please report it."),
             );
+        }
+        if let (Ending::Signalled(signal), true) = (outcome.ending, builder.profile().meta.has_heap_history) {
+            let name = scoville_launch::signal_name(signal);
+            let message = format!("The program was ended by {name}, so never-freed bytes are those that it held then.");
+            builder.add_finding(Finding::new(HEAP_STILL_IN_USE, message));
         }
         builder.flush(&mut *self.sink);
         let names = symbolize(builder.profile(), &inputs, &self.lookup, progress);

@@ -2,7 +2,7 @@
 
 use crate::QueryError;
 use crate::text::{bytes, duration};
-use scoville_profile::{EventId, Profile, SampleType, Unit};
+use scoville_profile::{EventId, HEAP_UNAVAILABLE, Profile, SampleType, Unit};
 
 const EVENT_PREFIX: &str = "event:";
 
@@ -17,12 +17,13 @@ pub enum MeasureName {
     Alloc,
     Peak,
     Leak,
+    Touched,
     Event(String),
 }
 
 impl MeasureName {
-    pub const BUILT_IN: [Self; 8] =
-        [Self::Cpu, Self::Wait, Self::Wall, Self::Await, Self::Blocking, Self::Alloc, Self::Peak, Self::Leak];
+    pub const BUILT_IN: [Self; 9] =
+        [Self::Cpu, Self::Wait, Self::Wall, Self::Await, Self::Blocking, Self::Alloc, Self::Peak, Self::Leak, Self::Touched];
 
     pub fn parse(text: &str) -> Option<Self> {
         match text.strip_prefix(EVENT_PREFIX) {
@@ -42,6 +43,7 @@ impl MeasureName {
             Self::Alloc => "alloc",
             Self::Peak => "peak",
             Self::Leak => "leak",
+            Self::Touched => "touched",
             Self::Event(name) => name,
         }
     }
@@ -83,6 +85,7 @@ impl Measure {
             (MeasureName::Alloc, meta.has_heap, vec![SampleType::Allocated]),
             (MeasureName::Peak, meta.has_heap, vec![SampleType::AtPeak]),
             (MeasureName::Leak, meta.has_heap, vec![SampleType::NeverFreed]),
+            (MeasureName::Touched, meta.has_touched, vec![SampleType::Touched]),
         ];
         let mut measures = Vec::new();
         for (name, _, types) in built_in.into_iter().filter(|&(_, is_held, _)| is_held) {
@@ -105,9 +108,15 @@ impl Measure {
         // perf appends modifiers to an event's name, as in `cycles:u`.
         let is_stem =
             |measure: &&Self| measure.name.word().rsplit_once(':').is_some_and(|(stem, _)| stem == wanted.word());
+        let has_fallen_back =
+            profile.meta.has_touched && profile.findings.iter().any(|finding| finding.code == HEAP_UNAVAILABLE);
         match (exact, &held.iter().filter(is_stem).collect::<Vec<_>>()[..]) {
             (Some(found), _) | (None, &[found]) => Ok(found.clone()),
             _ if wanted.needs_waits() && !profile.meta.is_imported() => Err(QueryError::NotRecorded("--waits")),
+            _ if wanted.needs_heap() && has_fallen_back => Self::of(profile, Some(&MeasureName::Touched)),
+            _ if *wanted == MeasureName::Touched && !profile.meta.is_imported() => {
+                Err(QueryError::NotRecorded("--measure touched"))
+            }
             _ if wanted.needs_heap() && !profile.meta.is_imported() => Err(QueryError::NotRecorded("--heap")),
             _ => {
                 let names: Vec<String> = held.iter().map(|measure| measure.name.to_string()).collect();
@@ -136,6 +145,7 @@ impl Measure {
             MeasureName::Alloc => "allocated",
             MeasureName::Peak => "at the peak",
             MeasureName::Leak => "never freed",
+            MeasureName::Touched => "first touched",
             MeasureName::Event(name) if self.unit == Unit::Count => name,
             MeasureName::Event(name) => return format!("of {name}"),
         };

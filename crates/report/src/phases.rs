@@ -1,6 +1,6 @@
 //! The phase that a runtime was in, told by the innermost function that marks one.
 
-use crate::Callee;
+use crate::{Callee, QueryError};
 use scoville_profile::{Frame, FunctionId, Label, Profile, StackId};
 
 pub const SPINNING: &str = "spinning";
@@ -30,6 +30,20 @@ pub fn of(profile: &Profile, stack: StackId) -> (&str, Option<FunctionId>) {
         }
     }
     (if profile.gap_of(stack).is_some() { "[unknown]" } else { "running" }, None)
+}
+
+/// By stack: whether it is in one of these phases. A name may have `-` for a space, and `gc` will do for that phase.
+pub fn stacks_in(profile: &Profile, given: &[String]) -> Result<Vec<bool>, QueryError> {
+    let spelled = |name: &String| if name == "gc" { "garbage collection".to_owned() } else { name.replace('-', " ") };
+    let wanted: Vec<String> = given.iter().map(spelled).collect();
+    let mut phases = vec![None; profile.stacks.len()];
+    for sample in &profile.samples {
+        phases[sample.stack as usize].get_or_insert_with(|| of(profile, sample.stack).0);
+    }
+    if let Some(index) = wanted.iter().position(|wanted| !phases.contains(&Some(wanted))) {
+        return Err(QueryError::NoMatch { what: "phase", given: given[index].clone(), listed_by: "--phases" });
+    }
+    Ok(phases.iter().map(|phase| wanted.iter().any(|wanted| *phase == Some(wanted))).collect())
 }
 
 /// Adds up the functions of each step, heaviest first.

@@ -27,13 +27,15 @@ pub struct Filter {
     pub processes: Vec<String>,
     /// Functions, of which a stack must hold one.
     pub focus: Vec<String>,
+    /// Phases of a runtime, of which a stack must be in one.
+    pub phases: Vec<String>,
     pub from_ns: Option<u64>,
     pub to_ns: Option<u64>,
 }
 
 impl Filter {
     pub fn is_empty(&self) -> bool {
-        self.threads.is_empty() && self.processes.is_empty() && self.focus.is_empty() && self.detail() == Detail::Totals
+        [&self.threads, &self.processes, &self.focus, &self.phases].iter().all(|list| list.is_empty()) && self.detail() == Detail::Totals
     }
 
     /// How much of the samples this filter needs.

@@ -1,7 +1,7 @@
 //! Which samples a query is about.
 
 use crate::{Measure, Query, QueryError};
-use scoville_profile::{Detail, Frame, Profile, Sample};
+use scoville_profile::{Detail, Frame, Profile, Sample, SampleType, held};
 
 pub struct Selection<'p> {
     profile: &'p Profile,
@@ -11,6 +11,8 @@ pub struct Selection<'p> {
     focused: Vec<bool>,
     from_ns: u64,
     to_ns: u64,
+    /// These stand in for the profile's samples: what was held at the peak within the range.
+    held: Option<Vec<Sample>>,
 }
 
 /// Marks the items that match any of `given`, and insists that each of those matches something.
@@ -71,13 +73,21 @@ impl<'p> Selection<'p> {
                 })?;
             focused = passing_through(profile, &functions, query.raw);
         }
+        if !filter.phases.is_empty() {
+            let in_phase = crate::phases::stacks_in(profile, &filter.phases)?;
+            focused = in_phase.iter().enumerate().map(|(stack, &is_in)| is_in && focused.get(stack) != Some(&false)).collect();
+        }
+        let (from_ns, to_ns) = (filter.from_ns.unwrap_or(0), filter.to_ns.unwrap_or(u64::MAX));
+        let is_ranged_peak = measure.counts(SampleType::AtPeak) && filter.detail() == Detail::Times;
+        let held = (is_ranged_peak && profile.meta.has_heap_history).then(|| held::peak_within(profile, from_ns..to_ns));
         Ok(Self {
             profile,
             measure,
             threads: threads.into_iter().zip(processes).map(|(thread, process)| thread && process).collect(),
             focused,
-            from_ns: filter.from_ns.unwrap_or(0),
-            to_ns: filter.to_ns.unwrap_or(u64::MAX),
+            from_ns,
+            to_ns,
+            held,
         })
     }
 
@@ -92,7 +102,7 @@ impl<'p> Selection<'p> {
                 && self.threads[sample.thread as usize]
                 && self.focused.get(sample.stack as usize).is_none_or(|&focused| focused)
         };
-        self.profile.samples.iter().filter(is_wanted).filter_map(|&sample| {
+        self.held.as_ref().unwrap_or(&self.profile.samples).iter().filter(is_wanted).filter_map(|&sample| {
             if !sample.sample_type.lasts() {
                 return (self.from_ns..self.to_ns).contains(&sample.time_ns).then_some(sample);
             }

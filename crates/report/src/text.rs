@@ -1,5 +1,7 @@
 //! A table as text. It always carries colour codes; the output stream strips them where they are unwanted.
 
+pub use scoville_profile::text::bytes;
+
 use crate::{Extra, Row, Site, Table, View, recursion};
 use anstyle::{AnsiColor, Style};
 use scoville_profile::text::printable;
@@ -35,16 +37,6 @@ pub fn duration(nanoseconds: u64) -> String {
     match nanoseconds as f64 / 1e6 {
         milliseconds @ ..1000.0 => format!("{milliseconds:.1} ms"),
         milliseconds => format!("{:.2} s", milliseconds / 1000.0),
-    }
-}
-
-pub fn bytes(count: u64) -> String {
-    let power = (count.max(1).ilog2() / 10).min(4);
-    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
-    if power == 0 {
-        format!("{count}{unit}")
-    } else {
-        format!("{:.1}{unit}", count as f64 / 1024f64.powi(power as i32))
     }
 }
 

@@ -40,7 +40,7 @@ pub use launch::{Command, LaunchSettings, Settings};
 pub use phase::GARBAGE_COLLECTION;
 pub use recipe::{Goal, Recipe};
 pub use resolved::{CompiledLine, Line, Resolved, Translations};
-pub use runtime::{Check, Runtime, Symbolizer};
+pub use runtime::{Check, Objects, Runtime, Symbolizer};
 pub use scheduler::{Census, Landmark, Launch, LiveTask, Scheduler, TaskReader};
 pub use strings::to_utf8;
 pub use system::{SystemCalls, is_system_library};

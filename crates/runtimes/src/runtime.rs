@@ -35,6 +35,11 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// What to say of the objects that it hands out from pools of its own, when the heap is counted.
+    fn objects(&self) -> Option<Objects> {
+        None
+    }
+
     // While symbolizing.
 
     /// What rewrites this binary's plain native names, if it holds code of this runtime.
@@ -160,6 +165,15 @@ pub trait Symbolizer {
     fn faults(&self) -> Vec<Finding> {
         Vec::new()
     }
+}
+
+/// Each limit is a message and its fix.
+pub struct Objects {
+    /// As the agent names it.
+    pub language: &'static str,
+    /// The limit where the agent counts them one by one, and where it does not.
+    pub counted: Option<(&'static str, &'static str)>,
+    pub uncounted: (&'static str, &'static str),
 }
 
 /// A run-time check in a build.

@@ -27,6 +27,7 @@ pub struct Started {
     pub command: Vec<OsString>,
     pub working_dir: PathBuf,
     pub counts_heap: bool,
+    pub counts_touched: bool,
     /// What the user must be told before the first [`Command::ReadScripts`] is sent.
     pub script_warning: Option<String>,
 }
@@ -116,7 +117,7 @@ pub(crate) fn link() -> (Feed, Link) {
 
 impl Feed {
     pub fn push(&mut self, mut event: Event) {
-        match &event.kind {
+        match &mut event.kind {
             EventKind::Sample(sample) if sample.sampled == Sampled::Cpu => {
                 let weight_ns = sample.weight;
                 self.charged_ns += weight_ns;
@@ -125,7 +126,8 @@ impl Feed {
                     event.kind = EventKind::Unplaced { weight_ns, cause: Unplaced::Unsampled };
                 }
             }
-            EventKind::Unplaced { weight_ns, .. } => self.charged_ns += weight_ns,
+            EventKind::Unplaced { weight_ns, .. } => self.charged_ns += *weight_ns,
+            EventKind::Touch(touch) if self.backlog.is_above(1.0) => touch.snapshot = None,
             _ => {}
         }
         let bytes = event.kind.size();

@@ -24,6 +24,10 @@ pub struct Options {
     pub waits: bool,
     /// Whether to record allocations.
     pub heap: bool,
+    /// Whether those include a runtime's objects even where counting them is costly.
+    pub objects: bool,
+    /// Whether to sample page faults.
+    pub touched: bool,
     /// For the agent to set, in a program that we start.
     pub hidden_option: Option<&'static HiddenOption>,
 }
@@ -37,6 +41,8 @@ impl Default for Options {
             duration: None,
             waits: false,
             heap: false,
+            objects: false,
+            touched: false,
             hidden_option: None,
         }
     }

@@ -2,11 +2,22 @@
 
 #![allow(clippy::missing_safety_doc, reason = "each function has the contract of its namesake in C")]
 
-use super::Account;
-use super::sizes::{self, Block};
-use crate::channel::{self, Thread, with_thread};
-use crate::shared::layout::kind;
-use crate::{next, sys};
+use super::blocks::{allocating, releasing, resizing};
+use crate::next::Next;
+use crate::{call_next, channel, sys};
+
+pub static MALLOC: Next = Next::new(c"malloc");
+static CALLOC: Next = Next::new(c"calloc");
+static MEMALIGN: Next = Next::new(c"memalign");
+static ALIGNED_ALLOC: Next = Next::new(c"aligned_alloc");
+static VALLOC: Next = Next::new(c"valloc");
+static PVALLOC: Next = Next::new(c"pvalloc");
+static POSIX_MEMALIGN: Next = Next::new(c"posix_memalign");
+static REALLOC: Next = Next::new(c"realloc");
+static FREE: Next = Next::new(c"free");
+
+pub static FAMILY: [&Next; 9] =
+    [&MALLOC, &CALLOC, &MEMALIGN, &ALIGNED_ALLOC, &VALLOC, &PVALLOC, &POSIX_MEMALIGN, &REALLOC, &FREE];
 
 /// False when the executable defines `malloc` itself, so that calls never come here.
 pub fn is_in_use() -> bool {
@@ -24,73 +35,56 @@ pub fn is_in_use() -> bool {
 }
 
 #[inline(always)]
-fn count(thread: &mut Thread, address: usize, size: usize) -> Option<()> {
-    let (account, size) = (Account::get().filter(|_| address != 0)?, size as u64);
-    let is_sampled = account
-        .pick(thread, size)
-        .is_some_and(|weight| account.send_stack(thread, kind::ALLOCATED, address, size, weight));
-    sizes::insert(address, Block { size, is_sampled })?;
-    account.add(size);
-    Some(())
+pub fn allocate(size: usize) -> usize {
+    allocating(size, || call_next!(MALLOC, (size: usize) -> usize, 0))
 }
 
 #[inline(always)]
-fn discount(thread: &mut Thread, address: usize) -> Option<(Account, u64)> {
-    let (block, account) = (sizes::remove(address)?, Account::get()?);
-    if block.is_sampled {
-        account.send_release(thread, kind::FREED, address, block.size);
-    }
-    account.subtract(block.size);
-    Some((account, block.size))
+pub fn allocate_aligned(alignment: usize, size: usize) -> usize {
+    allocating(size, || call_next!(MEMALIGN, (alignment: usize, size: usize) -> usize, 0))
 }
 
-/// What the allocator does meanwhile, such as mapping memory, is its own affair and is not counted.
 #[inline(always)]
-fn counted(size: usize, allocate: impl Fn() -> usize) -> usize {
-    let counting = |thread: &mut Thread| {
-        let address = allocate();
-        count(thread, address, size);
-        address
-    };
-    with_thread(counting).unwrap_or_else(&allocate)
+pub fn release(address: usize) {
+    releasing(address, || call_next!(FREE, (address: usize) -> (), ()));
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn malloc(size: usize) -> usize {
-    counted(size, || next!(c"malloc"(size: usize) -> usize, 0))
+    allocate(size)
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn calloc(count: usize, size: usize) -> usize {
-    counted(count.wrapping_mul(size), || next!(c"calloc"(count: usize, size: usize) -> usize, 0))
+    allocating(count.wrapping_mul(size), || call_next!(CALLOC, (count: usize, size: usize) -> usize, 0))
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn memalign(alignment: usize, size: usize) -> usize {
-    counted(size, || next!(c"memalign"(alignment: usize, size: usize) -> usize, 0))
+    allocate_aligned(alignment, size)
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn aligned_alloc(alignment: usize, size: usize) -> usize {
-    counted(size, || next!(c"aligned_alloc"(alignment: usize, size: usize) -> usize, 0))
+    allocating(size, || call_next!(ALIGNED_ALLOC, (alignment: usize, size: usize) -> usize, 0))
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn valloc(size: usize) -> usize {
-    counted(size, || next!(c"valloc"(size: usize) -> usize, 0))
+    allocating(size, || call_next!(VALLOC, (size: usize) -> usize, 0))
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pvalloc(size: usize) -> usize {
-    counted(size, || next!(c"pvalloc"(size: usize) -> usize, 0))
+    allocating(size, || call_next!(PVALLOC, (size: usize) -> usize, 0))
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn posix_memalign(place: *mut usize, alignment: usize, size: usize) -> i32 {
     const NO_MEMORY: i32 = 12;
     let error = core::cell::Cell::new(0);
-    counted(size, || {
-        error.set(next!(c"posix_memalign"(place: *mut usize, alignment: usize, size: usize) -> i32, NO_MEMORY));
+    allocating(size, || {
+        error.set(call_next!(POSIX_MEMALIGN, (place: *mut usize, alignment: usize, size: usize) -> i32, NO_MEMORY));
         // SAFETY: The call has just written there.
         if error.get() == 0 { unsafe { *place } } else { 0 }
     });
@@ -100,29 +94,12 @@ pub unsafe extern "C" fn posix_memalign(place: *mut usize, alignment: usize, siz
 /// glibc's `reallocarray` comes through here too.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn realloc(old: usize, size: usize) -> usize {
-    let resize = || next!(c"realloc"(old: usize, size: usize) -> usize, 0);
-    let counting = |thread: &mut Thread| {
-        let before = discount(thread, old);
-        let new = resize();
-        count(thread, new, size);
-        // After a failure the old block lives on, though its stack is forgotten.
-        if let Some((account, size)) = before.filter(|_| new == 0 && size != 0) {
-            sizes::insert(old, Block { size, is_sampled: false });
-            account.hold(size);
-        }
-        new
-    };
-    with_thread(counting).unwrap_or_else(resize)
+    resizing(old, size, || call_next!(REALLOC, (old: usize, size: usize) -> usize, 0))
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn free(address: usize) {
-    let release = || next!(c"free"(address: usize) -> (), ());
-    let counting = |thread: &mut Thread| {
-        discount(thread, address);
-        release();
-    };
-    with_thread(counting).unwrap_or_else(release);
+    release(address);
 }
 
 #[unsafe(no_mangle)]

@@ -1,139 +1,222 @@
-//! Stands in front of `mmap`, and counts anonymous memory that is mapped writable.
+//! Stands in front of `mmap`, and follows anonymous memory that is mapped writable.
+//!
+//! A mapping counts only as far as it has been touched. scoville looks at that from outside now and then. The agent
+//! looks where scoville would come too late: before memory is given back, and at the exit.
 
 #![allow(clippy::missing_safety_doc, reason = "each function has the contract of its namesake in C")]
 
+use super::account::{Account, Change};
+use super::ranges::{Range, Ranges, touched_in};
+use super::runtimes;
+use crate::call_next;
 use crate::channel::{Thread, with_thread};
-use crate::heap::Account;
-use crate::next;
+use crate::next::Next;
 use crate::shared::layout::kind;
 use crate::sys::{self, PerProcess};
 use core::cell::UnsafeCell;
-use core::sync::atomic::{AtomicBool, Ordering};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 const FAILED: usize = usize::MAX;
-const WRITABLE: i32 = 2;
-const FIXED: i32 = 0x10;
-const ANONYMOUS: i32 = 0x20;
-const MOST_RANGES: usize = 1 << 18;
+const PROT_WRITE: i32 = 2;
+const MAP_FIXED: i32 = 0x10;
+const MAP_ANONYMOUS: i32 = 0x20;
+const MREMAP_FIXED: i32 = 2;
+/// Surveys take at most one part in this many of the time, after a first allowance.
+const TIME_SHARE: u64 = 100;
+const ALLOWANCE_NS: u64 = TIME_SHARE * 1_000_000;
 
-/// The counted ranges, by address. Any part of one may be unmapped.
-struct Ranges {
-    count: usize,
-    entries: [(usize, usize); MOST_RANGES],
+static MMAP: Next = Next::new(c"mmap");
+static MMAP64: Next = Next::new(c"mmap64");
+static MUNMAP: Next = Next::new(c"munmap");
+static MREMAP: Next = Next::new(c"mremap");
+
+pub static FAMILY: [&Next; 4] = [&MMAP, &MMAP64, &MUNMAP, &MREMAP];
+
+struct Table {
+    is_locked: AtomicBool,
+    next_survey_ns: AtomicU64,
+    ranges: UnsafeCell<Ranges>,
 }
 
-struct Locked(AtomicBool, UnsafeCell<Ranges>);
-
 // SAFETY: Zeroes are an open lock and no ranges.
-static RANGES: PerProcess<Locked> = unsafe { PerProcess::new() };
+static TABLE: PerProcess<Table> = unsafe { PerProcess::new() };
 
 struct Tracker<'a> {
+    table: &'a Table,
     ranges: &'a mut Ranges,
     account: Account,
     thread: &'a mut Thread,
 }
 
+fn end_of(start: usize, length: usize) -> usize {
+    start.saturating_add(length).checked_next_multiple_of(sys::getpagesize() as usize).unwrap_or(start)
+}
+
 impl Tracker<'_> {
-    fn end_of(start: usize, length: usize) -> usize {
-        start + length.next_multiple_of(sys::getpagesize() as usize)
+    fn add(&mut self, start: usize, length: usize, is_moved: bool) {
+        let end = end_of(start, length);
+        let touched = if is_moved { touched_in(start, end) } else { 0 };
+        if self.account.send_stack(self.thread, Change::of_mapping(start, end, touched)) {
+            self.ranges.insert(Range { start, end, touched });
+        }
     }
 
-    fn insert(&mut self, start: usize, end: usize) -> bool {
-        let Ranges { count, entries } = self.ranges;
-        let Some(used) = entries.get_mut(..=*count) else { return false };
-        let place = used[..*count].partition_point(|entry| entry.0 < start);
-        used.copy_within(place..*count, place + 1);
-        used[place] = (start, end);
-        *count += 1;
-        true
-    }
-
-    fn add(&mut self, start: usize, length: usize) {
-        let end = Self::end_of(start, length);
-        if self.insert(start, end) {
-            let size = (end - start) as u64;
-            self.account.send_stack(self.thread, kind::MAPPED, start, size, size);
-            self.account.add(size);
+    /// Call it before that stretch goes. Whatever was touched counts for the peak.
+    fn measure(&mut self, start: usize, length: usize) {
+        let (mut end, mut is_surveyed) = (end_of(start, length), false);
+        while let Some(index) = self.ranges.first_in(start, end) {
+            let range = self.ranges.all()[index];
+            if !core::mem::replace(&mut is_surveyed, true) {
+                self.survey_if_due();
+            }
+            let (first, last) = (range.start.max(start), range.end.min(end));
+            self.account.send(self.thread, kind::TOUCHED, Change::of_mapping(first, last, touched_in(first, last)));
+            end = first;
         }
     }
 
     /// Whether any of it was counted.
     fn remove(&mut self, start: usize, length: usize) -> bool {
-        let end = Self::end_of(start, length);
-        let used = &mut self.ranges.entries[..self.ranges.count];
-        let hit = used.partition_point(|entry| entry.1 <= start)..used.partition_point(|entry| entry.0 < end);
-        if hit.is_empty() || length == 0 {
-            return false;
+        let (end, mut is_counted) = (end_of(start, length), false);
+        while let Some(index) = self.ranges.first_in(start, end) {
+            let range = self.ranges.remove(index);
+            for (start, end) in [(range.start, start), (end, range.end)].into_iter().filter(|rest| rest.0 < rest.1) {
+                // The next survey tells of it, whatever it finds.
+                self.ranges.insert(Range { start, end, touched: u64::MAX });
+            }
+            is_counted = true;
         }
-        let size: usize = used[hit.clone()].iter().map(|entry| entry.1.min(end) - entry.0.max(start)).sum();
-        let rests = [(used[hit.start].0, start), (end, used[hit.end - 1].1)];
-        used.copy_within(hit.end.., hit.start);
-        self.ranges.count -= hit.len();
-        for (start, end) in rests.into_iter().filter(|rest| rest.0 < rest.1) {
-            self.insert(start, end);
+        if is_counted {
+            self.account.send(self.thread, kind::RELEASED, Change::of_mapping(start, end, 0));
         }
-        self.account.send_release(self.thread, kind::UNMAPPED, start, (end - start) as u64);
-        self.account.subtract(size as u64);
-        true
+        is_counted
+    }
+
+    fn survey_if_due(&mut self) {
+        let (began_ns, due_ns) = (sys::now_ns(), self.table.next_survey_ns.load(Relaxed));
+        if began_ns >= due_ns {
+            self.survey();
+            let rest_ns = sys::now_ns().saturating_sub(began_ns) * TIME_SHARE;
+            self.table.next_survey_ns.store(due_ns.max(began_ns.saturating_sub(ALLOWANCE_NS)) + rest_ns, Relaxed);
+        }
+    }
+
+    fn survey(&mut self) {
+        for range in self.ranges.all().iter_mut().filter(|range| range.touched != (range.end - range.start) as u64) {
+            let touched = touched_in(range.start, range.end);
+            if core::mem::replace(&mut range.touched, touched) != touched {
+                self.account.send(self.thread, kind::TOUCHED, Change::of_mapping(range.start, range.end, touched));
+            }
+        }
     }
 }
 
-/// Makes the call and notes its success under one lock, so that no thread gets the addresses in between.
-fn noted(call: impl Fn() -> usize, note: impl FnOnce(&mut Tracker, usize)) -> usize {
-    let noting = |thread: &mut Thread| {
-        let (account, Locked(lock, ranges)) = (Account::get()?, RANGES.get()?);
-        while lock.swap(true, Ordering::Acquire) {
-            sys::nap(20_000);
-        }
-        let result = call();
-        if result != FAILED {
-            // SAFETY: The lock is held.
-            note(&mut Tracker { ranges: unsafe { &mut *ranges.get() }, account, thread }, result);
-        }
-        lock.store(false, Ordering::Release);
-        Some(result)
-    };
-    with_thread(noting).flatten().unwrap_or_else(&call)
+/// A call and its note are under one lock, so that no thread gets the addresses in between.
+fn track<T>(account: Account, thread: &mut Thread, work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
+    if !Account::may_call_the_system() {
+        return None;
+    }
+    let table = TABLE.get()?;
+    while table.is_locked.swap(true, Acquire) {
+        sys::nap(20_000);
+    }
+    // SAFETY: The lock is held.
+    let result = work(&mut Tracker { table, ranges: unsafe { &mut *table.ranges.get() }, account, thread });
+    table.is_locked.store(false, Release);
+    Some(result)
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mmap(hint: usize, length: usize, access: i32, flags: i32, fd: i32, offset: i64) -> usize {
-    let call =
-        || next!(c"mmap"(hint: usize, length: usize, access: i32, flags: i32, fd: i32, offset: i64) -> usize, FAILED);
-    let is_counted = flags & ANONYMOUS != 0 && access & WRITABLE != 0;
-    if !is_counted && flags & FIXED == 0 {
+fn tracking<T>(work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
+    with_thread(|thread| track(Account::get()?, thread, work)).flatten()
+}
+
+pub fn survey() {
+    if TABLE.if_used().is_some() {
+        tracking(|tracker| tracker.survey());
+    }
+}
+
+pub fn survey_if_due(account: Account, thread: &mut Thread) {
+    if TABLE.if_used().is_some_and(|table| sys::now_ns() >= table.next_survey_ns.load(Relaxed)) {
+        track(account, thread, |tracker| tracker.survey_if_due());
+    }
+}
+
+/// Stops counting a stretch whose contents are counted one by one.
+pub fn forget(account: Account, thread: &mut Thread, start: usize, length: usize) {
+    track(account, thread, |tracker| tracker.remove(start, length));
+}
+
+#[inline(always)]
+fn map(call: impl Fn() -> usize, hint: usize, length: usize, access: i32, flags: i32) -> usize {
+    let is_counted = flags & MAP_ANONYMOUS != 0 && access & PROT_WRITE != 0 && !runtimes::takes_next_mapping();
+    if !is_counted && flags & MAP_FIXED == 0 {
         return call();
     }
-    noted(call, |tracker, start| {
-        tracker.remove(start, length);
-        if is_counted {
-            tracker.add(start, length);
+    let noting = |tracker: &mut Tracker| {
+        if flags & MAP_FIXED != 0 {
+            tracker.measure(hint, length);
         }
-    })
+        let start = call();
+        if start != FAILED {
+            tracker.remove(start, length);
+            if is_counted {
+                tracker.add(start, length, false);
+            }
+        }
+        start
+    };
+    tracking(noting).unwrap_or_else(&call)
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn mmap64(hint: usize, length: usize, access: i32, flags: i32, fd: i32, offset: i64) -> usize {
-    // SAFETY: On a 64-bit system the two are one function.
-    unsafe { mmap(hint, length, access, flags, fd, offset) }
+macro_rules! mapping_with {
+    ($($name:ident $next:ident),*) => {$(
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name(hint: usize, length: usize, access: i32, flags: i32, fd: i32, offset: i64) -> usize {
+            let call = || call_next!(
+                $next, (hint: usize, length: usize, access: i32, flags: i32, fd: i32, offset: i64) -> usize, FAILED
+            );
+            map(call, hint, length, access, flags)
+        }
+    )*};
 }
+
+mapping_with!(mmap MMAP, mmap64 MMAP64);
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn munmap(start: usize, length: usize) -> i32 {
-    let call = || next!(c"munmap"(start: usize, length: usize) -> i32, -1) as usize;
-    noted(call, |tracker, _| _ = tracker.remove(start, length)) as i32
+    let call = || call_next!(MUNMAP, (start: usize, length: usize) -> i32, -1);
+    let noting = |tracker: &mut Tracker| {
+        tracker.measure(start, length);
+        let error = call();
+        if error == 0 {
+            tracker.remove(start, length);
+        }
+        error
+    };
+    tracking(noting).unwrap_or_else(call)
 }
 
 /// In C the last argument is optional, which changes nothing about how integers are passed on Linux.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mremap(old: usize, old_length: usize, length: usize, flags: i32, wanted: usize) -> usize {
     let call =
-        || next!(c"mremap"(old: usize, old_length: usize, length: usize, flags: i32, wanted: usize) -> usize, FAILED);
-    noted(call, |tracker, start| {
-        let was_counted = tracker.remove(old, old_length);
-        tracker.remove(start, length);
-        if was_counted {
-            tracker.add(start, length);
+        || call_next!(MREMAP, (old: usize, old_length: usize, length: usize, flags: i32, wanted: usize) -> usize, FAILED);
+    let noting = |tracker: &mut Tracker| {
+        tracker.measure(old, old_length);
+        if flags & MREMAP_FIXED != 0 {
+            tracker.measure(wanted, length);
         }
-    })
+        let start = call();
+        if start != FAILED {
+            let was_counted = tracker.remove(old, old_length);
+            tracker.remove(start, length);
+            if was_counted {
+                tracker.add(start, length, true);
+            }
+        }
+        start
+    };
+    tracking(noting).unwrap_or_else(call)
 }

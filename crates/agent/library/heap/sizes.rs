@@ -1,64 +1,118 @@
 //! The size of each live block, kept beside the heap so that the allocator works as it would without us.
 //!
-//! Each 8 bytes of address space have one byte here. A block owns the bytes of its own addresses, so
-//! no lock is needed. A forked child starts empty: what it inherits belongs to its parent's account.
+//! A small block has the byte that stands for its first 8 bytes, and the next one if it is long enough to own that.
+//! A large block has the word that stands for the 4 KiB in which it begins, where no other can begin. So no lock is
+//! needed. A forked child starts empty: what it inherits belongs to its parent's account.
 
-use crate::sys::PerProcess;
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use super::sparse;
+use core::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
-const LEAF_BITS: usize = 28;
-const ADDRESS_BITS: usize = 48;
-const SAMPLED: u8 = 0x80;
-/// The size is in the next 8 bytes. Any smaller code is the size plus one, and 0 is no block.
-const LONG: u8 = 0x7f;
-const CELLS: usize = 9;
+const LARGE: u64 = 4096;
+const ADDRESS_BITS: u32 = 48;
+/// A byte has [`Sent`] in its top two bits, then this flag, and then the lowest bits of the size.
+const HAS_SECOND_BYTE: u8 = 0x20;
+const LOW_SIZE_BITS: u32 = 5;
+/// A word has `Sent` in its top two bits, then the block's offset in its 4 KiB, and then the size.
+const OFFSET_SHIFT: u32 = 50;
 
-type Leaf = [AtomicU8; (1 << LEAF_BITS) / 8 + CELLS];
-
-// SAFETY: Zeroes are valid bytes.
-static LEAVES: [PerProcess<Leaf>; 1 << (ADDRESS_BITS - LEAF_BITS)] = [const { unsafe { PerProcess::new() } }; _];
-
-#[derive(Clone, Copy)]
-pub struct Block {
-    pub size: u64,
-    pub is_sampled: bool,
+/// What scoville has been told of a block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sent {
+    No = 1,
+    Estimate = 2,
+    Exact = 3,
 }
 
 #[inline(always)]
-fn leaf_of(address: usize) -> Option<&'static PerProcess<Leaf>> {
-    // arm64 may keep a tag in the top byte.
-    LEAVES.get((address << 8 >> 8) >> LEAF_BITS)
+fn sent(bits: u64) -> Option<Sent> {
+    [None, Some(Sent::No), Some(Sent::Estimate), Some(Sent::Exact)][bits as usize % 4]
+}
+
+/// arm64 may keep a tag in the top byte.
+#[inline(always)]
+fn byte_index(address: usize) -> usize {
+    address % (1 << ADDRESS_BITS) / 8
 }
 
 #[inline(always)]
-fn cells(leaf: &Leaf, address: usize) -> Option<&[AtomicU8; CELLS]> {
-    leaf[address % (1 << LEAF_BITS) / 8..].first_chunk()
+fn word_index(address: usize) -> usize {
+    (1 << ADDRESS_BITS) / 8 + address % (1 << ADDRESS_BITS) / LARGE as usize * 8
 }
 
-#[inline(always)]
-pub fn insert(address: usize, block: Block) -> Option<()> {
-    let [first, rest @ ..] = cells(leaf_of(address)?.get()?, address)?;
-    let code = (block.size + 1).min(LONG.into()) as u8;
-    first.store(code | if block.is_sampled { SAMPLED } else { 0 }, Relaxed);
-    if code == LONG {
-        rest.iter().zip(block.size.to_le_bytes()).for_each(|(cell, byte)| cell.store(byte, Relaxed));
+/// The place for a new block.
+pub struct Cell {
+    place: *mut AtomicU8,
+    offset: u64,
+    size: u64,
+}
+
+impl Cell {
+    /// `None` if the table may grow no further.
+    #[inline(always)]
+    pub fn of(address: usize, size: u64) -> Option<Self> {
+        let index = if size < LARGE { byte_index(address) } else { word_index(address) };
+        Some(Self { place: sparse::find(index).or_else(|| sparse::make(index))?, offset: address as u64 % LARGE, size })
     }
-    Some(())
+
+    #[inline(always)]
+    pub fn fill(self, sent: Sent) {
+        let Self { place, offset, size } = self;
+        // SAFETY: Eight valid bytes begin there. A word's place is aligned, and is never used as bytes.
+        unsafe {
+            if size >= LARGE {
+                (*place.cast::<AtomicU64>()).store((sent as u64) << 62 | offset << OFFSET_SHIFT | size, Relaxed);
+                return;
+            }
+            let (mut first, second) = ((sent as u8) << 6 | size as u8 % HAS_SECOND_BYTE, (size >> LOW_SIZE_BITS) as u8);
+            if second != 0 {
+                first |= HAS_SECOND_BYTE;
+                (*place.add(1)).store(second, Relaxed);
+            }
+            (*place).store(first, Relaxed);
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn has_small_block(address: usize) -> bool {
+    // SAFETY: A valid byte is there.
+    sparse::find(byte_index(address)).is_some_and(|place| unsafe { &*place }.load(Relaxed) != 0)
+}
+
+pub fn has_large_block(address: usize) -> bool {
+    large_block(address).is_some()
 }
 
 #[inline(always)]
-pub fn remove(address: usize) -> Option<Block> {
-    let [first, rest @ ..] = cells(leaf_of(address)?.if_used()?, address)?;
-    let take = |cell: &AtomicU8| {
-        let byte = cell.load(Relaxed);
-        cell.store(0, Relaxed);
-        byte
-    };
-    let code = take(first);
-    let size = match code & !SAMPLED {
-        0 => return None,
-        LONG => u64::from_le_bytes(rest.each_ref().map(take)),
-        short => u64::from(short - 1),
-    };
-    Some(Block { size, is_sampled: code & SAMPLED != 0 })
+pub fn remove(address: usize) -> Option<(u64, Sent)> {
+    remove_small(address).or_else(|| remove_large(address))
+}
+
+#[inline(always)]
+fn remove_small(address: usize) -> Option<(u64, Sent)> {
+    // SAFETY: Eight valid bytes begin there.
+    let [first, second] = unsafe { &*sparse::find(byte_index(address))?.cast::<[AtomicU8; 2]>() };
+    let code = first.load(Relaxed);
+    let (mut size, sent) = (u64::from(code % HAS_SECOND_BYTE), sent(u64::from(code) >> 6)?);
+    first.store(0, Relaxed);
+    if code & HAS_SECOND_BYTE != 0 {
+        size |= u64::from(second.load(Relaxed)) << LOW_SIZE_BITS;
+        second.store(0, Relaxed);
+    }
+    Some((size, sent))
+}
+
+fn large_block(address: usize) -> Option<&'static AtomicU64> {
+    // SAFETY: A word's place is valid for good, and aligned.
+    let word = unsafe { &*sparse::find(word_index(address))?.cast::<AtomicU64>() };
+    let code = word.load(Relaxed);
+    Some(word).filter(|_| code != 0 && (code >> OFFSET_SHIFT) % LARGE == address as u64 % LARGE)
+}
+
+fn remove_large(address: usize) -> Option<(u64, Sent)> {
+    let word = large_block(address)?;
+    let code = word.load(Relaxed);
+    word.store(0, Relaxed);
+    Some((code % (1 << OFFSET_SHIFT), sent(code >> 62)?))
 }

@@ -44,10 +44,14 @@ pub struct Records<'a> {
     writer: &'a mut Writer,
     pub tid: u64,
     pub time_ns: u64,
-    count: u64,
+    pub count: u64,
 }
 
-impl Records<'_> {
+impl<'a> Records<'a> {
+    pub fn new(channel: &'a Channel, writer: &'a mut Writer, tid: u64, time_ns: u64) -> Self {
+        Self { channel, writer, tid, time_ns, count: 0 }
+    }
+
     pub fn write(
         &mut self,
         kind: u32,
@@ -86,10 +90,25 @@ impl Records<'_> {
         }
         Some(0)
     }
+
+    pub fn copy_stack(&mut self, plan: &Plan, sp: u64, thread_pointer: u64) -> Option<u64> {
+        let [first, second] = plan.parts(sp, Some(thread_pointer));
+        Some(self.copy(first)? | self.copy(second)?)
+    }
 }
 
-/// Until it has a workspace, it may be on a small stack of the program's.
-pub fn on_clock(is_perf_clock: bool, context: &Context) {
+/// How much of its stack scoville has told a thread to copy.
+pub fn plan(entry: Option<&ThreadEntry>, is_main: bool) -> Plan {
+    let [start, end] = entry.map_or([0; 2], |entry| entry.left_out.each_ref().map(|word| word.load(Relaxed)));
+    Plan {
+        main_top: Some(sys::__libc_stack_end as u64).filter(|_| is_main),
+        guess: FIRST_GUESS.max(entry.map_or(0, |entry| entry.guess.load(Relaxed).into())),
+        left_out: start..end,
+    }
+}
+
+/// A perf event gives its descriptor, and a timer none. Until this has a workspace, it may be on a small stack.
+pub fn on_clock(perf_fd: Option<u32>, context: &Context) {
     // SAFETY: The state is this thread's, and the signal is blocked while its handler runs.
     let state = unsafe { &mut *threads::state() };
     if super::is_active() {
@@ -98,7 +117,7 @@ pub fn on_clock(is_perf_clock: bool, context: &Context) {
     let Some(slot) = state.slot.filter(|_| super::is_active()) else { return };
     let Some(channel) = channel::get() else { return clocks::delete_timer(slot) };
     let mut last = state.workspace;
-    if workspace::with_one(&mut last, |index, writer| respond(is_perf_clock, context, state, channel, index, writer))
+    if workspace::with_one(&mut last, |index, writer| respond(perf_fd, context, state, channel, index, writer))
         .is_none()
     {
         channel.lost_samples.fetch_add(1, Relaxed);
@@ -108,7 +127,7 @@ pub fn on_clock(is_perf_clock: bool, context: &Context) {
 
 #[inline(never)]
 fn respond(
-    is_perf_clock: bool,
+    perf_fd: Option<u32>,
     context: &Context,
     state: &mut State,
     channel: &Channel,
@@ -117,7 +136,17 @@ fn respond(
 ) {
     let (now_ns, period_ns) = (sys::clock_ns(sys::CLOCK_MONOTONIC), channel.settings.period_ns.load(Relaxed));
     let entry = state.entry(channel);
-    scripts::adopt(channel, entry);
+    scripts::adopt(channel, &entry.interpreters);
+    let (tid, is_perf_clock) = (state.owner() & 0xffff_ffff, perf_fd.is_some());
+    let mut records = Records::new(channel, writer, tid, now_ns);
+    if perf_fd == Some(entry.fault_fd.load(Relaxed)) {
+        entry.fault_answers.fetch_add(1, Relaxed);
+        if !state.clocks.is_resting(now_ns) {
+            sample(&mut records, Weight::default(), context, state, entry, workspace);
+            state.clocks.on_sample(now_ns, sys::clock_ns(sys::CLOCK_MONOTONIC));
+        }
+        return;
+    }
     let weight = if is_perf_clock {
         entry.answers.fetch_add(1, Relaxed);
         state.clocks.on_perf_signal(now_ns, period_ns)
@@ -137,8 +166,6 @@ fn respond(
     if weight.user_ns + weight.kernel_ns == 0 {
         return;
     }
-    let tid = state.owner() & 0xffff_ffff;
-    let mut records = Records { channel, writer, tid, time_ns: now_ns, count: 0 };
     if state.clocks.is_resting(now_ns) {
         records.write(kind::RESTED, &[tid, weight.user_ns + weight.kernel_ns], 0, |_| 0);
         return;
@@ -176,12 +203,7 @@ fn sample(
 ) -> Option<()> {
     let (registers, thread_pointer) = (context.in_dwarf_order(), crate::arch::thread_storage().0 as u64);
     let sp = registers[usize::from(REGISTERS[0])];
-    let [left_out_start, left_out_end] = entry.left_out.each_ref().map(|word| word.load(Relaxed));
-    let plan = Plan {
-        main_top: Some(sys::__libc_stack_end as u64).filter(|_| records.tid == state.owner() >> 32),
-        guess: FIRST_GUESS.max(entry.guess.load(Relaxed).into()),
-        left_out: left_out_start..left_out_end,
-    };
+    let plan = plan(Some(entry), records.tid == state.owner() >> 32);
     let signal_stack =
         context.signal_stack.start as u64..(context.signal_stack.start + context.signal_stack.size) as u64;
     let (mut own_sp, mut error) = (Some(sp), 0);
@@ -194,8 +216,8 @@ fn sample(
         };
         own_sp = interrupted_sp(start, words);
     }
-    for part in own_sp.into_iter().flat_map(|sp| plan.parts(sp, Some(thread_pointer))) {
-        error |= records.copy(part)?;
+    if let Some(sp) = own_sp {
+        error |= records.copy_stack(&plan, sp, thread_pointer)?;
     }
     scripts::walk(records, thread_pointer, &mut state.hints, workspace)?;
 

@@ -17,7 +17,8 @@ const PR_SET_SECCOMP: usize = 22;
 const PR_SET_NO_NEW_PRIVS: usize = 38;
 
 static IS_SANDBOXED: AtomicBool = AtomicBool::new(false);
-static FIRST_SECCOMP_MODE: AtomicUsize = AtomicUsize::new(0);
+static FIRST_SECCOMP_MODE: AtomicUsize = AtomicUsize::new(NOT_NOTED);
+const NOT_NOTED: usize = usize::MAX;
 
 /// Whether the program has begun to restrict its own system calls, so that one of ours might kill it.
 pub fn is_sandboxed() -> bool {
@@ -35,16 +36,23 @@ pub fn note_seccomp_mode() {
 
 /// Finds a first filter that was installed past every hook.
 pub fn look_for_a_filter() {
-    if seccomp_mode() != FIRST_SECCOMP_MODE.load(Relaxed) {
+    let first_mode = FIRST_SECCOMP_MODE.load(Relaxed);
+    if first_mode != NOT_NOTED && seccomp_mode() != first_mode {
         leave_the_sandbox_alone();
     }
 }
 
 fn leave_the_sandbox_alone() {
     if !is_sandboxed() && channel::is_own_process() {
-        retire(Refusal::Sandboxed);
+        withdraw(Refusal::Sandboxed);
         IS_SANDBOXED.store(true, Relaxed);
     }
+}
+
+fn withdraw(refusal: Refusal) {
+    #[cfg(heap)]
+    crate::heap::stop(refusal);
+    retire(refusal);
 }
 
 extern "C" fn on_prctl(option: i32, first: usize, second: usize, third: usize, fourth: usize) -> i32 {
@@ -108,11 +116,12 @@ jump_to_chosen!(
     choose_dlsym
 );
 
-/// From here on, each stack and buffer of ours would count against the program's limit.
+/// From here on, each stack and buffer of ours might count against the program's limit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mlockall(flags: i32) -> i32 {
     if sys::geteuid() != 0 && limit::of(RLIMIT_MEMLOCK) < limit::AMPLE_MEMORY {
-        retire(Refusal::Limited);
+        const MCL_FUTURE: i32 = 2;
+        if flags & MCL_FUTURE != 0 { withdraw(Refusal::Limited) } else { retire(Refusal::Limited) }
     }
     call_next!(next::MLOCKALL, (flags: i32) -> i32, -1)
 }

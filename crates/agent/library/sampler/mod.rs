@@ -7,6 +7,8 @@
 //! The signal is one that glibc keeps for itself, so the program's handlers and masks never meet it. The handler runs
 //! on an alternate stack, so the program's own stack is not touched, however small it is.
 
+#[cfg(heap)]
+mod allocation;
 mod clocks;
 mod handler;
 mod limits;
@@ -16,7 +18,11 @@ mod signal_stack;
 mod threads;
 mod workspace;
 
+#[cfg(heap)]
+pub use allocation::send_allocation;
 pub use limits::is_sandboxed;
+#[cfg(heap)]
+pub use limits::look_for_a_filter;
 pub use signal_stack::is_on_signal_stack;
 
 use crate::shared::file::File;
@@ -40,6 +46,7 @@ fn has_mode(channel: &Channel, bit: u32) -> bool {
 
 pub fn start(channel: &'static Channel) {
     channel::own_pid();
+    limits::note_seccomp_mode();
     if !has_mode(channel, mode::SAMPLES) {
         return;
     }
@@ -50,7 +57,6 @@ pub fn start(channel: &'static Channel) {
     if limit::most_timers() == 0 {
         return report(Refusal::Limited);
     }
-    limits::note_seccomp_mode();
     if has_mode(channel, mode::TELLS_ALL) {
         channel::with_thread(|thread| {
             let [first, second] = sys::thread_name();

@@ -4,7 +4,7 @@ use super::handler::Records;
 use super::threads::SERVES_NEW_THREADS;
 use super::workspace::WORKSPACES;
 use crate::shared::layout::{
-    CHUNK_BYTES, Channel, ThreadEntry, WALKER_WORDS, WALKERS, WALKERS_IN_A_PROCESS, kind, outcome,
+    CHUNK_BYTES, Channel, WALKER_WORDS, WALKERS, WALKERS_IN_A_PROCESS, kind, outcome,
 };
 use crate::sys::{OwnMemory, PerProcess};
 use core::cell::UnsafeCell;
@@ -60,9 +60,9 @@ static SCRATCH: [PerProcess<UnsafeCell<Scratch>>; WORKSPACES] = [const { unsafe 
 // SAFETY: Zeroes are valid integers.
 static SENT: PerProcess<[AtomicU64; SENT_SLOTS]> = unsafe { PerProcess::new() };
 
-/// Takes any walker that scoville has offered the thread.
-pub fn adopt(channel: &Channel, entry: &ThreadEntry) {
-    for id in entry.interpreters.iter().map(|id| id.load(Acquire)).filter(|&id| id != 0) {
+/// Takes any walker that scoville has offered.
+pub fn adopt(channel: &Channel, offered: &[AtomicU32; WALKERS_IN_A_PROCESS]) {
+    for id in offered.iter().map(|id| id.load(Acquire)).filter(|&id| id != 0) {
         let Some(place) = ADOPTED.iter().find(|place| [0, id, BEING_WRITTEN].contains(&place.id.load(Acquire))) else {
             return;
         };

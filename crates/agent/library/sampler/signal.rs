@@ -36,6 +36,8 @@ struct Info {
     signo: i32,
     errno: i32,
     code: i32,
+    band: i64,
+    fd: u32,
 }
 
 /// The handler that ours has replaced.
@@ -75,8 +77,8 @@ extern "C" fn restore() {
 
 extern "C" fn on_signal(signal: i32, info: &Info, context: &Context) {
     match (info.code, REPLACED.load(SeqCst)) {
-        (SI_TIMER, _) => handler::on_clock(false, context),
-        (POLL_IN | POLL_HUP, _) => handler::on_clock(true, context),
+        (SI_TIMER, _) => handler::on_clock(None, context),
+        (POLL_IN | POLL_HUP, _) => handler::on_clock(Some(info.fd), context),
         (_, SIG_IGN) => {}
         // Someone has sent it, and without us it would have ended the process.
         (_, SIG_DFL) => {

@@ -4,7 +4,7 @@ use super::{Rows, describe_nodes};
 use crate::calls::Calls;
 use crate::flamegraph::colour;
 use rustc_hash::FxHashMap;
-use scoville_profile::{Frame, Function, Numbered, Place, Profile, SourceFile, SourceLine};
+use scoville_profile::{Frame, Function, Numbered, Place, Profile, SampleType, SourceFile, SourceLine, StackId, held};
 use scoville_report::text::duration;
 use scoville_report::{Amount, Combined, Measure, Query, QueryError, Ranks, Stacks, table};
 use serde_json::{Value, json};
@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 fn measures(profile: &Profile) -> Value {
     let describe = |measure: Measure| {
         let kinds: Value = measure.types.iter().map(|sample_type| sample_type.number()).collect();
-        json!({"name": measure, "says": measure.describe(), "unit": measure.heading(), "kinds": kinds})
+        let has_changes = measure.counts(SampleType::AtPeak) && profile.meta.has_heap_history;
+        let changes = has_changes.then(|| [SampleType::Gained, SampleType::Released].map(SampleType::number));
+        json!({"name": measure, "says": measure.describe(), "unit": measure.heading(), "kinds": kinds, "changes": changes})
     };
     Measure::all_in(profile).into_iter().map(describe).collect()
 }
@@ -43,17 +45,22 @@ pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<V
 
     // Stacks that look the same, and stop at the same listed instruction, become one.
     let (mut shown, mut shown_as) = (Numbered::default(), vec![None; profile.stacks.len()]);
-    for sample in &profile.samples {
-        let stack = *shown_as[sample.stack as usize].get_or_insert_with(|| {
-            let instruction = match profile.leaf_of(sample.stack).1 {
+    let mut show = |stack: StackId| {
+        *shown_as[stack as usize].get_or_insert_with(|| {
+            let instruction = match profile.leaf_of(stack).1 {
                 Frame::Native { module, address } => at_address.get(&(Some(module), address)).copied(),
                 _ => None,
             };
-            shown.id((calls.node(sample.stack), instruction.unwrap_or(-1)))
-        });
+            shown.id((calls.node(stack), instruction.unwrap_or(-1)))
+        })
+    };
+    for sample in profile.samples.iter().filter(|sample| !sample.sample_type.is_change()) {
         let time =
             [sample.time_ns, sample.time_ns.saturating_add(if sample.sample_type.lasts() { sample.weight } else { 0 })];
-        rows.add(sample.thread, sample.sample_type.number(), stack, time, Amount::of(sample));
+        rows.add(sample.thread, sample.sample_type.number(), show(sample.stack), time, Amount::of(sample));
+    }
+    for history in held::histories(profile).values() {
+        rows.add_history(history, &mut show);
     }
 
     let function = |function: &Function| {
@@ -89,5 +96,6 @@ pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<V
         "nodes": describe_nodes(&calls.nodes.items),
         "stacks": {"node": nodes, "instruction": stopped_at},
         "instructions": instructions,
+        "processes": held::processes(profile),
     }))
 }

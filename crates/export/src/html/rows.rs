@@ -1,6 +1,7 @@
 //! The samples as the page gets them: added up within buckets of time, so that their number has a bound.
 
 use rustc_hash::FxHashMap;
+use scoville_profile::{Sample, StackId, held};
 use scoville_report::Amount;
 use scoville_timeline::pixels::Grid;
 
@@ -43,6 +44,21 @@ impl Rows {
             for (key, amount) in std::mem::take(&mut self.sums) {
                 let key = Key { first_bucket: key.first_bucket / 2, last_bucket: key.last_bucket / 2, ..key };
                 self.sums.entry(key).or_default().add(amount);
+            }
+        }
+    }
+
+    /// Adds the changes of one process's heap. Those after a bucket's peak go to the next bucket, so that the sum of
+    /// the changes up to a bucket is what was held at its peak.
+    pub fn add_history(&mut self, history: &[Sample], shown: &mut impl FnMut(StackId) -> u32) {
+        let (grid, shift) = (self.grid, self.shift);
+        let bucket = |change: &Sample| (grid.column(change.time_ns) >> shift) as u16;
+        for changes in history.chunk_by(|a, b| bucket(a) == bucket(b)) {
+            let before_peak = held::changes_to_peak(changes, 0);
+            for (index, change) in changes.iter().enumerate() {
+                let (kind, first_bucket) = (change.sample_type.number(), bucket(change) + u16::from(index >= before_peak));
+                let key = Key { thread: change.thread, kind, stack: shown(change.stack), first_bucket, last_bucket: first_bucket };
+                self.sums.entry(key).or_default().add(Amount::of(change));
             }
         }
     }

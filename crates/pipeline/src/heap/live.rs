@@ -1,161 +1,156 @@
-//! One program's sampled blocks: which are live, which were at the peak, and what share of the exact totals each is.
+//! One program's sampled blocks and its mappings: which are live, and whose they are.
 
 use rustc_hash::FxHashMap;
-use scoville_events::HeapChange;
+use scoville_events::{BlockClass, HeapChange};
 use scoville_profile::{StackId, ThreadId};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-/// The blocks of one place and about one time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
     pub thread: ThreadId,
     pub stack: StackId,
-    pub time_ns: u64,
-    /// Its blocks were picked by chance, and stand for others too.
-    pub is_estimate: bool,
+    pub class: BlockClass,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Amount {
-    pub bytes: u64,
-    pub blocks: u32,
+/// What a site holds has changed by this much.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Delta {
+    pub site: Site,
+    pub bytes: i64,
+    pub blocks: i32,
+    /// Whether growth counts as allocation.
+    pub allocates: bool,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Tally {
-    pub allocated: Amount,
-    pub live: Amount,
-    pub at_peak: Amount,
-    /// The peak to which `at_peak` belongs. At any later one, the site held what it holds now.
-    peak: u64,
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub site: Site,
+    /// For a mapping, as much as has been touched.
+    pub weight: u64,
+    pub born_ns: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Mapped {
+    block: Block,
+    end: u64,
+    /// The objects in it are counted as they are allocated.
+    is_pool: bool,
 }
 
 #[derive(Default)]
 pub struct LiveBlocks {
-    sites: Vec<(Site, Tally)>,
-    site_ids: FxHashMap<Site, usize>,
-    /// By address: the site and the weight.
-    blocks: FxHashMap<u64, (usize, u64)>,
-    /// By start: the site and the end.
-    mappings: BTreeMap<u64, (usize, u64)>,
-    peak: u64,
+    blocks: FxHashMap<u64, Block>,
+    /// By start.
+    mappings: BTreeMap<u64, Mapped>,
 }
 
-impl Tally {
-    fn keep_for(&mut self, peak: u64) -> &mut Self {
-        if std::mem::replace(&mut self.peak, peak) != peak {
-            self.at_peak = self.live;
-        }
-        self
+impl Block {
+    fn delta(&self, blocks: i32) -> Delta {
+        Delta { site: self.site, bytes: self.weight as i64 * i64::from(blocks), blocks, allocates: true }
     }
 }
 
 impl LiveBlocks {
-    pub fn allocate(&mut self, change: HeapChange, weight: u64, site: Site) {
-        // Whatever was there is gone, though its end may have been lost.
-        self.release(change);
-        let id = *self.site_ids.entry(site).or_insert_with(|| {
-            self.sites.push((site, Tally::default()));
-            self.sites.len() - 1
-        });
-        let tally = self.sites[id].1.keep_for(self.peak);
-        for amount in [&mut tally.allocated, &mut tally.live] {
-            *amount = Amount { bytes: amount.bytes.saturating_add(weight), blocks: amount.blocks.saturating_add(1) };
-        }
-        if change.is_mapping {
-            self.mappings.insert(change.address, (id, change.address + change.size));
+    pub fn allocate(&mut self, change: &HeapChange, block: Block, out: &mut Vec<Delta>) {
+        if change.class == BlockClass::Transient {
+            let holder = self.mappings.range_mut(..=change.address).next_back();
+            if let Some((_, mapped)) = holder.filter(|(_, mapped)| change.address < mapped.end) {
+                mapped.is_pool = true;
+            }
         } else {
-            self.blocks.insert(change.address, (id, weight));
+            // Whatever was there is gone, though its end may have been lost.
+            self.release(change, out);
         }
+        match change.class {
+            BlockClass::Mapping if change.size == 0 => return,
+            BlockClass::Mapping => {
+                self.mappings.insert(change.address, Mapped { block, end: change.address + change.size, is_pool: false });
+            }
+            BlockClass::Exact | BlockClass::Estimate => _ = self.blocks.insert(change.address, block),
+            BlockClass::Transient => {}
+        }
+        out.push(block.delta(1));
     }
 
-    pub fn release(&mut self, change: HeapChange) {
-        self.peak = self.peak.max(change.peak);
-        if !change.is_mapping {
-            if let Some((id, weight)) = self.blocks.remove(&change.address) {
-                self.drop(id, weight, 1);
-            }
-            return;
+    pub fn release(&mut self, change: &HeapChange, out: &mut Vec<Delta>) {
+        if change.class != BlockClass::Mapping {
+            return out.extend(self.blocks.remove(&change.address).map(|block| block.delta(-1)));
         }
         let cut = change.address..change.address + change.size;
-        while let Some((&start, &(id, end))) =
-            self.mappings.range(..cut.end).next_back().filter(|(_, (_, end))| *end > cut.start && !cut.is_empty())
-        {
-            self.mappings.remove(&start);
-            let rests = [start..cut.start, cut.end..end].into_iter().filter(|rest| !rest.is_empty());
-            let is_whole = rests.clone().next().is_none();
-            self.mappings.extend(rests.map(|rest| (rest.start, (id, rest.end))));
-            self.drop(id, end.min(cut.end) - start.max(cut.start), is_whole.into());
+        // The agent has measured the part that goes, so this splits nothing unless a record was lost.
+        self.split(&cut, 0, out);
+        out.extend(self.mappings.extract_if(cut, |_, _| true).map(|(_, mapped)| mapped.block.delta(-1)));
+    }
+
+    /// This much of a stretch is in memory.
+    pub fn touch(&mut self, stretch: Range<u64>, mut touched: u64, out: &mut Vec<Delta>) {
+        self.split(&stretch, touched, out);
+        for (start, mapped) in self.mappings.range_mut(stretch) {
+            let share = touched.min(mapped.end - start);
+            touched -= share;
+            let bytes = share as i64 - std::mem::replace(&mut mapped.block.weight, share) as i64;
+            if bytes != 0 {
+                out.push(Delta { site: mapped.block.site, bytes, blocks: 0, allocates: !mapped.is_pool });
+            }
         }
     }
 
-    fn drop(&mut self, id: usize, bytes: u64, blocks: u32) {
-        let live = &mut self.sites[id].1.keep_for(self.peak).live;
-        *live = Amount { bytes: live.bytes.saturating_sub(bytes), blocks: live.blocks.saturating_sub(blocks) };
-    }
-
-    /// Every site, given the program's last peak.
-    pub fn close(mut self, peak: u64) -> Vec<(Site, Tally)> {
-        for (_, tally) in &mut self.sites {
-            tally.keep_for(peak.max(self.peak));
-        }
-        self.sites
-    }
-}
-
-/// Scales estimates so that all amounts add up to `total`. Returns the bytes that none can stand for.
-///
-/// Estimates grow only if `may_grow`: the bytes of a lost record are no evidence about other sites.
-pub fn fit(amounts: &mut [(Site, Amount)], total: u64, may_grow: bool) -> u64 {
-    let mut rest = total;
-    for is_estimate in [false, true] {
-        let is_in_turn = |(site, _): &&mut (Site, Amount)| site.is_estimate == is_estimate;
-        let mut sum: u128 = amounts.iter_mut().filter(is_in_turn).map(|(_, amount)| u128::from(amount.bytes)).sum();
-        let mut share = if is_estimate && may_grow && sum > 0 { rest } else { sum.min(rest.into()) as u64 };
-        rest -= share;
-        for (_, amount) in amounts.iter_mut().filter(is_in_turn) {
-            let part = (u128::from(share) * u128::from(amount.bytes)).checked_div(sum).unwrap_or(0) as u64;
-            sum -= u128::from(std::mem::replace(&mut amount.bytes, part));
-            share -= part;
+    /// Splits the mappings that cross an end of a stretch. Of what was touched, the stretch keeps about `inside`.
+    fn split(&mut self, stretch: &Range<u64>, inside: u64, out: &mut Vec<Delta>) {
+        for at in [stretch.start, stretch.end] {
+            let Some((&start, lower)) = self.mappings.range_mut(..at).next_back().filter(|(_, lower)| lower.end > at)
+            else {
+                continue;
+            };
+            let whole = lower.block.weight;
+            let wanted = if at == stretch.start { whole.saturating_sub(inside) } else { inside.min(whole) };
+            lower.block.weight = wanted.max(whole.saturating_sub(lower.end - at)).min(at - start);
+            let upper = Mapped { block: Block { weight: whole - lower.block.weight, ..lower.block }, ..*lower };
+            lower.end = at;
+            self.mappings.insert(at, upper);
+            out.push(Delta { site: upper.block.site, bytes: 0, blocks: 1, allocates: false });
         }
     }
-    rest
+
+    pub fn mappings(&self) -> impl Iterator<Item = Range<u64>> {
+        self.mappings.iter().map(|(&start, mapped)| start..mapped.end)
+    }
+
+    /// Whether exactly this range has been one mapping since some time.
+    pub fn has_mapping(&self, range: &Range<u64>, since_ns: u64) -> bool {
+        self.mappings.get(&range.start).is_some_and(|mapped| mapped.end == range.end && mapped.block.born_ns <= since_ns)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.values().chain(self.mappings.values().map(|mapped| &mapped.block))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn site(stack: StackId, is_estimate: bool) -> Site {
-        Site { thread: 0, stack, time_ns: 0, is_estimate }
-    }
-
-    fn change(peak: u64, address: u64, size: u64, is_mapping: bool) -> HeapChange {
-        HeapChange { program: 0, peak, address, size, is_mapping }
-    }
+    use scoville_events::SmallBlocks;
 
     #[test]
-    fn the_peak_holds_what_was_live_then_and_part_of_a_mapping_can_go() {
-        let mut blocks = LiveBlocks::default();
-        blocks.allocate(change(0, 1000, 100, true), 100, site(1, false));
-        blocks.allocate(change(100, 8, 50, false), 50, site(2, false));
-        blocks.release(change(150, 1020, 30, true));
-        blocks.release(change(150, 8, 50, false));
-        blocks.allocate(change(150, 8, 10, false), 10, site(3, false));
-        let bytes = |(_, tally): &(Site, Tally)| [tally.allocated, tally.at_peak, tally.live].map(|sum| sum.bytes);
-        assert_eq!(blocks.close(150).iter().map(bytes).collect::<Vec<_>>(), [[100, 100, 70], [50, 50, 0], [10, 0, 10]]);
-    }
-
-    #[test]
-    fn estimates_share_what_exact_blocks_leave() {
-        let fitted = |total, may_grow| {
-            let mut amounts = [(100, false), (10, true), (20, true)]
-                .map(|(bytes, is_estimate)| (site(1, is_estimate), Amount { bytes, blocks: 1 }));
-            let rest = fit(&mut amounts, total, may_grow);
-            (amounts.map(|(_, amount)| amount.bytes), rest)
+    fn a_mapping_holds_what_is_touched_and_part_of_it_can_go() {
+        let (class, small) = (BlockClass::Mapping, SmallBlocks::default());
+        let change = |address, size| HeapChange { program: 0, small, class, address, size, weight: 0 };
+        let (mut live, mut deltas) = (LiveBlocks::default(), Vec::new());
+        let held = |live: &LiveBlocks, deltas: &[Delta]| {
+            let sum: u64 = live.all().map(|block| block.weight).sum();
+            assert_eq!(deltas.iter().map(|delta| delta.bytes).sum::<i64>(), sum as i64);
+            sum
         };
-        assert_eq!(fitted(161, true), ([100, 20, 41], 0));
-        assert_eq!(fitted(161, false), ([100, 10, 20], 31));
-        assert_eq!(fitted(90, true), ([90, 0, 0], 0));
+        let block = Block { site: Site { thread: 0, stack: 1, class }, weight: 0, born_ns: 0 };
+        live.allocate(&change(1000, 100), block, &mut deltas);
+        assert_eq!(held(&live, &deltas), 0);
+        live.touch(1000..1100, 40, &mut deltas);
+        live.touch(1020..1050, 30, &mut deltas);
+        assert_eq!(held(&live, &deltas), 40);
+        live.release(&change(1020, 30), &mut deltas);
+        assert_eq!(held(&live, &deltas), 10);
+        assert_eq!(live.mappings().collect::<Vec<_>>(), [1000..1020, 1050..1100]);
     }
 }

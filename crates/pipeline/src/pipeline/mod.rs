@@ -1,9 +1,10 @@
 //! Hands each event to the part that it concerns.
 
 mod dump;
+mod memory;
 mod waits;
 
-use crate::heap::Heap;
+use crate::heap::{Coverage, Entry, Heap};
 use crate::holders::{Holders, Sighting};
 use crate::modules::Modules;
 use crate::off_cpu::OffCpu;
@@ -11,11 +12,11 @@ use crate::pools::Pools;
 use crate::scheduled::Scheduled;
 use crate::spans::Spans;
 use crate::spinning::Spinning;
-use crate::stacks::{Moment, Stacks};
+use crate::stacks::{Moment, Stack, Stacks};
 use crate::steering::Steering;
 use crate::tasks::Tasks;
 use crate::threads::Threads;
-use scoville_events::{Arch, Command, Event, EventKind, HeapEvent, Host, Origin, Sampled, Unplaced};
+use scoville_events::{Arch, Command, Event, EventKind, Host, NoHost, Origin, Sampled, Snapshot, Unplaced};
 use scoville_profile::{Builder, Finding, Frame, Label, ModuleKind, NO_ATTRIBUTES, Sample, SampleType, StackId, text};
 use scoville_symbolize::Inputs;
 use std::path::PathBuf;
@@ -59,12 +60,14 @@ pub struct Pipeline {
     scheduled: Scheduled,
     spinning: Spinning,
     heap: Option<Heap>,
+    coverage: Option<Coverage>,
     spans: Spans,
     outputs: Vec<Output>,
 }
 
 impl Pipeline {
     pub fn new(builder: Builder, setup: Setup) -> Self {
+        let has_touched = builder.profile().meta.has_touched;
         Self {
             builder,
             start_ns: setup.start_ns,
@@ -78,6 +81,7 @@ impl Pipeline {
             scheduled: Scheduled::default(),
             spinning: Spinning::default(),
             heap: setup.counts_heap.then(Heap::default),
+            coverage: (setup.counts_heap || has_touched).then(|| Coverage::new(setup.counts_heap, has_touched)),
             spans: Spans::default(),
             outputs: Vec::new(),
         }
@@ -91,11 +95,15 @@ impl Pipeline {
         for event in events {
             self.handle(event, host);
             for output in self.outputs.drain(..) {
+                if let (&Output::RuntimeLoaded { runtime, pid }, Some(coverage)) = (&output, &mut self.coverage) {
+                    coverage.load(pid, runtime);
+                }
                 act(output);
             }
         }
         self.pools.release(until_ns.saturating_sub(self.start_ns), self.stacks.libraries(), &mut self.builder);
         self.scheduled.release(until_ns.saturating_sub(self.start_ns), &self.stacks.modules.inputs, &mut self.builder);
+        self.advance_heap(until_ns.saturating_sub(self.start_ns), host);
         let summary = self.builder.summary_mut();
         summary.duration_ns = summary.duration_ns.max(until_ns.saturating_sub(self.start_ns));
     }
@@ -117,10 +125,14 @@ impl Pipeline {
         self.tasks.close(end_ns, &mut self.builder);
         self.pools.release(u64::MAX, self.stacks.libraries(), &mut self.builder);
         self.scheduled.release(u64::MAX, &self.stacks.modules.inputs, &mut self.builder);
+        self.advance_heap(end_ns, &NoHost);
         self.spinning.finish(self.stacks.libraries(), &mut self.builder);
         self.spans.finish(end_ns, &mut self.builder);
-        if let Some(heap) = self.heap {
-            heap.finish(end_ns, &self.threads, self.stacks.has_met_interpreter(), &mut self.builder);
+        if let Some(mut coverage) = self.coverage {
+            if let Some(heap) = self.heap {
+                heap.finish(end_ns, |pid| self.threads.is_running(pid), &mut coverage, &mut self.builder);
+            }
+            coverage.finish(end_ns, &mut self.builder);
         }
         if self.builder.profile().meta.is_imported() && self.stacks.has_met_interpreter() {
             let message = "perf does not record an interpreter's frames, so stacks have its native functions and no script lines.";
@@ -141,8 +153,10 @@ impl Pipeline {
     fn handle(&mut self, event: Event, host: &dyn Host) {
         let Event { pid, tid, .. } = event;
         let at = Moment { clock_ns: event.time_ns, time_ns: event.time_ns.saturating_sub(self.start_ns), pid, tid };
-        if let Some(heap) = &mut self.heap {
-            heap.follow(&event);
+        if let Some(coverage) = &mut self.coverage
+            && let Some(bytes) = coverage.follow(&event, at.time_ns, &mut self.builder)
+        {
+            self.enter(at, Entry::Grown(bytes));
         }
         let builder = &mut self.builder;
         match event.kind {
@@ -171,18 +185,20 @@ impl Pipeline {
                 self.pools.exec(at, self.stacks.libraries(), builder);
                 self.scheduled.end_process(pid, &self.stacks.modules.inputs, builder);
                 self.stacks.end_process(pid, host, builder);
+                self.enter(at, Entry::Exec);
             }
             EventKind::Name(name) => self.threads.rename(at, text::from_bytes(&name), builder),
             EventKind::ScriptName(name) => {
                 self.threads.name_by_script(tid, text::from_bytes(&scoville_runtimes::to_utf8(&name)), builder);
             }
             EventKind::Exit => self.exit(at, host),
-            EventKind::ResidentBytes(bytes) => self.threads.set_resident(at, bytes, builder),
+            EventKind::Resident { bytes, .. } => self.threads.set_resident(at, bytes, builder),
             EventKind::Lost { records, .. } => {
                 let summary = builder.summary_mut();
                 summary.lost_samples = summary.lost_samples.saturating_add(records);
             }
-            EventKind::Heap(event) => self.heap_event(at, event, host),
+            EventKind::Heap(event) => _ = self.heap_event(at, event, host),
+            EventKind::Touch(touch) => self.touch(at, &touch, host),
             EventKind::Marks(marks) => {
                 let thread = self.threads.id(at, builder);
                 self.spans.add(tid, thread, &marks, self.start_ns, builder);
@@ -190,7 +206,7 @@ impl Pipeline {
             EventKind::LostMarks(count) => self.spans.lost_marks = count,
             EventKind::Finding(finding) => builder.add_finding(*finding),
             EventKind::Notice(line) => self.outputs.push(Output::Notice(line)),
-            EventKind::Tick { .. } => {}
+            EventKind::Tick { .. } | EventKind::Faults(_) => {}
         }
     }
 
@@ -204,8 +220,7 @@ impl Pipeline {
             if !sample.snapshot.is_in_kernel {
                 (live.last_stack, live.last_sample_ns) = (Some(stack.id), at.time_ns);
             }
-            self.steering
-                .review(at, &sample.snapshot, &stack, &mut |command| self.outputs.push(Output::Command(command)));
+            self.review(at, &sample.snapshot, &stack);
             // Without its script frames a stack says less than the thread's other samples do.
             if !stack.lacks_scripts {
                 self.see(at, stack.id, None);
@@ -225,6 +240,10 @@ impl Pipeline {
         let (time_ns, weight, stack) = (at.time_ns, sample.weight, stack.id);
         let sample = Sample { time_ns, weight, thread, stack, count: 1, sample_type, attributes: NO_ATTRIBUTES };
         self.add(at, sample);
+    }
+
+    fn review(&mut self, at: Moment, snapshot: &Snapshot, stack: &Stack) {
+        self.steering.review(at, snapshot, stack, &mut |command| self.outputs.push(Output::Command(command)));
     }
 
     /// Adds a sample under whoever launched its work.
@@ -253,22 +272,6 @@ impl Pipeline {
         self.add(at, sample);
     }
 
-    fn heap_event(&mut self, at: Moment, event: HeapEvent, host: &dyn Host) {
-        let Some(heap) = &mut self.heap else { return };
-        let builder = &mut self.builder;
-        let main_thread = self.threads.id(Moment { tid: at.pid, ..at }, builder);
-        match event {
-            HeapEvent::Arrived { has_own_malloc } => heap.arrive(at.pid, main_thread, has_own_malloc, builder),
-            HeapEvent::Allocated(allocation) => {
-                let thread = self.threads.id(at, builder);
-                let stack = self.stacks.build(at, &allocation.snapshot, host, builder);
-                heap.allocate(at, main_thread, thread, stack.id, &allocation);
-            }
-            HeapEvent::Released(change) => heap.release(change),
-            HeapEvent::Totals(totals) => heap.update(at, main_thread, totals, builder),
-        }
-    }
-
     fn exit(&mut self, at: Moment, host: &dyn Host) {
         self.end_wait(at);
         let builder = &mut self.builder;
@@ -281,6 +284,9 @@ impl Pipeline {
             self.tasks.end_process(at.pid, at.time_ns, builder);
             self.scheduled.end_process(at.pid, &self.stacks.modules.inputs, builder);
             self.stacks.end_process(at.pid, host, builder);
+            if let Some(coverage) = &mut self.coverage {
+                coverage.end_process(at.pid);
+            }
             self.outputs.push(Output::ProcessEnded(at.pid));
         }
     }

@@ -6,11 +6,12 @@ mod launchers;
 mod sightings;
 
 use crate::libraries::Libraries;
+use crate::placed::Placed;
 use crate::stacks::Moment;
 use launchers::{Launch, Launchers};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    Builder, EMPTY_STACK, Frame, Label, Link, MAX_STACK_DEPTH, ModuleId, Sample, SampleType, StackId, WAIT, WaitReason,
+    Builder, EMPTY_STACK, Frame, Label, Link, ModuleId, Sample, SampleType, StackId, WAIT, WaitReason,
 };
 use std::collections::VecDeque;
 
@@ -38,7 +39,7 @@ pub struct Pools {
     processes: FxHashMap<u32, Launchers>,
     held: VecDeque<Held>,
     shares: FxHashMap<u32, Shares>,
-    joined: FxHashMap<(StackId, StackId), StackId>,
+    pub placed: Placed,
 }
 
 fn hand_over(launch: StackId, pool: ModuleId, link: Link, libraries: &Libraries, builder: &mut Builder) -> StackId {
@@ -92,7 +93,7 @@ impl Pools {
     pub fn add(&mut self, at: Moment, sample: Sample, builder: &mut Builder) {
         match self.thread(at).and_then(|thread| thread.pool) {
             Some(pool) if sample.sample_type != SampleType::Ready => self.held.push_back(Held { at, pool, sample }),
-            _ => builder.add_sample(sample),
+            _ => self.placed.add(sample, builder),
         }
     }
 
@@ -157,8 +158,7 @@ impl Pools {
             }
             *shares.weights.entry(head).or_default() += sample.weight;
         }
-        let stack = self.join(handover, sample.stack, builder);
-        builder.add_sample(Sample { stack, ..sample });
+        self.placed.add_under(handover, sample, builder);
     }
 
     /// The frames up to and with the handover to a worker of the last of `pools`. The others work for that one.
@@ -182,7 +182,7 @@ impl Pools {
                 true => hand_over(EMPTY_STACK, outer, Link::Unknown, libraries, builder),
                 false => self.launch(launcher, &[pools, &[outer]].concat(), false, libraries, builder),
             };
-            stack = self.join(head, stack, builder);
+            stack = self.placed.join(head, stack, builder);
         }
         hand_over(stack, pool, link, libraries, builder)
     }
@@ -198,16 +198,8 @@ impl Pools {
         for (head, share) in weights {
             let weight = (u128::from(left) * u128::from(share) / whole) as u64;
             (left, whole) = (left - weight, whole - u128::from(share));
-            let stack = self.join(head, sample.stack, builder);
-            builder.add_sample(Sample { stack, weight, ..sample });
+            self.placed.add_under(head, Sample { weight, ..sample }, builder);
         }
         true
-    }
-
-    fn join(&mut self, head: StackId, physical: StackId, builder: &mut Builder) -> StackId {
-        *self.joined.entry((head, physical)).or_insert_with(|| {
-            let depth = |stack| builder.profile().frames_of(stack).count();
-            if depth(head) + depth(physical) > MAX_STACK_DEPTH { physical } else { builder.join(head, physical) }
-        })
     }
 }

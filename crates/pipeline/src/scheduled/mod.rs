@@ -12,12 +12,13 @@ mod sites;
 
 pub use process::Loaded;
 
+use crate::placed::Placed;
 use crate::stacks::{Moment, Stack, Stacks};
 use history::{NEAR_NS, Sighting};
 use process::{Process, Seen};
 use rustc_hash::FxHashMap;
 use scoville_events::Host;
-use scoville_profile::{Builder, Frame, Link, MAX_STACK_DEPTH, PoolId, Sample, SampleType, StackId};
+use scoville_profile::{Builder, Frame, Link, PoolId, Sample, SampleType, StackId};
 use scoville_symbolize::Inputs;
 use sites::Books;
 use std::collections::VecDeque;
@@ -35,9 +36,9 @@ struct Followed {
 #[derive(Default)]
 pub struct Scheduled {
     processes: FxHashMap<u32, Followed>,
-    /// Each thread's latest stack while it ran, and while it was blocked.
+    /// Each thread's latest stack for each type of sample.
     latest: FxHashMap<(u32, SampleType), (StackId, Seen)>,
-    joined: FxHashMap<(StackId, StackId), StackId>,
+    pub placed: Placed,
 }
 
 fn pool(process: &Process, builder: &mut Builder) -> PoolId {
@@ -84,7 +85,7 @@ impl Scheduled {
             Some((_, Seen::Idle)) if sample.sample_type == SampleType::Blocked => {
                 let to = pool(&followed.process, builder);
                 let head = builder.stack([Frame::Handover { to, link: Link::Idle }]);
-                add_under(head, sample, &mut self.joined, builder);
+                self.placed.add_under(head, sample, builder);
             }
             _ => return Some(sample),
         }
@@ -94,12 +95,12 @@ impl Scheduled {
     /// Adds the samples that have been held for long enough by this time.
     pub fn release(&mut self, time_ns: u64, inputs: &Inputs, builder: &mut Builder) {
         for followed in self.processes.values_mut() {
-            followed.release(time_ns.saturating_sub(HOLD_NS), inputs, &mut self.joined, builder);
+            followed.release(time_ns.saturating_sub(HOLD_NS), inputs, &mut self.placed, builder);
         }
     }
 
     pub fn end_thread(&mut self, tid: u32) {
-        for sample_type in [SampleType::Cpu, SampleType::Blocked] {
+        for sample_type in [SampleType::Cpu, SampleType::Blocked, SampleType::Allocated, SampleType::Touched] {
             self.latest.remove(&(tid, sample_type));
         }
     }
@@ -107,15 +108,13 @@ impl Scheduled {
     /// The process has ended, or runs another program.
     pub fn end_process(&mut self, pid: u32, inputs: &Inputs, builder: &mut Builder) {
         if let Some(mut followed) = self.processes.remove(&pid) {
-            followed.release(u64::MAX, inputs, &mut self.joined, builder);
+            followed.release(u64::MAX, inputs, &mut self.placed, builder);
         }
     }
 }
 
-type Joined = FxHashMap<(StackId, StackId), StackId>;
-
 impl Followed {
-    fn release(&mut self, due_ns: u64, inputs: &Inputs, joined: &mut Joined, builder: &mut Builder) {
+    fn release(&mut self, due_ns: u64, inputs: &Inputs, placed: &mut Placed, builder: &mut Builder) {
         while let Some(&(sighting, sample)) = self.held.front() {
             let is_starting = || self.process.launchers.history.is_starting(&sighting);
             if due_ns < sighting.time_ns || (due_ns - sighting.time_ns < COMPILING_NS && is_starting()) {
@@ -133,21 +132,9 @@ impl Followed {
                 Some(launch) => launch.store(to, builder),
                 None => builder.stack([Frame::Handover { to, link: Link::Unknown }]),
             };
-            add_under(head, sample, joined, builder);
+            placed.add_under(head, sample, builder);
         }
         let oldest_ns = self.held.front().map_or(due_ns, |(sighting, _)| sighting.time_ns);
         self.process.launchers.forget_before(oldest_ns.min(due_ns));
     }
-}
-
-fn add_under(head: StackId, sample: Sample, joined: &mut Joined, builder: &mut Builder) {
-    let stack = *joined.entry((head, sample.stack)).or_insert_with(|| {
-        let depth = |stack| builder.profile().frames_of(stack).count();
-        if depth(head) + depth(sample.stack) > MAX_STACK_DEPTH {
-            sample.stack
-        } else {
-            builder.join(head, sample.stack)
-        }
-    });
-    builder.add_sample(Sample { stack, ..sample });
 }

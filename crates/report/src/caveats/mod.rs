@@ -21,7 +21,7 @@ pub fn findings(
     let is_imported = profile.meta.is_imported();
     let lacks_agent = has_finding(profile, "agent-unavailable");
     let unread = unread_scripts(profile, total, amounts);
-    let mut derived = vec![lost(total, is_imported), truncated(total, is_imported), past_the_end(profile, query)];
+    let mut derived = vec![lost(total, measure, is_imported), truncated(total, is_imported), past_the_end(profile, query)];
     if measure.name == MeasureName::Cpu && query.filter.is_empty() && is_imported {
         derived.push(too_short(total).map(|finding| finding.with_fix("Record for longer, or at a higher rate.")));
     } else if measure.name == MeasureName::Cpu && query.filter.is_empty() {
@@ -46,7 +46,7 @@ pub fn findings(
     if is_imported && query.measure.is_none() {
         derived.push(other_measures(profile, measure));
     }
-    derived.push(unread);
+    derived.extend([unread, peak_without_history(profile, query, measure)]);
     derived.extend(threads::findings(profile, query, measure, total, amounts));
     // The agent was tried, and its own finding says what to do.
     for finding in derived.iter_mut().flatten().filter(|_| lacks_agent) {
@@ -69,20 +69,29 @@ fn other_measures(profile: &Profile, shown: &Measure) -> Option<Finding> {
     (!names.is_empty()).then(|| Finding::new("other-measures", message).with_fix("Choose one with --measure."))
 }
 
-fn lost(total: &Total, is_imported: bool) -> Option<Finding> {
+fn lost(total: &Total, measure: &Measure, is_imported: bool) -> Option<Finding> {
     if is_imported && total.lost > 0 {
         let message = format!("perf lost {} records, so the totals are too low.", total.lost);
         let fix = "Give `perf record` a lower rate with -F, or larger buffers with -m.";
         return Some(Finding::new("lost-samples", message).with_fix(fix));
     }
+    let faults = if measure.name == MeasureName::Touched { " The page faults among them are missing." } else { "" };
     let message = format!(
-        "{} samples and other records were lost because scoville fell behind. Their time is in [unsampled].",
+        "{} samples and other records were lost because scoville fell behind. Their time is in [unsampled].{faults}",
         total.lost
     );
     (total.lost > 0).then(|| {
         Finding::new("lost-samples", message)
             .with_fix("Lower --rate, raise `ulimit -l`, or leave scoville a free core.")
     })
+}
+
+fn peak_without_history(profile: &Profile, query: &Query, measure: &Measure) -> Option<Finding> {
+    let message = "This profile does not say what was held over time. These are the blocks of the whole run's peak \
+                   that were allocated in this range.";
+    let is_ranged = query.filter.detail() == scoville_profile::Detail::Times;
+    (measure.name == MeasureName::Peak && is_ranged && !profile.meta.has_heap_history)
+        .then(|| Finding::new("peak-of-whole-run", message).with_fix("Record it again for the peak within the range."))
 }
 
 fn past_the_end(profile: &Profile, query: &Query) -> Option<Finding> {

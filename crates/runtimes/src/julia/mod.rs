@@ -13,7 +13,7 @@ mod tokens;
 
 use crate::phase::{self, GARBAGE_COLLECTION, LOADING};
 use crate::{
-    Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Recipe, Resolved, Runtime, Scheduler,
+    Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Objects, Recipe, Resolved, Runtime, Scheduler,
     Symbolizer,
 };
 use names::Installation;
@@ -92,6 +92,20 @@ impl Runtime for Julia {
 
     fn scheduler(&self, image: &Arc<Image>) -> Option<Rc<dyn Scheduler>> {
         Some(Rc::new(scheduler::Tasks::of(image)?))
+    }
+
+    fn objects(&self) -> Option<Objects> {
+        let counted = (
+            "Julia does not tell when an object of up to 2 KB dies. These objects are in `alloc` by their own lines, \
+             and in `peak` and `leak` only as the pools that hold them.",
+            "Use `--measure alloc` for them.",
+        );
+        let uncounted = (
+            "Julia's objects of up to 2 KB are not counted, or were not for the whole run. That needs x86-64, a \
+             libjulia-internal with its symbols that is loaded at the start, and no call of `Profile.Allocs.stop`.",
+            "Use Julia's own `Profile.Allocs` for them.",
+        );
+        Some(Objects { language: NAME, counted: Some(counted), uncounted })
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {

@@ -10,7 +10,7 @@ pub(crate) use names::method_names;
 pub use packaging::BUILD_FOR_LINES;
 
 use crate::phase::{self, COMPILING, LOADING};
-use crate::{Binary, Check, Colour, Context, Detection, Goal, Language, Recipe, Resolved, Runtime, Symbolizer};
+use crate::{Binary, Check, Colour, Context, Detection, Goal, Language, Objects, Recipe, Resolved, Runtime, Symbolizer};
 use scoville_binary::Image;
 use scoville_profile::Role;
 use std::path::{Path, PathBuf};
@@ -38,6 +38,12 @@ impl Runtime for Python {
 
     fn detect(&self, image: &Image) -> Option<Detection> {
         interpreter::detect(image)
+    }
+
+    fn objects(&self) -> Option<Objects> {
+        let message = "Python's small objects are not counted one by one, since the interpreter was loaded after the \
+                       program began or exports no allocator. Each arena is charged to the line that needed a new one.";
+        Some(Objects { language: NAME, counted: None, uncounted: (message, "Set PYTHONMALLOC=malloc.") })
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {

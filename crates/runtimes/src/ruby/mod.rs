@@ -8,7 +8,7 @@ pub use interpreter::CRuby;
 
 use crate::phase::{self, COMPILING, LOADING};
 use crate::plumbing::hide_interpreter;
-use crate::{Binary, Colour, Context, Detection, Language, Recipe, Resolved, Runtime, Symbolizer};
+use crate::{Binary, Colour, Context, Detection, Language, Objects, Recipe, Resolved, Runtime, Symbolizer};
 use scoville_binary::{Image, SourceFrame};
 use scoville_profile::Role;
 use std::path::Path;
@@ -35,6 +35,13 @@ impl Runtime for Ruby {
 
     fn detect(&self, image: &Image) -> Option<Detection> {
         interpreter::detect(image)
+    }
+
+    fn objects(&self) -> Option<Objects> {
+        let message = "Ruby's objects are not counted one by one. Each page of them is charged to the line that \
+                       needed a new one, and a slot that is used again counts for nothing.";
+        let fix = "Record with --objects, which slows allocation down and needs a `ruby` that links libruby.so.";
+        Some(Objects { language: NAME, counted: None, uncounted: (message, fix) })
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {

@@ -8,6 +8,7 @@ mod files;
 mod live;
 mod maps;
 mod memory;
+mod memory_measures;
 mod pause;
 mod perf;
 mod permission;
@@ -20,20 +21,21 @@ mod stream;
 mod sys;
 mod thread_names;
 mod thread_pointer;
+mod touched;
 mod waits;
 
 pub use dump::dump;
 pub use memory::own_vdso;
 pub use preflight::preflight;
 
-use crate::feed::{self, Feed};
+use crate::feed::{self};
 use crate::{Options, Sampler, Session, Started};
 use agent::Launched;
 use choice::Choice;
 use live::LiveSource;
 use perf::Perf;
 use recorder::Recorder;
-use scoville_events::{Event, Host, Memory, heap_unavailable};
+use scoville_events::{Host, Memory};
 use scoville_launch::linux::{self as launch, Inherited, Signals, Supervisor};
 use scoville_launch::{StartError, Target};
 use stream::Stream;
@@ -47,6 +49,10 @@ impl Host for ThisMachine {
 
     fn perf_map(&self, pid: u32, tid: u32) -> Option<std::fs::File> {
         files::perf_map(pid, tid)
+    }
+
+    fn touched(&self, pid: u32, ranges: &[std::ops::Range<u64>]) -> Option<Vec<u64>> {
+        procfs::touched_bytes(pid, ranges)
     }
 
     fn now_ns(&self) -> u64 {
@@ -67,28 +73,28 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
     let inherited = Inherited::save_and_change();
     let signals = Signals::take_over().map_err(|error| failed("set up signal handling", error))?;
     let helpers = Vec::from_iter(agent.iter().filter_map(Launched::holder_pid).chain([signals.witness_pid()]));
-    let Choice { options, perf, clock, sampler, period_ns, script_warning } =
+    let Choice { options, mut perf, clock, sampler, period_ns, script_warning } =
         choice::choose(target, options, signals.witness_pid(), warn, &mut feed)?;
     let sees_kernel = perf.as_ref().map(Perf::sees_kernel);
-    let counts_heap = options.heap && can_count_heap(agent.as_ref(), &mut feed);
+    let mut prepared = None;
+    if let (Target::Launch(launch), Some(agent), Some(program)) = (target, &mut agent, &program) {
+        agent.prepare(prepared.insert(launch.clone()), program, sees_kernel);
+        if let Some(line) = agent.option_notice() {
+            feed.notify(line);
+        }
+        if let Some(obstacle) = agent.obstacle().filter(|_| options.sampler == Sampler::Agent) {
+            return Err(StartError::Failed(format!("the agent cannot sample: {obstacle}. Leave out --sampler")));
+        }
+    }
+    let (counts_heap, counts_touched) = memory_measures::choose(options, agent.as_ref(), perf.as_mut(), &mut feed)?;
 
     let start_ns = sys::now_ns();
-    let (pid, (command, working_dir)) = match (target, &mut agent, &program) {
-        (Target::Launch(launch), Some(agent), Some(program)) => {
-            let mut launch = launch.clone();
-            agent.prepare(&mut launch, program, sees_kernel);
-            if let Some(line) = agent.option_notice() {
-                feed.notify(line);
-            }
-            if let Some(obstacle) = agent.obstacle().filter(|_| options.sampler == Sampler::Agent) {
-                return Err(StartError::Failed(format!("the agent cannot sample: {obstacle}. Leave out --sampler")));
-            }
-            (launch::spawn(&launch, inherited)?, launch.describe())
-        }
-        (&Target::Attach(id), ..) => (procfs::process_of(id).unwrap_or(id), procfs::describe(id)),
+    let (pid, (command, working_dir)) = match (target, prepared) {
+        (_, Some(launch)) => (launch::spawn(&launch, inherited)?, launch.describe()),
+        (&Target::Attach(id), _) => (procfs::process_of(id).unwrap_or(id), procfs::describe(id)),
         _ => unreachable!("a program that is launched has been located"),
     };
-    let started = Started { pid, start_ns, sampler, period_ns, command, working_dir, counts_heap, script_warning };
+    let started = Started { pid, start_ns, sampler, period_ns, command, working_dir, counts_heap, counts_touched, script_warning };
 
     let scripts = scripts::Shared::default();
     let agent = agent.map(|agent| {
@@ -100,17 +106,6 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
     let worker = std::thread::Builder::new().name("supervisor".into()).spawn(|| recorder.run());
     let worker = worker.map_err(|error| failed("start a thread", error))?;
     Ok(Session { started, host: Box::new(ThisMachine), link, worker, restore_signals: launch::restore_signals })
-}
-
-fn can_count_heap(agent: Option<&Launched>, feed: &mut Feed) -> bool {
-    let finding = match agent.map(Launched::error) {
-        Some(None) => return true,
-        Some(Some(error)) => heap_unavailable(&format!("--heap could not start: {error}")),
-        None => heap_unavailable("--heap cannot count in a process that is already running")
-            .with_fix("Start the program with `scoville run --heap`."),
-    };
-    feed.push(Event::finding(finding));
-    false
 }
 
 /// In the order in which they observe each event.

@@ -113,9 +113,29 @@ pub fn describe(pid: u32) -> (Vec<OsString>, PathBuf) {
     (command, fs::read_link(folder(pid) + "/cwd").unwrap_or_default())
 }
 
-pub fn resident_bytes(tid: u32) -> Option<u64> {
-    let pages: u64 = fs::read_to_string(thread_file(tid, "statm")).ok()?.split(' ').nth(1)?.parse().ok()?;
-    (pages > 0).then(|| pages * rustix::param::page_size() as u64)
+/// All of it, and the part that no file backs.
+pub fn resident_bytes(tid: u32) -> Option<(u64, u64)> {
+    let text = fs::read_to_string(thread_file(tid, "statm")).ok()?;
+    let mut sizes = text.split(' ').skip(1).map_while(|pages| pages.parse::<u64>().ok());
+    let (resident, shared, page) = (sizes.next()?, sizes.next()?, rustix::param::page_size() as u64);
+    (resident > 0).then(|| (resident * page, resident.saturating_sub(shared) * page))
+}
+
+/// How much of each range is in memory or in swap.
+pub fn touched_bytes(pid: u32, ranges: &[std::ops::Range<u64>]) -> Option<Vec<u64>> {
+    const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+    let (pagemap, page) = (fs::File::open(thread_file(pid, "pagemap")).ok()?, rustix::param::page_size() as u64);
+    let mut entries = vec![[0; 8]; 4096];
+    let mut touched_in = |range: &std::ops::Range<u64>| {
+        let (mut pages, end) = (0, range.end / page);
+        for first in (range.start / page..end).step_by(entries.len()) {
+            let count = entries.len().min((end - first) as usize);
+            std::os::unix::fs::FileExt::read_exact_at(&pagemap, entries[..count].as_flattened_mut(), first * 8).ok()?;
+            pages += entries[..count].iter().filter(|&&entry| u64::from_ne_bytes(entry) & PRESENT_OR_SWAPPED != 0).count();
+        }
+        Some(pages as u64 * page)
+    };
+    ranges.iter().map(&mut touched_in).collect()
 }
 
 /// A thread's `status` file.

@@ -6,6 +6,7 @@ use super::live::{LiveSource, ProcessTree};
 use super::pause::Tracing;
 use super::procfs;
 use super::sys::{self, MILLISECOND};
+use super::touched::Touched;
 use crate::feed::Feed;
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_events::{Command, Event, EventKind, Progress, Sorter, Unplaced};
@@ -23,6 +24,7 @@ pub struct Stream {
     sorter: Sorter<dyn LiveSource>,
     /// Without perf events, the source that finds the threads keeps its own account.
     accounting: Option<Accounting>,
+    touched: Touched,
     files: Files,
     pub feed: Feed,
     /// The live threads of each process.
@@ -46,6 +48,7 @@ impl Stream {
         Self {
             sorter: Sorter::new(sources),
             accounting,
+            touched: Touched::default(),
             files: Files::default(),
             feed,
             processes: FxHashMap::default(),
@@ -126,8 +129,10 @@ impl Stream {
         if let Some(accounting) = &mut self.accounting {
             accounting.observe(&event, &mut |event| self.feed.push(event));
         }
+        self.touched.observe(&mut event, &mut |event| self.feed.push(event));
         match &mut event.kind {
-            EventKind::Tick { .. } => return,
+            EventKind::Tick { .. } | EventKind::Faults(_) => return,
+            EventKind::Touch(touch) if touch.bytes == 0 => return,
             EventKind::Switch { .. } if !self.keeps_switches => return,
             EventKind::Map(mapping) => self.files.open(pid, tid, mapping, time_ns),
             EventKind::Lost { cpu: Some(_), .. } => self.reread_maps(time_ns),
@@ -148,6 +153,7 @@ impl Stream {
             return;
         }
         self.processes.remove(&pid);
+        self.touched.on_process_end(pid);
         for source in &mut self.sorter.sources {
             source.on_process_end(pid);
         }
@@ -172,8 +178,8 @@ impl Stream {
     fn measure_memory(&mut self, time_ns: u64) {
         self.processes.retain(|&pid, threads| {
             match threads.iter().find_map(|&tid| Some((tid, procfs::resident_bytes(tid)?))) {
-                Some((tid, bytes)) => {
-                    self.feed.push(Event::new(time_ns, pid, tid, EventKind::ResidentBytes(bytes)));
+                Some((tid, (bytes, anonymous))) => {
+                    self.feed.push(Event::new(time_ns, pid, tid, EventKind::Resident { bytes, anonymous }));
                     true
                 }
                 None => procfs::threads(pid).into_iter().any(procfs::is_alive),
@@ -190,6 +196,7 @@ impl Stream {
         if let Some(accounting) = &mut self.accounting {
             accounting.close_all(time_ns, &mut |event| self.feed.push(event));
         }
+        self.touched.close(time_ns, &mut |event| self.feed.push(event));
         // What no sampler can see, such as the teardown of a process, is still in the kernel's count.
         if let Some((pid, cpu_ns)) = total.filter(|&(_, cpu_ns)| cpu_ns > self.feed.charged_ns) {
             let kind = EventKind::Unplaced { weight_ns: cpu_ns - self.feed.charged_ns, cause: Unplaced::Unsampled };

@@ -39,6 +39,9 @@ pub fn start(target: &Target, options: Options, _warn: fn(&str)) -> Result<Sessi
     if options.sampler == Sampler::Agent {
         return Err(StartError::Failed("the agent works only on Linux; leave out --sampler".to_owned()));
     }
+    if options.touched {
+        return Err(StartError::Failed("page faults can be sampled only on Linux; choose another --measure".to_owned()));
+    }
     let (mut feed, link) = feed::link();
     if options.waits {
         let finding = Finding::new("waits-unavailable", "--waits works only on Linux, so no waiting was recorded.");
@@ -76,6 +79,7 @@ pub fn start(target: &Target, options: Options, _warn: fn(&str)) -> Result<Sessi
         command,
         working_dir,
         counts_heap: false,
+        counts_touched: false,
     };
     let recorder = Recorder::new(process, child, tree, options, start_ns, feed);
     let worker = std::thread::Builder::new().name("sampler".into()).spawn(|| recorder.run());

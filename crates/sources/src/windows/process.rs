@@ -73,7 +73,7 @@ impl Process {
             let mut counters = PROCESS_MEMORY_COUNTERS::default();
             // SAFETY: The call writes within `counters`.
             if unsafe { K32GetProcessMemoryInfo(handle.raw(), &mut counters, size_of_val(&counters) as u32) } != 0 {
-                emitter(feed, *pid, 0)(EventKind::ResidentBytes(counters.WorkingSetSize as u64));
+                emitter(feed, *pid, 0)(EventKind::Resident { bytes: counters.WorkingSetSize as u64, anonymous: 0 });
             }
             report(modules.read(handle, *pid), &mut emitter(feed, *pid, 0));
             // Until its modules are listed, a process may not have settled its kind.

@@ -3,6 +3,7 @@
 //! Beside perf events, [`takeover::Takeover`] has single threads sample themselves where perf's samples will not do.
 //! Without them, every thread does, and [`census::Census`] reports what perf events would have.
 
+mod allocations;
 mod census;
 mod kernel_stacks;
 mod refusals;
@@ -15,6 +16,7 @@ pub use setup::{Abilities, Launched};
 use super::live::{LiveSource, ProcessTree};
 use super::{procfs, sys};
 use crate::feed::Backlog;
+use allocations::AllocationWalks;
 use census::Census;
 use scoville_agent::{Messages, Note, NoteKind};
 use scoville_events::{Backing, Command, Content, Event, EventKind, Mapping, Progress, Source};
@@ -36,6 +38,7 @@ enum Role {
 pub struct AgentSource {
     threads: Threads,
     role: Role,
+    walks: AllocationWalks,
     backlog: Backlog,
     read_until_ns: u64,
 }
@@ -95,6 +98,9 @@ impl Source for AgentSource {
         {
             *content = Content::Open(agent.library());
         }
+        if let Some(agent) = &self.threads.agent {
+            self.walks.observe(event, agent);
+        }
         match &mut self.role {
             Role::Passive { .. } => return,
             Role::Beside(takeover) => takeover.observe(event, &mut self.threads, out),
@@ -104,6 +110,9 @@ impl Source for AgentSource {
     }
 
     fn obey(&mut self, command: &Command, _: &mut Vec<Event>) {
+        if let Some(agent) = &self.threads.agent {
+            self.walks.obey(command, agent);
+        }
         if !matches!(self.role, Role::Passive { .. }) {
             self.threads.obey(command);
         }
@@ -133,6 +142,7 @@ impl LiveSource for AgentSource {
     }
 
     fn on_process_end(&mut self, pid: u32) {
+        self.walks.forget(pid);
         self.threads.forget_process(pid);
     }
 

@@ -61,7 +61,7 @@ impl Launched {
         Self { agent, refusal: None, options, abilities: Abilities { has_timers: false, has_triggers: false } }
     }
 
-    pub fn error(&self) -> Option<&str> {
+    fn error(&self) -> Option<&str> {
         self.agent.as_ref().err().map(String::as_str)
     }
 
@@ -86,6 +86,7 @@ impl Launched {
         let Abilities { has_timers, has_triggers } = self.abilities;
         let bits = [
             (mode::HEAP, self.options.heap),
+            (mode::OBJECTS, self.options.objects),
             (mode::SAMPLES, self.can_sample()),
             (mode::MAY_USE_TIMERS, has_timers),
             // Where perf samples the kernel and can wake the agent, it stays dormant until it is needed.
@@ -109,11 +110,16 @@ impl Launched {
     /// A line for the user, if the first program cannot be given its hidden option.
     pub fn option_notice(&self) -> Option<String> {
         let HiddenOption { variable, text, .. } = self.options.hidden_option?;
-        let cause = match (self.error(), self.refusal) {
-            (Some(error), _) => format!("the agent could not start ({error})"),
-            (None, refusal) => format!("the program {}", refusals::describe(refusal?)),
-        };
+        let cause = self.absence()?;
         Some(format!("{cause}, so its compiled code has no names; to get them, add `{text}` to {variable}"))
+    }
+
+    /// Why the first program does not get the agent.
+    pub fn absence(&self) -> Option<String> {
+        match (self.error(), self.refusal) {
+            (Some(error), _) => Some(format!("the agent could not start ({error})")),
+            (None, refusal) => Some(format!("the program {}", refusals::describe(refusal?))),
+        }
     }
 
     /// Why no program at all can be sampled by the agent.
@@ -153,6 +159,6 @@ impl Launched {
         if let Some(refusal) = self.refusal {
             threads.refuse(pid, 0, refusal);
         }
-        AgentSource { threads, role, backlog, read_until_ns: 0 }
+        AgentSource { threads, role, walks: Default::default(), backlog, read_until_ns: 0 }
     }
 }

@@ -30,10 +30,21 @@ struct Armed {
     thread: ReadyThread,
     /// The thread's count when the allowance was last topped up.
     answers: u32,
+    /// Where page faults are sampled: their counter, and the same count for it.
+    faults: Option<(Trigger, u32)>,
+}
+
+/// Allows as many signals again as have been answered since `earlier`.
+fn top_up(trigger: &Trigger, earlier: &mut u32, answers: u32, allowance: u32) {
+    let answered = answers.wrapping_sub(*earlier);
+    if answered >= allowance / 4 && trigger.allow(answered.min(allowance)).is_ok() {
+        *earlier = answers;
+    }
 }
 
 impl Drop for Armed {
     fn drop(&mut self) {
+        self.faults = None;
         self.thread.set_has_clock(false);
     }
 }
@@ -56,6 +67,7 @@ pub struct Takeover {
     /// How many signals a thread's clock may send that have not been answered. It bounds what can queue up.
     allowance: u32,
     wants_all: bool,
+    wants_faults: bool,
     has_triggers: bool,
     sees_kernel: bool,
     threads: FxHashMap<u32, Thread>,
@@ -74,7 +86,7 @@ fn can_take_signals(tid: u32, allowance: u32) -> bool {
     let room = queue.and_then(|(used, most)| most.parse::<u64>().ok()?.checked_sub(used.parse().ok()?));
     status.has_signal("SigCgt", SIGNAL)
         && !status.has_signal("SigBlk", SIGNAL)
-        && room.is_some_and(|room| room > 2 * u64::from(allowance))
+        && room.is_some_and(|room| room > 3 * u64::from(allowance))
 }
 
 impl Takeover {
@@ -83,6 +95,7 @@ impl Takeover {
             period_ns: options.period_ns(),
             allowance: (options.rate / 4).clamp(64, 1024),
             wants_all: options.sampler == Sampler::Agent,
+            wants_faults: options.touched,
             has_triggers: abilities.has_triggers,
             sees_kernel,
             threads: FxHashMap::default(),
@@ -106,10 +119,14 @@ impl Takeover {
         }
         let Some(ready) = threads.ask_to_serve(pid, tid).filter(|_| self.has_triggers) else { return };
         thread.retry_ns = now_ns + RETRY_NS;
-        let armed = match Trigger::until_exec(tid, self.period_ns, SIGNAL) {
-            Ok(trigger) => Armed { trigger, thread: ready, answers: ready.answers() },
+        let mut armed = match Trigger::until_exec(tid, self.period_ns, SIGNAL) {
+            Ok(trigger) => Armed { trigger, thread: ready, answers: ready.answers(), faults: None },
             Err(error) => return log::debug!("thread {tid} can have no clock of its own: {error}"),
         };
+        if self.wants_faults {
+            armed.faults = Trigger::at_faults(tid, SIGNAL).ok().map(|trigger| (trigger, ready.fault_answers()));
+            ready.set_fault_fd(armed.faults.as_ref().map(|(trigger, _)| trigger.fd()));
+        }
         // The order matters. An exec from here on removes the clock, one before it has removed the handler, and a
         // process that retires either sees the flag or has withdrawn the thread.
         ready.set_has_clock(true);
@@ -118,6 +135,7 @@ impl Takeover {
             && armed.trigger.allow(self.allowance).is_ok()
         {
             log::debug!("thread {tid} samples itself, at a clock of its own");
+            armed.faults.take_if(|(trigger, _)| trigger.allow(self.allowance).is_err());
             thread.armed = Some(armed);
         }
     }
@@ -144,6 +162,14 @@ impl Takeover {
                 }
                 _ => self.on_own_sample(sample, (time_ns, pid, tid), threads, out),
             },
+            EventKind::Touch(touch) if touch.snapshot.as_ref().is_some_and(|snapshot| snapshot.origin == Origin::Fault) => {
+                let armed = self.threads.get(&tid).and_then(|thread| thread.armed.as_ref());
+                if armed.is_some_and(|armed| armed.faults.is_some()) {
+                    touch.snapshot = None;
+                } else if self.wants(pid, tid, threads) {
+                    self.arm(pid, tid, threads);
+                }
+            }
             EventKind::Switch { cpu: Some(_), state } if let Some(thread) = self.threads.get_mut(&tid) => {
                 let since_ns =
                     std::mem::replace(&mut thread.running_since_ns, (*state == State::Running).then_some(time_ns));
@@ -241,11 +267,13 @@ impl Takeover {
                 (self.clock_needed_ns, thread.silent_ns) = (now_ns, 0);
             }
             let Some(armed) = &mut thread.armed else { continue };
-            let answered = armed.thread.answers().wrapping_sub(armed.answers);
             if !armed.thread.is_still_ready() {
                 (thread.armed, self.clock_needed_ns) = (None, now_ns);
-            } else if answered >= self.allowance / 4 && armed.trigger.allow(answered.min(self.allowance)).is_ok() {
-                armed.answers = armed.answers.wrapping_add(answered);
+                continue;
+            }
+            top_up(&armed.trigger, &mut armed.answers, armed.thread.answers(), self.allowance);
+            if let Some((trigger, answers)) = &mut armed.faults {
+                top_up(trigger, answers, armed.thread.fault_answers(), self.allowance);
             }
         }
         let mut is_needed = now_ns < self.clock_needed_ns + LINGER_NS + 2 * self.period_ns;

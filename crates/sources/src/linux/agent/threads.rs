@@ -144,9 +144,6 @@ impl Threads {
             Command::ReadScripts { pid, interpreter, walker, inspector, .. } => {
                 self.scripts.lock().add(*pid, *interpreter, **walker, **inspector);
                 self.processes.entry(*pid).or_default().interpreters.push(*interpreter);
-                if let Some(agent) = &self.agent {
-                    agent.offer(*interpreter, walker);
-                }
                 for (pid, tid) in self.all().filter(|(own_pid, _)| own_pid == pid) {
                     self.ask_to_serve(pid, tid);
                 }

@@ -12,19 +12,8 @@ impl Clock {
     /// Its samples go to the buffer of each CPU, whose own event reports all else.
     pub(super) fn open(mut attr: perf_event_attr, buffers: impl Iterator<Item = (u32, RawFd)>) -> io::Result<Self> {
         attr.set_enable_on_exec(1);
-        attr.set_mmap(0);
-        attr.set_mmap2(0);
-        attr.set_comm(0);
-        attr.set_comm_exec(0);
-        attr.set_task(0);
-        attr.set_context_switch(0);
-        let mut events = Vec::new();
-        for (cpu, buffer) in buffers {
-            let event = super::open_event(attr, 0, Some(cpu))?;
-            // SAFETY: Both descriptors are open perf events, and the request takes no pointers.
-            check(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), buffer) })?;
-            events.push(event);
-        }
+        let open = |(cpu, buffer)| super::open_into(super::only_samples(attr), 0, cpu, buffer);
+        let events = buffers.map(open).collect::<io::Result<_>>()?;
         Ok(Self(events))
     }
 

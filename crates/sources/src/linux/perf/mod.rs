@@ -1,6 +1,7 @@
 //! The perf-events sampler: a CPU clock that every new thread and child inherits.
 
 mod clock;
+mod faults;
 mod ring;
 mod throttle;
 mod trigger;
@@ -15,9 +16,10 @@ use crate::Options;
 use crate::perf_record::{self, Layout, RawRecord, Record};
 use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
 use ring::Ring;
+use faults::Stream;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::thread::{CpuSet, sched_getaffinity};
-use scoville_events::{Arch, Event, EventKind, Origin, Progress, Source, State};
+use scoville_events::{Arch, Event, EventKind, Origin, Progress, Source, State, Touch};
 use scoville_profile::Finding;
 use std::collections::BTreeSet;
 use std::io;
@@ -78,6 +80,25 @@ fn open_event(mut attr: perf::perf_event_attr, tid: u32, cpu: Option<u32>) -> io
     }
 }
 
+/// Its records go to the buffer of another event on that CPU.
+fn open_into(attr: perf::perf_event_attr, tid: u32, cpu: u32, buffer: RawFd) -> io::Result<OwnedFd> {
+    let event = open_event(attr, tid, Some(cpu))?;
+    // SAFETY: Both descriptors are open perf events, and the request takes no pointers.
+    check(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), buffer) })?;
+    Ok(event)
+}
+
+/// For an event beside the one that reports mappings, names, threads and switches.
+fn only_samples(mut attr: perf::perf_event_attr) -> perf::perf_event_attr {
+    attr.set_mmap(0);
+    attr.set_mmap2(0);
+    attr.set_comm(0);
+    attr.set_comm_exec(0);
+    attr.set_task(0);
+    attr.set_context_switch(0);
+    attr
+}
+
 /// In a container, lxcfs numbers the online CPUs from 0 whichever they are. Our affinity has their real numbers.
 fn online_cpus() -> BTreeSet<u32> {
     let list = std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
@@ -120,9 +141,12 @@ pub struct Perf {
     attr: perf::perf_event_attr,
     rings: Vec<(u32, Ring)>,
     attached: Vec<OwnedFd>,
-    /// A thread born while we attach can get both its parent's event and its own. By thread and CPU,
-    /// this is the one that counts.
-    chosen_events: FxHashMap<(u32, u32), u64>,
+    /// A thread born while we attach can get both its parent's event and its own. By thread, CPU and
+    /// kind, this is the one that counts.
+    chosen_events: FxHashMap<(u32, u32, Option<Stream>), u64>,
+    fault_attrs: Vec<(Stream, perf::perf_event_attr)>,
+    /// By id.
+    fault_events: FxHashMap<u64, (Stream, OwnedFd)>,
     throttle: Throttle,
 }
 
@@ -153,6 +177,8 @@ impl Perf {
                         rings,
                         attached: Vec::new(),
                         chosen_events: FxHashMap::default(),
+                        fault_attrs: Vec::new(),
+                        fault_events: FxHashMap::default(),
                         throttle: Throttle::default(),
                     });
                 }
@@ -172,6 +198,35 @@ impl Perf {
         let perf = Self::open_as(options, true, perf::PERF_COUNT_SW_DUMMY.into())?;
         let clock = Clock::open(perf.attr, perf.rings.iter().map(|(cpu, ring)| (*cpu, ring.fd())))?;
         Ok((perf, clock))
+    }
+
+    /// Samples page faults too: in a program that the calling thread starts, or else in those that it attaches to.
+    pub fn add_faults(&mut self, for_child: bool) -> io::Result<()> {
+        let cpu = self.rings.first().map(|(cpu, _)| *cpu);
+        let has_page_sizes = open_event(faults::events(self.attr, true)[0].1, 0, cpu).is_ok();
+        self.fault_attrs = faults::events(self.attr, has_page_sizes).into();
+        if for_child { self.open_faults(0) } else { Ok(()) }
+    }
+
+    fn open_faults(&mut self, tid: u32) -> io::Result<()> {
+        for &(stream, mut attr) in &self.fault_attrs {
+            attr.set_enable_on_exec((tid == 0).into());
+            for (cpu, ring) in &self.rings {
+                let (event, mut id) = (open_into(attr, tid, *cpu, ring.fd())?, 0);
+                if !procfs::has_spare_descriptors(&event) {
+                    return Err(io::Error::from_raw_os_error(libc::EMFILE));
+                }
+                // SAFETY: The descriptor is an open perf event. The first request writes one word, and the second none.
+                unsafe {
+                    check(ioctls::ID(event.as_raw_fd(), &mut id))?;
+                    if tid != 0 {
+                        check(ioctls::ENABLE(event.as_raw_fd(), 0))?;
+                    }
+                }
+                self.fault_events.insert(id, (stream, event));
+            }
+        }
+        Ok(())
     }
 
     /// Whether this thread may be sampled.
@@ -219,19 +274,16 @@ impl Perf {
     fn attach_thread(&mut self, tid: u32) -> io::Result<()> {
         let mut events = Vec::new();
         for (cpu, ring) in &self.rings {
-            let event = open_event(self.attr, tid, Some(*cpu))?;
+            let event = open_into(self.attr, tid, *cpu, ring.fd())?;
             if !procfs::has_spare_descriptors(&event) {
                 return Err(io::Error::from_raw_os_error(libc::EMFILE));
             }
-            // SAFETY: Both descriptors are open perf events, and these requests take no pointers.
-            unsafe {
-                check(ioctls::SET_OUTPUT(event.as_raw_fd(), ring.fd()))?;
-                check(ioctls::ENABLE(event.as_raw_fd(), 0))?;
-            }
+            // SAFETY: The descriptor is an open perf event, and the request takes no pointers.
+            check(unsafe { ioctls::ENABLE(event.as_raw_fd(), 0) })?;
             events.push(event);
         }
         self.attached.extend(events);
-        Ok(())
+        self.open_faults(tid)
     }
 
     fn drain(&mut self, out: &mut Vec<Event>) {
@@ -239,8 +291,11 @@ impl Perf {
         for (cpu, ring) in &mut self.rings {
             let mut malformed = 0;
             let drained = ring.drain(|bytes| {
-                let is_chosen = |tid, id| !is_attached || *self.chosen_events.entry((tid, *cpu)).or_insert(id) == id;
-                if decode(bytes, *cpu, period_ns, is_chosen, &mut self.throttle, out).is_none() {
+                let classify = |tid, id| {
+                    let stream = self.fault_events.get(&id).map(|(stream, _)| *stream);
+                    (stream, !is_attached || *self.chosen_events.entry((tid, *cpu, stream)).or_insert(id) == id)
+                };
+                if decode(bytes, *cpu, period_ns, classify, &mut self.throttle, out).is_none() {
                     malformed += 1;
                 }
             });
@@ -257,18 +312,25 @@ impl Perf {
     }
 }
 
-/// Appends what a record means, if `is_chosen` holds for its thread and event. `None` if it is malformed.
+/// Appends what a record means. `None` if it is malformed. From its thread and its event, `classify` says whether
+/// it is about page faults, and whether it counts.
 fn decode(
     bytes: &[u8],
     cpu: u32,
     period_ns: u64,
-    is_chosen: impl FnOnce(u32, u64) -> bool,
+    classify: impl FnOnce(u32, u64) -> (Option<Stream>, bool),
     throttle: &mut Throttle,
     out: &mut Vec<Event>,
 ) -> Option<()> {
     let raw = RawRecord::new(bytes)?;
     let mut identity = LAYOUT.identity(raw)?;
-    if raw.kind != perf_record::PERF_RECORD_LOST && !is_chosen(identity.tid, identity.id) {
+    let (stream, is_chosen) = classify(identity.tid, identity.id);
+    if raw.kind != perf_record::PERF_RECORD_LOST && !is_chosen {
+        return Some(());
+    }
+    if raw.kind == perf_record::PERF_RECORD_SAMPLE && stream == Some(Stream::Sizes) {
+        identity.time_ns = identity.time_ns.saturating_add_signed(*CLOCK_OFFSET_NS);
+        faults::append(faults::decode(raw)?, identity, out);
         return Some(());
     }
     let record = LAYOUT.parse(raw, &mut identity)?;
@@ -277,6 +339,10 @@ fn decode(
     match &record {
         // Switching the clock on again starts it on scoville's own threads too.
         Record::Sample(_) if identity.pid == *OWN_PID => {}
+        Record::Sample(sample) if stream.is_some() => {
+            let snapshot = Some(sample.snapshot(Arch::HOST, Origin::Fault));
+            out.push(identity.event(EventKind::Touch(Touch { bytes: 0, snapshot }.into())));
+        }
         Record::Sample(sample) => {
             let snapshot = sample.snapshot(Arch::HOST, Origin::Clock { cpu });
             out.push(identity.event(EventKind::cpu_sample(period_ns, snapshot)));
@@ -305,7 +371,9 @@ impl Source for Perf {
     fn observe(&mut self, event: &mut Event, _: &mut Vec<Event>) {
         if let EventKind::Exit = event.kind {
             for (cpu, _) in &self.rings {
-                self.chosen_events.remove(&(event.tid, *cpu));
+                for stream in [None, Some(Stream::Sizes), Some(Stream::Stacks)] {
+                    self.chosen_events.remove(&(event.tid, *cpu, stream));
+                }
             }
         }
     }

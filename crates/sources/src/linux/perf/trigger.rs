@@ -1,6 +1,9 @@
-//! A CPU clock that signals its own thread. It fires only in user code, so it never breaks a system call.
+//! A CPU clock, or a counter of page faults, that signals its own thread.
+//! It fires only in user code, so it never breaks a system call.
 
+use super::faults;
 use crate::linux::procfs;
+use perf_event_open_sys::bindings::perf_event_attr;
 use crate::linux::sys::check;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -19,7 +22,15 @@ impl Trigger {
 
     /// It sends nothing until it is given an allowance, and an exec removes it. That needs Linux 5.13.
     pub fn until_exec(tid: u32, period_ns: u64, signal: i32) -> io::Result<Self> {
-        let mut attr = super::cpu_clock(period_ns);
+        Self::open_until_exec(super::cpu_clock(period_ns), tid, signal)
+    }
+
+    /// The same for page faults.
+    pub fn at_faults(tid: u32, signal: i32) -> io::Result<Self> {
+        Self::open_until_exec(faults::counter(super::cpu_clock(0), faults::PERIOD), tid, signal)
+    }
+
+    fn open_until_exec(mut attr: perf_event_attr, tid: u32, signal: i32) -> io::Result<Self> {
         attr.set_disabled(1);
         attr.set_remove_on_exec(1);
         Self::open(attr, tid, signal)
@@ -31,7 +42,7 @@ impl Trigger {
         check(unsafe { perf_event_open_sys::ioctls::REFRESH(self.fd(), signals as _) }).map(drop)
     }
 
-    fn open(mut attr: perf_event_open_sys::bindings::perf_event_attr, tid: u32, signal: i32) -> io::Result<Self> {
+    fn open(mut attr: perf_event_attr, tid: u32, signal: i32) -> io::Result<Self> {
         attr.set_exclude_kernel(1);
         let event = super::open_event(attr, tid, None)?;
         if !procfs::has_spare_descriptors(&event) {

@@ -1,0 +1,130 @@
+//! The ways to an allocator that pass the preloaded `malloc` by.
+
+#![allow(clippy::missing_safety_doc, reason = "each function has the contract of its namesake in C")]
+
+use super::blocks::{allocating, releasing, resizing};
+use super::loaded::Binary;
+use super::{malloc, mapping};
+use crate::next::{Found, Next};
+use crate::{call_next, sys};
+use core::ffi::CStr;
+
+/// Call it while the process has one thread.
+pub fn redirect() -> Option<()> {
+    let (own, libc) = (Binary::own()?, Binary::exporting(c"gnu_get_libc_version")?);
+    // Where another library stands between, a caller that asks for glibc's own must still get that.
+    let is_glibcs = |family: &[&Next]| family.iter().all(|next| libc.holds(next.address()));
+    for family in [&malloc::FAMILY[..], &mapping::FAMILY].into_iter().filter(|family| is_glibcs(family)) {
+        for next in family {
+            libc.export_instead(next.name, own.function(next.name)?);
+        }
+    }
+    if !libc.holds(malloc::MALLOC.address()) {
+        redirect_entries(Binary::at(malloc::MALLOC.address())?);
+    }
+    Some(())
+}
+
+/// jemalloc, tcmalloc and mimalloc define C++'s operators themselves, and jemalloc has functions of its own.
+fn redirect_entries(allocator: Binary) {
+    macro_rules! hook {
+        ($name:literal, |$real:ident, $($argument:ident),*| $body:expr) => {{
+            static $real: Found = Found::new();
+            extern "C" fn hook($($argument: usize),*) -> usize {
+                $body
+            }
+            $real.set(allocator.function($name));
+            allocator.redirect($name, hook as *const () as usize);
+        }};
+    }
+    // Only the real operator calls the new handler and throws. It must do so where no count is under way.
+    macro_rules! new {
+        ($($name:literal),* => |$size:ident, $second:ident| $allocate:expr) => {$(
+            hook!($name, |REAL, $size, $second, third| match $allocate {
+                0 => call_next!(REAL, ($size: usize, $second: usize, third: usize) -> usize, 0),
+                block => block,
+            });
+        )*};
+    }
+    new!(c"_Znwm", c"_Znam", c"_ZnwmRKSt9nothrow_t", c"_ZnamRKSt9nothrow_t" => |size, tag| malloc::allocate(size));
+    new!(c"_ZnwmSt11align_val_t", c"_ZnamSt11align_val_t", c"_ZnwmSt11align_val_tRKSt9nothrow_t",
+        c"_ZnamSt11align_val_tRKSt9nothrow_t" => |size, alignment| malloc::allocate_aligned(alignment, size));
+    for name in DELETES {
+        allocator.redirect(name, delete as *const () as usize);
+    }
+    hook!(c"mallocx", |REAL, size, flags| allocating(size, || call_next!(REAL, (size: usize, flags: usize) -> usize, 0)));
+    hook!(c"rallocx", |REAL, old, size, flags| {
+        resizing(old, size, || call_next!(REAL, (old: usize, size: usize, flags: usize) -> usize, 0))
+    });
+    hook!(c"dallocx", |REAL, block, flags| {
+        releasing(block, || call_next!(REAL, (block: usize, flags: usize) -> (), ()));
+        0
+    });
+    hook!(c"sdallocx", |REAL, block, size, flags| {
+        releasing(block, || call_next!(REAL, (block: usize, size: usize, flags: usize) -> (), ()));
+        0
+    });
+}
+
+const DELETES: [&CStr; 12] = [
+    c"_ZdlPv",
+    c"_ZdaPv",
+    c"_ZdlPvm",
+    c"_ZdaPvm",
+    c"_ZdlPvRKSt9nothrow_t",
+    c"_ZdaPvRKSt9nothrow_t",
+    c"_ZdlPvSt11align_val_t",
+    c"_ZdaPvSt11align_val_t",
+    c"_ZdlPvmSt11align_val_t",
+    c"_ZdaPvmSt11align_val_t",
+    c"_ZdlPvSt11align_val_tRKSt9nothrow_t",
+    c"_ZdaPvSt11align_val_tRKSt9nothrow_t",
+];
+
+extern "C" fn delete(block: usize) {
+    malloc::release(block);
+}
+
+static ARROW_MALLOC: Found = Found::new();
+static ARROW_REALLOC: Found = Found::new();
+static ARROW_FREE: Found = Found::new();
+
+/// Arrow exports its mimalloc under these names, so that a profiler can stand in front of it.
+/// The first library that has them serves every call, so the blocks of two copies never mix.
+#[inline(always)]
+fn find_arrow() {
+    if ARROW_FREE.address() == 0 {
+        sys::keeping_errno(look_for_arrow);
+    }
+}
+
+#[cold]
+fn look_for_arrow() -> Option<()> {
+    const RTLD_LAZY_NOLOAD_NODELETE: i32 = 0x1005;
+    let is_other = |binary: Binary| !binary.holds(delete as *const () as usize);
+    let arrow = Binary::find(|binary| is_other(binary) && binary.function(c"arrow_mi_free").is_some())?;
+    // SAFETY: The path is a C string. The library is loaded already, and this only keeps it so.
+    unsafe { sys::dlopen(arrow.path().as_ptr(), RTLD_LAZY_NOLOAD_NODELETE) };
+    ARROW_MALLOC.set(arrow.function(c"arrow_mi_malloc_aligned"));
+    ARROW_REALLOC.set(arrow.function(c"arrow_mi_realloc_aligned"));
+    ARROW_FREE.set(arrow.function(c"arrow_mi_free"));
+    Some(())
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn arrow_mi_malloc_aligned(size: usize, alignment: usize) -> usize {
+    find_arrow();
+    allocating(size, || call_next!(ARROW_MALLOC, (size: usize, alignment: usize) -> usize, 0))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn arrow_mi_realloc_aligned(old: usize, size: usize, alignment: usize) -> usize {
+    find_arrow();
+    resizing(old, size, || call_next!(ARROW_REALLOC, (old: usize, size: usize, alignment: usize) -> usize, 0))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn arrow_mi_free(block: usize) {
+    find_arrow();
+    releasing(block, || call_next!(ARROW_FREE, (block: usize) -> (), ()));
+}
