@@ -32,7 +32,8 @@ impl TypedValueParser for MeasureParser {
 
     fn parse_ref(&self, command: &Command, argument: Option<&Arg>, word: &OsStr) -> clap::error::Result<MeasureName> {
         let parse = |word: String| {
-            MeasureName::parse(&word).ok_or("give cpu, wait, wall, await, blocking, alloc, peak, leak, touched or event:NAME")
+            MeasureName::parse(&word)
+                .ok_or("give cpu, wait, wall, await, blocking, alloc, peak, leak, touched or event:NAME")
         };
         StringValueParser::new().try_map(parse).parse_ref(command, argument, word)
     }

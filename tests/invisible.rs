@@ -180,6 +180,9 @@ fn a_program_under_a_seccomp_filter_of_its_own_is_left_alone() {
             // A second filter that passes every hook cannot be noticed.
             for how in ["prctl", "syscall", "dlsym", "raw"].into_iter().filter(|&how| way.has_perf || how != "raw") {
                 assert_eq!(way.assert_same_with("--sampler agent", &format!("$RUN ./sandboxed {how}")), "survived\n");
+                assert_eq!(way.assert_same_with("--heap", &format!("$RUN ./sandboxed {how}")), "survived\n");
+                let said = way.stacks().finding("heap-incomplete").to_string();
+                assert!(said.contains("sandboxed entered a sandbox"), "{said}");
             }
         },
     );

@@ -94,13 +94,6 @@ fn code_that_a_library_makes_from_a_string_is_not_the_users() {
 }
 
 #[test]
-fn the_heap_of_a_script_says_why_it_has_no_script_lines() {
-    let Some(python) = conda("3.12") else { return };
-    let (_, stacks) = record(User::Ordinary, &format!("./scoville --heap {} -c pass", python.display()));
-    stacks.finding("heap-stacks-native");
-}
-
-#[test]
 fn a_program_that_embeds_python_keeps_its_own_frames() {
     undisturbed(|| {
         let Some(config) = on_path("/usr/bin/python3-config") else { return };

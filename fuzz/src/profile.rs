@@ -48,6 +48,8 @@ fn example() -> Vec<u8> {
         has_waits: true,
         has_tasks_and_holders: true,
         has_heap: true,
+        has_heap_history: true,
+        has_touched: true,
         rank: Some(1),
         ..Meta::default()
     };
@@ -68,9 +70,11 @@ fn example() -> Vec<u8> {
     }
     let event = builder.add_event(EventType { name: "e".into(), unit: Unit::Count as i32 });
     let attributes = builder.attributes(WaitReason::Lock.attributes());
-    use SampleType::{Allocated, AtPeak, Awaiting, Blocked, Blocking, Cpu, NeverFreed, Ready};
+    use SampleType::{
+        Allocated, AtPeak, Awaiting, Blocked, Blocking, Cpu, Gained, NeverFreed, Ready, Released, Touched,
+    };
     let types = [Cpu, Cpu, Cpu, Ready, Blocked, Allocated, AtPeak, NeverFreed, event, Awaiting, Blocking];
-    for (sample_type, step) in types.into_iter().zip(1u32..) {
+    for (sample_type, step) in types.into_iter().chain([Gained, Touched, Gained, Touched, Released]).zip(1u32..) {
         let stack = stacks[step as usize % stacks.len()];
         let time_ns = u64::from(step) << 24;
         builder.add_sample(Sample {

@@ -1,2 +1,2 @@
 # shellcheck shell=bash
-debian libjemalloc2
+debian libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0

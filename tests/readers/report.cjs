@@ -91,6 +91,19 @@ const scenes = {
     await shows(page, "#view", /PyFloat_FromDouble/);
   },
 
+  async phases(page) {
+    await page.selectOption("#measure", "peak");
+    const box = await page.locator("#lanes canvas").first().boundingBox();
+    for (const [from, to, peak] of [[0.1, 0.15, /^64.0 MiB/], [0.37, 0.42, /^0 B/], [0.37, 0.95, /^16.0 MiB/]]) {
+      await page.mouse.move(box.x + box.width * from, box.y + 5);
+      await page.mouse.down();
+      await page.mouse.move(box.x + box.width * to, box.y + 5);
+      await page.mouse.up();
+      await shows(page, "#total", peak);
+    }
+    await shows(page, "tbody tr", /100.0%\s+16.0 MiB\s+phases/);
+  },
+
   async ranks(page) {
     await shows(page, "#view", /Imbalance: outside MPI, rank 1 is/);
   },

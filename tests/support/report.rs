@@ -63,6 +63,14 @@ impl Report {
         self.sum("percent", |row| Self::is_at(row, file, line))
     }
 
+    /// The bytes of the rows at this line, or for `--stacks` of those that pass through it.
+    pub fn bytes_at(&self, file: &str, line: u64) -> f64 {
+        self.sum("bytes", |row| match row["frames"].as_array() {
+            Some(frames) => frames.iter().any(|frame| Self::is_at(frame, file, line)),
+            None => Self::is_at(row, file, line),
+        })
+    }
+
     pub fn is_at(site: &Value, file: &str, line: u64) -> bool {
         site["line"] == line && site["file"].as_str().is_some_and(|path| path.ends_with(file))
     }

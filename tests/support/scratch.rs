@@ -150,6 +150,17 @@ impl Scratch {
         Report::parse(&output_of(self.scoville(&["report", "--json", "-n", "0"]).args(arguments)).stdout)
     }
 
+    /// Checks the bytes under each marked line of the last profile, to within a tenth.
+    #[track_caller]
+    pub fn assert_bytes(&self, options: &str, file: &str, expected: &[(&str, f64)]) -> Report {
+        let report = self.report(&options.split(' ').chain(["--stacks"]).collect::<Vec<_>>());
+        for &(mark, bytes) in expected {
+            let found = report.bytes_at(file, self.marked_line(file, mark));
+            assert!((found - bytes).abs() <= bytes / 10.0, "{options}: {mark} has {found}, not {bytes}, in {report}");
+        }
+        report
+    }
+
     /// Where a word such as `HOT75` stands in a source file, past the comment that opens it.
     #[track_caller]
     pub fn marked_line(&self, file: &str, mark: &str) -> u64 {

@@ -3,8 +3,8 @@
 use crate::arch;
 use crate::shared::file::{File, MAP_SHARED, PROT_READ_WRITE};
 use crate::shared::layout::{CHUNK_BYTES, CHUNKS, Channel, DATA_OFFSET, FULL, PATH_MARK, WRITING};
-use crate::shared::{limit, number};
 use crate::shared::syscall::syscall;
+use crate::shared::{limit, number};
 use crate::sys::{self, PerProcess};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};

@@ -25,10 +25,11 @@ fn revoke(lease: &AtomicU64) -> bool {
 fn totals_of(process: &Process) -> HeapTotals {
     let (freed, allocated) = (process.freed.load(Relaxed), process.allocated.load(Relaxed));
     let small = SmallBlocks { allocated, live: allocated.wrapping_sub(freed) as i64, most: process.most.load(Relaxed) };
-    let stopped_by = process.stopped.load(Relaxed).checked_sub(1).map(|refusal| match refusal == Refusal::Limited as u16 {
-        true => "locked all its future memory, with a low `ulimit -l`",
-        false => "entered a sandbox",
-    });
+    let stopped_by =
+        process.stopped.load(Relaxed).checked_sub(1).map(|refusal| match refusal == Refusal::Limited as u16 {
+            true => "locked all its future memory, with a low `ulimit -l`",
+            false => "entered a sandbox",
+        });
     let (untracked, lost) = (process.untracked.load(Relaxed), process.lost.load(Relaxed).into());
     HeapTotals { small, untracked, lost, stopped_by, ..HeapTotals::default() }
 }

@@ -157,7 +157,9 @@ impl Last {
                 let snapshot = Snapshot { origin: Origin::Allocation, ..snapshot };
                 add(EventKind::Heap(HeapEvent::Allocated(Box::new(Allocation { change, snapshot }))));
             }
-            Purpose::Time { user_ns: 0, kernel_ns: 0, .. } => add(EventKind::Touch(Touch { bytes: 0, snapshot: Some(snapshot) }.into())),
+            Purpose::Time { user_ns: 0, kernel_ns: 0, .. } => {
+                add(EventKind::Touch(Touch { bytes: 0, snapshot: Some(snapshot) }.into()))
+            }
             Purpose::Time { user_ns, kernel_ns, name } => {
                 if (1..HEAVIEST_NS).contains(&kernel_ns) {
                     add(EventKind::cpu_sample(kernel_ns, Snapshot { is_in_kernel: true, ..snapshot.clone() }));

@@ -20,7 +20,9 @@ mod waits;
 pub use agent::{AGENT_PATH, Mark, MarkKind, Marks};
 pub use event::{CodeCopy, Event, EventKind, Sample, Sampled, State, Unplaced};
 pub use fields::Fields;
-pub use heap::{Allocation, BlockClass, Faults, HeapChange, HeapEvent, HeapTotals, SmallBlocks, Touch, heap_unavailable};
+pub use heap::{
+    Allocation, BlockClass, Faults, HeapChange, HeapEvent, HeapTotals, SmallBlocks, Touch, heap_unavailable,
+};
 pub use hidden_option::HiddenOption;
 pub use host::{Host, NoHost};
 pub use mapping::{Backing, Content, Mapping, Root, is_jit_dump};

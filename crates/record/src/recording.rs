@@ -4,7 +4,9 @@ use crate::output::{Output as OutputFile, OutputError};
 use scoville_events::{Arch, Command};
 use scoville_launch::{Ending, StartError, Target};
 use scoville_pipeline::{Output, Pipeline, Setup};
-use scoville_profile::{Builder, Detail, Discard, Finding, HEAP_STILL_IN_USE, INCOMPLETE, Meta, Profile, Sink, Writer, text};
+use scoville_profile::{
+    Builder, Detail, Discard, Finding, HEAP_STILL_IN_USE, INCOMPLETE, Meta, Profile, Sink, Writer, text,
+};
 use scoville_runtimes::Settings;
 use scoville_sources::{Session, machine};
 use scoville_symbolize::{Progress, symbolize};

@@ -153,7 +153,7 @@ impl<'p> Diff<'p> {
                 _ => Vec::new(),
             };
             let callers: String = callers.into_iter().map(|caller| paint(FAINT, &format!(" < {caller}"))).collect();
-            let _ = writeln!(out, "{}  {}{callers}", self.figures(change), printer.what(row));
+            let _ = writeln!(out, "{}  {}{callers}", self.figures(change), printer.what(row, &self.measure));
         }
         if self.hidden_rows > 0 {
             let _ = writeln!(out, "{}", paint(FAINT, &format!("{:>10} more (-n 0 shows all)", self.hidden_rows)));

@@ -22,8 +22,17 @@ pub enum MeasureName {
 }
 
 impl MeasureName {
-    pub const BUILT_IN: [Self; 9] =
-        [Self::Cpu, Self::Wait, Self::Wall, Self::Await, Self::Blocking, Self::Alloc, Self::Peak, Self::Leak, Self::Touched];
+    pub const BUILT_IN: [Self; 9] = [
+        Self::Cpu,
+        Self::Wait,
+        Self::Wall,
+        Self::Await,
+        Self::Blocking,
+        Self::Alloc,
+        Self::Peak,
+        Self::Leak,
+        Self::Touched,
+    ];
 
     pub fn parse(text: &str) -> Option<Self> {
         match text.strip_prefix(EVENT_PREFIX) {

@@ -35,7 +35,8 @@ pub struct Filter {
 
 impl Filter {
     pub fn is_empty(&self) -> bool {
-        [&self.threads, &self.processes, &self.focus, &self.phases].iter().all(|list| list.is_empty()) && self.detail() == Detail::Totals
+        [&self.threads, &self.processes, &self.focus, &self.phases].iter().all(|list| list.is_empty())
+            && self.detail() == Detail::Totals
     }
 
     /// How much of the samples this filter needs.

@@ -75,11 +75,16 @@ impl<'p> Selection<'p> {
         }
         if !filter.phases.is_empty() {
             let in_phase = crate::phases::stacks_in(profile, &filter.phases)?;
-            focused = in_phase.iter().enumerate().map(|(stack, &is_in)| is_in && focused.get(stack) != Some(&false)).collect();
+            focused = in_phase
+                .iter()
+                .enumerate()
+                .map(|(stack, &is_in)| is_in && focused.get(stack) != Some(&false))
+                .collect();
         }
         let (from_ns, to_ns) = (filter.from_ns.unwrap_or(0), filter.to_ns.unwrap_or(u64::MAX));
         let is_ranged_peak = measure.counts(SampleType::AtPeak) && filter.detail() == Detail::Times;
-        let held = (is_ranged_peak && profile.meta.has_heap_history).then(|| held::peak_within(profile, from_ns..to_ns));
+        let held =
+            (is_ranged_peak && profile.meta.has_heap_history).then(|| held::peak_within(profile, from_ns..to_ns));
         Ok(Self {
             profile,
             measure,

@@ -1,12 +1,12 @@
 //! A table as text. It always carries colour codes; the output stream strips them where they are unwanted.
 
-pub use scoville_profile::text::bytes;
-
-use crate::{Extra, Row, Site, Table, View, recursion};
+use crate::{Extra, Measure, Row, Site, Table, View, recursion};
 use anstyle::{AnsiColor, Style};
 use scoville_profile::text::printable;
 use scoville_profile::{Finding, Unit};
 use std::fmt::Write;
+
+pub use scoville_profile::text::bytes;
 
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -85,7 +85,7 @@ impl Printer<'_> {
                 let _ = write!(out, " {:>7.1}%", table.total.percent(total));
             }
             let waited_for = row.waited_for.map(|kind| paint(WARM, &format!("  [{kind}]"))).unwrap_or_default();
-            let _ = writeln!(out, "   {}{waited_for}", self.what(row));
+            let _ = writeln!(out, "   {}{waited_for}", self.what(row, &table.measure));
             if let Extra::Stack { frames, .. } = &row.extra {
                 out += &self.frames(&frames[..frames.len().saturating_sub(1)], MARGIN + 2, false);
             }
@@ -118,7 +118,7 @@ impl Printer<'_> {
         [location, function, module].into_iter().flatten().collect::<Vec<_>>().join("  ")
     }
 
-    pub(crate) fn what(&self, row: &Row) -> String {
+    pub(crate) fn what(&self, row: &Row, measure: &Measure) -> String {
         let after = match &row.extra {
             Extra::Phase { name, .. } => return paint(HEADING, name),
             Extra::Thread(thread) => {
@@ -135,7 +135,7 @@ impl Printer<'_> {
                     let share = if share < 95.0 { format!(" ({share:.0}%)") } else { String::new() };
                     paint(WARM, &format!("-> {}{share}", shortened(callee.function, LONGEST_NAME)))
                 }),
-                on_other_threads(row),
+                on_other_threads(row, measure),
             ],
         };
         [self.site(&row.site)].into_iter().chain(after.into_iter().flatten()).collect::<Vec<_>>().join("  ")
@@ -172,9 +172,9 @@ fn source_of(site: &Site) -> Option<String> {
     Some(printable(&shortened(&text.replace('\t', " "), LONGEST_SOURCE)).into_owned())
 }
 
-fn on_other_threads(row: &Row) -> Option<String> {
+fn on_other_threads(row: &Row, measure: &Measure) -> Option<String> {
     let Extra::Mine { on_other_threads: weight @ 1.., .. } = row.extra else { return None };
-    Some(paint(FAINT, &format!("({} on other threads)", duration(weight))))
+    Some(paint(FAINT, &format!("({} on other threads)", measure.amount(weight))))
 }
 
 /// Such as `1 sample` and `2 samples`.

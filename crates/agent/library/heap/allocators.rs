@@ -52,7 +52,10 @@ fn redirect_entries(allocator: Binary) {
     for name in DELETES {
         allocator.redirect(name, delete as *const () as usize);
     }
-    hook!(c"mallocx", |REAL, size, flags| allocating(size, || call_next!(REAL, (size: usize, flags: usize) -> usize, 0)));
+    hook!(c"mallocx", |REAL, size, flags| allocating(
+        size,
+        || call_next!(REAL, (size: usize, flags: usize) -> usize, 0)
+    ));
     hook!(c"rallocx", |REAL, old, size, flags| {
         resizing(old, size, || call_next!(REAL, (old: usize, size: usize, flags: usize) -> usize, 0))
     });

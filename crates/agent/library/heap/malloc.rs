@@ -82,9 +82,13 @@ pub unsafe extern "C" fn pvalloc(size: usize) -> usize {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn posix_memalign(place: *mut usize, alignment: usize, size: usize) -> i32 {
     const NO_MEMORY: i32 = 12;
+    let call = || call_next!(POSIX_MEMALIGN, (place: *mut usize, alignment: usize, size: usize) -> i32, NO_MEMORY);
+    if super::runtimes::is_for_page(alignment, size) {
+        return channel::with_thread(|_| call()).unwrap_or_else(call);
+    }
     let error = core::cell::Cell::new(0);
     allocating(size, || {
-        error.set(call_next!(POSIX_MEMALIGN, (place: *mut usize, alignment: usize, size: usize) -> i32, NO_MEMORY));
+        error.set(call());
         // SAFETY: The call has just written there.
         if error.get() == 0 { unsafe { *place } } else { 0 }
     });

@@ -17,6 +17,7 @@ use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
+const CLOCK_THREAD_CPUTIME_ID: i32 = 3;
 const FAILED: usize = usize::MAX;
 const PROT_WRITE: i32 = 2;
 const MAP_FIXED: i32 = 0x10;
@@ -24,7 +25,7 @@ const MAP_ANONYMOUS: i32 = 0x20;
 const MREMAP_FIXED: i32 = 2;
 /// Surveys take at most one part in this many of the time, after a first allowance.
 const TIME_SHARE: u64 = 100;
-const ALLOWANCE_NS: u64 = TIME_SHARE * 1_000_000;
+const ALLOWANCE_NS: u64 = TIME_SHARE * 20_000_000;
 
 static MMAP: Next = Next::new(c"mmap");
 static MMAP64: Next = Next::new(c"mmap64");
@@ -96,8 +97,9 @@ impl Tracker<'_> {
     fn survey_if_due(&mut self) {
         let (began_ns, due_ns) = (sys::now_ns(), self.table.next_survey_ns.load(Relaxed));
         if began_ns >= due_ns {
+            let spent_ns = sys::clock_ns(CLOCK_THREAD_CPUTIME_ID);
             self.survey();
-            let rest_ns = sys::now_ns().saturating_sub(began_ns) * TIME_SHARE;
+            let rest_ns = sys::clock_ns(CLOCK_THREAD_CPUTIME_ID).saturating_sub(spent_ns) * TIME_SHARE;
             self.table.next_survey_ns.store(due_ns.max(began_ns.saturating_sub(ALLOWANCE_NS)) + rest_ns, Relaxed);
         }
     }
@@ -201,8 +203,7 @@ pub unsafe extern "C" fn munmap(start: usize, length: usize) -> i32 {
 /// In C the last argument is optional, which changes nothing about how integers are passed on Linux.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mremap(old: usize, old_length: usize, length: usize, flags: i32, wanted: usize) -> usize {
-    let call =
-        || call_next!(MREMAP, (old: usize, old_length: usize, length: usize, flags: i32, wanted: usize) -> usize, FAILED);
+    let call = || call_next!(MREMAP, (old: usize, old_length: usize, length: usize, flags: i32, wanted: usize) -> usize, FAILED);
     let noting = |tracker: &mut Tracker| {
         tracker.measure(old, old_length);
         if flags & MREMAP_FIXED != 0 {

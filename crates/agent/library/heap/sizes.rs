@@ -80,10 +80,6 @@ pub fn has_small_block(address: usize) -> bool {
     sparse::find(byte_index(address)).is_some_and(|place| unsafe { &*place }.load(Relaxed) != 0)
 }
 
-pub fn has_large_block(address: usize) -> bool {
-    large_block(address).is_some()
-}
-
 #[inline(always)]
 pub fn remove(address: usize) -> Option<(u64, Sent)> {
     remove_small(address).or_else(|| remove_large(address))
@@ -103,16 +99,11 @@ fn remove_small(address: usize) -> Option<(u64, Sent)> {
     Some((size, sent))
 }
 
-fn large_block(address: usize) -> Option<&'static AtomicU64> {
-    // SAFETY: A word's place is valid for good, and aligned.
+fn remove_large(address: usize) -> Option<(u64, Sent)> {
+    // SAFETY: A word's place is valid and aligned.
     let word = unsafe { &*sparse::find(word_index(address))?.cast::<AtomicU64>() };
     let code = word.load(Relaxed);
-    Some(word).filter(|_| code != 0 && (code >> OFFSET_SHIFT) % LARGE == address as u64 % LARGE)
-}
-
-fn remove_large(address: usize) -> Option<(u64, Sent)> {
-    let word = large_block(address)?;
-    let code = word.load(Relaxed);
+    let sent = sent(code >> 62).filter(|_| (code >> OFFSET_SHIFT) % LARGE == address as u64 % LARGE)?;
     word.store(0, Relaxed);
-    Some((code % (1 << OFFSET_SHIFT), sent(code >> 62)?))
+    Some((code % (1 << OFFSET_SHIFT), sent))
 }

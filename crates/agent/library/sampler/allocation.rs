@@ -24,7 +24,8 @@ pub fn send_allocation(
     workspace::with_one(last, |workspace, writer| {
         let (tid, thread_pointer) = (sys::tid(), arch::thread_storage().0 as u64);
         let mut records = Records::new(channel, writer, tid, sys::clock_ns(sys::CLOCK_MONOTONIC));
-        let entry = Some(&channel.threads[tid as usize % THREADS]).filter(|entry| entry.owner.load(Relaxed) as u32 == tid as u32);
+        let entry = Some(&channel.threads[tid as usize % THREADS])
+            .filter(|entry| entry.owner.load(Relaxed) as u32 == tid as u32);
         let plan = super::handler::plan(entry, crate::channel::own_pid() == Some(tid));
         scripts::adopt(channel, interpreters);
         let mut send = || {
@@ -54,6 +55,7 @@ fn set_signal_mask(mask: u64) -> u64 {
     const SIG_SETMASK: usize = 2;
     let mut old = 0u64;
     // SAFETY: `rt_sigprocmask` reads one word and writes another.
-    let _ = unsafe { syscall(number::RT_SIGPROCMASK, [SIG_SETMASK, &raw const mask as usize, &raw mut old as usize, 8]) };
+    let _ =
+        unsafe { syscall(number::RT_SIGPROCMASK, [SIG_SETMASK, &raw const mask as usize, &raw mut old as usize, 8]) };
     old
 }

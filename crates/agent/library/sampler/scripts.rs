@@ -3,9 +3,7 @@
 use super::handler::Records;
 use super::threads::SERVES_NEW_THREADS;
 use super::workspace::WORKSPACES;
-use crate::shared::layout::{
-    CHUNK_BYTES, Channel, WALKER_WORDS, WALKERS, WALKERS_IN_A_PROCESS, kind, outcome,
-};
+use crate::shared::layout::{CHUNK_BYTES, Channel, WALKER_WORDS, WALKERS, WALKERS_IN_A_PROCESS, kind, outcome};
 use crate::sys::{OwnMemory, PerProcess};
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;

@@ -56,8 +56,15 @@ impl Rows {
         for changes in history.chunk_by(|a, b| bucket(a) == bucket(b)) {
             let before_peak = held::changes_to_peak(changes, 0);
             for (index, change) in changes.iter().enumerate() {
-                let (kind, first_bucket) = (change.sample_type.number(), bucket(change) + u16::from(index >= before_peak));
-                let key = Key { thread: change.thread, kind, stack: shown(change.stack), first_bucket, last_bucket: first_bucket };
+                let (kind, first_bucket) =
+                    (change.sample_type.number(), bucket(change) + u16::from(index >= before_peak));
+                let key = Key {
+                    thread: change.thread,
+                    kind,
+                    stack: shown(change.stack),
+                    first_bucket,
+                    last_bucket: first_bucket,
+                };
                 self.sums.entry(key).or_default().add(Amount::of(change));
             }
         }

@@ -40,6 +40,8 @@ pub struct Coverage {
     unreached: BTreeSet<String>,
     /// By kind, the finding that is about the most bytes.
     misses: BTreeMap<&'static str, (u64, Finding)>,
+    /// The largest peak that is far above the growth of its process, with that growth and the name.
+    untouched: (u64, u64, String),
     has_own_malloc: bool,
     programs_with_peak: u64,
     lost: u64,
@@ -60,6 +62,8 @@ impl Coverage {
     pub fn follow(&mut self, event: &Event, time_ns: u64, builder: &mut Builder) -> Option<u64> {
         match &event.kind {
             EventKind::Exec => {
+                // If the last program did not get the agent, this one does not either, and is reported in its place.
+                self.processes.entry(event.pid).and_modify(|process| process.exec_ns = None);
                 self.end_process(event.pid);
                 let process = Process { exec_ns: Some(time_ns), first_anonymous: Some(0), ..Process::default() };
                 self.processes.insert(event.pid, process);
@@ -74,7 +78,8 @@ impl Coverage {
                 let process = self.processes.entry(event.pid).or_default();
                 let grown = anonymous.saturating_sub(*process.first_anonymous.get_or_insert(anonymous));
                 process.most_grown = process.most_grown.max(grown);
-                return (std::mem::replace(&mut process.anonymous, anonymous) != anonymous).then_some(grown);
+                return (std::mem::replace(&mut process.anonymous, anonymous) != anonymous)
+                    .then_some(process.most_grown);
             }
             EventKind::Touch(touch) if let Some(process) = self.processes.get_mut(&event.pid) => {
                 process.touched = process.touched.saturating_add(touch.bytes);
@@ -124,14 +129,15 @@ impl Coverage {
                 bytes(process.touched)
             );
             let fix = "With sudo or CAP_PERFMON, the faults inside system calls are counted too.";
-            self.miss("untouched", process.most_grown - process.touched, message, fix);
+            self.miss("kernel", process.most_grown - process.touched, message, fix);
         }
         if self.counts_heap && !process.has_agent && process.exec_ns.is_some() {
             self.unreached.insert(name);
         }
         let objects = process.runtimes.iter().filter_map(|&runtime| RUNTIMES[runtime].objects());
         for objects in objects.filter(|_| process.has_agent) {
-            let limit = if process.counted.contains(objects.language) { objects.counted } else { Some(objects.uncounted) };
+            let limit =
+                if process.counted.contains(objects.language) { objects.counted } else { Some(objects.uncounted) };
             if let Some((message, fix)) = limit {
                 self.miss(message, 0, message.to_owned(), fix);
             }
@@ -169,6 +175,9 @@ impl Coverage {
             );
             self.miss("beyond", most_grown - peak, message, TRY_TOUCHED);
         }
+        if *most_grown > 0 && peak / 2 > most_grown + 4 * EXPLAINED_BYTES && self.untouched.0 < peak {
+            self.untouched = (peak, *most_grown, name.clone());
+        }
         self.review_mappings(program, profile);
     }
 
@@ -181,7 +190,9 @@ impl Coverage {
             }
         }
         let notable = NOTABLE_MAPPED_BYTES.max(program.ledger.peak_bytes() / 10);
-        if let Some((module, size)) = by_module.into_iter().max_by_key(|&(_, size)| size).filter(|&(_, size)| size >= notable) {
+        if let Some((module, size)) =
+            by_module.into_iter().max_by_key(|&(_, size)| size).filter(|&(_, size)| size >= notable)
+        {
             let message = format!(
                 "{} of the peak is memory that {} mapped for itself. It is charged to the lines that mapped it. If an \
                  allocator hands it out, the lines that use it may be others.",
@@ -211,6 +222,15 @@ impl Coverage {
         }
         for (_, finding) in self.misses.into_values() {
             builder.add_finding(finding);
+        }
+        if let (peak @ 1.., grown, name) = self.untouched {
+            let message = format!(
+                "A block counts by the size asked for, touched or not. The heap of {name} peaked at {}, and its memory \
+                 was seen to grow by only {}.",
+                bytes(peak),
+                bytes(grown)
+            );
+            builder.add_finding(Finding::new("heap-untouched", message).with_fix("Record with `--measure touched`."));
         }
         if self.has_estimates {
             let message = format!(

@@ -69,7 +69,8 @@ fn add_sample(builder: &mut Builder, sample_type: SampleType, time_ns: u64, site
 
 impl Amount {
     fn change(&mut self, bytes: i64, blocks: i32) {
-        *self = Self { bytes: self.bytes.saturating_add_signed(bytes), blocks: self.blocks.saturating_add_signed(blocks) };
+        *self =
+            Self { bytes: self.bytes.saturating_add_signed(bytes), blocks: self.blocks.saturating_add_signed(blocks) };
     }
 
     fn above(self, other: Self) -> Self {
@@ -111,7 +112,8 @@ impl Ledger {
         self.before(time_ns, change.small, builder);
         if is_estimate(&site) {
             self.small.live = self.small.live.saturating_add(change.size as i64);
-            self.step.get_or_insert_default().small_allocated = Some(change.small.allocated.saturating_add(change.size));
+            self.step.get_or_insert_default().small_allocated =
+                Some(change.small.allocated.saturating_add(change.size));
         }
         let block = Block { site, weight: change.weight, born_ns: time_ns };
         self.apply(time_ns, |live, deltas| live.allocate(change, block, deltas));
@@ -186,7 +188,12 @@ impl Ledger {
             if highest.bytes > step.last.bytes {
                 let kind = CounterKind::HeapBytes as i32;
                 builder.add_counter(Counter { time_ns: highest.time_ns, pid: self.pid, kind, value: highest.bytes });
-                builder.add_counter(Counter { time_ns: step.last.time_ns, pid: self.pid, kind, value: step.last.bytes });
+                builder.add_counter(Counter {
+                    time_ns: step.last.time_ns,
+                    pid: self.pid,
+                    kind,
+                    value: step.last.bytes,
+                });
             }
         }
         self.hold(deltas);

@@ -66,7 +66,8 @@ impl LiveBlocks {
         match change.class {
             BlockClass::Mapping if change.size == 0 => return,
             BlockClass::Mapping => {
-                self.mappings.insert(change.address, Mapped { block, end: change.address + change.size, is_pool: false });
+                self.mappings
+                    .insert(change.address, Mapped { block, end: change.address + change.size, is_pool: false });
             }
             BlockClass::Exact | BlockClass::Estimate => _ = self.blocks.insert(change.address, block),
             BlockClass::Transient => {}
@@ -120,7 +121,9 @@ impl LiveBlocks {
 
     /// Whether exactly this range has been one mapping since some time.
     pub fn has_mapping(&self, range: &Range<u64>, since_ns: u64) -> bool {
-        self.mappings.get(&range.start).is_some_and(|mapped| mapped.end == range.end && mapped.block.born_ns <= since_ns)
+        self.mappings
+            .get(&range.start)
+            .is_some_and(|mapped| mapped.end == range.end && mapped.block.born_ns <= since_ns)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Block> {

@@ -19,11 +19,15 @@ use scoville_profile::{Builder, Counter, CounterKind, StackId, ThreadId};
 use std::collections::VecDeque;
 
 pub enum Entry {
-    Allocated { change: HeapChange, thread: ThreadId, stack: Option<StackId> },
+    Allocated {
+        change: HeapChange,
+        thread: ThreadId,
+        stack: Option<StackId>,
+    },
     Released(HeapChange),
     Touched(HeapChange),
     Totals(HeapTotals),
-    /// The process's anonymous memory has changed, and is this much above where it began.
+    /// The process's anonymous memory has changed, and has been at most this much above where it began.
     Grown(u64),
     Exec,
 }
@@ -60,7 +64,14 @@ impl Heap {
     }
 
     /// Enters what is ready. Events have come up to `time_ns`.
-    pub fn advance(&mut self, time_ns: u64, start_ns: u64, host: &dyn Host, coverage: &mut Coverage, builder: &mut Builder) {
+    pub fn advance(
+        &mut self,
+        time_ns: u64,
+        start_ns: u64,
+        host: &dyn Host,
+        coverage: &mut Coverage,
+        builder: &mut Builder,
+    ) {
         let is_ready = |queued: &mut Queued| !matches!(queued.entry, Entry::Allocated { stack: None, .. });
         while let Some(queued) = self.queue.pop_front_if(is_ready) {
             self.first_ticket += 1;
@@ -106,7 +117,7 @@ impl Heap {
             Entry::Totals(totals) => self.update(at, main_thread, totals, coverage, builder),
             Entry::Grown(bytes) => {
                 if let Some(program) = self.current.get(&at.pid).and_then(|id| self.programs.get_mut(id)) {
-                    (program.most_grown, program.has_resident_changed) = (program.most_grown.max(bytes), true);
+                    (program.most_grown, program.has_resident_changed) = (bytes, true);
                 }
             }
             Entry::Exec => {
@@ -117,12 +128,20 @@ impl Heap {
         }
     }
 
-    fn update(&mut self, at: Moment, main_thread: ThreadId, totals: HeapTotals, coverage: &mut Coverage, builder: &mut Builder) {
+    fn update(
+        &mut self,
+        at: Moment,
+        main_thread: ThreadId,
+        totals: HeapTotals,
+        coverage: &mut Coverage,
+        builder: &mut Builder,
+    ) {
         let (Moment { time_ns, pid, .. }, kind) = (at, CounterKind::HeapBytes as i32);
-        let is_current = self.current.get(&pid).is_none_or(|&current| current == totals.program);
+        let is_replaced = self.programs.get(&totals.program).is_some_and(|program| program.replaced_ns.is_some());
+        let is_current = !is_replaced && *self.current.entry(pid).or_insert(totals.program) == totals.program;
         let program = self.program(totals.program, at, main_thread, builder);
         (program.totals, program.ledger.has_lost_records) = (totals, totals.lost > 0);
-        if is_current && program.replaced_ns.is_none() {
+        if is_current {
             program.ledger.read_totals(time_ns, totals.small, builder);
             builder.add_counter(Counter { time_ns, pid, kind, value: program.ledger.level(totals.small.live) });
         }

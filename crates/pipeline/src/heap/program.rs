@@ -65,9 +65,11 @@ impl Program {
             return;
         }
         self.has_resident_changed = false;
-        let ranges: Vec<_> = self.ledger.live.mappings().filter(|range| range.end - range.start <= LARGEST_READ).collect();
+        let ranges: Vec<_> =
+            self.ledger.live.mappings().filter(|range| range.end - range.start <= LARGEST_READ).collect();
         let began_ns = host.now_ns();
-        let Some(touched) = Some(&ranges).filter(|ranges| !ranges.is_empty()).and_then(|all| host.touched(self.pid, all))
+        let Some(touched) =
+            Some(&ranges).filter(|ranges| !ranges.is_empty()).and_then(|all| host.touched(self.pid, all))
         else {
             return;
         };

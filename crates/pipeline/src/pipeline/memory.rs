@@ -31,9 +31,11 @@ impl Pipeline {
 
     pub(super) fn touch(&mut self, at: Moment, touch: &Touch, host: &dyn Host) {
         let Some(snapshot) = &touch.snapshot else {
-            let (thread, stack) = (self.threads.id(at, &mut self.builder), self.builder.stack([Frame::Label(Label::Unsampled)]));
+            let (thread, stack) =
+                (self.threads.id(at, &mut self.builder), self.builder.stack([Frame::Label(Label::Unsampled)]));
             let (time_ns, weight, sample_type) = (at.time_ns, touch.bytes, SampleType::Touched);
-            return self.add(at, Sample { time_ns, weight, thread, stack, count: 0, sample_type, attributes: NO_ATTRIBUTES });
+            return self
+                .add(at, Sample { time_ns, weight, thread, stack, count: 0, sample_type, attributes: NO_ATTRIBUTES });
         };
         self.add_snapshot(at, SampleType::Touched, touch.bytes, snapshot, host);
     }

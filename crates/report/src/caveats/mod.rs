@@ -21,7 +21,8 @@ pub fn findings(
     let is_imported = profile.meta.is_imported();
     let lacks_agent = has_finding(profile, "agent-unavailable");
     let unread = unread_scripts(profile, total, amounts);
-    let mut derived = vec![lost(total, measure, is_imported), truncated(total, is_imported), past_the_end(profile, query)];
+    let mut derived =
+        vec![lost(total, measure, is_imported), truncated(total, is_imported), past_the_end(profile, query)];
     if measure.name == MeasureName::Cpu && query.filter.is_empty() && is_imported {
         derived.push(too_short(total).map(|finding| finding.with_fix("Record for longer, or at a higher rate.")));
     } else if measure.name == MeasureName::Cpu && query.filter.is_empty() {

@@ -2,7 +2,7 @@
 
 use crate::text::duration;
 use crate::{Amount, Measure, MeasureName, Query, Total};
-use scoville_profile::{Finding, Frame, Label, Link, Profile, SampleType, StackId, WAIT, WaitReason};
+use scoville_profile::{Finding, Frame, Label, Link, Profile, SampleType, StackId, Unit, WAIT, WaitReason};
 
 /// A smaller share changes no ranking.
 const REAL_PERCENT: f64 = 5.0;
@@ -32,22 +32,23 @@ pub fn findings(
                 profile.frames_of(stack).any(is_wanted) && !profile.is_spinning(stack)
             };
             let percent = |link| total.percent(weight_where(&|stack| is_work(stack, link)));
-            vec![inferred(percent(Link::Inferred)), unlinked(percent(Link::Unknown))]
+            let whole = if measure.unit == Unit::Nanoseconds { "the time" } else { "the total" };
+            vec![inferred(percent(Link::Inferred), whole), unlinked(percent(Link::Unknown), whole)]
         }
     }
 }
 
-fn inferred(percent: f64) -> Option<Finding> {
+fn inferred(percent: f64, whole: &str) -> Option<Finding> {
     let message = format!(
-        "{percent:.0}% of the time is a pool's work whose launching line is inferred: \
+        "{percent:.0}% of {whole} is a pool's work whose launching line is inferred: \
          it is that of the only thread that was using the pool."
     );
     (percent >= REAL_PERCENT).then(|| Finding::new("inferred-launcher", message))
 }
 
-fn unlinked(percent: f64) -> Option<Finding> {
+fn unlinked(percent: f64, whole: &str) -> Option<Finding> {
     let message = format!(
-        "{percent:.0}% of the time is a pool's work that stands under no launching line, \
+        "{percent:.0}% of {whole} is a pool's work that stands under no launching line, \
          because several threads were using the pool at once, or none was seen to."
     );
     (percent >= REAL_PERCENT).then(|| Finding::new("unknown-launcher", message))

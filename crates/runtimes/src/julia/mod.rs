@@ -13,8 +13,8 @@ mod tokens;
 
 use crate::phase::{self, GARBAGE_COLLECTION, LOADING};
 use crate::{
-    Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Objects, Recipe, Resolved, Runtime, Scheduler,
-    Symbolizer,
+    Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Objects, Recipe, Resolved, Runtime,
+    Scheduler, Symbolizer,
 };
 use names::Installation;
 use scoville_binary::Image;

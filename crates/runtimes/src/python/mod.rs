@@ -10,7 +10,9 @@ pub(crate) use names::method_names;
 pub use packaging::BUILD_FOR_LINES;
 
 use crate::phase::{self, COMPILING, LOADING};
-use crate::{Binary, Check, Colour, Context, Detection, Goal, Language, Objects, Recipe, Resolved, Runtime, Symbolizer};
+use crate::{
+    Binary, Check, Colour, Context, Detection, Goal, Language, Objects, Recipe, Resolved, Runtime, Symbolizer,
+};
 use scoville_binary::Image;
 use scoville_profile::Role;
 use std::path::{Path, PathBuf};

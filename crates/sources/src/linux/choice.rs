@@ -118,7 +118,8 @@ fn without_agent(target: &Target, options: Options, witness: u32, warn: fn(&str)
 
 fn will_pause(reason: &str, options: Options) -> String {
     let rate = options.for_pausing().rate;
+    let also = if options.touched || options.heap { " and at some page faults" } else { "" };
     format!(
-        "{reason}, scoville will pause the process with ptrace {rate} times a second, which can change what it does"
+        "{reason}, scoville will pause the process with ptrace {rate} times a second{also}, which can change what it does"
     )
 }

@@ -17,7 +17,9 @@ pub fn choose(
 ) -> Result<(bool, bool), StartError> {
     let obstacle = match agent {
         _ if !options.heap => None,
-        Some(agent) => agent.absence().map(|cause| (cause, "Link it dynamically with glibc, without a sanitizer.")),
+        Some(agent) => agent.absence().map(|cause| {
+            (cause, "To count it, link it dynamically with glibc, without a sanitizer, and set no low `ulimit -v`.")
+        }),
         None => Some(("the process is already running".to_owned(), "Start the program with `scoville run --heap`.")),
     };
     if !options.touched && obstacle.is_none() {
@@ -28,7 +30,8 @@ pub fn choose(
         None => Err("perf events are denied".to_owned()),
     };
     if let (true, Err(cause)) = (options.touched, &sampled) {
-        let message = format!("page faults cannot be sampled: {cause}. `scoville doctor` says how to allow them; or use --heap");
+        let message =
+            format!("page faults cannot be sampled: {cause}. `scoville doctor` says how to allow them; or use --heap");
         return Err(StartError::Failed(message));
     }
     let Some((cause, fix)) = obstacle else { return Ok((options.heap, true)) };
@@ -40,7 +43,9 @@ pub fn choose(
             );
             Finding::new(HEAP_UNAVAILABLE, message)
         }
-        Err(error) => heap_unavailable(&format!("--heap cannot count, since {cause}, and page faults cannot be sampled: {error}")),
+        Err(error) => {
+            heap_unavailable(&format!("--heap cannot count, since {cause}, and page faults cannot be sampled: {error}"))
+        }
     };
     feed.push(Event::finding(finding.with_fix(fix)));
     Ok((false, sampled.is_ok()))

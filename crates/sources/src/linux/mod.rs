@@ -87,6 +87,7 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
         }
     }
     let (counts_heap, counts_touched) = memory_measures::choose(options, agent.as_ref(), perf.as_mut(), &mut feed)?;
+    let options = Options { touched: counts_touched, ..options };
 
     let start_ns = sys::now_ns();
     let (pid, (command, working_dir)) = match (target, prepared) {
@@ -94,7 +95,17 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
         (&Target::Attach(id), _) => (procfs::process_of(id).unwrap_or(id), procfs::describe(id)),
         _ => unreachable!("a program that is launched has been located"),
     };
-    let started = Started { pid, start_ns, sampler, period_ns, command, working_dir, counts_heap, counts_touched, script_warning };
+    let started = Started {
+        pid,
+        start_ns,
+        sampler,
+        period_ns,
+        command,
+        working_dir,
+        counts_heap,
+        counts_touched,
+        script_warning,
+    };
 
     let scripts = scripts::Shared::default();
     let agent = agent.map(|agent| {

@@ -131,7 +131,8 @@ pub fn touched_bytes(pid: u32, ranges: &[std::ops::Range<u64>]) -> Option<Vec<u6
         for first in (range.start / page..end).step_by(entries.len()) {
             let count = entries.len().min((end - first) as usize);
             std::os::unix::fs::FileExt::read_exact_at(&pagemap, entries[..count].as_flattened_mut(), first * 8).ok()?;
-            pages += entries[..count].iter().filter(|&&entry| u64::from_ne_bytes(entry) & PRESENT_OR_SWAPPED != 0).count();
+            pages +=
+                entries[..count].iter().filter(|&&entry| u64::from_ne_bytes(entry) & PRESENT_OR_SWAPPED != 0).count();
         }
         Some(pages as u64 * page)
     };

@@ -93,8 +93,7 @@ impl Touched {
             EventKind::Sample(sample) if let Some(thread) = self.threads.get_mut(&tid) => {
                 earlier = touch(thread.see(&sample.snapshot), || thread.run_snapshot.clone());
             }
-            EventKind::Map(mapping)
-                if matches!(&mapping.backing, Backing::File { path, .. } if path.as_os_str() == AGENT_PATH) =>
+            EventKind::Map(mapping) if matches!(&mapping.backing, Backing::File { path, .. } if path.as_os_str() == AGENT_PATH) =>
             {
                 self.agents.insert(pid, mapping.range.clone());
             }

@@ -40,7 +40,9 @@ pub fn start(target: &Target, options: Options, _warn: fn(&str)) -> Result<Sessi
         return Err(StartError::Failed("the agent works only on Linux; leave out --sampler".to_owned()));
     }
     if options.touched {
-        return Err(StartError::Failed("page faults can be sampled only on Linux; choose another --measure".to_owned()));
+        return Err(StartError::Failed(
+            "page faults can be sampled only on Linux; choose another --measure".to_owned(),
+        ));
     }
     let (mut feed, link) = feed::link();
     if options.waits {

@@ -6,6 +6,7 @@ mod python;
 mod ruby;
 
 pub use python::takes_next_mapping;
+pub use ruby::is_for_page;
 
 use super::account::{self, Account};
 use super::loaded::Binary;

@@ -35,8 +35,8 @@ pub fn hook(python: Binary) -> Option<()> {
     let mut arenas = [0usize; 3];
     // SAFETY: Both functions take a pointer to that structure, and may be called before the interpreter starts.
     unsafe {
-        let [get, set] =
-            [get_arenas, set_arenas].map(|address| core::mem::transmute::<usize, extern "C" fn(&mut [usize; 3])>(address));
+        let [get, set] = [get_arenas, set_arenas]
+            .map(|address| core::mem::transmute::<usize, extern "C" fn(&mut [usize; 3])>(address));
         get(&mut arenas);
         REAL_ARENA_ALLOC.set(Some(arenas[1]));
         REAL_ARENA_FREE.set(Some(arenas[2]));

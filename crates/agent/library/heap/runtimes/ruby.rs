@@ -4,9 +4,9 @@ use crate::call_next;
 use crate::channel::{Thread, with_thread};
 use crate::heap::account::Account;
 use crate::heap::loaded::Binary;
-use crate::heap::{blocks, mapping, sizes};
+use crate::heap::{blocks, mapping};
 use crate::next::Found;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 const RUBY_INTERNAL_EVENT_NEWOBJ: u32 = 0x10_0000;
 const RUBY_INTERNAL_EVENT_FREEOBJ: u32 = 0x20_0000;
@@ -18,6 +18,7 @@ const FIXED_SLOT_BYTES: usize = 40;
 const MAPPED_PAGE_BYTES: usize = 64 << 10;
 const ALLOCATED_PAGE_BYTES: usize = 16 << 10;
 
+static IS_HOOKED: AtomicBool = AtomicBool::new(false);
 static OPTIONS: Found = Found::new();
 static ADD_EVENT_HOOK: Found = Found::new();
 static OBJECT_OF: Found = Found::new();
@@ -41,8 +42,14 @@ extern "C" fn on_options(count: i32, arguments: usize) -> usize {
     for (hook, events) in [(on_new as Hook, RUBY_INTERNAL_EVENT_NEWOBJ), (on_free, RUBY_INTERNAL_EVENT_FREEOBJ)] {
         call_next!(ADD_EVENT_HOOK, (hook: Hook, events: u32, data: usize, flags: u32) -> (), ());
     }
+    IS_HOOKED.store(true, Relaxed);
     super::tell("ruby", true);
     call_next!(OPTIONS, (count: i32, arguments: usize) -> usize, 0)
+}
+
+/// Whether this request is for a page of slots, which are counted one by one.
+pub fn is_for_page(alignment: usize, size: usize) -> bool {
+    alignment == ALLOCATED_PAGE_BYTES && (alignment - 64..=alignment).contains(&size) && IS_HOOKED.load(Relaxed)
 }
 
 extern "C" fn on_new(_: usize, event: usize) {
@@ -58,20 +65,21 @@ extern "C" fn on_new(_: usize, event: usize) {
 
 extern "C" fn on_free(_: usize, event: usize) {
     let object = call_next!(OBJECT_OF, (event: usize) -> usize, 0);
+    // An empty page may be given back, and a new one made in its place.
+    recent_page(object).store(0, Relaxed);
     with_thread(|thread| blocks::discount(thread, object));
 }
 
-/// The page was counted as a whole, and from now on its objects are.
+fn recent_page(object: usize) -> &'static AtomicUsize {
+    &RECENT_PAGES[object / MAPPED_PAGE_BYTES % RECENT_PAGES.len()]
+}
+
+/// A mapped page was counted as a whole, and from now on its objects are.
 fn forget_page(thread: &mut Thread, object: usize) -> Option<()> {
-    let page = object - object % ALLOCATED_PAGE_BYTES;
-    let recent = &RECENT_PAGES[page / ALLOCATED_PAGE_BYTES % RECENT_PAGES.len()];
+    let (page, recent) = (object - object % MAPPED_PAGE_BYTES, recent_page(object));
     if recent.load(Relaxed) != page {
         recent.store(page, Relaxed);
-        if sizes::has_large_block(page) {
-            blocks::discount(thread, page);
-        } else {
-            mapping::forget(Account::get()?, thread, object - object % MAPPED_PAGE_BYTES, MAPPED_PAGE_BYTES);
-        }
+        mapping::forget(Account::get()?, thread, page, MAPPED_PAGE_BYTES);
     }
     Some(())
 }

@@ -9,7 +9,7 @@ pub fn describe(refusal: Refusal) -> &'static str {
         Refusal::Missing | Refusal::Unreadable => "could not be looked at before it started",
         Refusal::Static => "is statically linked",
         Refusal::Foreign => "is 32-bit, or has another C library than scoville",
-        Refusal::Sanitizer => "has a sanitizer",
+        Refusal::Sanitizer => "has a sanitizer, such as AddressSanitizer or ThreadSanitizer",
         Refusal::Privileged => "is set-user-ID or set-group-ID",
         Refusal::OtherUser => "runs as another user, or with other capabilities",
         Refusal::Sandboxed => "is traced, or is in a sandbox or a namespace of its own",

@@ -124,7 +124,8 @@ impl Takeover {
             Err(error) => return log::debug!("thread {tid} can have no clock of its own: {error}"),
         };
         if self.wants_faults {
-            armed.faults = Trigger::at_faults(tid, SIGNAL).ok().map(|trigger| (trigger, ready.fault_answers()));
+            armed.faults =
+                Trigger::at_faults_until_exec(tid, SIGNAL).ok().map(|trigger| (trigger, ready.fault_answers()));
             ready.set_fault_fd(armed.faults.as_ref().map(|(trigger, _)| trigger.fd()));
         }
         // The order matters. An exec from here on removes the clock, one before it has removed the handler, and a
@@ -162,7 +163,9 @@ impl Takeover {
                 }
                 _ => self.on_own_sample(sample, (time_ns, pid, tid), threads, out),
             },
-            EventKind::Touch(touch) if touch.snapshot.as_ref().is_some_and(|snapshot| snapshot.origin == Origin::Fault) => {
+            EventKind::Touch(touch)
+                if touch.snapshot.as_ref().is_some_and(|snapshot| snapshot.origin == Origin::Fault) =>
+            {
                 let armed = self.threads.get(&tid).and_then(|thread| thread.armed.as_ref());
                 if armed.is_some_and(|armed| armed.faults.is_some()) {
                     touch.snapshot = None;

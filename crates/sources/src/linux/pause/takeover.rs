@@ -37,6 +37,7 @@ pub struct Takeover {
     tracer: Tracer,
     /// Whether the user asked for every thread to be paused.
     wants_all: bool,
+    wants_faults: bool,
     /// Threads that must be paused by whatever method works.
     insisted: FxHashSet<u32>,
     /// Threads not to try again for this many of their ticks.
@@ -59,6 +60,7 @@ impl Takeover {
         Self {
             tracer: Tracer::new(options.period_ns(), scripts),
             wants_all: options.sampler == Sampler::Pause,
+            wants_faults: options.touched,
             insisted: FxHashSet::default(),
             deferred: FxHashMap::default(),
             next_birth_ns: 0,
@@ -151,12 +153,14 @@ impl Takeover {
         let Some(status) = Status::of(tid).filter(|status| !status.has_exited()) else { return Clock::Settled };
         let is_free = |&signal: &i32| !status.has_signal("SigBlk", signal) && !status.has_signal("SigCgt", signal);
         let Some(signal) = CLOCK_SIGNALS.into_iter().find(is_free) else { return Clock::Unavailable };
-        let period_ns = self.tracer.clock_period_ns();
+        let (period_ns, wants_faults) = (self.tracer.clock_period_ns(), self.wants_faults);
         let Some(tracee) = self.trace(pid, tid, out) else { return Clock::Settled };
         match Trigger::start(tid, period_ns, signal) {
             Ok(trigger) => {
                 log::debug!("thread {tid} is paused by a clock of its own");
                 tracee.clock_signal = Some((signal, trigger.fd()));
+                tracee.fault_trigger = wants_faults.then(|| Trigger::start_at_faults(tid, signal).ok()).flatten();
+                tracee.fault_fd = tracee.fault_trigger.as_ref().map(Trigger::fd);
                 (tracee.method, tracee.since_ns) = (Method::Clock(trigger), sys::now_ns());
                 Clock::Settled
             }
@@ -185,6 +189,15 @@ impl Takeover {
 impl Source for Takeover {
     fn observe(&mut self, event: &mut Event, out: &mut Vec<Event>) {
         let Event { time_ns, pid, tid, .. } = *event;
+        if let EventKind::Touch(touch) = &mut event.kind
+            && self
+                .tracer
+                .tracees
+                .get(&tid)
+                .is_some_and(|tracee| tracee.fault_trigger.is_some() && time_ns >= tracee.since_ns)
+        {
+            touch.snapshot.take_if(|snapshot| snapshot.origin == Origin::Fault);
+        }
         match &event.kind {
             EventKind::Sample(sample) if let Origin::Clock { cpu } = sample.snapshot.origin => {
                 let is_in_kernel = !sample.snapshot.kernel.is_empty();

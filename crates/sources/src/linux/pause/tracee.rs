@@ -36,6 +36,9 @@ pub struct Tracee {
     pauses: VecDeque<(u64, u64)>,
     /// The signal that our clock sends or sent, and the descriptor that marks it as ours.
     pub clock_signal: Option<(i32, RawFd)>,
+    /// Where page faults are sampled, their counter sends the clock's signal too. Its descriptor outlives it here.
+    pub fault_trigger: Option<Trigger>,
+    pub fault_fd: Option<RawFd>,
     /// Perf ticks since the last pause. Many mean that the clock's signal is not getting through.
     unanswered_ticks: u32,
     is_interrupted: bool,
@@ -54,6 +57,8 @@ impl Tracee {
             since_ns: 0,
             pauses: VecDeque::new(),
             clock_signal: None,
+            fault_trigger: None,
+            fault_fd: None,
             unanswered_ticks: 0,
             is_interrupted: false,
             call_stops_left: 0,

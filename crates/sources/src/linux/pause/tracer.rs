@@ -11,7 +11,7 @@ use crate::linux::procfs::Status;
 use crate::linux::stack::StackPlan;
 use crate::linux::{scripts, sys};
 use rustc_hash::FxHashMap;
-use scoville_events::{Arch, Command, Event, EventKind, Origin, Snapshot, UserStack};
+use scoville_events::{Arch, Command, Event, EventKind, Origin, Snapshot, Touch, UserStack};
 use scoville_profile::Finding;
 
 /// Is told the process, the time and the program counter of a sample, while the thread still stands.
@@ -61,7 +61,7 @@ impl Tracer {
             Method::Nothing => {}
             Method::Timer => self.timer.remove(tid, out),
             Method::Clock(trigger) => {
-                drop(trigger);
+                drop((trigger, tracee.fault_trigger.take()));
                 tracee.cancel_pending_signal();
             }
         }
@@ -123,6 +123,14 @@ impl Tracer {
         });
         match stop {
             Stop::Trap if was_asked => return self.on_own_stop(tid, before_resume, out),
+            Stop::Signal(signal) if self.is_fault_signal(tid, signal) => {
+                let context = Context::of(tid);
+                let snapshot = context.as_ref().and_then(|context| self.snapshot(tid, context, before_resume, out));
+                self.resume_unharmed(tid, context, out);
+                return snapshot.map(|(time_ns, pid, snapshot)| {
+                    Event::new(time_ns, pid, tid, EventKind::Touch(Touch { bytes: 0, snapshot: Some(snapshot) }.into()))
+                });
+            }
             Stop::Signal(signal) if self.is_our_signal(tid, signal) => {
                 return self.on_own_stop(tid, before_resume, out);
             }
@@ -155,6 +163,11 @@ impl Tracer {
     fn is_our_signal(&self, tid: u32, signal: i32) -> bool {
         let clock = self.tracees.get(&tid).and_then(|tracee| tracee.clock_signal);
         clock.is_some_and(|(ours, fd)| ours == signal && ptrace::signalling_fd(tid) == Some(fd))
+    }
+
+    fn is_fault_signal(&self, tid: u32, signal: i32) -> bool {
+        let ours = self.tracees.get(&tid).and_then(|tracee| tracee.clock_signal.zip(tracee.fault_fd));
+        ours.is_some_and(|((ours, _), fd)| ours == signal && ptrace::signalling_fd(tid) == Some(fd))
     }
 
     fn on_own_stop(&mut self, tid: u32, before_resume: BeforeResume, out: &mut Vec<Event>) -> Option<Event> {
@@ -226,6 +239,18 @@ impl Tracer {
         before_resume: BeforeResume,
         out: &mut Vec<Event>,
     ) -> Option<Event> {
+        let (time_ns, pid, snapshot) = self.snapshot(tid, context, before_resume, out)?;
+        Some(Event::new(time_ns, pid, tid, EventKind::cpu_sample(weight_ns, snapshot)))
+    }
+
+    /// With its time and its process.
+    fn snapshot(
+        &mut self,
+        tid: u32,
+        context: &Context,
+        before_resume: BeforeResume,
+        out: &mut Vec<Event>,
+    ) -> Option<(u64, u32, Snapshot)> {
         let (time_ns, tracee) = (sys::now_ns(), self.tracees.get_mut(&tid)?);
         let (pid, registers, thread_pointer) = (tracee.pid, context.registers(), context.thread_pointer());
         tracee.note_pause(time_ns, registers.pc);
@@ -236,6 +261,6 @@ impl Tracer {
             snapshot.scripts = self.scripts.lock().walk((pid, tid), pointer, &mut emit);
         }
         before_resume(pid, time_ns, registers.pc, out);
-        Some(Event::new(time_ns, pid, tid, EventKind::cpu_sample(weight_ns, snapshot)))
+        Some((time_ns, pid, snapshot))
     }
 }

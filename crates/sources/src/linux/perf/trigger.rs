@@ -3,8 +3,8 @@
 
 use super::faults;
 use crate::linux::procfs;
-use perf_event_open_sys::bindings::perf_event_attr;
 use crate::linux::sys::check;
+use perf_event_open_sys::bindings::perf_event_attr;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
@@ -20,13 +20,17 @@ impl Trigger {
         Self::open(super::cpu_clock(period_ns), tid, signal)
     }
 
+    pub fn start_at_faults(tid: u32, signal: i32) -> io::Result<Self> {
+        Self::open(faults::counter(super::cpu_clock(0), faults::PERIOD), tid, signal)
+    }
+
     /// It sends nothing until it is given an allowance, and an exec removes it. That needs Linux 5.13.
     pub fn until_exec(tid: u32, period_ns: u64, signal: i32) -> io::Result<Self> {
         Self::open_until_exec(super::cpu_clock(period_ns), tid, signal)
     }
 
     /// The same for page faults.
-    pub fn at_faults(tid: u32, signal: i32) -> io::Result<Self> {
+    pub fn at_faults_until_exec(tid: u32, signal: i32) -> io::Result<Self> {
         Self::open_until_exec(faults::counter(super::cpu_clock(0), faults::PERIOD), tid, signal)
     }
 
