@@ -145,9 +145,13 @@ pub fn survey_if_due(account: Account, thread: &mut Thread) {
     }
 }
 
-/// Stops counting a stretch whose contents are counted one by one.
-pub fn forget(account: Account, thread: &mut Thread, start: usize, length: usize) {
-    track(account, thread, |tracker| tracker.remove(start, length));
+/// Stops counting the mapping that holds an address, if it is no longer than `longest`.
+pub fn forget(account: Account, thread: &mut Thread, address: usize, longest: usize) {
+    track(account, thread, |tracker| {
+        let index = tracker.ranges.first_in(address, address + 1)?;
+        let Range { start, end, .. } = tracker.ranges.all()[index];
+        Some(end - start <= longest && tracker.remove(start, end - start))
+    });
 }
 
 #[inline(always)]

@@ -14,9 +14,9 @@ const RUBY_INTERNAL_EVENT_FREEOBJ: u32 = 0x20_0000;
 const SAFE_WITH_RAW_ARG: u32 = 5;
 /// Before 3.2, every slot has this size.
 const FIXED_SLOT_BYTES: usize = 40;
-/// From 3.1 a page of slots is a mapping. Before, it is a smaller block from `posix_memalign`.
-const MAPPED_PAGE_BYTES: usize = 64 << 10;
-const ALLOCATED_PAGE_BYTES: usize = 16 << 10;
+/// A page of slots is small before 3.2. It is a block from `posix_memalign` before 3.1, and then a mapping.
+const SMALL_PAGE_BYTES: usize = 16 << 10;
+const LARGE_PAGE_BYTES: usize = 64 << 10;
 
 static IS_HOOKED: AtomicBool = AtomicBool::new(false);
 static OPTIONS: Found = Found::new();
@@ -49,7 +49,7 @@ extern "C" fn on_options(count: i32, arguments: usize) -> usize {
 
 /// Whether this request is for a page of slots, which are counted one by one.
 pub fn is_for_page(alignment: usize, size: usize) -> bool {
-    alignment == ALLOCATED_PAGE_BYTES && (alignment - 64..=alignment).contains(&size) && IS_HOOKED.load(Relaxed)
+    alignment == SMALL_PAGE_BYTES && (alignment - 64..=alignment).contains(&size) && IS_HOOKED.load(Relaxed)
 }
 
 extern "C" fn on_new(_: usize, event: usize) {
@@ -71,15 +71,15 @@ extern "C" fn on_free(_: usize, event: usize) {
 }
 
 fn recent_page(object: usize) -> &'static AtomicUsize {
-    &RECENT_PAGES[object / MAPPED_PAGE_BYTES % RECENT_PAGES.len()]
+    &RECENT_PAGES[object / SMALL_PAGE_BYTES % RECENT_PAGES.len()]
 }
 
 /// A mapped page was counted as a whole, and from now on its objects are.
 fn forget_page(thread: &mut Thread, object: usize) -> Option<()> {
-    let (page, recent) = (object - object % MAPPED_PAGE_BYTES, recent_page(object));
+    let (page, recent) = (object - object % SMALL_PAGE_BYTES, recent_page(object));
     if recent.load(Relaxed) != page {
         recent.store(page, Relaxed);
-        mapping::forget(Account::get()?, thread, page, MAPPED_PAGE_BYTES);
+        mapping::forget(Account::get()?, thread, object, LARGE_PAGE_BYTES);
     }
     Some(())
 }
