@@ -4,7 +4,7 @@
 //! `dlsym` on a handle, look elsewhere first. Changing the export itself serves every lookup.
 
 use crate::shared::file::File;
-use core::ffi::{CStr, c_char};
+use core::ffi::{CStr, c_char, c_void};
 use core::ops::Range;
 
 const PT_LOAD: u32 = 1;
@@ -65,7 +65,7 @@ pub struct Binary {
 type Visit<'a> = &'a mut dyn FnMut(Binary) -> bool;
 
 unsafe extern "C" {
-    fn dl_iterate_phdr(visit: extern "C" fn(&Binary, usize, &mut Visit) -> i32, context: &mut Visit) -> i32;
+    fn dl_iterate_phdr(visit: extern "C" fn(&Binary, usize, *mut c_void) -> i32, context: *mut c_void) -> i32;
 }
 
 /// Writes past any protection, and changes no mapping. False if the system refuses.
@@ -76,16 +76,18 @@ pub fn patch(address: usize, bytes: &[u8]) -> bool {
 impl Binary {
     /// The first one that is wanted, in the order of loading.
     pub fn find(mut is_wanted: impl FnMut(Self) -> bool) -> Option<Self> {
-        extern "C" fn call(binary: &Binary, _: usize, visit: &mut Visit) -> i32 {
+        extern "C" fn call(binary: &Binary, _: usize, visit: *mut c_void) -> i32 {
+            // SAFETY: It is the context that is given below, which outlives the walk.
+            let visit = unsafe { &mut *visit.cast::<Visit>() };
             visit(*binary).into()
         }
         let mut found = None;
-        let mut visit = |binary| {
+        let mut visit: Visit = &mut |binary| {
             found = Some(binary).filter(|&binary| is_wanted(binary));
             found.is_some()
         };
         // SAFETY: The callback gets a `dl_phdr_info`, and the context that is given here.
-        unsafe { dl_iterate_phdr(call, &mut (&mut visit as Visit)) };
+        unsafe { dl_iterate_phdr(call, (&raw mut visit).cast()) };
         found
     }
 

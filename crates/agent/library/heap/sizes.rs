@@ -63,7 +63,8 @@ impl Cell {
                 (*place.cast::<AtomicU64>()).store((sent as u64) << 62 | offset << OFFSET_SHIFT | size, Relaxed);
                 return;
             }
-            let (mut first, second) = ((sent as u8) << 6 | size as u8 % HAS_SECOND_BYTE, (size >> LOW_SIZE_BITS) as u8);
+            let (mut first, second) =
+                (((sent as u8) << 6) | (size as u8 % HAS_SECOND_BYTE), (size >> LOW_SIZE_BITS) as u8);
             if second != 0 {
                 first |= HAS_SECOND_BYTE;
                 (*place.add(1)).store(second, Relaxed);
