@@ -166,6 +166,17 @@ fn new_is_counted_and_still_throws_with_any_allocator() {
 }
 
 #[test]
+fn an_allocator_that_checks_its_pairs_finds_them_matched() {
+    let Some(library) = on_path("/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal_debug.so.4") else { return };
+    let scratch = Scratch::with(&[]);
+    scratch.write("early.cpp", "int *early = new int(7);");
+    scratch.write("main.cpp", "extern int *early;\nint main() { delete early; delete[] new int[9]; }");
+    scratch.sh(&format!("g++ -shared -fPIC early.cpp -o early.so && g++ -g main.cpp ./early.so {}", library.display()));
+    scratch.sh("./scoville --heap ./a.out");
+    assert!(scratch.report(&["--measure", "alloc"]).total("bytes") >= 36.0);
+}
+
+#[test]
 fn a_deeply_bound_plugin_allocates_and_frees_in_sight() {
     let scratch = Scratch::with(&["workloads/memory"]);
     scratch.sh("cc -O1 -g -fPIC -shared -DLIB -o plugin.so deepbind.c");
@@ -182,6 +193,27 @@ fn memory_that_was_not_counted_is_said_and_nothing_is_called_exact() {
     let message = report.finding("heap-incomplete")["message"].as_str().unwrap();
     assert!(message.starts_with("The memory of allocators grew by 10"), "{report}");
     assert!(!report.0["findings"].to_string().contains("exact"), "{report}");
+}
+
+#[test]
+fn a_signal_handler_may_suspend_or_leave_a_count() {
+    let scratch = Scratch::new(User::Ordinary).fixture("interruptions", "");
+    scratch.sh("timeout 60 ./scoville --heap ./interruptions suspend");
+    scratch.assert_bytes("--measure leak", "interruptions.c", &[("MAPPED", 8e6)]);
+    scratch.sh("ulimit -s 512; ./scoville --heap ./interruptions overflow");
+    let report = scratch.assert_bytes("--measure leak", "interruptions.c", &[("AFTER", 30e6)]);
+    assert!(report.finding("heap-incomplete")["message"].as_str().unwrap().contains("signal handler"), "{report}");
+}
+
+#[test]
+fn a_mapping_is_measured_however_its_memory_goes() {
+    let scratch = Scratch::new(User::Ordinary).fixture("interruptions", "");
+    for mode in ["madvise", "_exit", "exec"] {
+        scratch.sh(&format!("./scoville --heap ./interruptions {mode}"));
+        for options in ["--measure peak", "--measure peak --from 0"] {
+            scratch.assert_bytes(options, "interruptions.c", &[("MAPPED", 8e6)]);
+        }
+    }
 }
 
 #[test]

@@ -33,6 +33,20 @@ pub fn thread_storage() -> (usize, usize) {
     (pointer, pointer.wrapping_add(offset))
 }
 
+/// That of the function that this is inlined into.
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: It only reads a register.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("mov {}, sp", out(reg) pointer, options(nomem, nostack, preserves_flags));
+    }
+    pointer
+}
+
 /// The program counter, then [`REGISTERS`], of the function that this is inlined into.
 #[cfg(heap)]
 #[inline(always)]

@@ -109,7 +109,8 @@ pub struct Thread {
 
 #[repr(C)]
 struct Storage {
-    is_busy: AtomicBool,
+    /// The stack pointer with which the thread entered the library, or 0 outside it.
+    entered_at: AtomicUsize,
     was_reentered: AtomicBool,
     thread: Thread,
 }
@@ -122,19 +123,29 @@ const _: () = assert!(size_of::<Storage>() <= STORAGE_BYTES);
 #[inline(always)]
 pub fn with_thread<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
     let storage = arch::thread_storage().1 as *mut Storage;
-    // SAFETY: The storage is this thread's, zeroes are valid for it, and `is_busy` keeps the borrow unique.
+    // SAFETY: The storage is this thread's, zeroes are valid for it, and `entered_at` keeps the borrow unique.
     unsafe {
-        if (*storage).is_busy.load(Relaxed) {
+        let (entered_at, here) = ((*storage).entered_at.load(Relaxed), arch::stack_pointer());
+        if entered_at != 0 && (here <= entered_at || !was_jumped_out_of()) {
             (*storage).was_reentered.store(true, Relaxed);
             return None;
         }
-        (*storage).is_busy.store(true, Relaxed);
+        (*storage).entered_at.store(here, Relaxed);
         compiler_fence(SeqCst);
         let result = work(&mut (*storage).thread);
         compiler_fence(SeqCst);
-        (*storage).is_busy.store(false, Relaxed);
+        (*storage).entered_at.store(0, Relaxed);
         Some(result)
     }
+}
+
+/// For a call from above the one that is under way: that one was left by a `longjmp`, unless a handler's stack is in use.
+#[cold]
+fn was_jumped_out_of() -> bool {
+    #[cfg(heap)]
+    return crate::heap::notice_a_jump();
+    #[cfg(not(heap))]
+    false
 }
 
 /// Whether `work` calls back into this library. What it does there is not counted.

@@ -169,7 +169,9 @@ pub struct Process {
     /// How many stacks it has sent, as far as that changes the interval.
     pub sampled: AtomicU16,
     /// One more than the [`Refusal`] for which it has stopped counting.
-    pub stopped: AtomicU16,
+    pub stopped: AtomicU8,
+    /// 1 once a signal handler has kept a thread from finishing a count.
+    pub was_interrupted: AtomicU8,
     /// Written by scoville, as in a [`ThreadEntry`].
     pub interpreters: [AtomicU32; WALKERS_IN_A_PROCESS],
 }

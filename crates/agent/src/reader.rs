@@ -26,12 +26,13 @@ fn totals_of(process: &Process) -> HeapTotals {
     let (freed, allocated) = (process.freed.load(Relaxed), process.allocated.load(Relaxed));
     let small = SmallBlocks { allocated, live: allocated.wrapping_sub(freed) as i64, most: process.most.load(Relaxed) };
     let stopped_by =
-        process.stopped.load(Relaxed).checked_sub(1).map(|refusal| match refusal == Refusal::Limited as u16 {
+        process.stopped.load(Relaxed).checked_sub(1).map(|refusal| match refusal == Refusal::Limited as u8 {
             true => "locked all its future memory, with a low `ulimit -l`",
             false => "entered a sandbox",
         });
     let (untracked, lost) = (process.untracked.load(Relaxed), process.lost.load(Relaxed).into());
-    HeapTotals { small, untracked, lost, stopped_by, ..HeapTotals::default() }
+    let was_interrupted = process.was_interrupted.load(Relaxed) != 0;
+    HeapTotals { small, untracked, lost, stopped_by, was_interrupted, ..HeapTotals::default() }
 }
 
 fn clear(process: &Process) {
@@ -44,6 +45,7 @@ fn clear(process: &Process) {
     process.most.store(0, Relaxed);
     process.sampled.store(0, Relaxed);
     process.stopped.store(0, Relaxed);
+    process.was_interrupted.store(0, Relaxed);
     process.pid.store(0, Release);
 }
 

@@ -72,6 +72,8 @@ pub struct HeapTotals {
     pub small: SmallBlocks,
     /// The bytes of blocks for which the agent's table had no room.
     pub untracked: u64,
+    /// Whether a signal handler has kept a thread from finishing a count.
+    pub was_interrupted: bool,
     /// Records that were dropped.
     pub lost: u64,
     /// What the program did that ended the counting.

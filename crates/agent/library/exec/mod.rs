@@ -79,10 +79,16 @@ fn report(pid: impl FnOnce() -> u64, verdict: Option<Result<(), Refusal>>) {
     }
 }
 
+fn before_exec(verdict: Option<Result<(), Refusal>>) {
+    #[cfg(heap)]
+    crate::heap::before_leaving();
+    report(sys::pid, verdict);
+}
+
 unsafe fn exec(program: *const c_char, arguments: usize, list: List, search: Search) -> i32 {
     // SAFETY: As for the caller.
     let verdict = unsafe { verdict(program, search, list) };
-    report(sys::pid, verdict);
+    before_exec(verdict);
     let real = if search == Search::No { &next::EXECVE } else { &next::EXECVPE };
     list.changed(
         verdict == Some(Ok(())),
@@ -124,7 +130,7 @@ pub unsafe extern "C" fn fexecve(fd: i32, arguments: usize, list: List) -> i32 {
     let program = loadable::join(&[b"/proc/self/fd/", digits], &mut room).unwrap_or_default();
     // SAFETY: It is a C string.
     let verdict = unsafe { verdict(program.as_ptr(), Search::No, list) };
-    report(sys::pid, verdict);
+    before_exec(verdict);
     list.changed(
         verdict == Some(Ok(())),
         &mut |list| call_next!(next::FEXECVE, (fd: i32, arguments: usize, list: List) -> i32, -1),

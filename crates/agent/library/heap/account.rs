@@ -84,7 +84,7 @@ impl Account {
 
     pub fn close(refusal: Refusal) {
         if let Some(account) = Self::get() {
-            account.totals.stopped.store(refusal as u16 + 1, Relaxed);
+            account.totals.stopped.store(refusal as u8 + 1, Relaxed);
         }
         IS_CLOSED.store(true, Relaxed);
     }
@@ -148,6 +148,11 @@ impl Account {
         let live = allocated.wrapping_sub(freed) as i64;
         let most = self.totals.most.swap(live, Relaxed);
         [self.index as u64, allocated, live as u64, most as u64, class, address as u64, size, weight]
+    }
+
+    /// Something was not counted, since a signal handler kept a thread from finishing in the library.
+    pub fn note_interruption(self) {
+        self.totals.was_interrupted.store(1, Relaxed);
     }
 
     fn note_loss(self, is_written: bool) -> bool {

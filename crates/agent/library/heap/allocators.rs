@@ -2,9 +2,10 @@
 
 #![allow(clippy::missing_safety_doc, reason = "each function has the contract of its namesake in C")]
 
-use super::blocks::{allocating, releasing, resizing};
+use super::blocks::{allocating, count, releasing, resizing};
 use super::loaded::Binary;
 use super::{malloc, mapping};
+use crate::channel::{Thread, with_thread};
 use crate::next::{Found, Next};
 use crate::{call_next, sys};
 use core::ffi::CStr;
@@ -37,21 +38,37 @@ fn redirect_entries(allocator: Binary) {
             allocator.redirect($name, hook as *const () as usize);
         }};
     }
-    // Only the real operator calls the new handler and throws. It must do so where no count is under way.
+    // An operator's blocks may differ from `malloc`'s, so each pair goes on to its own. An exception must not pass
+    // through a count, so the one that throws is called only once the other has failed.
     macro_rules! new {
-        ($($name:literal),* => |$size:ident, $second:ident| $allocate:expr) => {$(
-            hook!($name, |REAL, $size, $second, third| match $allocate {
-                0 => call_next!(REAL, ($size: usize, $second: usize, third: usize) -> usize, 0),
-                block => block,
+        ($($throwing:literal $nothrow:literal),*) => {$({
+            static NOTHROW: Found = Found::new();
+            NOTHROW.set(allocator.function($nothrow));
+            fn attempt(size: usize, second: usize, third: usize) -> Option<usize> {
+                new_block(size, || call_next!(NOTHROW, (size: usize, second: usize, third: usize) -> usize, 0))
+            }
+            hook!($throwing, |REAL, size, second, third| match attempt(size, second, third) {
+                None | Some(0) => call_next!(REAL, (size: usize, second: usize, third: usize) -> usize, 0),
+                Some(block) => block,
+            });
+            hook!($nothrow, |REAL, size, second, third| attempt(size, second, third)
+                .unwrap_or_else(|| call_next!(REAL, (size: usize, second: usize, third: usize) -> usize, 0)));
+        })*};
+    }
+    macro_rules! delete {
+        ($($name:literal),*) => {$(
+            hook!($name, |REAL, block, second, third| {
+                releasing(block, || call_next!(REAL, (block: usize, second: usize, third: usize) -> (), ()));
+                0
             });
         )*};
     }
-    new!(c"_Znwm", c"_Znam", c"_ZnwmRKSt9nothrow_t", c"_ZnamRKSt9nothrow_t" => |size, tag| malloc::allocate(size));
-    new!(c"_ZnwmSt11align_val_t", c"_ZnamSt11align_val_t", c"_ZnwmSt11align_val_tRKSt9nothrow_t",
-        c"_ZnamSt11align_val_tRKSt9nothrow_t" => |size, alignment| malloc::allocate_aligned(alignment, size));
-    for name in DELETES {
-        allocator.redirect(name, delete as *const () as usize);
-    }
+    NEW_HANDLER.set(Binary::exporting(GET_NEW_HANDLER).and_then(|library| library.function(GET_NEW_HANDLER)));
+    new!(c"_Znwm" c"_ZnwmRKSt9nothrow_t", c"_ZnwmSt11align_val_t" c"_ZnwmSt11align_val_tRKSt9nothrow_t");
+    new!(c"_Znam" c"_ZnamRKSt9nothrow_t", c"_ZnamSt11align_val_t" c"_ZnamSt11align_val_tRKSt9nothrow_t");
+    delete!(c"_ZdlPv", c"_ZdlPvm", c"_ZdlPvRKSt9nothrow_t", c"_ZdlPvSt11align_val_t", c"_ZdlPvmSt11align_val_t");
+    delete!(c"_ZdaPv", c"_ZdaPvm", c"_ZdaPvRKSt9nothrow_t", c"_ZdaPvSt11align_val_t", c"_ZdaPvmSt11align_val_t");
+    delete!(c"_ZdlPvSt11align_val_tRKSt9nothrow_t", c"_ZdaPvSt11align_val_tRKSt9nothrow_t");
     hook!(c"mallocx", |REAL, size, flags| allocating(
         size,
         || call_next!(REAL, (size: usize, flags: usize) -> usize, 0)
@@ -69,23 +86,22 @@ fn redirect_entries(allocator: Binary) {
     });
 }
 
-const DELETES: [&CStr; 12] = [
-    c"_ZdlPv",
-    c"_ZdaPv",
-    c"_ZdlPvm",
-    c"_ZdaPvm",
-    c"_ZdlPvRKSt9nothrow_t",
-    c"_ZdaPvRKSt9nothrow_t",
-    c"_ZdlPvSt11align_val_t",
-    c"_ZdaPvSt11align_val_t",
-    c"_ZdlPvmSt11align_val_t",
-    c"_ZdaPvmSt11align_val_t",
-    c"_ZdlPvSt11align_val_tRKSt9nothrow_t",
-    c"_ZdaPvSt11align_val_tRKSt9nothrow_t",
-];
+const GET_NEW_HANDLER: &CStr = c"_ZSt15get_new_handlerv";
+static NEW_HANDLER: Found = Found::new();
 
-extern "C" fn delete(block: usize) {
-    malloc::release(block);
+/// `None` if `allocate` was not called.
+#[inline(always)]
+fn new_block(size: usize, allocate: impl Fn() -> usize) -> Option<usize> {
+    let counting = |thread: &mut Thread| {
+        // The program's handler must not run for both operators, so a failure is foreseen.
+        if call_next!(NEW_HANDLER, () -> usize, 0) != 0 {
+            malloc::release(Some(malloc::allocate(size)).filter(|&trial| trial != 0)?);
+        }
+        let block = allocate();
+        count(thread, block, size);
+        Some(block)
+    };
+    with_thread(counting).flatten()
 }
 
 static ARROW_MALLOC: Found = Found::new();
@@ -104,7 +120,7 @@ fn find_arrow() {
 #[cold]
 fn look_for_arrow() -> Option<()> {
     const RTLD_LAZY_NOLOAD_NODELETE: i32 = 0x1005;
-    let is_other = |binary: Binary| !binary.holds(delete as *const () as usize);
+    let is_other = |binary: Binary| !binary.holds(look_for_arrow as *const () as usize);
     let arrow = Binary::find(|binary| is_other(binary) && binary.function(c"arrow_mi_free").is_some())?;
     // SAFETY: The path is a C string. The library is loaded already, and this only keeps it so.
     unsafe { sys::dlopen(arrow.path().as_ptr(), RTLD_LAZY_NOLOAD_NODELETE) };

@@ -40,11 +40,6 @@ pub fn allocate(size: usize) -> usize {
 }
 
 #[inline(always)]
-pub fn allocate_aligned(alignment: usize, size: usize) -> usize {
-    allocating(size, || call_next!(MEMALIGN, (alignment: usize, size: usize) -> usize, 0))
-}
-
-#[inline(always)]
 pub fn release(address: usize) {
     releasing(address, || call_next!(FREE, (address: usize) -> (), ()));
 }
@@ -61,7 +56,7 @@ pub unsafe extern "C" fn calloc(count: usize, size: usize) -> usize {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn memalign(alignment: usize, size: usize) -> usize {
-    allocate_aligned(alignment, size)
+    allocating(size, || call_next!(MEMALIGN, (alignment: usize, size: usize) -> usize, 0))
 }
 
 #[unsafe(no_mangle)]

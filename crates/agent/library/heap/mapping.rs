@@ -15,7 +15,7 @@ use crate::shared::layout::kind;
 use crate::sys::{self, PerProcess};
 use core::cell::UnsafeCell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 const CLOCK_THREAD_CPUTIME_ID: i32 = 3;
 const FAILED: usize = usize::MAX;
@@ -26,22 +26,46 @@ const MREMAP_FIXED: i32 = 2;
 /// Surveys take at most one part in this many of the time, after a first allowance.
 const TIME_SHARE: u64 = 100;
 const ALLOWANCE_NS: u64 = TIME_SHARE * 20_000_000;
+/// A larger stretch is measured only as often as there are surveys.
+const ALWAYS_MEASURED_BYTES: usize = 1 << 30;
+const NAP_NS: u64 = 20_000;
+const LONGEST_WAIT_NS: u64 = 500_000_000;
+const TIMEOUTS_WHILE_ALIVE: u32 = 6;
 
 static MMAP: Next = Next::new(c"mmap");
 static MMAP64: Next = Next::new(c"mmap64");
 static MUNMAP: Next = Next::new(c"munmap");
 static MREMAP: Next = Next::new(c"mremap");
+pub static MADVISE: Next = Next::new(c"madvise");
 
 pub static FAMILY: [&Next; 4] = [&MMAP, &MMAP64, &MUNMAP, &MREMAP];
 
 struct Table {
     is_locked: AtomicBool,
+    /// How often a thread has given up on the lock.
+    timeouts: AtomicU32,
     next_survey_ns: AtomicU64,
     ranges: UnsafeCell<Ranges>,
 }
 
 // SAFETY: Zeroes are an open lock and no ranges.
 static TABLE: PerProcess<Table> = unsafe { PerProcess::new() };
+
+impl Table {
+    /// A signal handler may have suspended the holder, or jumped away from it. Each wait in vain halves the next.
+    fn wait_for_the_lock(&self) -> bool {
+        let longest_ns = LONGEST_WAIT_NS.checked_shr(self.timeouts.load(Relaxed)).unwrap_or(0);
+        let deadline_ns = sys::clock_ns(sys::CLOCK_MONOTONIC) + longest_ns;
+        while sys::clock_ns(sys::CLOCK_MONOTONIC) < deadline_ns {
+            sys::nap(NAP_NS);
+            if !self.is_locked.swap(true, Acquire) {
+                return true;
+            }
+        }
+        self.timeouts.fetch_add((longest_ns > 0).into(), Relaxed);
+        false
+    }
+}
 
 struct Tracker<'a> {
     table: &'a Table,
@@ -72,7 +96,14 @@ impl Tracker<'_> {
                 self.survey_if_due();
             }
             let (first, last) = (range.start.max(start), range.end.min(end));
-            self.account.send(self.thread, kind::TOUCHED, Change::of_mapping(first, last, touched_in(first, last)));
+            let tell = |this: &mut Self| {
+                this.account.send(this.thread, kind::TOUCHED, Change::of_mapping(first, last, touched_in(first, last)));
+            };
+            if last - first <= ALWAYS_MEASURED_BYTES {
+                tell(self)
+            } else {
+                self.if_due(tell)
+            }
             end = first;
         }
     }
@@ -94,11 +125,27 @@ impl Tracker<'_> {
         is_counted
     }
 
+    /// Call it before pages of that stretch are given back, while it stays mapped.
+    fn discard(&mut self, start: usize, length: usize) {
+        let mut end = end_of(start, length);
+        if self.ranges.first_in(start, end).is_some() {
+            self.survey_if_due();
+        }
+        while let Some(index) = self.ranges.first_in(start, end) {
+            let range = &mut self.ranges.all()[index];
+            (range.touched, end) = (u64::MAX, range.start);
+        }
+    }
+
     fn survey_if_due(&mut self) {
+        self.if_due(Self::survey);
+    }
+
+    fn if_due(&mut self, work: impl FnOnce(&mut Self)) {
         let (began_ns, due_ns) = (sys::now_ns(), self.table.next_survey_ns.load(Relaxed));
         if began_ns >= due_ns {
             let spent_ns = sys::clock_ns(CLOCK_THREAD_CPUTIME_ID);
-            self.survey();
+            work(self);
             let rest_ns = sys::clock_ns(CLOCK_THREAD_CPUTIME_ID).saturating_sub(spent_ns) * TIME_SHARE;
             self.table.next_survey_ns.store(due_ns.max(began_ns.saturating_sub(ALLOWANCE_NS)) + rest_ns, Relaxed);
         }
@@ -120,9 +167,12 @@ fn track<T>(account: Account, thread: &mut Thread, work: impl FnOnce(&mut Tracke
         return None;
     }
     let table = TABLE.get()?;
-    while table.is_locked.swap(true, Acquire) {
-        sys::nap(20_000);
+    if table.is_locked.swap(true, Acquire) && !table.wait_for_the_lock() {
+        account.note_interruption();
+        return None;
     }
+    // The lock has not been left for good, so it is worth a short wait again.
+    table.timeouts.fetch_min(TIMEOUTS_WHILE_ALIVE, Relaxed);
     // SAFETY: The lock is held.
     let result = work(&mut Tracker { table, ranges: unsafe { &mut *table.ranges.get() }, account, thread });
     table.is_locked.store(false, Release);
@@ -133,8 +183,12 @@ fn tracking<T>(work: impl FnOnce(&mut Tracker) -> T) -> Option<T> {
     with_thread(|thread| track(Account::get()?, thread, work)).flatten()
 }
 
+pub fn is_in_use() -> bool {
+    TABLE.if_used().is_some()
+}
+
 pub fn survey() {
-    if TABLE.if_used().is_some() {
+    if is_in_use() {
         tracking(|tracker| tracker.survey());
     }
 }
@@ -202,6 +256,16 @@ pub unsafe extern "C" fn munmap(start: usize, length: usize) -> i32 {
         error
     };
     tracking(noting).unwrap_or_else(call)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madvise(start: usize, length: usize, advice: i32) -> i32 {
+    /// `MADV_DONTNEED`, `MADV_FREE` and `MADV_REMOVE`.
+    const GIVING_BACK: [i32; 3] = [4, 8, 9];
+    if GIVING_BACK.contains(&advice) && is_in_use() {
+        tracking(|tracker| tracker.discard(start, length));
+    }
+    call_next!(MADVISE, (start: usize, length: usize, advice: i32) -> i32, -1)
 }
 
 /// In C the last argument is optional, which changes nothing about how integers are passed on Linux.

@@ -23,6 +23,8 @@ pub use allocation::send_allocation;
 pub use limits::is_sandboxed;
 #[cfg(heap)]
 pub use limits::look_for_a_filter;
+#[cfg(heap)]
+pub use signal_stack::is_on_any_signal_stack;
 pub use signal_stack::is_on_signal_stack;
 
 use crate::shared::file::File;

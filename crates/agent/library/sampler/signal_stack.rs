@@ -59,6 +59,11 @@ pub fn is_on_signal_stack() -> bool {
     stack.flags & SS_ONSTACK != 0 && Some(stack.start) != threads::own_stack().map(|ours| ours.start)
 }
 
+#[cfg(heap)]
+pub fn is_on_any_signal_stack() -> bool {
+    swap(None).flags & SS_ONSTACK != 0
+}
+
 impl Stack {
     pub fn new(start: usize, size: usize) -> Self {
         Self { start, flags: 0, size }

@@ -13,6 +13,8 @@ const INCOMPLETE: &str = "heap-incomplete";
 const TRY_TOUCHED: &str = "Record with `--measure touched`, which sees any allocator.";
 /// Stacks, the data of libraries and an allocator's own overhead explain this much, and half of what was counted.
 const EXPLAINED_BYTES: u64 = 48 << 20;
+/// A program that ends before its memory is first read has had no time to touch this much.
+const UNTOUCHABLE_BYTES: u64 = 1 << 30;
 const NOTABLE_MAPPED_BYTES: u64 = 8 << 20;
 
 /// One process, since its birth or its last exec.
@@ -43,7 +45,7 @@ pub struct Coverage {
     /// The largest peak that is far above the growth of its process, with that growth and the name.
     untouched: (u64, u64, String),
     has_own_malloc: bool,
-    programs_with_peak: u64,
+    pub(super) processes_with_peak: u64,
     lost: u64,
     has_estimates: bool,
     pub is_cut_short: bool,
@@ -148,9 +150,15 @@ impl Coverage {
     pub(super) fn review(&mut self, program: &Program, profile: &Profile) {
         let Program { name, ledger, totals, most_grown, .. } = program;
         let peak = ledger.peak_bytes();
-        self.programs_with_peak += u64::from(peak > 0);
         self.lost = self.lost.saturating_add(totals.lost);
         self.has_estimates |= ledger.has_estimates;
+        if totals.was_interrupted {
+            let message = format!(
+                "A signal handler of {name} suspended a thread while a block or a mapping was being counted, or jumped \
+                 away from there. Some others may not have been counted meanwhile."
+            );
+            self.miss("interrupted", 0, message, TRY_TOUCHED);
+        }
         if let Some(cause) = totals.stopped_by {
             let message = format!(
                 "Counting stopped when {name} {cause}, which might have harmed it. Later blocks are missing, and those \
@@ -175,7 +183,10 @@ impl Coverage {
             );
             self.miss("beyond", most_grown - peak, message, TRY_TOUCHED);
         }
-        if *most_grown > 0 && peak / 2 > most_grown + 4 * EXPLAINED_BYTES && self.untouched.0 < peak {
+        if (*most_grown > 0 || peak > UNTOUCHABLE_BYTES)
+            && peak / 2 > most_grown + 4 * EXPLAINED_BYTES
+            && self.untouched.0 < peak
+        {
             self.untouched = (peak, *most_grown, name.clone());
         }
         self.review_mappings(program, profile);
@@ -210,7 +221,7 @@ impl Coverage {
         for pid in self.processes.keys().copied().collect::<Vec<_>>() {
             self.end_process(pid);
         }
-        let Self { lost, programs_with_peak, .. } = self;
+        let Self { lost, processes_with_peak, .. } = self;
         let is_exact = self.misses.is_empty() && self.unreached.is_empty() && !self.has_own_malloc && lost == 0;
         if !self.unreached.is_empty() {
             let reason = format!(
@@ -247,9 +258,9 @@ impl Coverage {
             );
             builder.add_finding(Finding::new("lost-samples", message).with_fix("Leave scoville a free core."));
         }
-        if programs_with_peak > 1 {
+        if processes_with_peak > 1 {
             let message = format!(
-                "The heap's peak is the sum of the peaks of {programs_with_peak} programs, \
+                "The heap's peak is the sum of the peaks of {processes_with_peak} processes, \
                  which need not have come at one time."
             );
             builder.add_finding(Finding::new("heap-peaks-added", message).with_fix("Choose one with --process."));

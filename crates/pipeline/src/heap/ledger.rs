@@ -264,14 +264,16 @@ impl Ledger {
             let site = self.unsampled(builder);
             add_sample(builder, SampleType::Allocated, end_ns, site, Amount { bytes, blocks: 0 });
         }
-        for &(site, amount) in &self.at_peak {
-            add_sample(builder, SampleType::AtPeak, self.peak.time_ns, site, amount);
-        }
         self.write_never_freed(end_ns, self.level(small.live), builder);
         if has_ended {
             self.holdings.values_mut().for_each(|holding| holding.sampled = Amount::default());
             self.write_held(Level { time_ns: end_ns, bytes: 0 }, builder);
         }
+    }
+
+    /// Call it after [`Self::close`].
+    pub fn into_peak(self) -> Peak {
+        Peak { bytes: self.peak_bytes(), time_ns: self.peak.time_ns, held: self.at_peak }
     }
 
     fn write_never_freed(&mut self, end_ns: u64, total: u64, builder: &mut Builder) {
@@ -285,6 +287,22 @@ impl Ledger {
         }
         for ((site, time_ns), amount) in amounts.into_iter().filter(|(_, amount)| amount.bytes > 0) {
             add_sample(builder, SampleType::NeverFreed, time_ns, site, amount);
+        }
+    }
+}
+
+/// What a program held when its heap was largest.
+#[derive(Default)]
+pub struct Peak {
+    pub bytes: u64,
+    time_ns: u64,
+    held: Vec<(Site, Amount)>,
+}
+
+impl Peak {
+    pub fn write(self, builder: &mut Builder) {
+        for (site, amount) in self.held {
+            add_sample(builder, SampleType::AtPeak, self.time_ns, site, amount);
         }
     }
 }

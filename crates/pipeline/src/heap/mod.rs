@@ -11,12 +11,12 @@ mod program;
 pub use findings::Coverage;
 
 use crate::stacks::Moment;
-use ledger::Ledger;
+use ledger::{Ledger, Peak};
 use program::Program;
 use rustc_hash::FxHashMap;
 use scoville_events::{HeapChange, HeapTotals, Host};
 use scoville_profile::{Builder, Counter, CounterKind, StackId, ThreadId};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 pub enum Entry {
     Allocated {
@@ -46,6 +46,8 @@ pub struct Heap {
     programs: FxHashMap<usize, Program>,
     /// The program that each process runs now.
     current: FxHashMap<u32, usize>,
+    /// By main thread, the largest peak of the programs that a process has run.
+    peaks: BTreeMap<ThreadId, Peak>,
 }
 
 impl Heap {
@@ -148,7 +150,7 @@ impl Heap {
         if totals.has_ended
             && let Some(program) = self.programs.remove(&totals.program)
         {
-            close(program, time_ns, coverage, builder);
+            self.close(program, time_ns, coverage, builder);
             if is_current {
                 self.current.remove(&pid);
                 builder.add_counter(Counter { time_ns, pid, kind, value: 0 });
@@ -157,16 +159,30 @@ impl Heap {
     }
 
     /// Call it once every allocation has been placed, and has been entered.
-    pub fn finish(self, end_ns: u64, is_running: impl Fn(u32) -> bool, coverage: &mut Coverage, builder: &mut Builder) {
-        for program in self.programs.into_values() {
+    pub fn finish(
+        mut self,
+        end_ns: u64,
+        is_running: impl Fn(u32) -> bool,
+        coverage: &mut Coverage,
+        builder: &mut Builder,
+    ) {
+        for program in std::mem::take(&mut self.programs).into_values() {
             coverage.is_cut_short |= is_running(program.pid);
-            close(program, end_ns, coverage, builder);
+            self.close(program, end_ns, coverage, builder);
+        }
+        for peak in self.peaks.into_values().filter(|peak| peak.bytes > 0) {
+            coverage.processes_with_peak += 1;
+            peak.write(builder);
         }
     }
-}
 
-fn close(mut program: Program, time_ns: u64, coverage: &mut Coverage, builder: &mut Builder) {
-    let has_ended = program.totals.has_ended || program.replaced_ns.is_some();
-    program.ledger.close(program.replaced_ns.unwrap_or(time_ns), program.totals.small, has_ended, builder);
-    coverage.review(&program, builder.profile());
+    fn close(&mut self, mut program: Program, time_ns: u64, coverage: &mut Coverage, builder: &mut Builder) {
+        let has_ended = program.totals.has_ended || program.replaced_ns.is_some();
+        program.ledger.close(program.replaced_ns.unwrap_or(time_ns), program.totals.small, has_ended, builder);
+        coverage.review(&program, builder.profile());
+        let largest = self.peaks.entry(program.main_thread).or_default();
+        if program.ledger.peak_bytes() > largest.bytes {
+            *largest = program.ledger.into_peak();
+        }
+    }
 }

@@ -19,6 +19,7 @@ struct Reading {
 
 pub struct Program {
     pub pid: u32,
+    pub main_thread: ThreadId,
     pub name: String,
     pub ledger: Ledger,
     pub totals: HeapTotals,
@@ -35,6 +36,7 @@ impl Program {
     pub fn new(pid: u32, main_thread: ThreadId) -> Self {
         Self {
             pid,
+            main_thread,
             name: String::new(),
             ledger: Ledger::new(pid, main_thread),
             totals: HeapTotals::default(),

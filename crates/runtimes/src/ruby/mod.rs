@@ -40,7 +40,8 @@ impl Runtime for Ruby {
     fn objects(&self) -> Option<Objects> {
         let message = "Ruby's objects are not counted one by one. Each page of them is charged to the line that \
                        needed a new one, and a slot that is used again counts for nothing.";
-        let fix = "Record with --objects, which slows allocation down and needs a `ruby` that links libruby.so.";
+        let fix = "Record with --objects, which slows allocation down. It needs a `ruby` that links libruby.so, and \
+                   is not for 3.0 to 3.2, which it could crash.";
         Some(Objects { language: NAME, counted: None, uncounted: (message, fix) })
     }
 

@@ -9,8 +9,7 @@ use crate::next::Found;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// `PYMEM_DOMAIN_MEM` and `PYMEM_DOMAIN_OBJ`. The raw domain is `malloc`.
-const MEM: usize = 1;
-const OBJ: usize = 2;
+const DOMAINS: [i32; 2] = [1, 2];
 
 /// `PyMemAllocatorEx`: a context, then malloc, calloc, realloc and free.
 type Allocator = [usize; 5];
@@ -18,10 +17,12 @@ type Allocator = [usize; 5];
 static GET_ALLOCATOR: Found = Found::new();
 static SET_ALLOCATOR: Found = Found::new();
 static IS_INITIALIZED: Found = Found::new();
-/// By domain, the four real functions.
-static REAL: [[Found; 4]; 3] = [const { [const { Found::new() }; _] }; _];
+/// The four real functions of each domain, first for the hooks from the start and then for those that were put back.
+/// What the latter call may lead to the former.
+static REAL: [[Found; 4]; 4] = [const { [const { Found::new() }; _] }; _];
 static REAL_ARENA_ALLOC: Found = Found::new();
 static REAL_ARENA_FREE: Found = Found::new();
+static WERE_PUT_BACK: AtomicBool = AtomicBool::new(false);
 static WAS_CALLED: AtomicBool = AtomicBool::new(false);
 
 pub fn hook(python: Binary) -> Option<()> {
@@ -30,7 +31,8 @@ pub fn hook(python: Binary) -> Option<()> {
     IS_INITIALIZED.set(Some(python.function(c"Py_IsInitialized")?));
     SET_ALLOCATOR.set(Some(python.function(c"PyMem_SetAllocator")?));
     GET_ALLOCATOR.set(Some(python.function(c"PyMem_GetAllocator")?));
-    wrap_domains();
+    wrap::<0>();
+    wrap::<1>();
     // `PyObjectArenaAllocator`: a context, alloc and free.
     let mut arenas = [0usize; 3];
     // SAFETY: Both functions take a pointer to that structure, and may be called before the interpreter starts.
@@ -49,51 +51,52 @@ pub fn hook(python: Binary) -> Option<()> {
 /// Returns whether this call has put the hooks back, so that the next mapping is that arena.
 pub fn takes_next_mapping() -> bool {
     // Hooks that have been called may stand behind others, such as those of `tracemalloc`.
-    GET_ALLOCATOR.address() != 0
-        && !WAS_CALLED.load(Relaxed)
+    let may_be_gone = GET_ALLOCATOR.address() != 0 && !WAS_CALLED.load(Relaxed) && !WERE_PUT_BACK.load(Relaxed);
+    let are_gone = may_be_gone
         && call_next!(IS_INITIALIZED, () -> i32, 1) == 0
-        && wrap_domains()
-}
-
-fn wrap_domains() -> bool {
-    wrap::<MEM>() | wrap::<OBJ>()
-}
-
-/// False if the hooks are there already.
-fn wrap<const DOMAIN: usize>() -> bool {
-    let hooks = [malloc::<DOMAIN> as *const (), calloc::<DOMAIN> as _, realloc::<DOMAIN> as _, free::<DOMAIN> as _];
-    let mut functions: Allocator = [0; _];
-    let (domain, allocator) = (DOMAIN as i32, &raw mut functions);
-    call_next!(GET_ALLOCATOR, (domain: i32, allocator: *mut Allocator) -> (), ());
-    if functions[1] == hooks[0] as usize {
-        return false;
+        && (allocator(0)[1], allocator(1)[1]) != (malloc::<0> as *const () as usize, malloc::<1> as *const () as usize);
+    if are_gone && !WERE_PUT_BACK.swap(true, Relaxed) {
+        wrap::<2>();
+        wrap::<3>();
     }
-    for ((function, real), hook) in functions[1..].iter_mut().zip(&REAL[DOMAIN]).zip(hooks) {
+    are_gone
+}
+
+fn allocator(slot: usize) -> Allocator {
+    let mut functions: Allocator = [0; _];
+    let (domain, allocator) = (DOMAINS[slot % 2], &raw mut functions);
+    call_next!(GET_ALLOCATOR, (domain: i32, allocator: *mut Allocator) -> (), ());
+    functions
+}
+
+fn wrap<const SLOT: usize>() {
+    let hooks = [malloc::<SLOT> as *const (), calloc::<SLOT> as _, realloc::<SLOT> as _, free::<SLOT> as _];
+    let mut functions = allocator(SLOT);
+    for ((function, real), hook) in functions[1..].iter_mut().zip(&REAL[SLOT]).zip(hooks) {
         real.set(Some(core::mem::replace(function, hook as usize)));
     }
-    let allocator = &raw mut functions;
+    let (domain, allocator) = (DOMAINS[SLOT % 2], &raw mut functions);
     call_next!(SET_ALLOCATOR, (domain: i32, allocator: *mut Allocator) -> (), ());
-    true
 }
 
-extern "C" fn malloc<const DOMAIN: usize>(context: usize, size: usize) -> usize {
+extern "C" fn malloc<const SLOT: usize>(context: usize, size: usize) -> usize {
     if !WAS_CALLED.load(Relaxed) {
         WAS_CALLED.store(true, Relaxed);
     }
-    allocating(size, || call_next!(REAL[DOMAIN][0], (context: usize, size: usize) -> usize, 0))
+    allocating(size, || call_next!(REAL[SLOT][0], (context: usize, size: usize) -> usize, 0))
 }
 
-extern "C" fn calloc<const DOMAIN: usize>(context: usize, count: usize, size: usize) -> usize {
-    let allocate = || call_next!(REAL[DOMAIN][1], (context: usize, count: usize, size: usize) -> usize, 0);
+extern "C" fn calloc<const SLOT: usize>(context: usize, count: usize, size: usize) -> usize {
+    let allocate = || call_next!(REAL[SLOT][1], (context: usize, count: usize, size: usize) -> usize, 0);
     allocating(count.wrapping_mul(size), allocate)
 }
 
-extern "C" fn realloc<const DOMAIN: usize>(context: usize, old: usize, size: usize) -> usize {
-    resizing(old, size, || call_next!(REAL[DOMAIN][2], (context: usize, old: usize, size: usize) -> usize, 0))
+extern "C" fn realloc<const SLOT: usize>(context: usize, old: usize, size: usize) -> usize {
+    resizing(old, size, || call_next!(REAL[SLOT][2], (context: usize, old: usize, size: usize) -> usize, 0))
 }
 
-extern "C" fn free<const DOMAIN: usize>(context: usize, block: usize) {
-    releasing(block, || call_next!(REAL[DOMAIN][3], (context: usize, block: usize) -> (), ()));
+extern "C" fn free<const SLOT: usize>(context: usize, block: usize) {
+    releasing(block, || call_next!(REAL[SLOT][3], (context: usize, block: usize) -> (), ()));
 }
 
 /// An arena for objects is asked for inside the hooks above, and is not counted. What else comes here is room for

@@ -30,6 +30,10 @@ type Hook = extern "C" fn(usize, usize);
 
 /// The `ruby` command calls `ruby_options` once the VM is up, and before it loads any script.
 pub fn hook(ruby: Binary) -> Option<()> {
+    // From 3.0 to 3.2, any such hook crashes Ruby under Ractors, and may hang it at a stack overflow.
+    if ruby.function(c"rb_ractor_stdin").is_some() && ruby.function(c"rb_postponed_job_preregister").is_none() {
+        return None;
+    }
     ADD_EVENT_HOOK.set(Some(ruby.function(c"rb_add_event_hook2")?));
     OBJECT_OF.set(Some(ruby.function(c"rb_tracearg_object")?));
     SLOT_SIZE.set(ruby.function(c"rb_gc_obj_slot_size"));
