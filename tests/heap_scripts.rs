@@ -24,7 +24,7 @@ fn check_python(scratch: &Scratch, run: &str) {
 #[test]
 fn small_objects_are_counted_one_by_one_on_every_python() {
     let scratch = Scratch::with(&["fixtures/objects"]);
-    let versions = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"];
+    let versions = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15", "3.13t", "3.14t"];
     let system = on_path("/usr/bin/python3").map(|path| path.display().to_string());
     for python in versions.into_iter().map(python).chain([system]).flatten() {
         check_python(&scratch, &format!("./scoville --heap {python}"));
@@ -116,10 +116,24 @@ fn garbage_collection_is_on_the_line_that_set_it_off() {
 }
 
 #[test]
+fn an_embedder_may_put_its_own_hooks_in_front() {
+    let Some(config) = on_path("/usr/bin/python3-config") else { return };
+    let scratch = Scratch::with(&[]);
+    scratch.write(
+        "hooked.c",
+        "#include <Python.h>\n#include <sys/mman.h>\nint main(void) { PyMem_SetupDebugHooks();\n\
+         mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);\n\
+         Py_Initialize(); PyRun_SimpleString(\"print(6 * 7)\"); return Py_FinalizeEx(); }",
+    );
+    let flags = format!("$({} --includes --ldflags --embed)", config.display());
+    assert_eq!(scratch.sh(&format!("gcc hooked.c {flags} && ./scoville --heap ./a.out 2>/dev/null")), "42\n");
+}
+
+#[test]
 fn ruby_has_its_lines_and_with_the_option_its_objects() {
     let scratch = Scratch::with(&["fixtures/objects"]);
     let conda = |version| installed(&format!("ruby-{version}/bin/ruby"));
-    let rubies = ["2.7", "3.2", "3.3", "3.4", "4.0"].into_iter().map(conda).chain([on_path("/usr/bin/ruby")]);
+    let rubies = ["2.7", "3.3", "3.4", "4.0"].into_iter().map(conda);
     for ruby in rubies.flatten() {
         println!("{}", ruby.display());
         assert_eq!(
@@ -134,10 +148,14 @@ fn ruby_has_its_lines_and_with_the_option_its_objects() {
         let bytes = churned.bytes_at("objects.rb", scratch.marked_line("objects.rb", "CHURNED"));
         assert!((36e6..44e6).contains(&bytes), "{churned}");
     }
-    let Some(ruby) = conda("3.4") else { return };
-    scratch.sh(&format!("./scoville --heap {} objects.rb", ruby.display()));
-    let report = scratch.assert_bytes("--measure peak", "objects.rb", &[("TEXT", 30e6)]);
-    assert!(report.0["findings"].to_string().contains("Record with --objects"), "{report}");
+    for (option, ruby) in
+        [("--heap", conda("3.4")), ("--objects", conda("3.2")), ("--objects", on_path("/usr/bin/ruby"))]
+    {
+        let Some(ruby) = ruby else { continue };
+        scratch.sh(&format!("./scoville {option} {} objects.rb", ruby.display()));
+        let report = scratch.assert_bytes("--measure peak", "objects.rb", &[("TEXT", 30e6)]);
+        assert!(report.0["findings"].to_string().contains("Record with --objects"), "{report}");
+    }
 }
 
 #[test]

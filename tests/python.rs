@@ -9,7 +9,7 @@ fn conda(version: &str) -> Option<PathBuf> {
 }
 
 fn every_python() -> Vec<PathBuf> {
-    let versions = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t"];
+    let versions = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15", "3.13t", "3.14t"];
     versions.into_iter().map(conda).chain([on_path("/usr/bin/python3")]).flatten().collect()
 }
 

@@ -37,7 +37,7 @@ fn an_event_loops_wait_stands_on_the_awaits_that_it_serves() {
 #[test]
 fn a_suspended_task_stands_under_those_that_wait_for_it() {
     let scratch = Scratch::with(&["fixtures/awaits.py"]);
-    for version in ["3.11", "3.12", "3.13", "3.14", "3.14t"] {
+    for version in ["3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"] {
         let Some(python) = installed(&format!("python-{version}/bin/python")) else { return };
         undisturbed(|| {
             scratch.sh(&format!("./scoville --measure await {} awaits.py 0.8", python.display()));

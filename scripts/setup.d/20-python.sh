@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-for version in 3.9 3.10 3.11 3.12 3.13 3.14; do
+for version in 3.9 3.10 3.11 3.12 3.13 3.14 3.15; do
     conda "python-$version" "python=$version"
 done
 for version in 3.13 3.14; do

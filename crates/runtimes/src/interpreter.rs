@@ -73,6 +73,10 @@ impl Lines {
         }
     }
 
+    pub(crate) fn mapped(self, to_line: impl Fn(u32) -> u32) -> Self {
+        Self(self.0.into_iter().map(|(offset, line)| (offset, to_line(line))).collect())
+    }
+
     pub fn at(&self, offset: i64) -> u32 {
         self.0[..self.0.partition_point(|&(start, _)| start <= offset)].last().map_or(0, |&(_, line)| line)
     }

@@ -19,7 +19,7 @@ use std::os::unix::fs::FileExt;
 use std::process::{Command, Stdio};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/replays");
-const PYTHONS: [&str; 8] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"];
+const PYTHONS: [&str; 9] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"];
 const RUBIES: [&str; 6] = ["2.7", "3.1", "3.2", "3.3", "3.4", "4.0"];
 
 fn every_replay() -> impl Iterator<Item = (&'static str, &'static str)> {

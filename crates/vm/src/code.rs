@@ -39,7 +39,7 @@ pub struct Code<T> {
     pub file: Text<T>,
     pub first_line: u32,
     pub line_table: T,
-    /// An index into the line table, from an interpreter that keeps one.
+    /// An index into the line table, from an interpreter that keeps one. For a template, the map to its own lines.
     pub line_index: T,
     /// An address in the native code that runs it: a builtin's function, or the interpreter's loop. 0 if unknown.
     pub native_address: u64,

@@ -36,7 +36,8 @@ pub struct RawFrame {
     pub kind: FrameKind,
     /// The address of the code object.
     pub code: u64,
-    /// The address of the class that runs the code, where that is a part of its name. Otherwise 0.
+    /// The address of the class that runs the code, where that is a part of its name, or of the globals that
+    /// may map its lines. Otherwise 0.
     pub owner: u64,
     /// Tells this code object from the others that have had, or will have, its address.
     pub fingerprint: u64,
@@ -110,6 +111,25 @@ impl<'a> Frames<'a> {
         while self.has_open_segment() {
             self.count -= 1;
         }
+    }
+
+    /// Orders the segments by their places on the C stack, which grows downward.
+    pub(crate) fn sort_segments(&mut self) -> Result<(), WalkError> {
+        let mut rest = self.filled();
+        while !rest.is_empty() {
+            let (mut start, mut innermost) = (0, (u64::MAX, 0, rest.len()));
+            for segment in rest.split_inclusive(|frame| frame.anchor.is_some()) {
+                let Some(Anchor::Stack(address)) = segment.last().and_then(|frame| frame.anchor) else {
+                    return Err(WalkError::Mismatch("order of the interpreters"));
+                };
+                innermost = innermost.min((address, start, segment.len()));
+                start += segment.len();
+            }
+            let (_, start, length) = innermost;
+            rest[..start + length].rotate_right(length);
+            rest = &mut rest[length..];
+        }
+        Ok(())
     }
 
     pub(crate) fn close_segment(&mut self, anchor: Anchor) -> Result<(), WalkError> {

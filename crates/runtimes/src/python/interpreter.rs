@@ -1,29 +1,24 @@
 //! Recognises CPython in a binary, and names its code objects.
 
-use super::{EVAL, NAME, lines};
+use super::{EVAL, NAME, lines, templates};
 use crate::{Detection, Interpreter, ScriptCode, to_utf8};
 use scoville_binary::{Image, UnwindTables, inspect};
 use scoville_profile::{ScriptFunction, text};
-use scoville_vm::python::{self, Layout};
-use scoville_vm::{Code, FrameKind, Inspector, Walker};
+use scoville_vm::{Code, FrameKind, Inspector, Walker, python};
 use std::ops::Range;
 
-const SUPPORTED: &str = "Use a release build of CPython 3.9 to 3.14.";
+const SUPPORTED: &str = "Use a release build of CPython 3.9 to 3.15.";
 
 pub struct CPython {
     minor: u8,
-    layout: Layout,
-    inspector: python::Inspector,
-    /// The address of `_PyRuntime`.
-    runtime: u64,
+    walker: python::Walker,
     eval: Option<u64>,
 }
 
 impl CPython {
     /// From its version alone. `start` holds the first bytes of `_PyRuntime`.
     pub fn new(minor: u8, runtime: u64, start: &[u8]) -> Option<Self> {
-        let (layout, inspector) = (Layout::of(minor, start)?, python::Inspector::new(minor, start)?);
-        Some(Self { minor, layout, inspector, runtime, eval: None })
+        Some(Self { minor, walker: python::Walker::new(minor, runtime, start)?, eval: None })
     }
 }
 
@@ -61,11 +56,11 @@ impl Interpreter for CPython {
     }
 
     fn walker(&self, bias: u64) -> Walker {
-        Walker::Python(python::Walker::new(self.layout, self.runtime.wrapping_add(bias)))
+        Walker::Python(self.walker.moved(bias))
     }
 
     fn inspector(&self) -> Inspector {
-        Inspector::Python(self.inspector)
+        Inspector::Python(python::Inspector::default())
     }
 
     fn runs_callbacks(&self, function: &ScriptFunction) -> bool {
@@ -78,16 +73,14 @@ impl Interpreter for CPython {
         if file == b"__init__" {
             return None;
         }
-        Some(ScriptCode {
-            function: ScriptFunction {
-                name,
-                language: NAME.to_owned(),
-                file,
-                first_line: code.first_line,
-                is_coroutine: code.is_coroutine,
-            },
-            lines: lines::decode(self.minor, &code.line_table, code.first_line),
-        })
+        let (mut first_line, mut lines) =
+            (code.first_line, lines::decode(self.minor, &code.line_table, code.first_line));
+        if !code.line_index.is_empty() {
+            let template = templates::LineMap::parse(&code.line_index);
+            (first_line, lines) = (template.line_of(first_line), lines.mapped(|line| template.line_of(line)));
+        }
+        let (language, is_coroutine) = (NAME.to_owned(), code.is_coroutine);
+        Some(ScriptCode { function: ScriptFunction { name, language, file, first_line, is_coroutine }, lines })
     }
 
     fn loop_address(&self) -> Option<u64> {

@@ -4,6 +4,7 @@ mod interpreter;
 mod lines;
 mod names;
 mod packaging;
+mod templates;
 
 pub use interpreter::CPython;
 pub(crate) use names::method_names;

@@ -87,14 +87,14 @@ impl Listing<'_> {
 
     fn lists(&mut self) -> Result<(), WalkError> {
         let Objects { memory, offsets, .. } = *self.objects;
-        let (Some(running_loop), Some(orphaned_tasks)) = (offsets.running_loop, offsets.orphaned_tasks) else {
+        let (Some(thread_tasks), Some(orphaned_tasks)) = (offsets.thread_tasks, offsets.orphaned_tasks) else {
             return Ok(());
         };
         let mut tstates = tstates(self.objects, self.interpreter)?;
         // It is shared, so that a cycle of threads cannot multiply the work.
         let mut links_left = MOST_LINKS;
         while let Some(tstate) = tstates.advance()? {
-            self.list(tstate.wrapping_add(running_loop + 16), &mut links_left)?;
+            self.list(tstate.wrapping_add(thread_tasks), &mut links_left)?;
         }
         // The interpreter inherits the tasks of a thread that ends. In 3.14.0 that list lies a word earlier.
         for head in [orphaned_tasks, orphaned_tasks - 8].map(|offset| self.interpreter.wrapping_add(offset)) {

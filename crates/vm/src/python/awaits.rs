@@ -15,10 +15,28 @@ const INSTRUCTION: u64 = 56;
 const STACK_TOP: u64 = 64;
 /// `_PyInterpreterFrame.localsplus`, until 3.13.
 const LOCALS: u64 = 72;
-const FRAME_EXECUTING: i8 = 0;
-/// Until 3.12 this is `FRAME_SUSPENDED`, which covers a plain `yield` too.
-const FRAME_SUSPENDED_YIELD_FROM: i8 = -1;
-const FRAME_CREATED: i8 = -3;
+
+/// `PyFrameState`
+#[derive(PartialEq)]
+enum State {
+    /// It has not begun, or is at a plain `yield`.
+    Suspended,
+    /// `FRAME_SUSPENDED_YIELD_FROM`. Until 3.12 this is `FRAME_SUSPENDED`, which covers a plain `yield` too.
+    Delegating,
+    Executing,
+    Finished,
+}
+
+impl State {
+    fn of(minor: u8, state: i8) -> Self {
+        match (minor, state) {
+            (..15, -3 | -2) | (15.., 0 | 1) => Self::Suspended,
+            (..15, -1) | (15.., 2 | 3) => Self::Delegating,
+            (..15, 0) | (15.., 4) => Self::Executing,
+            _ => Self::Finished,
+        }
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Chain {
@@ -35,7 +53,8 @@ struct Site {
     code: u64,
     fingerprint: u64,
     offset: i64,
-    /// Whether a frame in the state `FRAME_SUSPENDED_YIELD_FROM` here has the awaitable on top of its stack.
+    may_be_template: bool,
+    /// Whether a frame that is [`State::Delegating`] here has the awaitable on top of its stack.
     delegates: bool,
 }
 
@@ -54,18 +73,20 @@ impl<'a> Awaits<'a> {
         let (gi_frame_state, gi_iframe) = if self.objects.offsets.minor == 11 { (59, 64) } else { (51, 56) };
         let (mut next, mut count) = (coroutine, 0);
         while let Some(generator) = self.generator(next)? {
-            let state = generator.field(gi_frame_state) as i8;
+            let state = State::of(self.objects.offsets.minor, generator.field(gi_frame_state) as i8);
             match state {
-                FRAME_EXECUTING => return Ok(Chain::Running),
-                FRAME_CREATED..FRAME_EXECUTING => {}
-                _ if count == 0 => return Ok(Chain::Unknown),
-                _ => return Err(WalkError::Mismatch("suspended coroutine")),
+                State::Executing => return Ok(Chain::Running),
+                State::Suspended | State::Delegating => {}
+                State::Finished if count == 0 => return Ok(Chain::Unknown),
+                State::Finished => return Err(WalkError::Mismatch("suspended coroutine")),
             }
             let Some(slot) = slots.get_mut(count) else { break };
-            let Site { code, fingerprint, offset, delegates } = self.site(|at| generator.field(gi_iframe + at))?;
-            *slot = RawFrame { kind: FrameKind::Bytecode, code, owner: 0, fingerprint, offset, anchor: None };
+            let field = |at| generator.field(gi_iframe + at);
+            let Site { code, fingerprint, offset, may_be_template, delegates } = self.site(field)?;
+            let owner = if may_be_template { field(self.objects.layout.frame_globals) } else { 0 };
+            *slot = RawFrame { kind: FrameKind::Bytecode, code, owner, fingerprint, offset, anchor: None };
             count += 1;
-            if state != FRAME_SUSPENDED_YIELD_FROM || !delegates {
+            if state != State::Delegating || !delegates {
                 break;
             }
             next = self.top_of_stack(&generator, gi_iframe)?;
@@ -98,6 +119,7 @@ impl<'a> Awaits<'a> {
             Ok::<_, WalkError>(Site {
                 code,
                 fingerprint: code::fingerprint(layout, memory, code, &mut self.known)?,
+                may_be_template: self.known.may_be_template,
                 offset: bytecode_offset(layout, memory, code, &field)?,
                 // A `RESUME` follows each yield. Tracing may replace its opcode, but leaves its argument.
                 delegates: offsets.minor >= 13 || memory.u8_at(instruction.wrapping_add(3))? >= RESUME_AFTER_YIELD_FROM,

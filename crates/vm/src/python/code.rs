@@ -1,6 +1,6 @@
 //! `PyCodeObject`: where a function's name, file and line table lie.
 
-use super::Layout;
+use super::{Layout, templates};
 use crate::code::{LONGEST_LINE_TABLE, LONGEST_TEXT};
 use crate::fingerprint::Fingerprint;
 use crate::memory::Head;
@@ -20,6 +20,8 @@ pub struct Known {
     code_type: u64,
     /// The last `co_filename`, and the hash of its text.
     file: Option<(u64, u64)>,
+    /// Of that file.
+    pub may_be_template: bool,
 }
 
 fn head(layout: &Layout, memory: &dyn Memory, code: u64) -> Result<CodeHead, WalkError> {
@@ -42,7 +44,11 @@ pub fn fingerprint(layout: &Layout, memory: &dyn Memory, code: u64, known: &mut 
     let mut hash = Fingerprint::default();
     match known.file {
         Some((address, file_hash)) if address == file => hash.0 = file_hash,
-        _ => hash.add_bytes(memory, string(layout, memory, file)?.bytes)?,
+        _ => {
+            let name = string(layout, memory, file)?;
+            hash.add_bytes(memory, name.bytes)?;
+            known.may_be_template = templates::may_be_one(memory, name)?;
+        }
     }
     known.file = Some((file, hash.0));
     let table = line_table(layout, memory, &code)?;

@@ -135,7 +135,7 @@ impl Lookup {
 }
 
 #[derive(Clone, Copy)]
-pub struct Globals(u64);
+pub struct Globals(pub u64);
 
 /// Where an instance keeps its attributes.
 enum Storage {
@@ -158,8 +158,7 @@ pub fn attribute(objects: &Objects, instance: u64, name: &'static str) -> Result
         Storage::Values { array, capacity } => {
             let class = instance.class.address;
             let read_index = || {
-                let ht_cached_keys = if objects.offsets.minor == 11 { 856 } else { 864 };
-                let table = Table::read(objects, objects.field(class, ht_cached_keys)?, 0)?;
+                let table = Table::read(objects, objects.field(class, objects.offsets.ht_cached_keys)?, 0)?;
                 Ok::<_, WalkError>((name, find(&table)?.map(|entry| entry.index)))
             };
             let index = match objects.shared_keys.get_or_read(class, read_index)? {

@@ -24,7 +24,8 @@ struct Walk<'a, 'slots> {
     layout: &'a Layout,
     memory: &'a dyn Memory,
     frames: &'a mut Frames<'slots>,
-    fingerprints: Recent<u64>,
+    /// With whether the code may be a template's.
+    fingerprints: Recent<(u64, bool)>,
     known: code::Known,
 }
 
@@ -39,7 +40,10 @@ pub fn walk(layout: &Layout, memory: &dyn Memory, tstate: u64, frames: &mut Fram
         Chain::CFrames { cframe, cframe_current_frame, cframe_previous } => {
             walk.cframes(List::new(memory, memory.field(tstate, cframe)?, cframe_previous), cframe_current_frame)
         }
-        Chain::EntryFrames { current_frame } => walk.entry_frames(memory.field(tstate, current_frame)?),
+        Chain::EntryFrames { current_frame, base_frame } => {
+            let base = base_frame.map_or(Ok(0), |base_frame| memory.field(tstate, base_frame))?;
+            walk.entry_frames(memory.field(tstate, current_frame)?, base)
+        }
     }
 }
 
@@ -92,9 +96,9 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
-    fn entry_frames(&mut self, innermost: u64) -> Result<(), WalkError> {
+    fn entry_frames(&mut self, innermost: u64, base: u64) -> Result<(), WalkError> {
         let mut first = innermost;
-        while first != 0 {
+        while first != 0 && first != base {
             let entry = self.frames_until(first, None, first == innermost)?;
             self.frames.close_segment(Anchor::Stack(entry))?;
             first = if entry == 0 { 0 } else { self.memory.field(entry, self.layout.frame_previous)? };
@@ -145,9 +149,11 @@ impl Walk<'_, '_> {
         let Self { layout, memory, .. } = *self;
         let code = frame.field(layout.frame_code) & !STACK_REF_TAG_BITS;
         let offset = bytecode_offset(layout, memory, code, |offset| frame.field(offset))?;
-        let fingerprint =
-            self.fingerprints.get_or_read(code, || code::fingerprint(layout, memory, code, &mut self.known))?;
-        Ok(RawFrame { kind: FrameKind::Bytecode, code, owner: 0, fingerprint, offset, anchor: None })
+        let (fingerprint, may_be_template) = self.fingerprints.get_or_read(code, || {
+            Ok::<_, WalkError>((code::fingerprint(layout, memory, code, &mut self.known)?, self.known.may_be_template))
+        })?;
+        let owner = if may_be_template { frame.field(layout.frame_globals) } else { 0 };
+        Ok(RawFrame { kind: FrameKind::Bytecode, code, owner, fingerprint, offset, anchor: None })
     }
 }
 

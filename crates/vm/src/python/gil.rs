@@ -2,7 +2,7 @@
 
 use super::Walker;
 use super::inspector::interpreter_of;
-use super::offsets::{Gil, Offsets};
+use super::offsets::Gil;
 use crate::memory::Head;
 use crate::{Lock, Memory, Span, Thread, WalkError};
 
@@ -11,12 +11,8 @@ const LOCKED: u64 = 16;
 /// Its size where a mutex has 40 bytes. With the 48 of glibc on arm64, this still holds the last mutex's futex.
 const SIZE: u64 = 208;
 
-pub fn read(
-    offsets: &Offsets,
-    walker: &Walker,
-    thread: &Thread,
-    memory: &dyn Memory,
-) -> Result<Option<Lock>, WalkError> {
+pub fn read(walker: &Walker, thread: &Thread, memory: &dyn Memory) -> Result<Option<Lock>, WalkError> {
+    let offsets = &walker.offsets;
     let address = match offsets.gil {
         Gil::InRuntime(offset) => walker.runtime.wrapping_add(offset),
         Gil::PerInterpreter(offset) => match interpreter_of(walker, thread, memory)? {

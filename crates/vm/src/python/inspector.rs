@@ -1,35 +1,23 @@
 //! What the recorder asks of a CPython beside its stacks: its locks, its tasks and the names of its threads.
 
-use super::objects::Objects;
-use super::offsets::{Offsets, TSTATE_INTERP};
+use super::offsets::TSTATE_INTERP;
 use super::{Walker, asyncio, gil, holders, locks, names};
 use crate::error::if_valid;
 use crate::memory::Head;
 use crate::{Allowance, Lock, Memory, Owner, RawFrame, Span, Task, Text, Thread, WalkError};
 
 /// It checks what it remembers before each use, so a copy serves a forked child. The process need not be stopped.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Inspector {
-    offsets: Offsets,
     asyncio: asyncio::Lookups,
     threading: names::Lookups,
     searches: holders::Searches,
 }
 
 impl Inspector {
-    /// `runtime` holds the start of `_PyRuntime`, as for [`super::Layout::of`].
-    pub fn new(minor: u8, runtime: &[u8]) -> Option<Self> {
-        Some(Self {
-            offsets: Offsets::of(minor, runtime)?,
-            asyncio: Default::default(),
-            threading: Default::default(),
-            searches: Default::default(),
-        })
-    }
-
     /// The GIL of the thread's interpreter, or of the main one if the thread runs no frame. `None` if there is no GIL.
     pub fn lock(&mut self, walker: &Walker, thread: &Thread, memory: &dyn Memory) -> Result<Option<Lock>, WalkError> {
-        gil::read(&self.offsets, walker, thread, memory)
+        gil::read(walker, thread, memory)
     }
 
     /// The holder of the `Lock` or `RLock` for which the thread is blocked on `futex`.
@@ -45,7 +33,7 @@ impl Inspector {
     ) -> Result<Option<Owner>, WalkError> {
         let Some(futex) = futex else { return Ok(None) };
         let Some(tstate) = if_valid(walker.find_tstate(thread, memory))?.flatten() else { return Ok(None) };
-        let objects = Objects::new(memory, &walker.layout, self.offsets);
+        let objects = walker.objects(memory);
         Ok(if_valid(locks::owner(&objects, &mut self.searches, tstate, futex, allowance))?.flatten())
     }
 
@@ -61,17 +49,11 @@ impl Inspector {
         slots: &mut [RawFrame],
         visit: &mut dyn FnMut(Task),
     ) -> Result<(), WalkError> {
-        if self.offsets.minor < 11 {
+        if walker.offsets.minor < 11 {
             return Ok(());
         }
         let Some(interpreter) = interpreter_of(walker, &Thread::default(), memory)? else { return Ok(()) };
-        asyncio::tasks(
-            &Objects::new(memory, &walker.layout, self.offsets),
-            &mut self.asyncio,
-            interpreter,
-            slots,
-            visit,
-        )
+        asyncio::tasks(&walker.objects(memory), &mut self.asyncio, interpreter, slots, visit)
     }
 
     /// The name that `threading` has for a thread.
@@ -82,7 +64,7 @@ impl Inspector {
         memory: &dyn Memory,
     ) -> Result<Option<Text<Span>>, WalkError> {
         let Some(interpreter) = interpreter_of(walker, thread, memory)? else { return Ok(None) };
-        names::read(&Objects::new(memory, &walker.layout, self.offsets), &mut self.threading, interpreter, thread)
+        names::read(&walker.objects(memory), &mut self.threading, interpreter, thread)
     }
 }
 

@@ -20,7 +20,8 @@ pub enum Chain {
     /// 3.11 and 3.12: each call's `_PyCFrame` names that call's innermost `_PyInterpreterFrame`.
     CFrames { cframe: u64, cframe_current_frame: u64, cframe_previous: u64 },
     /// From 3.13: each call links an entry frame, which lies on its C stack, among the real frames.
-    EntryFrames { current_frame: u64 },
+    /// From 3.15 the list ends at `base_frame`, which belongs to no call.
+    EntryFrames { current_frame: u64, base_frame: Option<u64> },
 }
 
 /// Where a frame keeps its position in the bytecode.
@@ -51,6 +52,8 @@ pub struct Layout {
     pub frame_previous: u64,
     /// `f_code`, which from 3.13 is `f_executable`.
     pub frame_code: u64,
+    /// `f_globals`
+    pub frame_globals: u64,
     /// `_PyInterpreterFrame.owner`, which tells an entry frame from 3.12 on.
     pub frame_owner: Option<u64>,
     pub position: Position,
@@ -103,7 +106,7 @@ impl Layout {
             10 => Some(V3_10),
             11 => Some(V3_11),
             12 => Some(V3_12),
-            _ => super::debug_offsets::layout(minor, runtime),
+            _ => super::debug_offsets::Table::of(minor, runtime)?.layout(),
         }
     }
 }
@@ -117,6 +120,7 @@ const V3_9: Layout = Layout {
     chain: Chain::FrameObjects { frame: 24 },
     frame_previous: 24,
     frame_code: 32,
+    frame_globals: 48,
     frame_owner: None,
     position: Position::Index { f_lasti: 104, unit: 1 },
     co_qualname: 112,
@@ -141,6 +145,7 @@ const V3_11: Layout = Layout {
     tstate_thread_id: 152,
     chain: Chain::CFrames { cframe: 56, cframe_current_frame: 8, cframe_previous: 16 },
     frame_previous: 48,
+    frame_globals: 8,
     position: Position::Pointer { instr_ptr: 56, co_code_adaptive: 184 },
     co_qualname: 128,
     co_filename: 112,
@@ -155,6 +160,7 @@ const V3_12: Layout = Layout {
     chain: Chain::CFrames { cframe: 56, cframe_current_frame: 0, cframe_previous: 8 },
     frame_previous: 8,
     frame_code: 0,
+    frame_globals: 24,
     frame_owner: Some(70),
     position: Position::Pointer { instr_ptr: 56, co_code_adaptive: 192 },
     co_firstlineno: 68,

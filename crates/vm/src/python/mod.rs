@@ -1,4 +1,4 @@
-//! CPython 3.9 to 3.14: from a thread to its `PyThreadState`, and from there to its frames.
+//! CPython 3.9 to 3.15: from a thread to its `PyThreadState`, and from there to its frames.
 
 mod asyncio;
 mod awaits;
@@ -20,54 +20,100 @@ mod objects;
 mod offsets;
 mod roles;
 mod stacks;
+mod templates;
 mod waiters;
 mod with_blocks;
 
 pub use inspector::Inspector;
-pub use layout::Layout;
 
 use crate::error::if_valid;
 use crate::list::List;
+use crate::memory::Head;
 use crate::{Code, Frames, Memory, RawFrame, Span, Thread, VmState, WalkError};
-use layout::Chain;
+use layout::{Chain, Layout};
+use objects::Objects;
+use offsets::Offsets;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Walker {
     layout: Layout,
+    offsets: Offsets,
     /// The address of `_PyRuntime`.
     runtime: u64,
 }
 
 impl Walker {
-    pub fn new(layout: Layout, runtime: u64) -> Self {
-        Self { layout, runtime }
+    /// `start` holds the first bytes of `_PyRuntime`.
+    pub fn new(minor: u8, runtime: u64, start: &[u8]) -> Option<Self> {
+        Some(Self { layout: Layout::of(minor, start)?, offsets: Offsets::of(minor, start)?, runtime })
+    }
+
+    /// For a process that has loaded the binary so far from its own addresses.
+    pub fn moved(self, bias: u64) -> Self {
+        Self { runtime: self.runtime.wrapping_add(bias), ..self }
+    }
+
+    fn objects<'a>(&'a self, memory: &'a dyn Memory) -> Objects<'a> {
+        Objects::new(memory, &self.layout, self.offsets)
     }
 
     pub fn walk(&self, thread: &mut Thread, memory: &dyn Memory, frames: &mut Frames) -> Result<VmState, WalkError> {
-        if let Some(tstate) = self.find_tstate(thread, memory)? {
+        // `interpreters.main` follows `interpreters.head`, which is the newest.
+        let interpreters = Head::<16>::read(memory, self.runtime.wrapping_add(self.layout.interpreters_head), 16)?;
+        if interpreters.field(0) != interpreters.field(8) {
+            self.walk_each_interpreter(thread, memory, frames)?;
+        } else if let Some(tstate) = self.find_tstate(thread, memory)? {
             thread.hint = tstate;
             frames::walk(&self.layout, memory, tstate, frames)?;
         }
         Ok(VmState::default())
     }
 
+    /// A thread has a state in each interpreter that it has entered. Only the C stack tells their order.
+    fn walk_each_interpreter(
+        &self,
+        thread: &Thread,
+        memory: &dyn Memory,
+        frames: &mut Frames,
+    ) -> Result<(), WalkError> {
+        let mut count = 0;
+        self.search_tstates(thread, memory, |tstate| {
+            count += 1;
+            frames::walk(&self.layout, memory, tstate, frames).map(|()| false)
+        })?;
+        if count > 1 { frames.sort_segments() } else { Ok(()) }
+    }
+
     pub fn describe(&self, frame: &RawFrame, memory: &dyn Memory) -> Result<Code<Span>, WalkError> {
-        code::describe(&self.layout, memory, frame.code)
+        let mut code = code::describe(&self.layout, memory, frame.code)?;
+        if frame.owner != 0 {
+            code.line_index = templates::line_map(&self.objects(memory), frame.owner)?;
+        }
+        Ok(code)
     }
 
     /// The thread's `PyThreadState`, if it has one that is running a frame.
     fn find_tstate(&self, thread: &Thread, memory: &dyn Memory) -> Result<Option<u64>, WalkError> {
-        let layout = &self.layout;
-        let is_wanted = |tstate| Ok::<_, WalkError>(if_valid(self.runs_on(tstate, thread, memory))? == Some(true));
-        if thread.hint != 0 && is_wanted(thread.hint)? {
+        if thread.hint != 0 && if_valid(self.runs_on(thread.hint, thread, memory))? == Some(true) {
             return Ok(Some(thread.hint));
         }
+        self.search_tstates(thread, memory, |_| Ok(true))
+    }
+
+    /// Shows `is_wanted` each of the thread's states that is running a frame, until it wants one.
+    fn search_tstates(
+        &self,
+        thread: &Thread,
+        memory: &dyn Memory,
+        mut is_wanted: impl FnMut(u64) -> Result<bool, WalkError>,
+    ) -> Result<Option<u64>, WalkError> {
+        let layout = &self.layout;
         let first = memory.field(self.runtime, layout.interpreters_head)?;
         let mut interpreters = List::new(memory, first, layout.interpreter_next);
         while let Some(interpreter) = interpreters.advance()? {
             let mut tstates = List::new(memory, memory.field(interpreter, layout.threads_head)?, layout.tstate_next);
             while let Some(tstate) = tstates.advance()? {
-                if is_wanted(tstate)? {
+                if if_valid(self.runs_on(tstate, thread, memory))? == Some(true) && is_wanted(tstate)? {
                     return Ok(Some(tstate));
                 }
             }
@@ -87,7 +133,11 @@ impl Walker {
             Chain::CFrames { cframe, cframe_previous, .. } => {
                 memory.field(memory.field(tstate, cframe)?, cframe_previous)?
             }
-            Chain::EntryFrames { current_frame } => memory.field(tstate, current_frame)?,
+            Chain::EntryFrames { current_frame, base_frame } => {
+                let innermost = memory.field(tstate, current_frame)?;
+                let base = base_frame.map_or(Ok(0), |base_frame| memory.field(tstate, base_frame))?;
+                if innermost == base { 0 } else { innermost }
+            }
         };
         Ok(innermost != 0)
     }

@@ -87,7 +87,7 @@ impl Stack {
             Chain::CFrames { cframe, cframe_current_frame, .. } => {
                 memory.field(head.field(cframe), cframe_current_frame)?
             }
-            Chain::EntryFrames { current_frame } => head.field(current_frame),
+            Chain::EntryFrames { current_frame, .. } => head.field(current_frame),
         };
         Ok(Self {
             pthread: head.field(layout.tstate_thread_id),

@@ -107,7 +107,8 @@ impl<'a> WithBlocks<'a> {
         let with_except_start = match offsets.minor {
             ..13 => 49,
             13 => 44,
-            _ => 43,
+            14 => 43,
+            _ => 41,
         };
         let object = self.objects.field(frame.code, CO_EXCEPTIONTABLE)?;
         let mut room = [0; 8192];
