@@ -108,6 +108,9 @@ pub struct Recording {
     /// Like --heap, and count Ruby's objects one by one too, which is slower
     #[arg(long)]
     objects: bool,
+    /// Get lines for Numba's code, which makes it compile that code differently
+    #[arg(long)]
+    jit_lines: bool,
     /// Also write the HTML report
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
@@ -127,7 +130,8 @@ impl Recording {
             objects: self.objects,
             ..SamplingOptions::default()
         };
-        Request { target, sampling, lookup: self.lookup.options(), output: Some(self.output.clone()), detail }
+        let (lookup, output) = (self.lookup.options(), Some(self.output.clone()));
+        Request { target, sampling, lookup, output, detail, wants_jit_lines: self.jit_lines }
     }
 }
 

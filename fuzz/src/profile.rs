@@ -115,7 +115,8 @@ fn example_names() -> Names {
         step: Some(Step { phase: "p".into(), name: "s".into() }),
     };
     let place = |function, role| Place { function, file, line: Some(function + 1), inlined: function > 0, role };
-    let frame = |places: &[Place]| NamedFrame { places: places.into(), instruction: Some("ret".into()) };
+    let frame =
+        |places: &[Place]| NamedFrame { places: places.into(), instruction: Some("ret".into()), by_caller: Vec::new() };
     let translation = Some(Translation { score: 5, code: "f();".into() });
     let text = |(number, text): (u32, &str)| SourceLine {
         number,

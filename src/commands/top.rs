@@ -147,6 +147,7 @@ pub fn main(top: Top) -> Result<ExitCode> {
         bail!(Misuse(format!("top needs a terminal; in a script, use `scoville attach {} --duration 5`", top.pid)));
     }
     let request = Request {
+        wants_jit_lines: false,
         target: Target::Attach(top.pid),
         sampling: SamplingOptions {
             rate: top.rate.unwrap_or(DEFAULT_RATE),

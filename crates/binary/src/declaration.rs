@@ -84,6 +84,9 @@ impl<'a> Declarations<'a> {
         if let Some(name) = text(gimli::DW_AT_name) {
             let has_scopes = parts.mangled.is_none()
                 && self.has_scopes.zip(function.language).is_some_and(|(has_scopes, language)| has_scopes(language));
+            if name.starts_with(b"operator()") {
+                function.closure_line = self.line_of_unnamed_type(unit, offset);
+            }
             function.plain_name = name.clone();
             function.name = if has_scopes { self.qualify(unit, offset, name) } else { name };
         }
@@ -108,6 +111,16 @@ impl<'a> Declarations<'a> {
         })?;
         let header = headers[..headers.partition_point(|header| header.offset().0 <= offset.0)].last()?;
         cached(&self.units, (file_key(dwarf), header.offset().0), || dwarf.unit(*header).ok())
+    }
+
+    /// Where the type that holds an entry was written, if it has no name.
+    fn line_of_unnamed_type(&self, unit: UnitRef<Slice<'a>>, offset: UnitOffset) -> Option<u32> {
+        let scopes = cached(&self.scopes, unit_key(unit), || scopes_of(unit))?;
+        let before = &scopes[..scopes.partition_point(|scope| scope.start < offset)];
+        let holder =
+            before.iter().rfind(|scope| offset < scope.end).filter(|scope| scope.name.starts_with(b"{unnamed"))?;
+        let line_of = |offset| unit.entry(offset).ok()?.attr(gimli::DW_AT_decl_line)?.udata_value()?.try_into().ok();
+        line_of(holder.start).or_else(|| line_of(offset))
     }
 
     fn qualify(&self, unit: UnitRef<Slice<'a>>, offset: UnitOffset, name: Vec<u8>) -> Vec<u8> {
@@ -162,7 +175,7 @@ fn language_of(unit: UnitRef<Slice>) -> Option<&'static str> {
 }
 
 /// Spelled as addr2line spells the files of line rows, so that the two compare equal.
-fn file_path(unit: UnitRef<Slice>, index: u64) -> Option<String> {
+pub(crate) fn file_path(unit: UnitRef<Slice>, index: u64) -> Option<String> {
     let header = unit.line_program.as_ref()?.header();
     let file = header.file(index)?;
     let text = |value| unit.attr_string(value).ok().map(|text| text.to_string_lossy());

@@ -127,6 +127,30 @@ pub fn ends_with_call(arch: Arch, code: &[u8]) -> bool {
     })
 }
 
+pub(crate) fn ends_with_indirect_call(arch: Arch, code: &[u8]) -> bool {
+    (2..=code.len().min(LONGEST_CALL)).any(|length| {
+        let first = x86(arch, &code[code.len() - length..], 0).next();
+        first.is_some_and(|call| call.flow_control() == FlowControl::IndirectCall && call.len() == length)
+    })
+}
+
+/// Where the x86 function at the start of `code` ends: at the first return or jump that no branch passes.
+pub(crate) fn end_of_function(arch: Arch, code: &[u8], address: u64) -> Option<u64> {
+    const LONGEST: usize = 4096;
+    let mut furthest = address;
+    for instruction in x86(arch, &code[..code.len().min(LONGEST)], address) {
+        let flow = instruction.flow_control();
+        if flow == FlowControl::ConditionalBranch {
+            furthest = furthest.max(instruction.near_branch_target());
+        }
+        let leaves = [FlowControl::Return, FlowControl::UnconditionalBranch, FlowControl::IndirectBranch];
+        if instruction.is_invalid() || (leaves.contains(&flow) && instruction.ip() >= furthest) {
+            return (!instruction.is_invalid()).then(|| instruction.next_ip());
+        }
+    }
+    None
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -67,6 +67,8 @@ pub struct SourceFunction {
     pub plain_name: Vec<u8>,
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// For the call operator of a type with no name, the line of that type.
+    pub closure_line: Option<u32>,
     /// The `DW_LANG_` name of its compilation unit's language, without that prefix.
     pub language: Option<&'static str>,
 }
@@ -180,6 +182,11 @@ impl<'a> DebugInfo<'a> {
             .collect();
         rows.sort_by_key(|row| row.range.start);
         rows
+    }
+
+    /// It reads all units. `starts` has the address of each symbol that is wanted.
+    pub fn folded(&self, starts: &rustc_hash::FxHashMap<Vec<u8>, u64>) -> crate::Folded {
+        crate::Folded::read(&self.dwarf, &self.declarations, starts)
     }
 
     /// A dwz file, or a `.dwo` file that a lookup needed, which is absent or of another build.

@@ -10,6 +10,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+const JIT: &str = "[jit]";
+
 #[derive(Debug, thiserror::Error)]
 pub enum ImageError {
     #[error(transparent)]
@@ -98,7 +100,7 @@ impl Image {
     /// From an object file that a JIT has loaded. Its addresses are those of the process.
     pub fn from_jit_object(mut bytes: Vec<u8>) -> Option<Self> {
         crate::relocate::in_place(&mut bytes)?;
-        let mut image = Self::from_bytes(bytes, Path::new("[jit]")).ok()?;
+        let mut image = Self::from_bytes(bytes, Path::new(JIT)).ok()?;
         let code = |section: object::Section| {
             let (offset, file_size) = section
                 .file_range()
@@ -107,6 +109,10 @@ impl Image {
         };
         image.segments = image.object()?.sections().filter_map(code).collect();
         Some(image)
+    }
+
+    pub fn is_from_a_jit(&self) -> bool {
+        self.path == Path::new(JIT)
     }
 
     pub fn code_ranges(&self) -> impl Iterator<Item = Range<u64>> {

@@ -55,6 +55,10 @@ pub fn string_users(image: &Image, text: &str) -> Vec<u64> {
 
 /// The words of the initialised data sections, as they are once loaded at address 0.
 pub fn data_words(image: &Image) -> Vec<Vec<u64>> {
+    words_of(image, &[".data", ".data.rel.ro", ".rodata"])
+}
+
+pub fn words_of(image: &Image, sections: &[&str]) -> Vec<Vec<u64>> {
     let relocations = image
         .object()
         .into_iter()
@@ -67,7 +71,7 @@ pub fn data_words(image: &Image) -> Vec<Vec<u64>> {
         let slots = section.data.as_chunks::<8>().0.iter().zip((section.address..).step_by(8));
         slots.map(|(bytes, slot)| pointers.get(&slot).copied().unwrap_or(u64::from_le_bytes(*bytes))).collect()
     };
-    [".data", ".data.rel.ro", ".rodata"].into_iter().filter_map(|name| image.section(name)).map(words).collect()
+    sections.iter().filter_map(|name| image.section(name)).map(words).collect()
 }
 
 /// The C string at an address, if it is short and printable ASCII.
@@ -157,6 +161,19 @@ pub fn called_before(image: &Image, return_address: u64) -> Option<u64> {
     (image.arch == Arch::X86_64).then(|| return_address.wrapping_add_signed(i32::from_le_bytes(distance).into()))
 }
 
+/// Whether an x86 call through a register or memory returns to this address.
+pub fn follows_indirect_call(image: &Image, return_address: u64) -> bool {
+    let before = image.bytes_in(return_address.saturating_sub(disassemble::LONGEST_CALL as u64)..return_address);
+    !called_before(image, return_address).is_some_and(|callee| image.is_code(callee))
+        && before.is_some_and(|code| disassemble::ends_with_indirect_call(image.arch, code))
+}
+
+/// The extent of a function whose symbol states none, as hand-written assembly may leave it.
+pub(crate) fn function_from(image: &Image, start: u64) -> Option<Range<u64>> {
+    let code = image.bytes_from(start).filter(|_| image.is_code(start))?;
+    Some(start..disassemble::end_of_function(image.arch, code, start)?)
+}
+
 /// Every function with one of these names, and every copy or part that the optimiser made of one.
 pub fn functions_named(image: &Image, names: &[&str]) -> Vec<Range<u64>> {
     let is_named = |symbol: &str, name: &str| symbol.starts_with(name) && crate::without_clone_suffix(symbol) == name;
@@ -169,7 +186,11 @@ pub fn functions_where(image: &Image, is_wanted: impl Fn(&str) -> bool) -> Vec<R
     file.symbols()
         .chain(file.dynamic_symbols())
         .filter(|symbol| symbol.name().is_ok_and(&is_wanted))
-        .map(|symbol| symbol.address()..symbol.address().saturating_add(symbol.size()))
+        .map(|symbol| {
+            let is_unsized = symbol.size() == 0 && symbol.kind() == object::SymbolKind::Text;
+            let by_flow = is_unsized.then(|| function_from(image, symbol.address())).flatten();
+            by_flow.unwrap_or(symbol.address()..symbol.address().saturating_add(symbol.size()))
+        })
         .collect()
 }
 

@@ -1,6 +1,6 @@
 //! Function symbols by address. An address that no symbol covers has no name.
 
-use crate::{Image, UnwindTables, disassemble};
+use crate::{Image, UnwindTables, disassemble, inspect};
 use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -14,6 +14,8 @@ pub struct Symbol<'a> {
 pub struct Symbols<'a> {
     /// By address, one per address.
     entries: Vec<Symbol<'a>>,
+    /// The other names of those, by address.
+    aliases: Vec<Symbol<'a>>,
     has_local_names: bool,
 }
 
@@ -29,9 +31,9 @@ impl<'a> Symbols<'a> {
         let mut has_local_names = false;
         for file in [image].into_iter().chain(debug_files).filter_map(Image::object) {
             let before = entries.len();
-            entries.extend(file.symbols().filter_map(|symbol| function(&symbol, tables)));
+            entries.extend(file.symbols().filter_map(|symbol| function(&symbol, image, tables)));
             has_local_names |= entries.len() > before;
-            entries.extend(file.dynamic_symbols().filter_map(|symbol| function(&symbol, tables)));
+            entries.extend(file.dynamic_symbols().filter_map(|symbol| function(&symbol, image, tables)));
         }
         entries.extend(linkage_stubs(image).unwrap_or_default());
         entries.extend(crate::pe::exports(image, tables).unwrap_or_default());
@@ -39,8 +41,16 @@ impl<'a> Symbols<'a> {
             let by_name = || (obscurity(&a.name), &a.name).cmp(&(obscurity(&b.name), &b.name));
             a.range.start.cmp(&b.range.start).then_with(by_name)
         });
-        entries.dedup_by_key(|symbol| symbol.range.start);
-        Self { entries, has_local_names }
+        entries.dedup_by(|a, b| (a.range.start, &a.name) == (b.range.start, &b.name));
+        let mut last_start = None;
+        let (entries, aliases) =
+            entries.into_iter().partition(|symbol| last_start.replace(symbol.range.start) != Some(symbol.range.start));
+        Self { entries, aliases, has_local_names }
+    }
+
+    pub fn aliases_of(&self, symbol: &Symbol) -> &[Symbol<'a>] {
+        let after = &self.aliases[self.aliases.partition_point(|alias| alias.range.start < symbol.range.start)..];
+        &after[..after.partition_point(|alias| alias.range.start == symbol.range.start)]
     }
 
     /// False for a stripped binary, which names only what it exports.
@@ -72,13 +82,16 @@ impl<'a> Symbols<'a> {
     }
 }
 
-fn function<'a>(symbol: &object::Symbol<'a, '_>, tables: &UnwindTables) -> Option<Symbol<'a>> {
+fn function<'a>(symbol: &object::Symbol<'a, '_>, image: &Image, tables: &UnwindTables) -> Option<Symbol<'a>> {
     if symbol.kind() != SymbolKind::Text || symbol.is_undefined() {
         return None;
     }
     let start = symbol.address();
     let range = match symbol.size() {
-        0 => tables.function_at(start).filter(|range| range.start == start)?,
+        0 => match tables.function_at(start) {
+            Some(range) => Some(range).filter(|range| range.start == start)?,
+            None => inspect::function_from(image, start)?,
+        },
         size => start..start.checked_add(size)?,
     };
     let name = symbol.name_bytes().ok()?;

@@ -1,6 +1,6 @@
 //! Asks every runtime about each binary, once.
 
-use crate::interpreters::InterpreterBinary;
+use crate::interpreter_binary::InterpreterBinary;
 use crate::libraries::Libraries;
 use rustc_hash::FxHashMap;
 use scoville_binary::inspect;
@@ -17,6 +17,8 @@ pub struct Contents {
     pub interpreters: Vec<Rc<InterpreterBinary>>,
     pub scheduler: Option<Rc<dyn Scheduler>>,
     pub keeps_frame_pointers: bool,
+    /// What to say if its JIT never lists its code.
+    pub if_silent: Option<Finding>,
     /// The address of the list through which a JIT describes its code to gdb.
     pub gdb_descriptor: Option<u64>,
 }
@@ -54,6 +56,9 @@ fn detect(code: &Rc<Code>, builder: &mut Builder) -> Contents {
     };
     let mut contents = Contents { gdb_descriptor, ..Contents::default() };
     for (index, runtime) in RUNTIMES.iter().enumerate() {
+        if let Some(table) = runtime.frame_table(image) {
+            code.frame_table.get_or_init(|| table);
+        }
         match runtime.detect(image) {
             None => continue,
             Some(Detection::Interpreter(interpreter)) => {
@@ -63,6 +68,11 @@ fn detect(code: &Rc<Code>, builder: &mut Builder) -> Contents {
             Some(Detection::UnknownVersion { name, fix }) => {
                 builder.add_finding(unknown_runtime(&name, fix, module.clone()));
             }
+            Some(Detection::SilentJit { name, fix }) => {
+                let message = format!("{name} has not listed the code that it compiled, so that has no names.");
+                contents.if_silent = Some(Finding::new("unknown-runtime", message).in_module(&*module).with_fix(fix));
+            }
+            Some(Detection::DescribedJit) => {}
             Some(Detection::Jit) => {
                 log::info!("{module} holds a JIT whose code keeps frame pointers");
                 contents.keeps_frame_pointers = true;

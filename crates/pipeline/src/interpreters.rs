@@ -1,84 +1,19 @@
 //! The interpreters of one process: names their raw frames, and adds them to its native stacks.
 
 use crate::detect::unknown_runtime;
+use crate::interpreter_binary::InterpreterBinary;
 use rustc_hash::FxHashMap;
-use scoville_binary::inspect;
 use scoville_events::{CodeCopy, InterpreterId, Origin, ScriptStack, Snapshot};
 use scoville_profile::{Builder, Finding, Frame, Gap, Label, ModuleKind, Profile, ScriptId, StackId, WaitReason};
-use scoville_runtimes::{Interpreter, Lines};
-use scoville_unwind::{Code, Interpreted, Merged, NativeFrame, Unwound, merge};
+use scoville_runtimes::Lines;
+use scoville_unwind::{BytecodeJit, Interpreted, Merged, NativeFrame, Unwound, merge};
 use scoville_vm::{Anchor, Fault, FrameKind, RawFrame, WalkError};
-use std::cell::OnceCell;
-use std::ops::Range;
 use std::rc::Rc;
 
 /// After this many samples inside an interpreter, with none of them readable, the user is told why.
 const FAILURES_TO_REPORT: u32 = 50;
-
-/// A binary that holds an interpreter.
-pub struct InterpreterBinary {
-    pub interpreter: Box<dyn Interpreter>,
-    code: Rc<Code>,
-    /// The parts of the function that runs scripts, once an address in it is known.
-    loop_parts: OnceCell<Vec<Range<u64>>>,
-    /// Found at the first wait, since script frames are missing until the interpreter has been recognised.
-    lock_waiters: OnceCell<Vec<Range<u64>>>,
-}
-
-impl InterpreterBinary {
-    pub fn new(interpreter: Box<dyn Interpreter>, code: Rc<Code>) -> Self {
-        Self { interpreter, code, loop_parts: OnceCell::new(), lock_waiters: OnceCell::new() }
-    }
-
-    /// Where a frame lies in this binary, if it does.
-    fn address_of(&self, frame: &NativeFrame) -> Option<u64> {
-        match frame.frame {
-            Frame::Native { module, address } if module == self.code.module => Some(address),
-            _ => None,
-        }
-    }
-
-    fn is_in(&self, frame: &NativeFrame, functions: &[Range<u64>]) -> bool {
-        self.address_of(frame).is_some_and(|address| functions.iter().any(|range| range.contains(&address)))
-    }
-
-    fn lock_waiters(&self) -> &[Range<u64>] {
-        let find = |(image, tables)| self.interpreter.lock_waiters(image, tables);
-        self.lock_waiters.get_or_init(|| self.code.tables().map(find).unwrap_or_default())
-    }
-
-    fn find_loop(&self, address: u64) {
-        if self.loop_parts.get().is_none()
-            && let Some((image, tables)) = self.code.tables()
-        {
-            self.loop_parts.get_or_init(|| inspect::function_parts(image, tables, address));
-        }
-    }
-
-    /// Which frames are calls of its loop, counted from the outermost.
-    fn loops(&self, unwound: &Unwound) -> Vec<usize> {
-        if let Some(address) = self.interpreter.loop_address() {
-            self.find_loop(address);
-        }
-        let parts = self.loop_parts.get().map_or(&[][..], Vec::as_slice);
-        let frames = unwound.frames.iter().rev().enumerate();
-        frames.filter(|(_, frame)| self.is_in(frame, parts)).map(|(index, _)| index).collect()
-    }
-
-    /// Where the collector's frames begin: at the innermost run of the interpreter's own frames.
-    fn start_of_collection(&self, merged: &[Merged]) -> Option<usize> {
-        let is_own = |item: &Merged| matches!(item, Merged::Native(frame) if self.address_of(frame).is_some());
-        let is_unlocked =
-            |item: &Merged| matches!(item, Merged::Native(frame) if self.is_in(frame, self.interpreter.unlocked()));
-        let after_script = merged.iter().rposition(|item| matches!(item, Merged::Script(..)))? + 1;
-        let native = &merged[after_script..];
-        if native.iter().any(is_unlocked) {
-            return None;
-        }
-        let last_own = native.iter().rposition(is_own)?;
-        Some(after_script + native[..last_own].iter().rposition(|item| !is_own(item)).map_or(0, |other| other + 1))
-    }
-}
+/// And after this many without a line because of a JIT.
+const UNPLACED_TO_REPORT: u32 = 20;
 
 struct NamedCode {
     fingerprint: u64,
@@ -102,6 +37,8 @@ struct Loaded {
     /// By code, owner, and whether the agent sent it.
     codes: FxHashMap<(u64, u64, bool), NamedCode>,
     health: Health,
+    /// How many samples have had no line because of its JIT.
+    unplaced: u32,
 }
 
 impl Loaded {
@@ -154,9 +91,26 @@ impl Loaded {
         }
     }
 
+    /// Whether its JIT has left the innermost frame's position behind. An allocation or a collection needs that stored.
+    fn has_lost_the_line(&mut self, unwound: &Unwound, snapshot: &Snapshot, builder: &mut Builder) -> bool {
+        let is_lost = snapshot.origin != Origin::Allocation
+            && self.innermost_in(snapshot).is_some_and(|innermost| innermost.kind == FrameKind::Bytecode)
+            && !self.stack_in(snapshot).is_some_and(|stack| stack.state.is_collecting)
+            && self.binary.is_position_stale(unwound, builder.profile());
+        self.unplaced = self.unplaced.saturating_add(is_lost.into());
+        if let Some(jit) = self.binary.interpreter.jit().filter(|_| is_lost && self.unplaced == UNPLACED_TO_REPORT) {
+            let message = format!(
+                "{} stores a function's position only for a call, so the time in its own code has no line.",
+                jit.name
+            );
+            let fix = format!("{} to see those lines.", jit.how_to_switch_off);
+            builder.add_finding(Finding::new("jit-lines-unknown", message).with_fix(fix));
+        }
+        is_lost
+    }
+
     fn finding(&self, error: Option<WalkError>, profile: &Profile) -> Finding {
-        let (interpreter, module) =
-            (&self.binary.interpreter, profile.modules[self.binary.code.module as usize].name());
+        let (interpreter, module) = (&self.binary.interpreter, profile.modules[self.binary.module() as usize].name());
         let Some(WalkError::Read(error)) = error else {
             return unknown_runtime(&interpreter.name(), interpreter.supported_builds(), module);
         };
@@ -180,7 +134,7 @@ impl Interpreters {
             return false;
         }
         let (codes, health) = (FxHashMap::default(), Health::Failing(0, None));
-        self.0.push(Loaded { id, binary: binary.clone(), bias, codes, health });
+        self.0.push(Loaded { id, binary: binary.clone(), bias, codes, health, unplaced: 0 });
         true
     }
 
@@ -190,18 +144,20 @@ impl Interpreters {
         Self(self.0.iter().map(copy).collect())
     }
 
-    pub fn learn(&mut self, copy: &CodeCopy, builder: &mut Builder) {
-        let Some(loaded) = self.0.iter_mut().find(|loaded| loaded.id == copy.interpreter) else { return };
+    pub fn learn(&mut self, copy: &CodeCopy, builder: &mut Builder) -> Option<ScriptId> {
+        let loaded = self.0.iter_mut().find(|loaded| loaded.id == copy.interpreter)?;
         let CodeCopy { frame, code, .. } = copy;
         if frame.kind == FrameKind::Bytecode && code.native_address != 0 {
             loaded.binary.find_loop(code.native_address.wrapping_sub(loaded.bias));
         }
         let named = loaded.binary.interpreter.name_code(frame.kind, code, loaded.bias);
         let function = named.map(|named| (builder.script(&named.function), named.lines));
+        let script = function.as_ref().map(|&(script, _)| script);
         loaded.codes.insert(
             (frame.code, frame.owner, copy.is_from_agent),
             NamedCode { fingerprint: frame.fingerprint, function },
         );
+        script
     }
 
     pub fn forget(&mut self, id: InterpreterId) {
@@ -248,9 +204,8 @@ impl Interpreters {
                 loaded.judge(walk, unwound, has_gap, builder);
             }
         }
-        let leaf_kind = unwound.frames.first().and_then(|leaf| builder.profile().module_kind(leaf.frame));
-        let is_in_jit = matches!(leaf_kind, Some(ModuleKind::Anonymous | ModuleKind::Jit));
-        merged.into_iter().filter_map(|item| self.name(item, snapshot, is_in_jit)).collect()
+        let lost: Vec<bool> = self.0.iter_mut().map(|one| one.has_lost_the_line(unwound, snapshot, builder)).collect();
+        merged.into_iter().filter_map(|item| self.name(item, snapshot, &lost, builder.profile())).collect()
     }
 
     fn merge<'a>(&self, unwound: &'a Unwound, snapshot: &'a Snapshot) -> Vec<Merged<'a>> {
@@ -269,14 +224,20 @@ impl Interpreters {
         merged
     }
 
-    fn name(&self, item: Merged, snapshot: &Snapshot, is_in_jit: bool) -> Option<Frame> {
-        let (loaded, raw) = match item {
+    /// `lost` says of each interpreter whether its innermost frame's line is unknown.
+    fn name(&self, item: Merged, snapshot: &Snapshot, lost: &[bool], profile: &Profile) -> Option<Frame> {
+        let (index, raw) = match item {
+            Merged::Native(&NativeFrame { frame, is_bytecode: true, .. })
+                if profile.module_kind(frame) == Some(ModuleKind::Anonymous) =>
+            {
+                return Some(Frame::Label(Label::CompiledBytecode));
+            }
             Merged::Native(&NativeFrame { frame, .. }) | Merged::Other(frame) => return Some(frame),
-            Merged::Script(index, raw) => (&self.0[index], raw),
+            Merged::Script(index, raw) => (index, raw),
         };
-        let has_stale_line = is_in_jit
-            && !loaded.binary.interpreter.jit_keeps_lines()
-            && loaded.innermost_in(snapshot).is_some_and(|innermost| std::ptr::eq(innermost, raw));
+        let loaded = &self.0[index];
+        let has_stale_line =
+            lost[index] && loaded.innermost_in(snapshot).is_some_and(|innermost| std::ptr::eq(innermost, raw));
         match loaded.frame(raw, snapshot.origin)? {
             Frame::Script { function, .. } if has_stale_line => Some(Frame::Script { function, line: 0 }),
             frame => Some(frame),

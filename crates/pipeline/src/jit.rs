@@ -4,9 +4,11 @@ use crate::modules::Modules;
 use crate::stacks::Moment;
 use scoville_binary::Image;
 use scoville_events::{Arch, Backing, Content, Host, Mapping, is_jit_dump, read_bytes};
-use scoville_profile::{Builder, Finding, ModuleKind, Profile};
+use scoville_profile::{Builder, Finding, Frame, ModuleId, ModuleKind, Profile};
+use scoville_symbolize::{LateSymbol, line_at};
 use scoville_unwind::jit::{self, Changes, Description, Table};
 use scoville_unwind::{AddressSpace, Code, Unwound};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::rc::Rc;
@@ -47,6 +49,8 @@ pub struct Jit {
     next_look_for_map_ns: u64,
     table: Table,
     read_ns: u64,
+    /// The addresses that had no description when a sample met them, by their module.
+    nameless: BTreeSet<(ModuleId, u64)>,
     /// The module of each object that a sample has met, by where its code lies.
     objects: Vec<(Arc<Image>, Rc<Code>)>,
 }
@@ -56,6 +60,12 @@ fn damaged() -> Finding {
         "damaged-jit-info",
         "Some of a JIT's records were damaged or half written. Their code is shown as [unnamed JIT code].",
     )
+}
+
+fn late_map() -> Finding {
+    let message = "A JIT listed its code only at its exit. Code that it had thrown away by then has no name, or has \
+                   that of the code which took its place.";
+    Finding::new("late-jit-map", message)
 }
 
 /// A JIT announces its dump by mapping it.
@@ -122,24 +132,48 @@ impl Jit {
         }
     }
 
-    pub fn close(mut self, host: &dyn Host, builder: &mut Builder) {
+    pub fn note_nameless(&mut self, unwound: &Unwound, profile: &Profile) {
+        for native in unwound.frames.iter().filter(|native| !native.is_bytecode) {
+            if let Frame::Native { module, address } = native.frame
+                && profile.modules[module as usize].kind() == ModuleKind::Anonymous
+            {
+                self.nameless.insert((module, address));
+            }
+        }
+    }
+
+    /// Whether samples have met its code, and it has described none.
+    pub fn is_silent(&self) -> bool {
+        !self.nameless.is_empty() && self.table.is_empty()
+    }
+
+    /// Names what was described only after its samples, by a map that is written at the exit or from a buffer.
+    pub fn close(&mut self, pid: u32, modules: &mut Modules, host: &dyn Host, builder: &mut Builder) {
+        let is_map_late = self.map.is_none() && self.dump.is_none() && !self.nameless.is_empty();
+        if is_map_late {
+            self.map = host.perf_map(pid, self.tid).map(|file| Growing::new(file.into()));
+        }
         self.read(host, builder);
+        for &(module, address) in &self.nameless {
+            if let Some((start, symbol)) = self.table.only_symbol_at(address) {
+                let late =
+                    LateSymbol { name: symbol.name.clone(), line: line_at(&symbol.lines, address - start).cloned() };
+                modules.inputs.late_symbols.insert((module, address), late);
+                if is_map_late {
+                    builder.add_finding(late_map());
+                }
+            }
+        }
         if self.dump.iter().map(|(file, _)| file).chain(&self.map).any(|file| !file.pending.is_empty()) {
             builder.add_finding(damaged());
         }
     }
 
     /// Takes the code that was gone by now out of the address space.
-    pub fn forget_old_code(
-        &mut self,
-        at: Moment,
-        space: &mut AddressSpace,
-        modules: &mut Modules,
-        builder: &mut Builder,
-    ) {
+    pub fn forget_old_code(&mut self, at: Moment, space: &mut AddressSpace, anonymous: &Rc<Code>, profile: &Profile) {
         for range in self.table.advance(at.clock_ns) {
-            if is_named(space, range.start, builder.profile()) {
-                space.map(range, 0, modules.anonymous(builder));
+            if is_named(space, range.start, profile) {
+                space.map(range, 0, anonymous.clone());
             }
         }
     }

@@ -3,9 +3,11 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod copies;
 mod detect;
 mod heap;
 mod holders;
+mod interpreter_binary;
 mod interpreters;
 mod jit;
 mod libraries;

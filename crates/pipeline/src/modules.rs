@@ -57,9 +57,9 @@ impl Modules {
         id
     }
 
-    /// The one module for all code that nothing describes.
-    pub fn anonymous(&mut self, builder: &mut Builder) -> Rc<Code> {
-        self.opaque(Path::new("[anonymous]"), ModuleKind::Anonymous, builder)
+    /// A new module for all of one process's code that nothing describes. Its addresses are that process's own.
+    pub fn anonymous(builder: &mut Builder) -> Rc<Code> {
+        Rc::new(Code::anonymous(builder.add_module(described(Path::new("[anonymous]"), ModuleKind::Anonymous))))
     }
 
     /// A module for one object file from a JIT.
@@ -69,15 +69,15 @@ impl Modules {
         Rc::new(Code::new(id, image, DebugSearch::default()))
     }
 
-    /// The code behind a mapping, and its bias.
-    pub fn of_mapping(&mut self, mapping: Mapping, builder: &mut Builder) -> (Rc<Code>, u64) {
+    /// The code behind a mapping, and its bias. `None` for anonymous code.
+    pub fn of_mapping(&mut self, mapping: Mapping, builder: &mut Builder) -> Option<(Rc<Code>, u64)> {
         let code = match mapping.backing {
-            Backing::Anonymous | Backing::Gone => return (self.anonymous(builder), 0),
+            Backing::Anonymous | Backing::Gone => return None,
             Backing::Vdso(bytes) => self.vdso(bytes, builder),
-            Backing::File { path, content, root } => self.file(&path, content, root, builder),
+            Backing::File { path, content, root } => self.file(&path, content, root, builder)?,
         };
         let bias = code.image().and_then(|image| image.load_bias(mapping.range.clone(), mapping.file_offset));
-        (code, bias.unwrap_or(mapping.range.start.wrapping_sub(mapping.file_offset)))
+        Some((code, bias.unwrap_or(mapping.range.start.wrapping_sub(mapping.file_offset))))
     }
 
     fn vdso(&mut self, bytes: Option<Arc<[u8]>>, builder: &mut Builder) -> Rc<Code> {
@@ -92,7 +92,13 @@ impl Modules {
         self.by_file.entry(key).or_insert(code).clone()
     }
 
-    fn file(&mut self, path: &Path, content: Content, root: Option<Arc<Root>>, builder: &mut Builder) -> Rc<Code> {
+    fn file(
+        &mut self,
+        path: &Path,
+        content: Content,
+        root: Option<Arc<Root>>,
+        builder: &mut Builder,
+    ) -> Option<Rc<Code>> {
         let mut key = None;
         let image = match content {
             Content::Open(file) => {
@@ -102,7 +108,7 @@ impl Modules {
                     .filter(|_| root.is_none())
                     .map(|metadata| (path.to_owned(), FileStamp::of(&metadata)));
                 if let Some(code) = key.as_ref().and_then(|key| self.by_file.get(key)) {
-                    return code.clone();
+                    return Some(code.clone());
                 }
                 Image::from_file(&file, path).map_err(|error| error.to_string())
             }
@@ -121,7 +127,7 @@ impl Modules {
         let code = match image {
             Ok(image) => self.hold(image, ModuleKind::File, root, builder),
             // JITs map their code from nameless files.
-            Err(_) if path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:") => self.anonymous(builder),
+            Err(_) if path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:") => return None,
             Err(reason) => {
                 log::info!("cannot read {}: {reason}", text::from_path(path));
                 let code = self.opaque(path, ModuleKind::Unreadable, builder);
@@ -134,7 +140,7 @@ impl Modules {
         if let Some(key) = key {
             self.by_file.insert(key, code.clone());
         }
-        code
+        Some(code)
     }
 
     fn hold(&mut self, image: Image, kind: ModuleKind, root: Option<Arc<Root>>, builder: &mut Builder) -> Rc<Code> {

@@ -3,6 +3,7 @@
 //! It keeps each process's address space as of the current event. The copied stack goes no further than here.
 
 use crate::Output;
+use crate::copies::Copies;
 use crate::detect::Detector;
 use crate::interpreters::Interpreters;
 use crate::jit::Jit;
@@ -11,14 +12,16 @@ use crate::modules::Modules;
 use crate::scheduled::Loaded;
 use rustc_hash::FxHashMap;
 use scoville_events::{
-    AGENT_PATH, Arch, CodeCopy, Command, Fault, Host, InterpreterId, Mapping, Origin, Snapshot, UserStack, Wait,
+    AGENT_PATH, Arch, CodeCopy, Command, Fault, Host, InterpreterId, Mapping, Origin, Root, Snapshot, UserStack, Wait,
 };
 use scoville_profile::{
     Builder, EMPTY_STACK, Finding, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleId, ModuleKind, Profile, StackId,
-    WaitReason,
+    WaitReason, text,
 };
-use scoville_unwind::{AddressSpace, NativeFrame, Unwound};
+use scoville_unwind::{AddressSpace, Code, NativeFrame, Unwound};
 use scoville_vm::RawFrame;
+use std::rc::Rc;
+use std::sync::Arc;
 
 /// One thread at one time.
 #[derive(Clone, Copy)]
@@ -48,6 +51,13 @@ struct Process {
     interpreters: Interpreters,
     jit: Option<Jit>,
     scheduler: Option<Loaded>,
+    /// Its module for code that nothing describes.
+    anonymous: Option<Rc<Code>>,
+    copies: Copies,
+    /// What to say if its JIT never lists its code.
+    if_silent: Option<Finding>,
+    /// Its root folder, when that is not ours.
+    root: Option<Arc<Root>>,
 }
 
 pub struct Stacks {
@@ -98,15 +108,27 @@ impl Stacks {
         if let Some(file) = crate::jit::dump_in(&mapping) {
             return process.jit.get_or_insert_default().follow_dump(at.tid, file, host, builder);
         }
-        let (code, bias) = self.modules.of_mapping(mapping, builder);
+        if let scoville_events::Backing::File { root, .. } = &mapping.backing {
+            process.root.clone_from(root);
+        }
+        let Some((code, bias)) = self.modules.of_mapping(mapping, builder) else {
+            process.copies.add_anonymous(&range);
+            let anonymous = process.anonymous(builder);
+            return process.space.map(range, 0, anonymous);
+        };
+        process.copies.add_binary(&code, bias);
         process.space.map(range.clone(), bias, code.clone());
 
         let contents = self.detector.contents(&code, builder);
         process.space.trusts_frame_pointers |= contents.keeps_frame_pointers;
+        process.if_silent = process.if_silent.take().or_else(|| contents.if_silent.clone());
         out.extend(contents.runtimes.iter().map(|&runtime| Output::RuntimeLoaded { runtime, pid }));
         for binary in &contents.interpreters {
             let interpreter = InterpreterId(self.interpreters_loaded);
             if process.interpreters.add(interpreter, binary, bias) {
+                if binary.interpreter.jit().is_some() {
+                    process.space.bytecode_jits.push(binary.clone());
+                }
                 self.interpreters_loaded = self.interpreters_loaded.wrapping_add(1);
                 let walker = Box::new(binary.interpreter.walker(bias));
                 let inspector = Box::new(binary.interpreter.inspector());
@@ -131,14 +153,20 @@ impl Stacks {
         }
     }
 
-    pub fn fork(&mut self, parent_pid: u32, pid: u32) {
+    pub fn fork(&mut self, parent_pid: u32, pid: u32, builder: &mut Builder) {
         let copy = |parent: &Process| Process {
             space: parent.space.clone(),
             interpreters: parent.interpreters.forked(),
-            jit: None,
-            scheduler: None,
+            copies: parent.copies.clone(),
+            root: parent.root.clone(),
+            ..Process::default()
         };
-        let child = self.processes.get(&parent_pid).map(copy).unwrap_or_default();
+        let parent = self.processes.get(&parent_pid);
+        let mut child = parent.map(copy).unwrap_or_default();
+        if let Some(parents) = parent.and_then(|parent| parent.anonymous.as_ref()) {
+            let own = child.anonymous(builder);
+            child.space.replace(parents, &own);
+        }
         self.processes.insert(pid, child);
     }
 
@@ -148,8 +176,15 @@ impl Stacks {
 
     /// The process has ended, or runs another program.
     pub fn end_process(&mut self, pid: u32, host: &dyn Host, builder: &mut Builder) {
-        if let Some(jit) = self.processes.remove(&pid).and_then(|process| process.jit) {
-            jit.close(host, builder);
+        if let Some(process) = self.processes.remove(&pid) {
+            process.close(pid, &mut self.modules, host, builder);
+        }
+    }
+
+    /// The recording is over.
+    pub fn close(&mut self, host: &dyn Host, builder: &mut Builder) {
+        for (pid, process) in self.processes.drain() {
+            process.close(pid, &mut self.modules, host, builder);
         }
     }
 
@@ -162,7 +197,9 @@ impl Stacks {
 
     pub fn learn_code(&mut self, pid: u32, copy: &CodeCopy, builder: &mut Builder) {
         if let Some(process) = self.processes.get_mut(&pid) {
-            process.interpreters.learn(copy, builder);
+            let Some(script) = process.interpreters.learn(copy, builder) else { return };
+            let file = text::to_path(&builder.profile().scripts[script as usize].file);
+            self.modules.inputs.script_files.add(file, process.root.as_ref().map(|root| &*root.path));
         }
     }
 
@@ -261,6 +298,18 @@ impl Stacks {
 }
 
 impl Process {
+    fn anonymous(&mut self, builder: &mut Builder) -> Rc<Code> {
+        self.anonymous.get_or_insert_with(|| Modules::anonymous(builder)).clone()
+    }
+
+    fn close(self, pid: u32, modules: &mut Modules, host: &dyn Host, builder: &mut Builder) {
+        let Some(mut jit) = self.jit else { return };
+        jit.close(pid, modules, host, builder);
+        if let Some(finding) = self.if_silent.filter(|_| jit.is_silent()) {
+            builder.add_finding(finding);
+        }
+    }
+
     fn unwind(
         &mut self,
         arch: Arch,
@@ -272,8 +321,8 @@ impl Process {
     ) -> Unwound {
         /// Each round names at least one more piece of a JIT's code.
         const MOST_ROUNDS: usize = 64;
-        if let Some(jit) = &mut self.jit {
-            jit.forget_old_code(at, &mut self.space, modules, builder);
+        if let Some((jit, anonymous)) = self.jit.as_mut().zip(self.anonymous.as_ref()) {
+            jit.forget_old_code(at, &mut self.space, anonymous, builder.profile());
         }
         let (mut unwound, mut finding) = unwind_once(arch, &self.space, &snapshot.user);
         for _ in 0..MOST_ROUNDS {
@@ -281,10 +330,14 @@ impl Process {
             if nameless.is_empty() {
                 break;
             }
+            let anonymous = self.anonymous(builder);
             let jit = self.jit.get_or_insert_default();
             jit.look_for_perf_map(at, host, builder);
-            jit.forget_old_code(at, &mut self.space, modules, builder);
-            if !jit.place(arch, &nameless, &mut self.space, modules, host, builder) {
+            jit.forget_old_code(at, &mut self.space, &anonymous, builder.profile());
+            if !self.copies.restore(&nameless, &mut self.space, &*host.memory(at.tid))
+                && !jit.place(arch, &nameless, &mut self.space, modules, host, builder)
+            {
+                jit.note_nameless(&unwound, builder.profile());
                 break;
             }
             (unwound, finding) = unwind_once(arch, &self.space, &snapshot.user);

@@ -73,6 +73,7 @@ pub enum Gap {
     NoCallGraph = 10,
     JitCodeNotRecorded = 11,
     FaultNotSampled = 12,
+    OtherStack = 13,
 }
 
 impl Gap {
@@ -95,6 +96,7 @@ impl Gap {
             Self::NoCallGraph => "the recording has no call graph",
             Self::JitCodeNotRecorded => "JIT code whose caller cannot be checked",
             Self::FaultNotSampled => "no stack was sampled at these page faults",
+            Self::OtherStack => "the callers are on another stack",
         }
     }
 }
@@ -118,6 +120,8 @@ pub enum Label {
     Spinning = 6,
     /// Stands for a thread that held a lock, where nothing tells which.
     UnknownHolder = 7,
+    /// What an interpreter's JIT made of the script frames beside it.
+    CompiledBytecode = 8,
 }
 
 impl Label {
@@ -131,6 +135,7 @@ impl Label {
             Self::Profiler => "[scoville]",
             Self::Spinning => "[spinning]",
             Self::UnknownHolder => "[holder unknown]",
+            Self::CompiledBytecode => "[compiled bytecode]",
         }
     }
 }

@@ -110,9 +110,11 @@ impl Names {
             function.file = file(function.file);
         }
         let functions = unite(&mut self.functions, other.functions, Function::clone, |_, _| ());
-        for place in other.frames.iter_mut().flat_map(|frame| &mut frame.places) {
-            place.function = functions[place.function as usize];
-            place.file = file(place.file);
+        for frame in &mut other.frames {
+            for place in frame.by_caller.iter_mut().flat_map(|variant| &mut variant.places).chain(&mut frame.places) {
+                place.function = functions[place.function as usize];
+                place.file = file(place.file);
+            }
         }
         for listing in &mut other.listings {
             listing.function = functions[listing.function as usize];

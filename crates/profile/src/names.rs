@@ -122,6 +122,25 @@ pub struct NamedFrame {
     /// The disassembly, for an address that was seen executing.
     #[prost(string, optional, tag = "2")]
     pub instruction: Option<String>,
+    /// For code that several functions share: what stands for `places` under some calls.
+    #[prost(message, repeated, tag = "3")]
+    pub by_caller: Vec<CalledAs>,
+}
+
+impl NamedFrame {
+    pub fn all_places(&self) -> impl Iterator<Item = &Place> {
+        self.places.iter().chain(self.by_caller.iter().flat_map(|variant| &variant.places))
+    }
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct CalledAs {
+    /// The address of the calling frame, in the same module.
+    #[prost(uint64, tag = "1")]
+    pub call: u64,
+    /// Never empty.
+    #[prost(message, repeated, tag = "2")]
+    pub places: Vec<Place>,
 }
 
 /// A line within a function.

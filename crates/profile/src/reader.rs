@@ -181,7 +181,9 @@ impl Loader {
         let is_place = |place: &Place| within(place.function, &names.functions) && is_file(place.file);
         require(names.frames.len() == self.profile.frames.len(), "the number of named frames")?;
         for frame in &names.frames {
-            require(!frame.places.is_empty() && frame.places.iter().all(is_place), "a named frame")?;
+            let is_filled =
+                !frame.places.is_empty() && frame.by_caller.iter().all(|variant| !variant.places.is_empty());
+            require(is_filled && frame.all_places().all(is_place), "a named frame")?;
         }
         for function in &names.functions {
             let has_module = function.module.is_none_or(|module| within(module, &self.profile.modules));

@@ -24,6 +24,8 @@ pub struct Request {
     pub output: Option<PathBuf>,
     /// How much of the samples the returned profile holds. The file holds them all.
     pub detail: Detail,
+    /// Whether a JIT may make other code than it would, in return for its lines.
+    pub wants_jit_lines: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -56,9 +58,9 @@ pub struct Recording {
 }
 
 /// Gives a program that we start what its runtime needs in its environment.
-fn apply_settings(target: &mut Target) -> Settings {
+fn apply_settings(target: &mut Target, wants_jit_lines: bool) -> Settings {
     let Target::Launch(launch) = target else { return Settings::new(None) };
-    let settings = Settings::new(Some(&scoville_runtimes::Command { program: &launch.program }));
+    let settings = Settings::new(Some(&scoville_runtimes::Command { program: &launch.program, wants_jit_lines }));
     launch.environment.extend(settings.environment());
     settings
 }
@@ -68,7 +70,7 @@ impl Recording {
     /// `warn` gets what the user must be told before the program is touched.
     pub fn start(mut request: Request, warn: fn(&str)) -> Result<Self, RecordError> {
         let output = request.output.as_deref().map(OutputFile::reserve).transpose()?;
-        let settings = apply_settings(&mut request.target);
+        let settings = apply_settings(&mut request.target, request.wants_jit_lines);
         request.sampling.hidden_option = settings.hidden_option();
         let started_unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
         let session = scoville_sources::start(&request.target, request.sampling, warn)?;

@@ -2,7 +2,7 @@
 
 use crate::{Query, QueryError};
 use globset::{Glob, GlobSet};
-use scoville_profile::{Frame, FrameId, Function, Gap, Link, Place, Profile, Role, StackId, WaitReason};
+use scoville_profile::{CalledAs, Frame, FrameId, Function, Gap, Link, Place, Profile, Role, StackId, WaitReason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
@@ -84,7 +84,8 @@ impl<'p> Stacks<'p> {
     fn expand_as(&self, stack: StackId, keeps_plumbing: bool, entries: &mut Vec<Entry>) -> bool {
         let (mut has_hidden, mut is_logical) = (false, false);
         entries.clear();
-        for frame in self.profile.frames_of(stack) {
+        let mut frames = self.profile.frames_of(stack).peekable();
+        while let Some(frame) = frames.next() {
             if let Frame::Handover { link, .. } = self.profile.frames[frame as usize] {
                 if self.is_raw && !entries.is_empty() {
                     break;
@@ -93,7 +94,7 @@ impl<'p> Stacks<'p> {
                 is_logical = true;
             }
             let first_of_frame = entries.len();
-            for &place in self.profile.names.frames[frame as usize].places.iter().rev() {
+            for &place in self.places(frame, frames.peek().copied()).iter().rev() {
                 let is_hidden = match place.role() {
                     _ if keeps_plumbing => false,
                     Role::Code => false,
@@ -114,6 +115,17 @@ impl<'p> Stacks<'p> {
         }
         entries.reverse();
         has_hidden
+    }
+
+    fn places(&self, frame: FrameId, caller: Option<FrameId>) -> &'p [Place] {
+        let (named, frames) = (&self.profile.names.frames[frame as usize], &self.profile.frames);
+        let is_meant = |variant: &&CalledAs| match (frames[frame as usize], caller) {
+            (Frame::Native { module, .. }, Some(caller)) => {
+                frames[caller as usize] == Frame::Native { module, address: variant.call }
+            }
+            _ => false,
+        };
+        named.by_caller.iter().find(is_meant).map_or(&named.places, |variant| &variant.places)
     }
 
     /// Leaves out what the logical frames replace. `entries` are innermost first.

@@ -14,6 +14,24 @@ pub enum Detection {
     },
     /// A JIT whose code keeps frame pointers.
     Jit,
+    /// A JIT that gives unwind tables for its code.
+    DescribedJit,
+    /// A runtime whose code has names only if it was asked to list them.
+    SilentJit {
+        name: &'static str,
+        fix: &'static str,
+    },
+}
+
+/// A JIT that compiles an interpreter's bytecode. It stores a frame's position only for a call that may look at it.
+#[derive(Clone, Copy)]
+pub struct BytecodeJit {
+    pub name: &'static str,
+    /// Whether only the interpreter's loop enters its code. Otherwise its code may run in place of the loop.
+    pub runs_under_loop: bool,
+    /// Whether its code leaves the frame pointer alone, or else sets it up as usual.
+    pub keeps_frame_pointer: bool,
+    pub how_to_switch_off: &'static str,
 }
 
 /// The interpreter in one binary. Addresses are the binary's own, unless a `bias` moves them to a process's.
@@ -34,8 +52,13 @@ pub trait Interpreter {
     /// An address in the function that runs scripts, if the binary names it. Otherwise its bytecode tells.
     fn loop_address(&self) -> Option<u64>;
 
-    /// Whether code from its JIT keeps the innermost frame's position up to date.
-    fn jit_keeps_lines(&self) -> bool;
+    /// The JIT that this version may have.
+    fn jit(&self) -> Option<BytecodeJit>;
+
+    /// The starts of the functions that scripts call, where those have no script frames of their own.
+    fn builtins(&self, _image: &Image) -> Vec<u64> {
+        Vec::new()
+    }
 
     /// The functions under which a thread runs without the interpreter's lock.
     fn unlocked(&self) -> &[Range<u64>] {

@@ -11,12 +11,16 @@ pub struct Language {
     pub extensions: &'static [&'static str],
     /// Whether its functions lie within namespaces and types that belong in their names.
     pub has_scopes: bool,
+    /// Whether its debug info may say which function each call means.
+    pub describes_calls: bool,
     /// Whether it runs on a runtime, whose plumbing is hidden and charged to it.
     pub is_script: bool,
     /// How the names of its runtime's built-in script files begin.
     pub built_in_files: &'static [&'static str],
     /// How it begins the file name of code that was made from a string.
     pub made_up_files: &'static [&'static str],
+    /// Whether its interpreter names the files that it loads by their full paths.
+    pub names_files_fully: bool,
     pub colour: Option<Colour>,
 }
 
@@ -35,9 +39,11 @@ impl Language {
             dwarf_names: &[],
             extensions: &[],
             has_scopes: false,
+            describes_calls: false,
             is_script: false,
             built_in_files: &[],
             made_up_files: &[],
+            names_files_fully: false,
             colour: None,
         }
     }

@@ -6,6 +6,8 @@ use std::ffi::{OsStr, OsString};
 
 pub struct Command<'a> {
     pub program: &'a OsStr,
+    /// Whether the user accepts other code from a JIT, in return for its lines.
+    pub wants_jit_lines: bool,
 }
 
 /// One runtime's settings for one recording. A variable that the user has set keeps its value.

@@ -6,15 +6,19 @@
 pub mod c;
 pub mod cpp;
 pub mod cython;
+mod fortran;
 mod go;
+mod java;
 pub mod julia;
 mod llvm;
 pub mod nim;
 mod node;
+mod numba;
 mod others;
 pub mod python;
 pub mod ruby;
 pub mod rust;
+mod unread;
 
 mod binary;
 mod bounded;
@@ -34,7 +38,7 @@ mod strings;
 mod system;
 
 pub use binary::{Binary, Context, DebugStore};
-pub use interpreter::{Detection, Interpreter, Lines, ScriptCode};
+pub use interpreter::{BytecodeJit, Detection, Interpreter, Lines, ScriptCode};
 pub use language::{Colour, Language, language, language_in_dwarf, language_of_file, languages};
 pub use launch::{Command, LaunchSettings, Settings};
 pub use phase::GARBAGE_COLLECTION;
@@ -50,6 +54,7 @@ pub static RUNTIMES: &[&dyn Runtime] = &[
     &julia::Julia,
     &python::Python,
     &cython::Cython,
+    &numba::Numba,
     &ruby::Ruby,
     &node::Node,
     &nim::Nim,
@@ -57,6 +62,9 @@ pub static RUNTIMES: &[&dyn Runtime] = &[
     &cpp::Cpp,
     &c::C,
     &go::Go,
+    &fortran::Fortran,
+    &java::Java,
     &llvm::Llvm,
+    &unread::Unread,
     &others::Others,
 ];

@@ -4,10 +4,9 @@ use crate::{Language, Runtime};
 
 pub struct Others;
 
-static LANGUAGES: [Language; 5] = [
+static LANGUAGES: [Language; 4] = [
     Language { dwarf_names: &["Ada"], ..Language::named("ada") },
     Language { dwarf_names: &["Assembly", "Mips_Assembler"], ..Language::named("assembly") },
-    Language { dwarf_names: &["Fortran"], ..Language::named("fortran") },
     Language { dwarf_names: &["Swift"], ..Language::named("swift") },
     Language { dwarf_names: &["Zig"], ..Language::named("zig") },
 ];

@@ -1,8 +1,9 @@
 //! The questions that the rest of scoville asks each runtime. A runtime answers only those that concern it.
 
 use crate::{Binary, Command, Context, Detection, Goal, Language, LaunchSettings, Recipe, Resolved, Scheduler};
-use scoville_binary::{Image, SourceFrame};
-use scoville_profile::{Finding, Step};
+use scoville_binary::{FrameTable, Image, SourceFrame};
+use scoville_profile::{Finding, ScriptFunction, Step};
+use scoville_source::SourceText;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -30,6 +31,11 @@ pub trait Runtime: Sync {
         false
     }
 
+    /// How to unwind this binary, if that is its own and does without the usual tables.
+    fn frame_table(&self, _image: &Arc<Image>) -> Option<Box<dyn FrameTable>> {
+        None
+    }
+
     /// What runs its tasks, if this binary holds that. Only a binary that it has detected is asked about.
     fn scheduler(&self, _image: &Arc<Image>) -> Option<Rc<dyn Scheduler>> {
         None
@@ -49,6 +55,16 @@ pub trait Runtime: Sync {
 
     /// Names code of which a JIT gave a symbol, and perhaps a file and a line.
     fn name_jit_code(&self, _symbol: &str, _line: Option<(&Path, u32)>, _context: &Context) -> Option<Resolved> {
+        None
+    }
+
+    /// What bends the lines of code that a JIT gave only this symbol for.
+    fn limit_of_jit_symbol(&self, _symbol: &str) -> Option<Finding> {
+        None
+    }
+
+    /// Whether a source file holds this script function where the interpreter says. `None` if that cannot be told.
+    fn fits_source(&self, _function: &ScriptFunction, _source: &SourceText) -> Option<bool> {
         None
     }
 

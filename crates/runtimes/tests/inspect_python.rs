@@ -84,7 +84,7 @@ impl Fixture {
         let (minor, runtime) = (minor.parse().unwrap(), runtime.parse().unwrap());
         let file = File::open(format!("/proc/{}/mem", child.id())).unwrap();
         let memory = Process { file, reads: Cell::new(0), spoiled: Cell::new(None) };
-        let python = CPython::new(minor, runtime, &read_bytes(&memory, runtime, 656).unwrap()).unwrap();
+        let python = CPython::new(minor, runtime, &read_bytes(&memory, runtime, 800).unwrap()).unwrap();
         let scoville_vm::Walker::Python(walker) = python.walker(0) else { unreachable!() };
         let scoville_vm::Inspector::Python(inspector) = python.inspector() else { unreachable!() };
         let (facts, allowance) = (HashMap::new(), Allowance { now_ns: 0, steps: i64::MAX });

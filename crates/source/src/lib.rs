@@ -2,8 +2,10 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod scripts;
 mod store;
 mod text;
 
+pub use scripts::ScriptFiles;
 pub use store::{Located, SourceMap, Sources};
 pub use text::SourceText;

@@ -1,6 +1,6 @@
 //! Finds and reads the source files that debug info and interpreters name.
 
-use crate::SourceText;
+use crate::{ScriptFiles, SourceText};
 use rustc_hash::FxHashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -20,6 +20,11 @@ pub struct Located {
 }
 
 impl Located {
+    /// The same file, where its text is not to be trusted.
+    pub fn without_text(&self) -> Self {
+        Self { path: self.path.clone(), readable: self.readable.clone(), text: OnceLock::from(None) }
+    }
+
     pub fn text(&self) -> Option<&SourceText> {
         self.text.get_or_init(|| Some(SourceText::decode(&std::fs::read(self.readable.as_ref()?).ok()?))).as_ref()
     }
@@ -43,16 +48,31 @@ impl Sources {
         if let Some(located) = known.get(named) {
             return located.clone();
         }
-        known.entry(named.to_owned()).or_insert(Arc::new(self.search(named))).clone()
+        known.entry(named.to_owned()).or_insert(Arc::new(self.search(named, &self.roots))).clone()
     }
 
-    fn search(&self, named: &Path) -> Located {
+    /// A script is where its process saw it. `None` if processes saw different files there.
+    pub fn locate_script(&self, named: &Path, seen: &ScriptFiles) -> Option<Arc<Located>> {
+        let is_moved = self.map.iter().any(|(old, _)| tidied(named).starts_with(tidied(old)));
+        let Some(views) = seen.0.get(named).filter(|_| !is_moved) else { return Some(self.locate(named)) };
+        let ours = self.search(named, &[]);
+        let Some((root, first)) = views.copies.first() else { return Some(Arc::new(ours)) };
+        let is_same_here = || ours.readable.as_ref().and_then(|path| std::fs::read(path).ok()) == *first;
+        if views.copies.iter().any(|(_, copy)| copy != first) || (views.is_ours && !is_same_here()) {
+            return None;
+        }
+        let readable = first.as_ref().map(|_| root.join(named.strip_prefix("/").unwrap_or(named)));
+        let text = OnceLock::from(first.as_deref().map(SourceText::decode));
+        Some(Arc::new(Located { path: tidied(named), readable, text }))
+    }
+
+    fn search(&self, named: &Path, roots: &[PathBuf]) -> Located {
         let tidy = tidied(named);
         let moved = self.map.iter().find_map(|(old, new)| Some(new.join(tidy.strip_prefix(tidied(old)).ok()?)));
         let found = |path: PathBuf, readable: Option<PathBuf>| Located { path, readable, text: OnceLock::new() };
         if moved.is_none()
             && let Ok(relative) = tidy.strip_prefix("/")
-            && let Some(readable) = self.roots.iter().map(|root| root.join(relative)).find(|path| is_source(path))
+            && let Some(readable) = roots.iter().map(|root| root.join(relative)).find(|path| is_source(path))
         {
             return found(tidy, Some(readable));
         }
@@ -69,7 +89,7 @@ impl Sources {
     }
 }
 
-fn is_source(path: &Path) -> bool {
+pub(crate) fn is_source(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && (1..=LARGEST_SOURCE).contains(&file.len()))
 }
 

@@ -2,12 +2,13 @@
 
 use crate::Shares;
 use crate::named::NamedModule;
+use crate::scripts::Scripts;
 use rustc_hash::FxHashMap;
 use scoville_profile::*;
 use scoville_runtimes::{Line, Resolved, Translations, language, languages, own};
-use scoville_source::{Located, Sources};
+use scoville_source::Located;
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Lines kept on each side of a sampled one whose function's extent is unknown or vast.
@@ -32,14 +33,16 @@ struct Origin {
     has_lines: bool,
 }
 
-pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, sources: &Sources, shares: &Shares) -> Names {
+pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, scripts: &Scripts, shares: &Shares) -> Names {
     let mut tables = Tables::default();
-    tables.names.frames = profile.frames.iter().map(|&frame| tables.without_module(profile, frame, sources)).collect();
+    tables.names.frames = profile.frames.iter().map(|&frame| tables.without_module(profile, frame, scripts)).collect();
+    tables.names.findings.extend(scripts.finding.clone());
     tables.disown_made_up_code();
     modules.sort_by_key(|module| module.id);
     // All of a JIT's code counts as one module, so that a function compiled twice has one row.
-    let is_jit = |module: &Module| module.kind() == ModuleKind::Jit;
-    let first_jit = profile.modules.iter().position(is_jit).map(|id| id as ModuleId);
+    let is_jit = |module: &Module| [ModuleKind::Jit, ModuleKind::Anonymous].contains(&module.kind());
+    let first_of = |kind| profile.modules.iter().position(|module| module.kind() == kind).map(|id| id as ModuleId);
+    let first_jit = first_of(ModuleKind::Jit).or(first_of(ModuleKind::Anonymous));
     for module in modules {
         let has_lines = module.frames.iter().any(|(_, named)| named.places.iter().any(|place| place.line.is_some()));
         // Where some of the user's sources are at hand, one that is not is a library's.
@@ -49,13 +52,11 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, sources: &Sources
         let id = if is_jit(&profile.modules[module.id as usize]) { first_jit } else { Some(module.id) };
         let origin = Origin { module: id, is_own: module.is_own && !has_sources(), has_lines };
         for (id, named) in module.frames {
-            let places = named
-                .places
-                .iter()
-                .enumerate()
-                .map(|(depth, place)| Place { inlined: depth > 0, ..tables.place(place, origin) })
-                .collect();
-            tables.names.frames[id as usize] = NamedFrame { places, instruction: named.instruction };
+            let places = tables.places(&named.places, origin);
+            let variant =
+                |(call, places): &(u64, Vec<_>)| CalledAs { call: *call, places: tables.places(places, origin) };
+            let by_caller = named.by_caller.iter().map(variant).collect();
+            tables.names.frames[id as usize] = NamedFrame { places, instruction: named.instruction, by_caller };
         }
         for listing in module.listings {
             let function = tables.place(&listing.function, origin).function;
@@ -75,7 +76,7 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, sources: &Sources
     // Only a module whose thread was lost can have left a frame empty.
     for index in 0..tables.names.frames.len() {
         if tables.names.frames[index].places.is_empty() {
-            tables.names.frames[index] = tables.without_module(profile, Frame::Label(Label::UnknownCode), sources);
+            tables.names.frames[index] = tables.without_module(profile, Frame::Label(Label::UnknownCode), scripts);
         }
     }
     tables.unite_with_compiled(profile);
@@ -84,33 +85,31 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, sources: &Sources
 }
 
 impl Tables {
-    fn without_module(&mut self, profile: &Profile, frame: Frame, sources: &Sources) -> NamedFrame {
+    fn without_module(&mut self, profile: &Profile, frame: Frame, scripts: &Scripts) -> NamedFrame {
         let origin = Origin { module: None, is_own: false, has_lines: true };
         let place = match frame {
             Frame::Native { .. } => return NamedFrame::default(),
             Frame::Gap(gap) => self.place(&Resolved::plain(gap.name(), ""), origin),
+            Frame::Label(label @ Label::CompiledBytecode) => {
+                self.place(&Resolved { role: Role::Plumbing, ..Resolved::plain(label.name(), "jit") }, origin)
+            }
             Frame::Label(label) => {
                 self.place(&Resolved::plain(label.name(), if label == Label::Kernel { "kernel" } else { "" }), origin)
             }
             Frame::Handover { to, link } => {
                 self.place(&Resolved::plain(link.name(&profile.pools[to as usize]), ""), origin)
             }
-            Frame::Script { function, line } => {
-                self.script_place(&profile.scripts[function as usize], line, &profile.meta, sources)
-            }
+            Frame::Script { function, line } => self.script_place(&profile.scripts[function as usize], line, scripts),
         };
-        NamedFrame { places: vec![place], instruction: None }
+        NamedFrame { places: vec![place], ..NamedFrame::default() }
     }
 
-    fn script_place(&mut self, script: &ScriptFunction, line: u32, meta: &Meta, sources: &Sources) -> Place {
-        let named = text::to_path(&script.file);
-        let from_working_dir = Some(Path::new(&meta.working_dir).join(&named)).filter(|path| path.is_file());
+    fn script_place(&mut self, script: &ScriptFunction, line: u32, scripts: &Scripts) -> Place {
         // Code from a string or the command line may be the user's; a runtime's built-in code is not.
         let marks = language(&script.language).map_or(&[][..], |language| language.built_in_files);
         let is_built_in = marks.iter().any(|mark| script.file.starts_with(mark.as_bytes()));
         let origin = Origin { module: None, is_own: !is_built_in, has_lines: true };
-        let file =
-            (!script.file.is_empty()).then(|| self.file(&sources.locate(&from_working_dir.unwrap_or(named)), origin));
+        let file = scripts.files.get(&script.file[..]).map(|located| self.file(located, origin));
         let known = |line: u32| Some(line).filter(|&line| line > 0 && file.is_some());
         let function = Function {
             name: script.name.clone(),
@@ -149,6 +148,14 @@ impl Tables {
         if self.names.files.iter().any(|file| file.own && !is_made_up(file)) {
             self.names.files.iter_mut().filter(|file| is_made_up(file)).for_each(|file| file.own = false);
         }
+    }
+
+    fn places(&mut self, places: &[Resolved], origin: Origin) -> Vec<Place> {
+        places
+            .iter()
+            .enumerate()
+            .map(|(depth, place)| Place { inlined: depth > 0, ..self.place(place, origin) })
+            .collect()
     }
 
     fn place(&mut self, place: &Resolved, origin: Origin) -> Place {
@@ -194,7 +201,7 @@ impl Tables {
     fn copy_sources(&mut self) {
         let mut wanted = vec![BTreeSet::new(); self.located.len()];
         let mut reached: FxHashMap<(FileId, u32), u32> = FxHashMap::default();
-        for place in self.names.frames.iter().flat_map(|frame| &frame.places) {
+        for place in self.names.frames.iter().flat_map(NamedFrame::all_places) {
             let (Some(file), Some(line)) = (place.file, place.line) else { continue };
             wanted[file as usize].extend(line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT));
             let function = &self.functions.items[place.function as usize];

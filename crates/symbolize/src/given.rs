@@ -29,11 +29,12 @@ pub fn adopt(profile: &Profile, places: &[Vec<GivenPlace>], options: &Options) -
             let name = profile.modules[module as usize].name();
             Named::plain(if address == UNKNOWN_ADDRESS { name } else { format!("{name} at {address:#x}") }, "native")
         } else {
-            Named { places: given.iter().map(|place| resolve(place, &sources)).collect(), instruction: None }
+            Named { places: given.iter().map(|place| resolve(place, &sources)).collect(), ..Named::default() }
         };
         modules[module as usize].frames.push((id, named));
     }
-    let mut names = assemble::names(profile, modules, &sources, &Shares::of(profile));
+    let scripts = crate::scripts::locate(profile, &Default::default(), &sources);
+    let mut names = assemble::names(profile, modules, &scripts, &Shares::of(profile));
     classify(&mut names, &profile.modules);
     if unnamed > 0 {
         let message =

@@ -14,11 +14,14 @@ mod lookup;
 mod loops;
 mod named;
 mod native;
+mod scripts;
+mod shared;
 mod shares;
 
 pub use classify::classify;
 pub use early::Early;
 pub use given::adopt;
+pub use jit::{LateSymbol, line_at};
 
 use named::{Named, NamedModule};
 use rustc_hash::FxHashMap;
@@ -59,6 +62,9 @@ pub struct Inputs {
     pub faults: FxHashMap<ModuleId, scoville_profile::Finding>,
     /// For a function from a jitdump: from each offset on, its file and line.
     pub jit_lines: FxHashMap<ModuleId, Vec<(u64, PathBuf, u32)>>,
+    /// By their anonymous module and address: what a JIT described only after they were sampled.
+    pub late_symbols: FxHashMap<(ModuleId, u64), LateSymbol>,
+    pub script_files: scoville_source::ScriptFiles,
     /// Whether the profile was recorded under the kernel that is running now.
     pub is_same_boot: bool,
 }
@@ -110,7 +116,8 @@ pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress
             .collect();
         work().into_iter().chain(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default())).collect()
     });
-    let mut names = assemble::names(profile, modules, &session.context.sources, &session.shares);
+    let scripts = scripts::locate(profile, &inputs.script_files, &session.context.sources);
+    let mut names = assemble::names(profile, modules, &scripts, &session.shares);
     classify(&mut names, &profile.modules);
     names
 }
@@ -140,7 +147,7 @@ impl Session<'_> {
                 let lines = self.inputs.jit_lines.get(&job.id).map_or(&[][..], Vec::as_slice);
                 return jit::name(job, lines, &self.context);
             }
-            (ModuleKind::Anonymous, _) => return jit::unnamed(job),
+            (ModuleKind::Anonymous, _) => return jit::name_late(job, &self.inputs.late_symbols, &self.context),
             (ModuleKind::File, _) => match reopen(job.module) {
                 Ok(image) => OpenImage { image: Arc::new(image), root: None },
                 Err(reason) => return NamedModule::unreadable(job, &reason),

@@ -4,15 +4,18 @@ use scoville_profile::{Finding, FrameId, ModuleId};
 use scoville_runtimes::{Line, Resolved};
 use std::sync::Arc;
 
+#[derive(Default)]
 pub struct Named {
     /// The real function first, then each one inlined into it. Never empty.
     pub places: Vec<Resolved>,
     pub instruction: Option<String>,
+    /// For code that several functions share: by the address of a call, the places of the one that it means.
+    pub by_caller: Vec<(u64, Vec<Resolved>)>,
 }
 
 impl Named {
     pub fn plain(name: impl Into<Arc<str>>, language: &'static str) -> Self {
-        Self { places: vec![Resolved::plain(name, language)], instruction: None }
+        Self { places: vec![Resolved::plain(name, language)], ..Self::default() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::lookup::Lookup;
 use crate::named::{Named, NamedModule};
-use crate::{Job, Shares, findings, listing};
+use crate::{Job, Shares, findings, listing, shared};
 use scoville_binary::{DebugSearch, Image};
 use scoville_profile::ModuleKind;
 use scoville_runtimes::{Binary, Context, DebugStore};
@@ -18,7 +18,7 @@ pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, sh
     let lookup = Lookup::new(&binary);
     let frame = |&(address, id): &(u64, _)| {
         let instruction = if shares.executing(id) > 0.0 { listing::instruction_at(&lookup, address) } else { None };
-        (id, Named { places: lookup.places(address), instruction })
+        (id, Named { places: lookup.places(address), instruction, ..Named::default() })
     };
     let mut module = NamedModule {
         id: job.id,
@@ -29,6 +29,12 @@ pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, sh
     };
     if is_file && shares.matters(job.id, binary.is_own) {
         module.findings = findings::of_binary(&lookup, &store.files, &module, &job.frames, shares);
+    } else if job.module.kind() == ModuleKind::Jit {
+        module.findings = lookup.faults();
+    }
+    if binary.is_own {
+        let finding = shared::tell_apart(&lookup, &job.frames, &mut module.frames, shares);
+        module.findings.extend(finding.map(|finding| finding.in_module(&binary.name)));
     }
     module
 }

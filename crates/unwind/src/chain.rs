@@ -26,7 +26,7 @@ pub(crate) enum Link {
 }
 
 fn frame(frame: Frame, pc: u64) -> NativeFrame {
-    NativeFrame { frame, pc, function: None, sp: 0, cfa: 0 }
+    NativeFrame { frame, pc, function: None, sp: 0, cfa: 0, is_bytecode: false }
 }
 
 /// For a sample that was recorded without callers.

@@ -3,7 +3,9 @@
 use crate::chain::Link;
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_binary::disassemble::{LONGEST_CALL, ends_with_call};
-use scoville_binary::{CfaRule, DebugSearch, Image, Prologues, RegisterRule, UnwindRule, UnwindTables, inspect};
+use scoville_binary::{
+    CfaRule, DebugSearch, FrameTable, Image, Prologues, RegisterRule, UnwindRule, UnwindTables, WayOut, inspect,
+};
 use scoville_events::Arch;
 use scoville_profile::{Gap, ModuleId};
 use std::cell::{OnceCell, RefCell};
@@ -28,6 +30,9 @@ pub struct Code {
     tables: OnceCell<UnwindTables>,
     /// For one function of a JIT that gives no unwind table: its code.
     jit_function: Option<(Arch, Vec<u8>)>,
+    is_generated: bool,
+    /// What a runtime keeps in place of unwind tables.
+    pub frame_table: OnceCell<Box<dyn FrameTable>>,
     function_starts: OnceCell<FxHashSet<u64>>,
     prologues: RefCell<Option<Prologues>>,
     steps: RefCell<FxHashMap<(u64, bool), Rc<Step>>>,
@@ -46,6 +51,8 @@ impl Code {
             module,
             binary: None,
             jit_function: None,
+            is_generated: false,
+            frame_table: OnceCell::new(),
             tables: OnceCell::new(),
             function_starts: OnceCell::new(),
             prologues: RefCell::default(),
@@ -56,7 +63,16 @@ impl Code {
 
     /// One function from a JIT, whose addresses count from its start.
     pub fn jit_function(module: ModuleId, arch: Arch, code: Vec<u8>) -> Self {
-        Self { jit_function: Some((arch, code)), ..Self::opaque(module) }
+        Self { jit_function: Some((arch, code)), ..Self::anonymous(module) }
+    }
+
+    /// Code in memory that has no file.
+    pub fn anonymous(module: ModuleId) -> Self {
+        Self { is_generated: true, ..Self::opaque(module) }
+    }
+
+    pub(crate) fn is_generated(&self) -> bool {
+        self.is_generated
     }
 
     /// Its binary and that binary's unwind tables, while the file is as it was.
@@ -89,11 +105,18 @@ impl Code {
             return jit_step(*arch, code, address as usize, is_return_address);
         }
         let Some((image, tables)) = self.tables() else { return Step::Stuck(Gap::NoUnwindInfo) };
+        let inside = address.wrapping_sub(is_return_address.into());
+        match self.frame_table.get().and_then(|table| table.way_out(inside)) {
+            Some(WayOut::Rule(rule)) => return Step::Unwind(rule),
+            Some(WayOut::Root) => return Step::Root,
+            Some(WayOut::OtherStack) => return Step::Stuck(Gap::OtherStack),
+            None => {}
+        }
         if !is_return_address && let Some(rule) = scoville_binary::pe::rule_between_calls(image, tables, address) {
             return Step::Unwind(rule);
         }
         // A call that never returns may be a function's last instruction, so look inside the call.
-        let rule = tables.rule_at(address.wrapping_sub(is_return_address.into()));
+        let rule = tables.rule_at(inside);
         if is_return_address && !rule.as_ref().is_some_and(|rule| rule.is_signal_frame) && !follows_call(image, address)
         {
             // A coroutine is started with its entry stub as a made-up return address.
@@ -110,7 +133,7 @@ impl Code {
             None if !is_return_address && let Some(rule) = before_clone(image, tables, address) => {
                 Step::AfterClone(rule)
             }
-            None if is_entry_stub(image, address) => Step::Root,
+            None if is_entry_stub(image, address) || (is_return_address && follows_main(image, address)) => Step::Root,
             None if !is_return_address && (is_linkage_jump(image, address) || self.starts_function(image, address)) => {
                 Step::Unwind(at_function_entry(image.arch, address))
             }
@@ -149,6 +172,16 @@ fn before_clone(image: &Image, tables: &UnwindTables, address: u64) -> Option<Un
 fn is_entry_stub(image: &Image, address: u64) -> bool {
     const LONGEST_STUB: u64 = 0x48;
     image.entry != 0 && address.wrapping_sub(image.entry) < LONGEST_STUB
+}
+
+/// musl calls `main` from a function with no unwind table and no name, which gives the result to `exit`.
+fn follows_main(image: &Image, address: u64) -> bool {
+    const RESULT_AS_ARGUMENT: [u8; 2] = [0x89, 0xc7];
+    let next_callee = || inspect::called_before(image, address.checked_add(7)?);
+    image.bytes_from(address).is_some_and(|code| code.starts_with(&RESULT_AS_ARGUMENT))
+        && inspect::follows_indirect_call(image, address)
+        && inspect::symbol(image, "__libc_start_main").is_some()
+        && next_callee().is_some_and(|callee| inspect::symbol(image, "exit") == Some(callee))
 }
 
 /// Some linkers write no unwind table for their stubs. A stub's first jump has not touched the stack.

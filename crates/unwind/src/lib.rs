@@ -2,6 +2,7 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod bytecode;
 mod chain;
 mod code;
 mod frame_pointer;
@@ -11,6 +12,7 @@ mod rule;
 mod space;
 mod unwind;
 
+pub use bytecode::BytecodeJit;
 pub use chain::{check_chain, leaf};
 pub use code::Code;
 pub use merge::{Interpreted, Merged, merge};

@@ -164,7 +164,8 @@ mod tests {
     fn merged(native: &str, gap: Option<Gap>, interpreters: &[Segments]) -> String {
         let frame = |(index, letter): (usize, u8)| {
             let (pc, sp) = (u64::from(letter), 1000 - 10 * index as u64);
-            NativeFrame { frame: Frame::Native { module: 0, address: pc }, pc, function: Some(pc), sp, cfa: sp + 10 }
+            let frame = Frame::Native { module: 0, address: pc };
+            NativeFrame { frame, pc, function: Some(pc), sp, cfa: sp + 10, is_bytecode: false }
         };
         let unwound = Unwound { frames: native.bytes().enumerate().rev().map(frame).collect(), gap };
         let raw = |&(digit, anchor): &(char, Anchor)| RawFrame {

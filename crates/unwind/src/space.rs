@@ -1,6 +1,6 @@
 //! Which code lies where in one process, at the moment that the event stream has reached.
 
-use crate::Code;
+use crate::{BytecodeJit, Code};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -18,6 +18,7 @@ pub struct AddressSpace {
     by_start: BTreeMap<u64, Placed>,
     /// Whether code without unwind tables is known to keep frame pointers, as some JITs' does.
     pub trusts_frame_pointers: bool,
+    pub bytecode_jits: Vec<Rc<dyn BytecodeJit>>,
 }
 
 impl AddressSpace {
@@ -42,6 +43,13 @@ impl AddressSpace {
                 self.by_start.insert(rest.start, Placed { range: rest, ..old.clone() });
             }
         }
+    }
+
+    pub fn replace(&mut self, old: &Rc<Code>, new: &Rc<Code>) {
+        self.by_start
+            .values_mut()
+            .filter(|placed| Rc::ptr_eq(&placed.code, old))
+            .for_each(|placed| placed.code = new.clone());
     }
 
     /// Clears the bits above every address in use, where arm64 keeps the signature of a return address.

@@ -2,7 +2,7 @@
 
 use crate::code::Step;
 use crate::space::Placed;
-use crate::{AddressSpace, frame_pointer, rule};
+use crate::{AddressSpace, bytecode, frame_pointer, rule};
 use scoville_binary::{CfaRule, RegisterRule};
 use scoville_events::{Arch, Memory, Registers};
 use scoville_profile::{Frame, Gap, Label, MAX_STACK_DEPTH};
@@ -20,6 +20,8 @@ pub struct NativeFrame {
     /// The frame's part of the stack is `sp..cfa`. They are equal when its size is unknown.
     pub sp: u64,
     pub cfa: u64,
+    /// Whether it is what an interpreter's JIT made of script frames.
+    pub is_bytecode: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,10 +54,14 @@ fn walk(
         recent = recent.filter(|placed| placed.range.contains(&inside)).or_else(|| space.at(inside));
         let Some(placed) = recent else {
             if frames.is_empty() {
-                frames.push(NativeFrame { frame: Frame::Label(Label::UnknownCode), pc, function: None, sp, cfa: sp });
+                let frame = Frame::Label(Label::UnknownCode);
+                frames.push(NativeFrame { frame, pc, function: None, sp, cfa: sp, is_bytecode: false });
             }
             return Err(Gap::UnmappedCode);
         };
+        let step = placed.code.step(pc.wrapping_sub(placed.bias), !is_interrupted);
+        let may_be_bytecode = arch == Arch::X86_64 && placed.code.is_generated() && matches!(*step, Step::Stuck(_));
+        let of_bytecode = may_be_bytecode.then(|| bytecode::rule(space, &registers, sp, stack)).flatten();
         let mut push = |address: u64, function: Option<u64>, cfa: u64| {
             frames.push(NativeFrame {
                 frame: Frame::Native { module: placed.code.module, address: address.wrapping_sub(placed.bias) },
@@ -63,12 +69,13 @@ fn walk(
                 function: function.map(|start| start.wrapping_add(placed.bias)),
                 sp,
                 cfa,
+                is_bytecode: of_bytecode.is_some(),
             });
         };
-        let step = placed.code.step(pc.wrapping_sub(placed.bias), !is_interrupted);
         let rule = match &*step {
             Step::Unwind(rule) => rule,
             Step::AfterClone(rule) if registers.get(X86_RESULT) != Some(0) => rule,
+            Step::Stuck(_) if let Some(rule) = &of_bytecode => rule,
             Step::Stuck(Gap::NoUnwindInfo) if space.trusts_frame_pointers => &*by_frame_pointer,
             Step::NotACaller => return Err(Gap::BadUnwindInfo),
             Step::Root | Step::AfterClone(_) => {

@@ -126,6 +126,7 @@ impl Pipeline {
         self.pools.release(u64::MAX, self.stacks.libraries(), &mut self.builder);
         self.scheduled.release(u64::MAX, &self.stacks.modules.inputs, &mut self.builder);
         self.advance_heap(end_ns, &NoHost);
+        self.stacks.close(&NoHost, &mut self.builder);
         self.spinning.finish(self.stacks.libraries(), &mut self.builder);
         self.spans.finish(end_ns, &mut self.builder);
         if let Some(mut coverage) = self.coverage {
@@ -174,7 +175,7 @@ impl Pipeline {
                 if self.threads.start(at, parent_pid, parent_tid, builder) {
                     self.pools.start(at, Some(parent_tid).filter(|&creator| creator != 0));
                     if parent_pid != pid {
-                        self.stacks.fork(parent_pid, pid);
+                        self.stacks.fork(parent_pid, pid, builder);
                     }
                 }
             }

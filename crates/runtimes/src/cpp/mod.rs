@@ -1,6 +1,7 @@
 //! C++.
 
 mod demangle;
+mod lambdas;
 
 pub use demangle::demangle;
 
@@ -14,6 +15,7 @@ static LANGUAGE: [Language; 1] = [Language {
     dwarf_names: &["C_plus_plus"],
     extensions: &["cpp", "cc", "cxx", "hpp"],
     has_scopes: true,
+    describes_calls: true,
     colour: Some(Colour { fill: "#f29a76", firefox: "orange" }),
     ..Language::named(NAME)
 }];
@@ -57,8 +59,13 @@ impl Symbolizer for Cpp {
         Some((demangle(symbol)?, NAME))
     }
 
-    /// gcc gives a lambda no line of its own, but its first instruction has one.
-    fn refine(&self, binary: &Binary, address: u64, _: &[SourceFrame], places: &mut Vec<Resolved>) {
+    fn refine(&self, binary: &Binary, address: u64, frames: &[SourceFrame], places: &mut Vec<Resolved>) {
+        for (place, frame) in places.iter_mut().zip(frames).filter(|(place, _)| place.language == NAME) {
+            let Some(line) = frame.function.as_ref().and_then(|function| function.closure_line) else { continue };
+            place.name = lambdas::name(&place.name, line).into();
+            place.defined = place.defined.take().or_else(|| binary.line(frame.file, Some(line)));
+        }
+        // gcc may give a lambda no line of its own, but its first instruction has one.
         if let Some(function) = places.first_mut().filter(|place| place.defined.is_none() && place.language == NAME)
             && let Some(range) = binary.function_range(address)
             && let Some(first) = binary.source_frames(range.start).first()

@@ -1,7 +1,6 @@
 //! LLVM, as the compiler inside a JIT: its time is a phase, and each of its passes a step.
 
 use crate::{Binary, Check, Goal, Runtime};
-use scoville_binary::Image;
 use scoville_profile::Step;
 
 pub struct Llvm;
@@ -11,11 +10,6 @@ const ENTRIES: [&str; 5] =
     ["llvm::legacy::PassManager", "llvm::PassManager<", "llvm::orc::", "llvm::RuntimeDyld", "llvm::jitlink::"];
 
 impl Runtime for Llvm {
-    /// Numba's copy of LLVM.
-    fn hides_gdb_descriptor(&self, image: &Image) -> bool {
-        image.exported("LLVMPY_CreateMCJITCompiler").is_some()
-    }
-
     fn phase(&self, function: &str, _: &str) -> Option<&'static str> {
         ENTRIES.iter().any(|start| function.starts_with(start)).then_some(PHASE)
     }

@@ -28,7 +28,8 @@ const HOOKS: [&str; 8] = ["destroy", "copy", "sink", "trace", "dup", "wasMoved",
 
 /// The name of the procedure behind a C symbol, from Nim 1.6 or 2.x.
 pub fn procedure(symbol: &str) -> Option<String> {
-    let name = cpp_style(symbol).or_else(|| c_style(symbol))?;
+    // From 2.2, an instance of a generic has the one style inside the other.
+    let name = cpp_style(symbol).map(|name| c_style(name).unwrap_or(name)).or_else(|| c_style(symbol))?;
     Some(name.strip_suffix('_').map_or_else(|| name.to_owned(), unescape))
 }
 
@@ -105,6 +106,7 @@ mod tests {
             ("user__mang_81", "user"),
             ("user__mang_u92", "user"),
             ("_ZN4mang4userE3int", "user"),
+            ("_ZN4mang14user__mang_u39E3int", "user"),
             ("plus___mang_8", "+"),
             ("_ZN4mang5plus_E3int", "+"),
             ("X5BX5Deq___mang_u32", "[]="),

@@ -6,6 +6,7 @@ mod names;
 use crate::phase::{self, GARBAGE_COLLECTION};
 use crate::{Command, Context, Detection, Language, LaunchSettings, Line, Resolved, Runtime};
 use scoville_binary::Image;
+use scoville_profile::Finding;
 use std::path::Path;
 
 pub struct Node;
@@ -28,7 +29,15 @@ impl Runtime for Node {
 
     fn name_jit_code(&self, symbol: &str, line: Option<(&Path, u32)>, context: &Context) -> Option<Resolved> {
         let function = names::from_symbol(symbol, &context.sources)?;
-        Some(Resolved { line: line.map(|(file, number)| Line::new(context.sources.locate(file), number)), ..function })
+        let line = line.map(|(file, number)| Line::new(context.sources.locate(file), number));
+        Some(Resolved { line: line.or(function.defined.clone()), ..function })
+    }
+
+    fn limit_of_jit_symbol(&self, symbol: &str) -> Option<Finding> {
+        let message = "Node's perf map says only where a function begins. A JavaScript row has that line, whichever \
+                       line of the function ran.";
+        let fix = "For the lines themselves, run `node --perf-prof`.";
+        names::is_of_function(symbol).then(|| Finding::new("jit-lines-unknown", message).with_fix(fix))
     }
 
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {

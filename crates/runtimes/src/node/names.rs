@@ -4,11 +4,15 @@ use crate::{Line, Resolved, own};
 use scoville_source::Sources;
 use std::path::Path;
 
+const KINDS: [&str; 6] = ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];
+
+pub fn is_of_function(symbol: &str) -> bool {
+    KINDS.iter().any(|kind| symbol.starts_with(kind))
+}
+
 /// V8 writes `JS:*name /path/file.js:3:15`, where the mark before the name is the tier that compiled it.
 pub fn from_symbol(symbol: &str, sources: &Sources) -> Option<Resolved> {
-    let rest = ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"]
-        .iter()
-        .find_map(|kind| symbol.strip_prefix(kind))?;
+    let rest = KINDS.iter().find_map(|kind| symbol.strip_prefix(kind))?;
     let rest = rest.trim_start_matches(['*', '~', '^', '+', '\'']);
     let split = [" /", " file://", " node:"].iter().filter_map(|start| rest.find(start)).min().or(rest.rfind(' '));
     let (name, location) = split.map_or((rest, ""), |split| (&rest[..split], &rest[split + 1..]));

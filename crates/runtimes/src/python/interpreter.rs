@@ -1,7 +1,7 @@
 //! Recognises CPython in a binary, and names its code objects.
 
 use super::{EVAL, NAME, lines, templates};
-use crate::{Detection, Interpreter, ScriptCode, to_utf8};
+use crate::{BytecodeJit, Detection, Interpreter, ScriptCode, to_utf8};
 use scoville_binary::{Image, UnwindTables, inspect};
 use scoville_profile::{ScriptFunction, text};
 use scoville_vm::{Code, FrameKind, Inspector, Walker, python};
@@ -87,8 +87,17 @@ impl Interpreter for CPython {
         self.eval
     }
 
-    fn jit_keeps_lines(&self) -> bool {
-        true
+    fn jit(&self) -> Option<BytecodeJit> {
+        (self.minor >= 13).then_some(BytecodeJit {
+            name: "CPython's JIT",
+            runs_under_loop: true,
+            keeps_frame_pointer: false,
+            how_to_switch_off: "Set PYTHON_JIT=0",
+        })
+    }
+
+    fn builtins(&self, image: &Image) -> Vec<u64> {
+        super::method_names(image).into_keys().collect()
     }
 
     fn lock_waiters(&self, image: &Image, tables: &UnwindTables) -> Vec<Range<u64>> {

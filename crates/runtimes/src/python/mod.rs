@@ -15,7 +15,8 @@ use crate::{
     Binary, Check, Colour, Context, Detection, Goal, Language, Objects, Recipe, Resolved, Runtime, Symbolizer,
 };
 use scoville_binary::Image;
-use scoville_profile::Role;
+use scoville_profile::{Role, ScriptFunction};
+use scoville_source::SourceText;
 use std::path::{Path, PathBuf};
 
 pub struct Python;
@@ -23,10 +24,13 @@ pub struct Python;
 const NAME: &str = "python";
 /// The interpreter's loop.
 const EVAL: &str = "_PyEval_EvalFrameDefault";
+/// How it names its JIT's code, and the trampolines of `-X perf`. They stand for script frames that are shown already.
+const GENERATED: &str = "py::";
 static LANGUAGE: [Language; 1] = [Language {
     is_script: true,
     built_in_files: &["<frozen"],
     made_up_files: &["<"],
+    names_files_fully: true,
     colour: Some(Colour { fill: "#8ecbf0", firefox: "blue" }),
     ..Language::named(NAME)
 }];
@@ -50,12 +54,28 @@ impl Runtime for Python {
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
+        if binary.image.is_from_a_jit() && binary.has_function_with_prefix(GENERATED) {
+            return Some(Box::new(names::Generated));
+        }
         if self.is_interpreter(binary) { Some(Box::new(names::Names::of(binary))) } else { None }
     }
 
-    /// The trampolines of `-X perf` stand for script frames that are shown already.
     fn name_jit_code(&self, symbol: &str, _: Option<(&Path, u32)>, _: &Context) -> Option<Resolved> {
-        symbol.starts_with("py::").then(|| Resolved { role: Role::Plumbing, ..Resolved::plain(symbol, "jit") })
+        symbol.starts_with(GENERATED).then(|| Resolved { role: Role::Plumbing, ..Resolved::plain(symbol, "jit") })
+    }
+
+    /// A function's first line is that of its first decorator.
+    fn fits_source(&self, function: &ScriptFunction, source: &SourceText) -> Option<bool> {
+        const LONGEST_DECORATORS: u32 = 200;
+        let name = function.name.rsplit('.').next().filter(|name| !name.contains('<') && name.is_ascii())?;
+        if function.language != NAME || !function.file.ends_with(b".py") || name.starts_with("__annotate") {
+            return None;
+        }
+        let first = function.first_line;
+        let is_decorated = source.line(first).is_some_and(|line| line.trim_start().starts_with('@'));
+        let mut lines = (first..=first.saturating_add(if is_decorated { LONGEST_DECORATORS } else { 0 }))
+            .map_while(|number| source.line(number));
+        Some(lines.any(|line| line.contains(name)))
     }
 
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {

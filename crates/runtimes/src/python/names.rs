@@ -73,6 +73,15 @@ impl Symbolizer for Names {
     }
 }
 
+/// An object in which the interpreter describes code of its own making.
+pub struct Generated;
+
+impl Symbolizer for Generated {
+    fn refine(&self, _: &Binary, _: u64, _: &[SourceFrame], places: &mut Vec<Resolved>) {
+        places.iter_mut().for_each(|place| place.role = Role::Plumbing);
+    }
+}
+
 /// CPython's generated argument parser `x` passes its call on to `x_impl`.
 fn stem(symbol: &[u8]) -> Option<&str> {
     let name = without_clone_suffix(std::str::from_utf8(symbol).ok()?);

@@ -1,7 +1,7 @@
 //! Recognises CRuby in a binary, and names its methods and blocks.
 
 use super::{NAME, during_gc, lines};
-use crate::{Detection, Interpreter, Lines, ScriptCode};
+use crate::{BytecodeJit, Detection, Interpreter, Lines, ScriptCode};
 use scoville_binary::{Image, UnwindTables, inspect};
 use scoville_profile::{ScriptFunction, WaitReason, text};
 use scoville_vm::ruby::{self, DuringGc, Layout, ThreadLayout};
@@ -109,8 +109,13 @@ impl Interpreter for CRuby {
         None
     }
 
-    fn jit_keeps_lines(&self) -> bool {
-        false
+    fn jit(&self) -> Option<BytecodeJit> {
+        Some(BytecodeJit {
+            name: "Ruby's JIT",
+            runs_under_loop: false,
+            keeps_frame_pointer: true,
+            how_to_switch_off: "Run without --yjit or --zjit, and in Rails set `config.yjit = false`",
+        })
     }
 
     fn unlocked(&self) -> &[Range<u64>] {

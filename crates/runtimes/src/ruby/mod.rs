@@ -10,7 +10,8 @@ use crate::phase::{self, COMPILING, LOADING};
 use crate::plumbing::hide_interpreter;
 use crate::{Binary, Colour, Context, Detection, Language, Objects, Recipe, Resolved, Runtime, Symbolizer};
 use scoville_binary::{Image, SourceFrame};
-use scoville_profile::Role;
+use scoville_profile::{Role, ScriptFunction};
+use scoville_source::SourceText;
 use std::path::Path;
 
 pub struct Ruby;
@@ -52,6 +53,17 @@ impl Runtime for Ruby {
     /// YJIT's blocks of code stand for script frames that are shown already.
     fn name_jit_code(&self, symbol: &str, _: Option<(&Path, u32)>, _: &Context) -> Option<Resolved> {
         symbol.starts_with("[JIT]").then(|| Resolved { role: Role::Plumbing, ..Resolved::plain(symbol, "jit") })
+    }
+
+    /// A method that is made from a string may have the line of whatever made it.
+    fn fits_source(&self, function: &ScriptFunction, source: &SourceText) -> Option<bool> {
+        if function.language != NAME || !function.file.ends_with(b".rb") || function.name.contains([' ', '<']) {
+            return None;
+        }
+        let name = function.name.rsplit(['#', '.']).next()?.trim_end_matches(['=', '?', '!']);
+        let Some(line) = source.line(function.first_line) else { return Some(false) };
+        let may_make_it = line.contains("#{") || line.contains("eval") || line.contains("<<");
+        (!may_make_it).then(|| line.contains(name))
     }
 
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {

@@ -17,7 +17,7 @@ class Größe:
 
     def key(self, _):
         runtime = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime"))
-        print(sys.version_info[1], threading.get_ident(), runtime, runtime + 700)
+        print(sys.version_info[1], threading.get_ident(), runtime, runtime + 800)
         time.sleep(print("|".join(stack(sys._getframe())), flush=True) or 60)
 
 

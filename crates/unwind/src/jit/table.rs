@@ -1,8 +1,9 @@
 //! A process's JIT code over time, so that each sample is named by what was there when it was taken.
 
-use super::{Change, Description};
+use super::{Change, Description, Symbol};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Table {
@@ -12,6 +13,8 @@ pub struct Table {
     coming: VecDeque<(u64, Range<u64>, Option<Description>)>,
     /// The starts and ends of all the code that there has ever been.
     used: BTreeMap<u64, u64>,
+    /// By start, the end and the symbol of the code that has had its place to itself.
+    sole: BTreeMap<u64, (u64, Arc<Symbol>)>,
 }
 
 impl Table {
@@ -21,6 +24,14 @@ impl Table {
         for Change { time_ns, range, code } in changes.into_iter().filter(|change| !change.range.is_empty()) {
             let is_reused = self.used.range(..range.end).next_back().is_some_and(|(_, &end)| end > range.start);
             self.used.entry(range.start).and_modify(|end| *end = range.end.max(*end)).or_insert(range.end);
+            if is_reused {
+                let overlapped = self.sole.range(..range.end).rev().take_while(|(_, (end, _))| *end > range.start);
+                for start in overlapped.map(|(&start, _)| start).collect::<Vec<_>>() {
+                    self.sole.remove(&start);
+                }
+            } else if let Some(Description::Symbol(symbol)) = &code {
+                self.sole.insert(range.start, (range.end, symbol.clone()));
+            }
             match time_ns {
                 Some(time_ns) => self.coming.push_back((time_ns, range, code)),
                 None if is_reused => {
@@ -47,6 +58,16 @@ impl Table {
             }
         }
         gone
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.used.is_empty()
+    }
+
+    /// With its start. It is right at any time, since no other code has been described there.
+    pub fn only_symbol_at(&self, address: u64) -> Option<(u64, Arc<Symbol>)> {
+        let (&start, (end, symbol)) = self.sole.range(..=address).next_back()?;
+        (address < *end).then(|| (start, symbol.clone()))
     }
 
     pub fn at(&self, address: u64) -> Option<(Range<u64>, &Description)> {

@@ -101,7 +101,8 @@ fn read_frame(objects: &Objects, address: u64, iseqs: &mut Recent<Iseq>) -> Resu
     if scope.magic() == env::VM_FRAME_MAGIC_DUMMY || scope.flags & env::VM_FRAME_FLAG_CFRAME != 0 {
         return Ok(None);
     }
-    if code == 0 || pc == 0 {
+    // A frame that a JIT has pushed has no position until it needs one.
+    if code == 0 || (pc == 0 && scope.flags & env::VM_FRAME_FLAG_FINISH != 0) {
         return Ok(None);
     }
     let owner = match scope.method_entry(objects)? {

@@ -1,0 +1,76 @@
+//! Finds the file of each script, and keeps its text only if that fits what was running.
+
+use rustc_hash::FxHashMap;
+use scoville_profile::{Finding, Frame, Profile, ScriptFunction, text};
+use scoville_runtimes::{RUNTIMES, own};
+use scoville_source::{Located, ScriptFiles, Sources};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+/// What was seen running in one file.
+#[derive(Default)]
+struct Seen<'p> {
+    functions: Vec<&'p ScriptFunction>,
+    last_line: u32,
+}
+
+pub struct Scripts<'p> {
+    /// By the name that the interpreter gave.
+    pub files: FxHashMap<&'p [u8], Arc<Located>>,
+    pub finding: Option<Finding>,
+}
+
+pub fn locate<'p>(profile: &'p Profile, views: &ScriptFiles, sources: &Sources) -> Scripts<'p> {
+    let mut by_file = BTreeMap::<&[u8], Seen>::new();
+    for script in profile.scripts.iter().filter(|script| !script.file.is_empty()) {
+        by_file.entry(&script.file).or_default().functions.push(script);
+    }
+    for frame in &profile.frames {
+        if let Frame::Script { function, line } = *frame
+            && let Some(seen) = by_file.get_mut(&profile.scripts[function as usize].file[..])
+        {
+            seen.last_line = seen.last_line.max(line);
+        }
+    }
+    let (mut files, mut doubted) = (FxHashMap::default(), Vec::new());
+    for (file, seen) in by_file {
+        let named = text::to_path(file);
+        // The process may have had another working directory, or have been frozen with the names from its build.
+        let guess = Some(Path::new(&profile.meta.working_dir).join(&named));
+        let guess = guess.filter(|path| named.is_relative() && path.is_file());
+        let located = sources.locate_script(guess.as_ref().unwrap_or(&named), views);
+        let is_trusted = located.as_ref().is_some_and(|located| fits(located, &seen, guess.is_some()));
+        let located = located.unwrap_or_else(|| sources.locate(&named));
+        if !is_trusted && seen.last_line > 0 && !own::is_installed(&located.path) {
+            doubted.push(text::from_path(&located.path));
+        }
+        files.insert(file, if is_trusted { located } else { Arc::new(located.without_text()) });
+    }
+    Scripts { files, finding: finding(&doubted) }
+}
+
+/// A function may be made from a string under its maker's file name, so the majority decides.
+fn fits(located: &Located, seen: &Seen, is_guess: bool) -> bool {
+    let Some(source) = located.text() else { return true };
+    let vote = |function| RUNTIMES.iter().find_map(|runtime| runtime.fits_source(function, source));
+    let votes: Vec<bool> = seen.functions.iter().copied().filter_map(vote).collect();
+    let in_favour = votes.iter().filter(|&&fits| fits).count();
+    let is_long_enough = seen.last_line <= source.line_count();
+    match (in_favour, votes.len() - in_favour) {
+        (0, 0) => is_long_enough && !(is_guess && seen.functions.iter().any(|function| names_files_fully(function))),
+        (in_favour, against) => in_favour > against,
+    }
+}
+
+fn names_files_fully(function: &ScriptFunction) -> bool {
+    scoville_runtimes::language(&function.language).is_some_and(|language| language.names_files_fully)
+}
+
+fn finding(doubted: &[String]) -> Option<Finding> {
+    let (first, others) = doubted.split_first()?;
+    let others = if others.is_empty() { String::new() } else { format!(" The same goes for {} more.", others.len()) };
+    let message = format!("{first} does not seem to be the file that was running, so its rows have no text.{others}");
+    let fix = "Leave sources unchanged until scoville ends. For sources that are elsewhere, give --source-map.";
+    Some(Finding::new("stale-source", message).with_fix(fix))
+}
