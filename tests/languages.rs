@@ -77,9 +77,7 @@ fn each_lambda_has_a_row_of_its_own() {
             scratch.sh(&format!("g++ {level} -g lambdas.cpp -o lambdas && ./scoville ./lambdas"));
             let report = scratch.report(&["--procedures"]);
             let is_lambda = |row: &&serde_json::Value| {
-                row["function"]
-                    .as_str()
-                    .is_some_and(|name| name.starts_with("main::") && name.ends_with("::operator()"))
+                row["function"].as_str().is_some_and(|name| name.starts_with("main::{lambda at line "))
             };
             let shares: Vec<f64> =
                 report.rows().iter().filter(is_lambda).map(|row| row["total_percent"].as_f64().unwrap()).collect();

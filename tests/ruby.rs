@@ -103,7 +103,7 @@ fn under_yjit_ruby_stacks_stay_right() {
             stacks.total("time_ms") > 200.0 && stacks.sum("percent", |row| Report::passes(row, &path)) > 99.0,
             "{stacks}"
         );
-        assert!(stacks.sum("percent", |row| row["language"] == "jit" && row["complete"] == false) > 30.0, "{stacks}");
+        assert!(stacks.percent_under(&path) > 99.0, "{stacks}");
     }
 }
 
@@ -117,20 +117,45 @@ fn ruby_is_found_behind_bundler_and_rake() {
     assert!(scratch.report(&["--mine"]).sum("time_ms", |row| row["callee"] == "Array#sort") > 350.0);
 }
 
+/// Starts puma on loopback, and returns its address.
+fn serve(scratch: &Scratch, command: &mut std::process::Command) -> (Background, String) {
+    let log = std::fs::File::create(scratch.path("log")).unwrap();
+    let server = Background::start(command.args(["-t", "4:4", "-b", "tcp://127.0.0.1:0"]).stdout(log));
+    wait_until("puma listens", || scratch.read("log").contains("Ctrl-C"));
+    (server, scratch.read("log").split("Listening on http://").nth(1).unwrap().lines().next().unwrap().to_owned())
+}
+
+fn request(address: &str) {
+    let (mut stream, mut answer) = (std::net::TcpStream::connect(address).unwrap(), String::new());
+    stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer)).unwrap();
+    assert!(answer.contains("200 OK"));
+}
+
+#[test]
+fn rails_under_yjit_has_whole_stacks() {
+    let Some(puma) = on_path("/usr/bin/puma") else { return };
+    let scratch = Scratch::with(&["fixtures/rails_app.ru"]);
+    let mut command = scratch.scoville(&["-n", "1", puma.to_str().unwrap(), "rails_app.ru"]);
+    let (mut scoville, address) = serve(&scratch, command.env("RUBYOPT", "--yjit"));
+    (0..100).for_each(|_| request(&address));
+    scoville.signal("TERM");
+    scoville.exit_code();
+    let stacks = scratch.report(&["--stacks"]);
+    let lacks_frames = |row: &_| Report::functions(row).iter().any(|name| name.starts_with("[missing"));
+    assert!(stacks.sum("samples", lacks_frames) < 0.05 * stacks.total("samples"), "{stacks}");
+    assert!(stacks.percent_under(&["Puma::Server#process_client", "ItemsController#index"]) > 30.0, "{stacks}");
+    assert!(scratch.report(&["--stacks", "--raw"]).percent_under(&["[compiled bytecode]"]) > 30.0);
+}
+
 #[test]
 fn a_threaded_server_has_its_c_methods_named() {
     let Some(puma) = on_path("/usr/bin/puma") else { return };
     let scratch = Scratch::with(&[]);
     scratch.write("config.ru", "require 'json'; require 'digest'\nrun ->(_) { [200, {}, [Digest::SHA256.hexdigest(JSON.generate((1..3000).map(&:to_s).sort))]] }\n");
-    let log = std::fs::File::create(scratch.path("log")).unwrap();
-    let server = Background::start(scratch.command(puma).args(["-t", "4:4", "-b", "tcp://127.0.0.1:0"]).stdout(log));
-    wait_until("puma listens", || scratch.read("log").contains("Ctrl-C"));
-    let address = scratch.read("log").split("Listening on http://").nth(1).unwrap().lines().next().unwrap().to_owned();
+    let (server, address) = serve(&scratch, &mut scratch.command(puma));
     let mut scoville = Background::start(&mut scratch.scoville(&["attach", &server.pid(), "--duration", "2"]));
     for _ in 0..5000 {
-        let (mut stream, mut answer) = (std::net::TcpStream::connect(&address).unwrap(), String::new());
-        stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer)).unwrap();
-        assert!(answer.contains("200 OK"));
+        request(&address);
         if scoville.0.try_wait().unwrap().is_some() {
             break;
         }

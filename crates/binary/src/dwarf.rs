@@ -199,6 +199,12 @@ impl<'a> DebugInfo<'a> {
         self.finish(self.context.find_dwarf_and_unit(address))?.comp_dir.map(|dir| to_path(dir.slice()))
     }
 
+    /// The file that the compiler was given for the code at this address.
+    pub fn unit_path(&self, address: u64) -> Option<PathBuf> {
+        let name = self.finish(self.context.find_dwarf_and_unit(address))?.name?;
+        Some(self.build_dir(address).unwrap_or_default().join(to_path(name.slice())))
+    }
+
     /// The compiler of the code at this address, with its options if it recorded them.
     pub fn producer(&self, address: u64) -> Option<String> {
         let unit = self.finish(self.context.find_dwarf_and_unit(address))?;

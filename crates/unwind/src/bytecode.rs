@@ -46,12 +46,31 @@ pub(crate) fn rule(space: &AddressSpace, registers: &Registers, sp: u64, stack: 
             continue;
         }
         let mut rule = by_frame_pointer(arch, 0);
-        if !is_framed {
-            rule.registers.retain(|&(number, _)| number != arch.frame_pointer() || !jit.keeps_frame_pointer());
-            rule.registers.iter_mut().for_each(|(_, saved)| *saved = RegisterRule::Undefined);
-            rule.cfa = CfaRule::Offset { register: arch.stack_pointer(), offset: offset as i64 + 8 };
+        if is_framed {
+            return Some(rule);
+        }
+        rule.cfa = CfaRule::Offset { register: arch.stack_pointer(), offset: offset as i64 + 8 };
+        rule.registers.retain(|&(number, _)| number != arch.frame_pointer());
+        if !jit.keeps_frame_pointer() && !frame_pointer.is_some_and(|value| is_frame_above(slot, value, space, stack)) {
+            let is_saved_at = |below: &u64| {
+                stack.u64_at(slot.wrapping_sub(*below)).is_ok_and(|value| is_frame_above(slot, value, space, stack))
+            };
+            let below = (8..=offset).step_by(8).find(is_saved_at);
+            let saved = below.map_or(RegisterRule::Undefined, |below| RegisterRule::SavedAt(-8 - below as i64));
+            rule.registers.push((arch.frame_pointer(), saved));
         }
         return Some(rule);
     }
     None
+}
+
+/// Whether a value is the frame pointer of the function whose return address lies at `slot`.
+fn is_frame_above(slot: u64, value: u64, space: &AddressSpace, stack: &impl Memory) -> bool {
+    const LARGEST_CALLER: u64 = 4096;
+    let returns = |address: u64| {
+        space
+            .at(address)
+            .is_some_and(|to| matches!(*to.code.step(address.wrapping_sub(to.bias), true), Step::Unwind(_)))
+    };
+    value.wrapping_sub(slot) < LARGEST_CALLER && value.is_multiple_of(16) && stack.field(value, 8).is_ok_and(returns)
 }

@@ -43,6 +43,8 @@ const RUNTIME_PHASES: &phase::Marks = &[
             "jl_concurrent_gc_threadfun",
         ],
     ),
+    // The call itself stays on the stack under its callee, and the search for a method does not.
+    ("dispatch", &["jl_lookup_generic_", "jl_gf_invoke_lookup", "jl_gf_invoke_lookup_worlds"]),
     ("inference", &["jl_type_infer"]),
     (
         "code generation",

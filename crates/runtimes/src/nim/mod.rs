@@ -1,11 +1,14 @@
 //! Nim 1.6 and 2.x, through the C that it generates.
 
+mod generated;
 mod iterators;
+mod lines;
 pub mod symbols;
 pub mod syntax;
 
 use crate::{Binary, Check, Colour, Goal, Language, Line, Recipe, Resolved, Runtime, Symbolizer, rust};
 use scoville_binary::SourceFrame;
+use scoville_profile::Finding;
 
 pub struct Nim;
 
@@ -28,7 +31,7 @@ impl Runtime for Nim {
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
-        if has_main(binary) { Some(Box::new(Self)) } else { None }
+        if has_main(binary) { Some(Box::new(Names::default())) } else { None }
     }
 
     fn installed_paths(&self) -> &'static [&'static str] {
@@ -57,7 +60,12 @@ impl Runtime for Nim {
     }
 }
 
-impl Symbolizer for Nim {
+#[derive(Default)]
+struct Names {
+    lines: lines::Lines,
+}
+
+impl Symbolizer for Names {
     /// The binary's C and C++ may have symbols that only look like Nim's.
     fn demangles_in(&self, file: Option<&str>) -> bool {
         file.is_none_or(|file| file.ends_with(".nim") || symbols::is_generated(file))
@@ -83,7 +91,12 @@ impl Symbolizer for Nim {
             }
         }
         if !frames.is_empty() {
+            self.lines.correct(binary, address, frames, places);
             iterators::restore_iterators(binary, address, frames, places);
         }
+    }
+
+    fn faults(&self) -> Vec<Finding> {
+        Vec::from_iter(self.lines.finding())
     }
 }

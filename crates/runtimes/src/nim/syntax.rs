@@ -31,6 +31,16 @@ pub fn routine_around(source: &SourceText, line: u32) -> Option<(String, u32)> {
     })
 }
 
+pub fn is_in_template(source: &SourceText, line: u32) -> bool {
+    enclosing(source, line).any(|(_, code)| code.starts_with("template "))
+}
+
+/// Whether a line has this name as a word, outside its comment.
+pub fn mentions(source: &SourceText, line: u32, name: &str) -> bool {
+    let code = source.line(line).and_then(|line| line.split('#').next()).unwrap_or_default();
+    code.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|word| word == name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,6 +14,12 @@ pub struct Node;
 const NAME: &str = "javascript";
 static LANGUAGE: [Language; 1] = [Language { is_script: true, ..Language::named(NAME) }];
 
+/// For a line whose file is not known. Outside the function, it may be that of an inlined one from any file.
+fn within(defined: &Line, number: u32) -> Option<Line> {
+    let lines = defined.file.text()?.function(defined.number, defined.number);
+    lines.contains(&number).then(|| Line { number, ..defined.clone() })
+}
+
 impl Runtime for Node {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
@@ -29,8 +35,12 @@ impl Runtime for Node {
 
     fn name_jit_code(&self, symbol: &str, line: Option<(&Path, u32)>, context: &Context) -> Option<Resolved> {
         let function = names::from_symbol(symbol, &context.sources)?;
-        let line = line.map(|(file, number)| Line::new(context.sources.locate(file), number));
-        Some(Resolved { line: line.or(function.defined.clone()), ..function })
+        let has_lines = line.is_some();
+        let line = line.and_then(|(file, number)| match file.is_absolute() || file.to_str()?.starts_with("node:") {
+            true => Some(Line::new(context.sources.locate(file), number)),
+            false => within(function.defined.as_ref()?, number),
+        });
+        Some(Resolved { line: if has_lines { line } else { function.defined.clone() }, ..function })
     }
 
     fn limit_of_jit_symbol(&self, symbol: &str) -> Option<Finding> {

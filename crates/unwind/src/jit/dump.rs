@@ -81,13 +81,8 @@ impl Reader {
             }
             LINES => {
                 let (start, count) = (fields.u64()?, fields.u64()?);
-                let mut lines: Vec<(u64, PathBuf, u32)> = Vec::new();
-                for _ in 0..count {
-                    let (address, line, _column, file) = (fields.u64()?, fields.u32()?, fields.u32()?, fields.text()?);
-                    // This one byte stands for the file before.
-                    let file = if file == b"\xff" { lines.last()?.1.clone() } else { text::to_path(file) };
-                    lines.push((address.checked_sub(start)?, file, line));
-                }
+                let mut lines =
+                    named_lines(Fields(fields.0), start, count).or_else(|| nameless_lines(fields.0, start, count))?;
                 let shift = if lines.iter().all(|&(offset, ..)| offset >= LINE_SHIFT) { LINE_SHIFT } else { 0 };
                 lines.iter_mut().for_each(|(offset, ..)| *offset -= shift);
                 lines.sort_by_key(|&(offset, ..)| offset);
@@ -97,4 +92,34 @@ impl Reader {
             _ => Some(()),
         }
     }
+}
+
+/// A record is padded to a multiple of this.
+const PADDING: usize = 8;
+
+type Lines = Vec<(u64, PathBuf, u32)>;
+
+fn named_lines(mut fields: Fields, start: u64, count: u64) -> Option<Lines> {
+    let mut lines = Lines::new();
+    for _ in 0..count {
+        let (address, line, _column, file) = (fields.u64()?, fields.u32()?, fields.u32()?, fields.text()?);
+        // This one byte stands for the file before.
+        let file = if file == b"\xff" { lines.last()?.1.clone() } else { text::to_path(file) };
+        lines.push((address.checked_sub(start).filter(|&offset| offset < LARGEST_CODE)?, file, line));
+    }
+    (fields.0.len() < PADDING).then_some(lines)
+}
+
+/// Some versions of V8 write freed memory for each file's name, though as many bytes as the name has.
+fn nameless_lines(entries: &[u8], start: u64, count: u64) -> Option<Lines> {
+    let longest = entries.len().checked_div(count.try_into().ok()?)?;
+    let with_size = |size: usize| {
+        let line = |entry: &[u8]| {
+            let mut fields = Fields(entry);
+            let offset = fields.u64()?.checked_sub(start).filter(|&offset| offset < LARGEST_CODE)?;
+            Some((offset, PathBuf::new(), fields.u32()?))
+        };
+        entries.chunks(size).take(count as usize).map(line).collect()
+    };
+    (longest.saturating_sub(PADDING).max(1)..=longest).rev().find_map(with_size)
 }

@@ -1,0 +1,258 @@
+//! Runtimes and builds that mislead a profiler: each gets its true answer, or an unknown with its reason.
+
+mod support;
+use std::path::Path;
+use support::{Report, Scratch, assert_near, installed, on_path, undisturbed};
+
+const SCIENCE: &str = "science/bin/python";
+
+/// Runs a script in a folder with the workloads. `TOOL` stands for the program.
+fn record(tool: &Path, script: &str) -> Scratch {
+    let scratch = Scratch::with(&["workloads/runtimes"]);
+    scratch.sh(&script.replace("TOOL", tool.to_str().unwrap()));
+    scratch
+}
+
+fn through(scratch: &Scratch, stacks: &Report, file: &str, mark: &str) -> f64 {
+    stacks.percent_through(file, scratch.marked_line(file, mark))
+}
+
+#[track_caller]
+fn assert_three_to_one(scratch: &Scratch, file: &str) -> Report {
+    let stacks = scratch.report(&["--stacks"]);
+    let [heavy, light] = ["HOT75", "HOT25"].map(|mark| through(scratch, &stacks, file, mark));
+    assert!(heavy + light > 50.0, "{stacks}");
+    assert_near(100.0 * heavy / (heavy + light), 75.0, &stacks);
+    stacks
+}
+
+#[track_caller]
+fn assert_whole(report: &Report) {
+    assert!(report.total("truncated") <= 0.02 * report.total("samples"), "{report}");
+}
+
+#[test]
+fn a_sub_interpreters_frames_stand_under_the_line_that_entered_it() {
+    for python in ["3.13", "3.15"].into_iter().filter_map(|version| installed(&format!("python-{version}/bin/python")))
+    {
+        undisturbed(|| {
+            let stacks = assert_three_to_one(&record(&python, "./scoville TOOL subinterp.py"), "subinterp.py");
+            assert!(stacks.percent_under(&["<module>", "<module>", "heavy"]) > 50.0, "{stacks}");
+        });
+    }
+}
+
+#[test]
+fn under_cpythons_jit_no_line_gets_anothers_time() {
+    for python in ["3.14", "3.15"].into_iter().filter_map(|version| installed(&format!("python-{version}/bin/python")))
+    {
+        let mine = record(&python, "PYTHON_JIT=1 ./scoville TOOL python_jit.py").report(&["--mine"]);
+        assert!(mine.sum("percent", |row| row["function"] == "work" && row["line"].is_null()) > 70.0, "{mine}");
+        assert!(mine.percent_at("python_jit.py", 6) < 2.0, "{mine}");
+        assert_whole(&mine);
+        mine.finding("jit-lines-unknown");
+    }
+}
+
+#[test]
+fn a_template_has_its_own_lines() {
+    let Some(python) = installed(SCIENCE) else { return };
+    undisturbed(|| {
+        drop(assert_three_to_one(&record(&python, "./scoville TOOL jinja_lines.py"), "templates/page.html"))
+    });
+}
+
+#[test]
+fn a_script_in_a_container_has_its_own_text() {
+    let Some(shell) = on_path("sh") else { return };
+    let mine = record(&shell, "./scoville --sampler pause TOOL private_source.sh").report(&["--mine"]);
+    assert!(mine.rows()[0]["source"].as_str().unwrap().ends_with("# HOT75"), "{}", mine.0);
+}
+
+#[test]
+fn another_file_of_the_same_name_gives_no_text() {
+    let Some(python) = on_path("/usr/bin/python3") else { return };
+    let scratch = Scratch::with(&[]);
+    scratch.write("main.py", "print('an unrelated program')\n".repeat(9));
+    for frozen in ["def work():\\n for _ in range(10**7): pass\\nwork()", "for _ in range(10**7): pass"] {
+        scratch.sh(&format!("./scoville {} -c 'exec(compile(\"{frozen}\", \"main.py\", \"exec\"))'", python.display()));
+        let mine = scratch.report(&["--mine"]);
+        assert!(mine.rows()[0]["line"].is_u64() && mine.rows()[0]["source"].is_null(), "{}", mine.0);
+        mine.finding("stale-source");
+    }
+}
+
+#[test]
+fn numba_has_names_and_with_the_option_lines_and_keeps_its_cache() {
+    let Some(python) = installed(SCIENCE) else { return };
+    let cached = "sed -i 's/^@numba.njit$/@numba.njit(cache=True)/' numba_lines.py";
+    let scratch =
+        record(&python, &format!("{cached}; ./scoville --jit-lines TOOL numba_lines.py; test ! -e __pycache__"));
+    let stacks = scratch.report(&["--stacks", "--focus", "heavy"]);
+    assert!(through(&scratch, &stacks, "numba_lines.py", "HOT75") > 50.0, "{stacks}");
+
+    scratch.sh(&format!("./scoville {} numba_lines.py; test -e __pycache__", python.display()));
+    let stacks = scratch.report(&["--stacks"]);
+    assert_eq!(Report::functions(&stacks.rows()[0]).split_last_chunk().unwrap().1, &["main", "heavy"]);
+    assert!(stacks.percent_under(&["main", "light", "[parallel loop]"]) > 4.0, "{stacks}");
+    stacks.finding("jit-lines-unknown");
+}
+
+#[test]
+fn a_public_cython_function_has_its_own_lines() {
+    let Some(python) = installed("cython-3/bin/python") else { return };
+    let build = "sed -i s/500_000_000/100_000_000/ *.pyx; CFLAGS='-O2 -g' TOOL -m Cython.Build.Cythonize -i *.pyx";
+    let lines =
+        record(&python, &format!("{build}; ./scoville TOOL -c 'import public_function as p; p.run()'")).report(&[]);
+    assert!(lines.percent_at("public_function.pyx", 6) + lines.percent_at("public_function.pyx", 7) > 70.0, "{lines}");
+}
+
+#[test]
+fn under_yjit_c_methods_have_their_names_and_lines() {
+    for ruby in [on_path("/usr/bin/ruby"), installed("ruby-4.0/bin/ruby")].into_iter().flatten() {
+        let scratch = record(&ruby, "./scoville TOOL --yjit yjit_callee.rb");
+        let mine = scratch.report(&["--mine"]);
+        for (line, callee) in [(9, "Array#sort"), (11, "String#gsub")] {
+            let time = mine.sum("time_ms", |row| Report::is_at(row, "yjit_callee.rb", line) && row["callee"] == callee);
+            assert!(time > 500.0, "{mine}");
+        }
+        assert_whole(&mine);
+    }
+    let Some(ruby) = installed("ruby-3.4/bin/ruby") else { return };
+    let mine = record(&ruby, "./scoville TOOL --yjit yjit_lines.rb").report(&["--mine"]);
+    assert!(mine.sum("percent", |row| row["function"] == "Object#work" && row["line"].is_null()) > 60.0, "{mine}");
+    mine.finding("jit-lines-unknown");
+}
+
+#[test]
+fn folded_functions_are_told_apart_by_their_calls_or_all_named() {
+    let Some(clang) = on_path("clang") else { return };
+    let build = "TOOL -O2 -ffunction-sections -fuse-ld=lld -Wl,--icf=all folded.c";
+    undisturbed(|| {
+        let stacks = assert_three_to_one(&record(&clang, &format!("{build} -g; ./scoville ./a.out")), "folded.c");
+        assert!(stacks.percent_under(&["main", "encode"]) > 65.0 && stacks.percent_under(&["never_called"]) == 0.0);
+    });
+    let through_pointer = "sed -i 's/^    encode(/    void (*volatile call)(double) = encode; call(/' folded.c";
+    let lines = record(&clang, &format!("{through_pointer}; {build} -g; ./scoville ./a.out")).report(&[]);
+    let first = &lines.rows()[0];
+    assert!(first["function"] == "decode or encode or never_called" && first["line"].is_null(), "{lines}");
+    lines.finding("shared-code");
+}
+
+#[test]
+fn a_plain_alias_is_not_shared_code() {
+    let scratch = Scratch::with(&["workloads/native/burn.h"]);
+    let code = "#include \"burn.h\"\n__attribute__((noinline)) void work(void) { BURN_MS(200); }\n\
+                void other(void) __attribute__((alias(\"work\")));\nint main(void) { work(); }\n";
+    scratch.write("alias.c", code);
+    scratch.sh("gcc -O1 -g alias.c && ./scoville ./a.out");
+    let mine = scratch.report(&["--mine"]);
+    assert!(mine.percent_at("alias.c", 2) > 80.0 && mine.codes().is_empty(), "{mine}");
+}
+
+#[test]
+fn nims_templates_are_corrected_where_a_call_proves_it() {
+    let Some(nim) = installed("nim-2/bin/nim") else { return };
+    let build = "TOOL c --hints:off --gcc.exe:gcc --gcc.linkerexe:gcc -d:release --debugger:native nim_template.nim";
+    let mine = record(&nim, &format!("{build}; ./scoville ./nim_template")).report(&["--mine"]);
+    for (line, callee) in [(11, "sorted"), (14, "add")] {
+        let share = mine.sum("percent", |row| Report::is_at(row, "nim_template.nim", line) && row["callee"] == callee);
+        assert!(share > 30.0, "{mine}");
+    }
+    mine.finding("inexact-lines");
+}
+
+#[test]
+fn go_has_lines_inlined_calls_and_whole_stacks_when_stripped() {
+    let Some(go) = on_path("go") else { return };
+    let inlined = "sed -i '/go:noinline/d' go_stacks.go";
+    for (change, flags) in [("true", ""), (inlined, "-ldflags='-s -w'"), (inlined, "-ldflags='-s -w' -buildmode=pie")] {
+        let build = format!("GOCACHE=$PWD/cache TOOL build -o spin {flags} go_stacks.go");
+        let scratch = record(&go, &format!("{change}; {build}; ./scoville ./spin"));
+        let stacks = scratch.report(&["--stacks"]);
+        assert!(through(&scratch, &stacks, "go_stacks.go", "HOT100") > 85.0, "{stacks}");
+        assert!(stacks.percent_under(&["runtime.goexit", "runtime.main", "main.main", "main.spin"]) > 85.0, "{stacks}");
+    }
+}
+
+#[test]
+fn fortran_has_the_names_that_were_written() {
+    let Some(gfortran) = on_path("gfortran") else { return };
+    let scratch = record(&gfortran, "TOOL -O1 -g -fno-inline fortran_names.f90; ./scoville ./a.out");
+    let stacks = scratch.report(&["--stacks"]);
+    assert!(stacks.percent_under(&["sim", "heat::relax"]) > 90.0, "{stacks}");
+}
+
+#[test]
+fn a_lambda_has_one_name_from_either_compiler() {
+    for compiler in ["g++", "clang++"].into_iter().filter_map(on_path) {
+        let scratch = record(&compiler, "TOOL -O2 -g lambda_names.cpp; ./scoville ./a.out");
+        for view in ["--lines", "--mine", "--regions"] {
+            let report = scratch.report(&[view]);
+            for line in [9, 10] {
+                assert!(report.percent_in(&format!("main::{{lambda at line {line}}}")) > 35.0, "{view} {report}");
+            }
+        }
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn musls_assembly_has_names_and_callers() {
+    let Some(gcc) = on_path("musl-gcc") else { return };
+    for flags in ["", "-static"] {
+        undisturbed(|| {
+            let scratch = record(&gcc, &format!("TOOL -O2 -g {flags} musl_calls.c; ./scoville ./a.out"));
+            let stacks = assert_three_to_one(&scratch, "musl_calls.c");
+            assert!(stacks.percent_under(&["main", "memset"]) > 65.0, "{stacks}");
+        });
+    }
+}
+
+#[test]
+fn code_that_was_copied_in_place_keeps_its_names() {
+    let Some(gcc) = on_path("gcc") else { return };
+    undisturbed(|| {
+        let scratch = record(&gcc, "TOOL -O2 -g remapped_text.c; ./scoville ./a.out");
+        assert_whole(&assert_three_to_one(&scratch, "remapped_text.c"));
+    });
+}
+
+#[test]
+fn a_map_that_is_written_at_the_exit_names_the_run() {
+    let Some(java) = on_path("java") else { return };
+    let flags = "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit";
+    let run = format!("./scoville sh -c 'echo $$ > pid; exec TOOL {flags} LateMap'; rm /tmp/perf-$(cat pid).map");
+    let scratch = record(&java, &format!("javac LateMap.java; {run}"));
+    let lines = scratch.report(&[]);
+    assert!(
+        lines.percent_in("void LateMap.heavy()") > 40.0 && lines.percent_in("void LateMap.light()") > 10.0,
+        "{lines}"
+    );
+    lines.finding("late-jit-map");
+    scratch.sh(&format!("./scoville {} LateMap", java.display()));
+    assert!(scratch.report(&[]).finding("unknown-runtime")["fix"].as_str().unwrap().contains(flags));
+}
+
+#[test]
+fn nodes_buffered_dump_gives_lines() {
+    let Some(node) = on_path("node") else { return };
+    let scratch = Scratch::with(&[]);
+    let script =
+        "function heavy(n) {\n  let x = 0;\n  for (let i = 0; i < n; i++) x += Math.sqrt(i);\n  return x;\n}\n";
+    scratch.write("hot.js", format!("{script}for (let round = 0; round < 300; round++) heavy(1e6);\n"));
+    scratch.sh(&format!("./scoville {} hot.js", node.display()));
+    let lines = scratch.report(&[]);
+    assert!(lines.percent_at("hot.js", 1) + lines.percent_at("hot.js", 6) > 30.0, "{lines}");
+    lines.finding("jit-lines-unknown");
+    scratch.sh(&format!("./scoville {} --perf-prof hot.js", node.display()));
+    let lines = scratch.report(&[]);
+    assert!(lines.percent_at("hot.js", 3) > 30.0, "{lines}");
+}
+
+#[test]
+fn an_interpreter_that_is_not_read_is_named() {
+    let Some(perl) = on_path("perl") else { return };
+    let lines = record(&perl, "./scoville TOOL -e '$x += $_ for 1 .. 1e7'").report(&[]);
+    assert!(lines.finding("unknown-runtime")["message"].as_str().unwrap().contains("Perl"), "{lines}");
+}
