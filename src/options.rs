@@ -169,6 +169,9 @@ pub struct Views {
     /// One row per asyncio or Julia task, by its root function
     #[arg(long)]
     tasks: bool,
+    /// One row per function that a JIT was compiling, split by the compiler's phases
+    #[arg(long)]
+    compiled: bool,
 }
 
 impl Views {
@@ -184,6 +187,7 @@ impl Views {
             (self.threads, View::Threads),
             (self.phases, View::Phases),
             (self.tasks, View::Tasks),
+            (self.compiled, View::Compiled),
         ];
         views.into_iter().find_map(|(is_named, view)| is_named.then_some(view))
     }

@@ -111,6 +111,7 @@ fn example_names() -> Names {
         is_coroutine: language == "python",
         is_system: language != "python",
         starts_task: false,
+        is_being_compiled: false,
         phase: Some("p".into()),
         step: Some(Step { phase: "p".into(), name: "s".into() }),
     };

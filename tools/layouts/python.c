@@ -1,6 +1,6 @@
 /* Prints the offsets that crates/vm/src/python needs:
  *   cc -I"$INCLUDE" -I"$INCLUDE/internal" -I"$INCLUDE/internal/mimalloc" python.c && ./a.out
- * For 3.13 and later, those of layout.rs are positions within _Py_DebugOffsets. */
+ * For 3.13 and later, those of layout.rs come from _Py_DebugOffsets; see debug_offsets.rs. */
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <stddef.h>

@@ -36,13 +36,20 @@ const NEEDED: [SectionId; 10] = [
 pub struct Storage {
     sections: Arena<Vec<u8>>,
     images: Arena<Image>,
+    has_locations: bool,
 }
 
 impl Storage {
+    /// For [`DebugInfo::locations`].
+    pub fn with_locations() -> Self {
+        Self { has_locations: true, ..Self::default() }
+    }
+
     fn section<'a>(&'a self, image: &'a Image, id: SectionId, is_split: bool) -> Result<Slice<'a>, Infallible> {
         let name = if is_split { id.dwo_name() } else { Some(id.name()) };
+        let is_of_locations = [SectionId::DebugLoc, SectionId::DebugLocLists].contains(&id);
         let data = match name
-            .filter(|_| is_split || NEEDED.contains(&id))
+            .filter(|_| is_split || NEEDED.contains(&id) || (is_of_locations && self.has_locations))
             .and_then(|name| image.section(name))
             .map(|section| section.data)
         {
@@ -216,6 +223,13 @@ impl<'a> DebugInfo<'a> {
     /// then a member, a member of that and so on.
     pub fn member_offset(&self, address: u64, path: &[&str]) -> Option<u64> {
         crate::members::offset(self.finish(self.context.find_dwarf_and_unit(address))?, path)
+    }
+
+    /// Where the function at an address keeps a variable, for each stretch of its code.
+    pub fn locations(&self, address: u64, variable: &str) -> Option<Vec<(Range<u64>, crate::Location)>> {
+        let mut frames = self.finish(self.context.find_frames(address)).ok()?;
+        let function = std::iter::from_fn(|| frames.next().ok()?).last()?.dw_die_offset?;
+        crate::variables::locations(self.finish(self.context.find_dwarf_and_unit(address))?, function, variable)
     }
 
     fn finish<L: LookupContinuation<Buf = Slice<'a>>>(&self, mut lookup: LookupResult<L>) -> L::Output {

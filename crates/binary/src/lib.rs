@@ -26,6 +26,7 @@ mod shared_link;
 pub mod sniff;
 mod suffix;
 mod symbols;
+mod variables;
 
 pub use cfi::{CfaRule, Expression, RegisterRule, UnwindRule, UnwindTables};
 pub use debug_search::{DebugFiles, DebugSearch};
@@ -36,3 +37,4 @@ pub use image::{FileStamp, Image, ImageError};
 pub use prologue::Prologues;
 pub use suffix::without_clone_suffix;
 pub use symbols::{Symbol, Symbols};
+pub use variables::Location;

@@ -5,7 +5,7 @@ use crate::libraries::Libraries;
 use rustc_hash::FxHashMap;
 use scoville_binary::inspect;
 use scoville_profile::{Builder, Finding, ModuleId};
-use scoville_runtimes::{Detection, RUNTIMES, Scheduler};
+use scoville_runtimes::{Detection, RUNTIMES, Scheduler, Subjects};
 use scoville_unwind::{Code, jit::gdb};
 use std::rc::Rc;
 
@@ -16,6 +16,7 @@ pub struct Contents {
     pub runtimes: Vec<usize>,
     pub interpreters: Vec<Rc<InterpreterBinary>>,
     pub scheduler: Option<Rc<dyn Scheduler>>,
+    pub subjects: Option<Rc<dyn Subjects>>,
     pub keeps_frame_pointers: bool,
     /// What to say if its JIT never lists its code.
     pub if_silent: Option<Finding>,
@@ -79,6 +80,7 @@ fn detect(code: &Rc<Code>, builder: &mut Builder) -> Contents {
             }
         }
         contents.scheduler = contents.scheduler.or_else(|| runtime.scheduler(image));
+        contents.subjects = contents.subjects.or_else(|| runtime.subjects(image));
         contents.runtimes.push(index);
     }
     contents

@@ -21,6 +21,7 @@ mod spans;
 mod spinning;
 mod stacks;
 mod steering;
+mod subjects;
 mod tasks;
 mod threads;
 

@@ -18,6 +18,7 @@ use scoville_profile::{
     Builder, EMPTY_STACK, Finding, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleId, ModuleKind, Profile, StackId,
     WaitReason, text,
 };
+use scoville_runtimes::Subjects;
 use scoville_unwind::{AddressSpace, Code, NativeFrame, Unwound};
 use scoville_vm::RawFrame;
 use std::rc::Rc;
@@ -51,6 +52,7 @@ struct Process {
     interpreters: Interpreters,
     jit: Option<Jit>,
     scheduler: Option<Loaded>,
+    subjects: Option<Rc<dyn Subjects>>,
     /// Its module for code that nothing describes.
     anonymous: Option<Rc<Code>>,
     copies: Copies,
@@ -144,6 +146,11 @@ impl Stacks {
         if let (Some(scheduler), None) = (contents.scheduler.clone(), &process.scheduler) {
             process.scheduler = Some(Loaded { scheduler, module: code.module, bias });
         }
+        if let (Some(subjects), None) = (&contents.subjects, &process.subjects) {
+            let moved = |own: std::ops::Range<u64>| own.start.wrapping_add(bias)..own.end.wrapping_add(bias);
+            process.space.watched.extend(subjects.functions().into_iter().map(moved));
+            process.subjects = Some(subjects.clone());
+        }
         // A file may be mapped for other reasons than to run it. Only the loader puts its code where it belongs.
         let first_code = code.image().and_then(|image| image.code_ranges().next());
         if let Some(descriptor) = contents.gdb_descriptor
@@ -158,6 +165,7 @@ impl Stacks {
             space: parent.space.clone(),
             interpreters: parent.interpreters.forked(),
             copies: parent.copies.clone(),
+            subjects: parent.subjects.clone(),
             root: parent.root.clone(),
             ..Process::default()
         };
@@ -245,6 +253,9 @@ impl Stacks {
         let has_no_code = unwound.frames.is_empty();
         process.interpreters.cut_to_scripts(&mut unwound, snapshot);
         let mut frames = process.interpreters.frames(&unwound, snapshot, builder);
+        if let Some(subjects) = process.subjects.as_deref().filter(|_| !unwound.watched.is_empty()) {
+            crate::subjects::add(&mut frames, subjects, (&unwound, snapshot), &*host.memory(at.tid), builder);
+        }
         let lacks_scripts = frames.contains(&Frame::Gap(Gap::ScriptNotRead));
         let is_running = !matches!(snapshot.origin, Origin::Blocked | Origin::Allocation | Origin::Fault);
         let spinning = is_running.then(|| self.libraries().spinning(&frames, builder.profile())).flatten();
@@ -352,7 +363,7 @@ impl Process {
 /// With the finding about what limits the result, if anything does that its gap does not tell.
 fn unwind_once(arch: Arch, space: &AddressSpace, user: &UserStack) -> (Unwound, Option<Finding>) {
     match user {
-        UserStack::Absent => (Unwound { frames: Vec::new(), gap: Some(Gap::RegisterUnknown) }, None),
+        UserStack::Absent => (Unwound { gap: Some(Gap::RegisterUnknown), ..Unwound::default() }, None),
         UserStack::Leaf(pc) => (scoville_unwind::leaf(space, *pc), None),
         UserStack::Chain(chain) => {
             let (unwound, has_unchecked_links) = scoville_unwind::check_chain(arch, space, chain);

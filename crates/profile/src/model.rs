@@ -266,6 +266,9 @@ pub struct ScriptFunction {
     pub first_line: u32,
     #[prost(bool, tag = "5")]
     pub is_coroutine: bool,
+    /// Whether its frames say that a JIT was compiling it, rather than that it ran.
+    #[prost(bool, tag = "6")]
+    pub is_being_compiled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

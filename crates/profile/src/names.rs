@@ -57,6 +57,9 @@ pub struct Function {
     /// Whether the first script function that it leads to is a task's root function.
     #[prost(bool, tag = "12")]
     pub starts_task: bool,
+    /// Whether its frames say that a JIT was compiling it, rather than that it ran.
+    #[prost(bool, tag = "13")]
+    pub is_being_compiled: bool,
 }
 
 /// A named part of a phase, such as one pass of a compiler.

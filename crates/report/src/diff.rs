@@ -75,7 +75,9 @@ fn identity(row: &Row, view: View) -> Vec<String> {
             frames.iter().map(|frame| frame.function.unwrap_or_default().to_owned()).collect()
         }
         Extra::Address { instruction: Some(instruction), .. } => vec![function, (*instruction).to_owned()],
-        _ if matches!(view, View::Procedures | View::Regions | View::Modules | View::Tasks) => vec![function],
+        _ if matches!(view, View::Procedures | View::Regions | View::Modules | View::Tasks | View::Compiled) => {
+            vec![function]
+        }
         _ => {
             let text = site.text.map(|text| text.split_whitespace().collect());
             vec![function, text.or(site.line.map(|line| line.to_string())).unwrap_or_default()]

@@ -37,6 +37,9 @@ pub(crate) fn frames(sites: &[Site]) -> Value {
 
 fn row(table: &Table, row: &Row) -> Value {
     let percent = |weight| rounded(table.total.percent(weight));
+    let shares = |parts: &[crate::Callee]| -> Value {
+        parts.iter().map(|part| json!({"name": part.function, "percent": percent(part.weight)})).collect()
+    };
     let extra = match &row.extra {
         Extra::Nothing => json!({}),
         Extra::Mine { callees, on_other_threads } => {
@@ -53,11 +56,8 @@ fn row(table: &Table, row: &Row) -> Value {
             json!({"address": address.map(|address| format!("{address:#x}")), "instruction": instruction})
         }
         Extra::Stack { frames: sites, complete } => json!({"complete": complete, "frames": frames(sites)}),
-        Extra::Phase { name, parts } => {
-            let parts: Value =
-                parts.iter().map(|part| json!({"name": part.function, "percent": percent(part.weight)})).collect();
-            json!({"phase": name, "parts": parts})
-        }
+        Extra::Phase { name, parts } => json!({"phase": name, "parts": shares(parts)}),
+        Extra::Compiled(phases) => json!({"parts": shares(phases)}),
         Extra::Thread(thread) => {
             json!({"thread": thread.name, "tid": thread.tid, "process": thread.process_name, "pid": thread.pid})
         }

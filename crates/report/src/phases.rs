@@ -4,6 +4,8 @@ use crate::{Callee, QueryError};
 use scoville_profile::{Frame, FunctionId, Label, Profile, StackId};
 
 pub const SPINNING: &str = "spinning";
+pub const DISPATCH: &str = "dispatch";
+pub const OF_COMPILERS: [&str; 4] = ["compiling", "inference", "code generation", "LLVM"];
 
 /// The phase of a stack, and the function of the step within that phase, if it has steps.
 pub fn of(profile: &Profile, stack: StackId) -> (&str, Option<FunctionId>) {
@@ -11,7 +13,7 @@ pub fn of(profile: &Profile, stack: StackId) -> (&str, Option<FunctionId>) {
     if profile.is_spinning(stack) {
         return (SPINNING, None);
     }
-    let mut innermost_step = None;
+    let (mut innermost_step, mut is_dispatching) = (None, false);
     for frame in profile.frames_of(stack) {
         if let Frame::Label(label @ (Label::Kernel | Label::Unsampled | Label::Ready | Label::Profiler)) =
             profile.frames[frame as usize]
@@ -23,13 +25,27 @@ pub fn of(profile: &Profile, stack: StackId) -> (&str, Option<FunctionId>) {
             if let (None, Some(step)) = (innermost_step, &function.step) {
                 innermost_step = Some((place.function, &step.phase));
             }
-            if let Some(phase) = &function.phase {
-                let step = innermost_step.filter(|&(_, its_phase)| its_phase == phase);
-                return (phase, step.map(|(function, _)| function));
+            match &function.phase {
+                // A compiler's own calls are part of compiling.
+                Some(phase) if phase == DISPATCH => is_dispatching = true,
+                Some(phase) => {
+                    let step = innermost_step.filter(|&(_, its_phase)| its_phase == phase);
+                    return (phase, step.map(|(function, _)| function));
+                }
+                None => {}
             }
         }
     }
+    if is_dispatching {
+        return (DISPATCH, None);
+    }
     (if profile.gap_of(stack).is_some() { "[unknown]" } else { "running" }, None)
+}
+
+/// The innermost function that a JIT was compiling in a stack.
+pub fn compiled_in(profile: &Profile, stack: StackId) -> Option<FunctionId> {
+    let places = profile.frames_of(stack).flat_map(|frame| &profile.names.frames[frame as usize].places);
+    places.map(|place| place.function).find(|&function| profile.names.functions[function as usize].is_being_compiled)
 }
 
 /// By stack: whether it is in one of these phases. A name may have `-` for a space, and `gc` will do for that phase.

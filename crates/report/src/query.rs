@@ -17,6 +17,7 @@ pub enum View {
     Threads,
     Phases,
     Tasks,
+    Compiled,
 }
 
 /// Each list that is not empty must have a match.

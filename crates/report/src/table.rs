@@ -103,6 +103,8 @@ pub enum Extra<'p> {
         complete: bool,
     },
     Thread(&'p Thread),
+    /// The phases in which a function was compiled, heaviest first.
+    Compiled(Vec<Callee<'p>>),
     /// With its parts, such as a compiler's passes, heaviest first.
     Phase {
         name: &'p str,

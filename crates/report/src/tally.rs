@@ -22,6 +22,8 @@ enum Key<'p> {
     Thread(ThreadId),
     Phase(&'p str),
     NoTask,
+    /// `None` where the function is not known.
+    Compiled(Option<FunctionId>),
 }
 
 #[derive(Default)]
@@ -36,6 +38,7 @@ struct Sum<'p> {
     example_weight: u64,
     waits: Waits<'p>,
     on_other_threads: u64,
+    phases: BTreeMap<&'p str, u64>,
 }
 
 /// Weight by what was waited for. `None` is work, or a reason that is not known.
@@ -134,7 +137,9 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
         if let Some(gap) = profile.gap_of(stack) {
             *total.truncated.entry(gap).or_default() += amount.samples;
         }
-        if query.view != View::Threads {
+        if query.view == View::Compiled {
+            add_compiling(profile, stack, amount, &mut sums);
+        } else if query.view != View::Threads {
             stacks.expand(stack, &mut entries);
             add_stack(query.view, &stacks, &entries, stack, amount, spent.get(&stack), &mut sums);
         }
@@ -158,6 +163,16 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
         hidden_rows: sums.len() - shown,
         findings,
     })
+}
+
+fn add_compiling<'p>(profile: &'p Profile, stack: StackId, amount: Amount, sums: &mut FxHashMap<Key<'p>, Sum<'p>>) {
+    let (function, (phase, _)) = (phases::compiled_in(profile, stack), phases::of(profile, stack));
+    if function.is_some() || phases::OF_COMPILERS.contains(&phase) {
+        let sum = sums.entry(Key::Compiled(function)).or_default();
+        sum.own.add(amount);
+        let weight = sum.phases.entry(phase).or_default();
+        *weight = weight.saturating_add(amount.weight);
+    }
 }
 
 fn add_stack<'p>(
@@ -251,6 +266,15 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
             let function = &profile.names.functions[id as usize];
             let extra = if view == View::Tasks { Extra::Nothing } else { Extra::Total(sum.total) };
             (Site { text: None, ..site(id, function.file, function.line, false) }, extra)
+        }
+        Key::Compiled(id) => {
+            let mut parts: Vec<_> = sum.phases.iter().map(|(&function, &weight)| Callee { function, weight }).collect();
+            parts.sort_by_key(|part| Reverse(part.weight));
+            let of = |id: FunctionId| {
+                let function = &profile.names.functions[id as usize];
+                Site { text: None, ..site(id, function.file, function.line, false) }
+            };
+            (id.map_or(Site { function: Some("[function unknown]"), ..Site::default() }, of), Extra::Compiled(parts))
         }
         Key::NoTask => (Site { function: Some("[no task]"), ..Site::default() }, Extra::Nothing),
         Key::Address(_, address) => {

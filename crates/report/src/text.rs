@@ -89,7 +89,7 @@ impl Printer<'_> {
             if let Extra::Stack { frames, .. } = &row.extra {
                 out += &self.frames(&frames[..frames.len().saturating_sub(1)], MARGIN + 2, false);
             }
-            if let Extra::Phase { parts, .. } = &row.extra {
+            if let Extra::Phase { parts, .. } | Extra::Compiled(parts) = &row.extra {
                 for part in parts.iter().take(MOST_PARTS) {
                     let _ = writeln!(
                         out,

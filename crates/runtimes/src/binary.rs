@@ -30,6 +30,10 @@ impl DebugStore {
         let pdb = PdbFile::find(image, &search, &mut files.refused);
         Self { files, pdb, storage: Storage::default(), search }
     }
+
+    pub(crate) fn with_locations(self) -> Self {
+        Self { storage: Storage::with_locations(), ..self }
+    }
 }
 
 pub struct Binary<'a> {

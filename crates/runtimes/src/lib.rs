@@ -35,6 +35,7 @@ mod resolved;
 mod runtime;
 mod scheduler;
 mod strings;
+mod subjects;
 mod system;
 
 pub use binary::{Binary, Context, DebugStore};
@@ -47,6 +48,7 @@ pub use resolved::{CompiledLine, Line, Resolved, Translations};
 pub use runtime::{Check, Objects, Runtime, Symbolizer};
 pub use scheduler::{Census, Landmark, Launch, LiveTask, Scheduler, TaskReader};
 pub use strings::to_utf8;
+pub use subjects::{Subjects, Working};
 pub use system::{SystemCalls, is_system_library};
 
 /// Where two runtimes would answer one question, the earlier does.

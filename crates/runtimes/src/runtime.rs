@@ -1,9 +1,11 @@
 //! The questions that the rest of scoville asks each runtime. A runtime answers only those that concern it.
 
-use crate::{Binary, Command, Context, Detection, Goal, Language, LaunchSettings, Recipe, Resolved, Scheduler};
+use crate::{
+    Binary, Command, Context, Detection, Goal, Language, LaunchSettings, Recipe, Resolved, Scheduler, Subjects,
+};
 use scoville_binary::{FrameTable, Image, SourceFrame};
 use scoville_profile::{Finding, ScriptFunction, Step};
-use scoville_source::SourceText;
+use scoville_source::{Located, SourceText};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -41,6 +43,11 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// What its compiler or its interpreter works on, if this binary holds those. Only one that it has detected is asked about.
+    fn subjects(&self, _image: &Arc<Image>) -> Option<Rc<dyn Subjects>> {
+        None
+    }
+
     /// What to say of the objects that it hands out from pools of its own, when the heap is counted.
     fn objects(&self) -> Option<Objects> {
         None
@@ -60,6 +67,11 @@ pub trait Runtime: Sync {
 
     /// What bends the lines of code that a JIT gave only this symbol for.
     fn limit_of_jit_symbol(&self, _symbol: &str) -> Option<Finding> {
+        None
+    }
+
+    /// The file of a script function that belongs to its installation, and is not named by its path.
+    fn locate_script(&self, _function: &ScriptFunction, _context: &Context) -> Option<Arc<Located>> {
         None
     }
 

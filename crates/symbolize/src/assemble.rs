@@ -117,9 +117,11 @@ impl Tables {
             file,
             line: known(script.first_line),
             is_coroutine: script.is_coroutine,
+            is_being_compiled: script.is_being_compiled,
             ..Function::default()
         };
-        Place { function: self.functions.id(function), file, line: known(line), ..Place::default() }
+        let role = if script.is_being_compiled { Role::Plumbing } else { Role::Code } as i32;
+        Place { function: self.functions.id(function), file, line: known(line), role, inlined: false }
     }
 
     /// A launcher's compiled function may be stored as a script's is. It must still have only one row.
@@ -134,7 +136,9 @@ impl Tables {
         let compiled = functions.iter().zip(0..).filter(|(function, _)| function.module.is_some());
         let compiled: FxHashMap<_, FunctionId> = compiled.map(|(function, id)| (key(function), id)).collect();
         let frames = self.names.frames.iter_mut().zip(&profile.frames);
-        let scripts = frames.filter(|(_, frame)| matches!(frame, Frame::Script { .. }));
+        let scripts = frames.filter(
+            |(_, frame)| matches!(**frame, Frame::Script { function, .. } if !profile.scripts[function as usize].is_being_compiled),
+        );
         for place in scripts.flat_map(|(named, _)| &mut named.places) {
             place.function = compiled.get(&key(&functions[place.function as usize])).copied().unwrap_or(place.function);
         }

@@ -33,7 +33,8 @@ pub fn adopt(profile: &Profile, places: &[Vec<GivenPlace>], options: &Options) -
         };
         modules[module as usize].frames.push((id, named));
     }
-    let scripts = crate::scripts::locate(profile, &Default::default(), &sources);
+    let context = scoville_runtimes::Context { sources, binaries: Vec::new() };
+    let scripts = crate::scripts::locate(profile, &Default::default(), &context);
     let mut names = assemble::names(profile, modules, &scripts, &Shares::of(profile));
     classify(&mut names, &profile.modules);
     if unnamed > 0 {

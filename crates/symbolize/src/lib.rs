@@ -116,7 +116,7 @@ pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress
             .collect();
         work().into_iter().chain(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default())).collect()
     });
-    let scripts = scripts::locate(profile, &inputs.script_files, &session.context.sources);
+    let scripts = scripts::locate(profile, &inputs.script_files, &session.context);
     let mut names = assemble::names(profile, modules, &scripts, &session.shares);
     classify(&mut names, &profile.modules);
     names

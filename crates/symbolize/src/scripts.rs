@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 use scoville_profile::{Finding, Frame, Profile, ScriptFunction, text};
-use scoville_runtimes::{RUNTIMES, own};
-use scoville_source::{Located, ScriptFiles, Sources};
+use scoville_runtimes::{Context, RUNTIMES, own};
+use scoville_source::{Located, ScriptFiles};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,7 +21,8 @@ pub struct Scripts<'p> {
     pub finding: Option<Finding>,
 }
 
-pub fn locate<'p>(profile: &'p Profile, views: &ScriptFiles, sources: &Sources) -> Scripts<'p> {
+pub fn locate<'p>(profile: &'p Profile, views: &ScriptFiles, context: &Context) -> Scripts<'p> {
+    let sources = &context.sources;
     let mut by_file = BTreeMap::<&[u8], Seen>::new();
     for script in profile.scripts.iter().filter(|script| !script.file.is_empty()) {
         by_file.entry(&script.file).or_default().functions.push(script);
@@ -39,7 +40,9 @@ pub fn locate<'p>(profile: &'p Profile, views: &ScriptFiles, sources: &Sources) 
         // The process may have had another working directory, or have been frozen with the names from its build.
         let guess = Some(Path::new(&profile.meta.working_dir).join(&named));
         let guess = guess.filter(|path| named.is_relative() && path.is_file());
-        let located = sources.locate_script(guess.as_ref().unwrap_or(&named), views);
+        let installed = RUNTIMES.iter().find_map(|runtime| runtime.locate_script(seen.functions[0], context));
+        let guess = guess.filter(|_| installed.is_none());
+        let located = installed.or_else(|| sources.locate_script(guess.as_ref().unwrap_or(&named), views));
         let is_trusted = located.as_ref().is_some_and(|located| fits(located, &seen, guess.is_some()));
         let located = located.unwrap_or_else(|| sources.locate(&named));
         if !is_trusted && seen.last_line > 0 && !own::is_installed(&located.path) {

@@ -167,7 +167,8 @@ mod tests {
             let frame = Frame::Native { module: 0, address: pc };
             NativeFrame { frame, pc, function: Some(pc), sp, cfa: sp + 10, is_bytecode: false }
         };
-        let unwound = Unwound { frames: native.bytes().enumerate().rev().map(frame).collect(), gap };
+        let unwound =
+            Unwound { frames: native.bytes().enumerate().rev().map(frame).collect(), gap, watched: Vec::new() };
         let raw = |&(digit, anchor): &(char, Anchor)| RawFrame {
             kind: FrameKind::Bytecode,
             code: digit.into(),

@@ -18,6 +18,8 @@ pub struct AddressSpace {
     by_start: BTreeMap<u64, Placed>,
     /// Whether code without unwind tables is known to keep frame pointers, as some JITs' does.
     pub trusts_frame_pointers: bool,
+    /// The code whose frames keep their registers in an [`crate::Unwound`].
+    pub watched: Vec<Range<u64>>,
     pub bytecode_jits: Vec<Rc<dyn BytecodeJit>>,
 }
 

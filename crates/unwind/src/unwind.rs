@@ -30,12 +30,14 @@ pub struct Unwound {
     pub frames: Vec<NativeFrame>,
     /// `None` when the walk reached the root of the thread or coroutine.
     pub gap: Option<Gap>,
+    /// For each frame in watched code, its stack pointer and its registers.
+    pub watched: Vec<(u64, Registers)>,
 }
 
 pub fn unwind(arch: Arch, space: &AddressSpace, registers: Registers, stack: &impl Memory) -> Unwound {
-    let mut frames = Vec::with_capacity(32);
-    let gap = walk(arch, space, registers, stack, &mut frames).err();
-    Unwound { frames, gap }
+    let mut unwound = Unwound { frames: Vec::with_capacity(32), ..Unwound::default() };
+    unwound.gap = walk(arch, space, registers, stack, &mut unwound).err();
+    unwound
 }
 
 fn walk(
@@ -43,7 +45,7 @@ fn walk(
     space: &AddressSpace,
     mut registers: Registers,
     stack: &impl Memory,
-    frames: &mut Vec<NativeFrame>,
+    Unwound { frames, watched, .. }: &mut Unwound,
 ) -> Result<(), Gap> {
     let by_frame_pointer = std::cell::LazyCell::new(|| crate::code::by_frame_pointer(arch, 0));
     let mut is_interrupted = true;
@@ -90,6 +92,9 @@ fn walk(
         let needs_pointer = matches!(rule.cfa, CfaRule::Offset { register, .. } if register == arch.frame_pointer());
         if needs_pointer && registers.get(arch.frame_pointer()).is_none() {
             registers.set(arch.frame_pointer(), frame_pointer::recover(space, placed, rule.function_start, sp, stack));
+        }
+        if space.watched.iter().any(|range| range.contains(&inside)) {
+            watched.push((sp, registers));
         }
         let frame = rule::Frame { arch, registers: &registers, stack, is_interrupted };
         let cfa = frame.cfa(rule);

@@ -57,7 +57,7 @@ fn frame_of(place: &Resolved, builder: &mut Builder) -> Frame {
         language: place.language.to_owned(),
         file: file.map_or_else(Vec::new, |file| file.as_os_str().as_encoded_bytes().to_vec()),
         first_line: defined.filter(|&(its_file, _)| Some(its_file) == file).map_or(0, |(_, number)| number),
-        is_coroutine: false,
+        ..ScriptFunction::default()
     });
     Frame::Script { function, line: line.map_or(0, |(_, number)| number) }
 }

@@ -22,6 +22,11 @@ pub fn name(operator: &str, line: u32) -> String {
     operator.to_owned()
 }
 
+/// libstdc++'s and libc++'s.
+pub fn is_invoker(function: &str) -> bool {
+    ["std::_Function_handler<", "std::__1::__function::__func<"].iter().any(|start| function.starts_with(start))
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

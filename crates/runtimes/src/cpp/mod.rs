@@ -65,6 +65,14 @@ impl Symbolizer for Cpp {
             place.name = lambdas::name(&place.name, line).into();
             place.defined = place.defined.take().or_else(|| binary.line(frame.file, Some(line)));
         }
+        // The frame that a `std::function` makes for a lambda is that lambda's own.
+        if places.first().is_some_and(|place| lambdas::is_invoker(&place.name))
+            && let Some(depth) = places.iter().position(|place| !place.name.starts_with("std::"))
+            && frames.get(depth).and_then(|frame| frame.function.as_ref()?.closure_line).is_some()
+        {
+            places.drain(..depth);
+            return;
+        }
         // gcc may give a lambda no line of its own, but its first instruction has one.
         if let Some(function) = places.first_mut().filter(|place| place.defined.is_none() && place.language == NAME)
             && let Some(range) = binary.function_range(address)

@@ -5,8 +5,10 @@ mod handler;
 mod launch;
 mod layout;
 mod names;
+mod objects;
 mod outline;
 mod scheduler;
+mod subjects;
 pub mod symbols;
 mod tasks;
 mod tokens;
@@ -14,10 +16,12 @@ mod tokens;
 use crate::phase::{self, GARBAGE_COLLECTION, LOADING};
 use crate::{
     Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Objects, Recipe, Resolved, Runtime,
-    Scheduler, Symbolizer,
+    Scheduler, Subjects, Symbolizer,
 };
 use names::Installation;
 use scoville_binary::Image;
+use scoville_profile::{ScriptFunction, text};
+use scoville_source::Located;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -96,6 +100,10 @@ impl Runtime for Julia {
         Some(Rc::new(scheduler::Tasks::of(image)?))
     }
 
+    fn subjects(&self, image: &Arc<Image>) -> Option<Rc<dyn Subjects>> {
+        Some(Rc::new(subjects::Frames::of(image)))
+    }
+
     fn objects(&self) -> Option<Objects> {
         let counted = (
             "Julia does not tell when an object of up to 2 KB dies. These objects are in `alloc` by their own lines, \
@@ -128,6 +136,11 @@ impl Runtime for Julia {
         // The line may be that of an inlined function, so only the symbol can say where a closure was written.
         let name = symbols::enclosing(&function.name).map_or(function.name.clone(), Into::into);
         Some(Resolved { name, line, ..function })
+    }
+
+    fn locate_script(&self, function: &ScriptFunction, context: &Context) -> Option<Arc<Located>> {
+        let file = (function.language == NAME).then(|| text::to_path(&function.file))?;
+        Some(Installation::of(context).line(&context.sources, &file, 1)?.file).filter(|file| file.readable.is_some())
     }
 
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {

@@ -80,7 +80,8 @@ impl Interpreter for CPython {
             (first_line, lines) = (template.line_of(first_line), lines.mapped(|line| template.line_of(line)));
         }
         let (language, is_coroutine) = (NAME.to_owned(), code.is_coroutine);
-        Some(ScriptCode { function: ScriptFunction { name, language, file, first_line, is_coroutine }, lines })
+        let function = ScriptFunction { name, language, file, first_line, is_coroutine, is_being_compiled: false };
+        Some(ScriptCode { function, lines })
     }
 
     fn loop_address(&self) -> Option<u64> {

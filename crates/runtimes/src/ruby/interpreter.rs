@@ -101,7 +101,7 @@ impl Interpreter for CRuby {
             (class_prefix(code) + &text::from_bytes(&code.name.bytes), Lines::default())
         };
         let (file, first_line) = (code.file.bytes.clone(), code.first_line);
-        let function = ScriptFunction { name, language: NAME.to_owned(), file, first_line, is_coroutine: false };
+        let function = ScriptFunction { name, language: NAME.to_owned(), file, first_line, ..Default::default() };
         Some(ScriptCode { function, lines })
     }
 

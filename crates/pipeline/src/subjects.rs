@@ -1,0 +1,29 @@
+//! Adds to a stack the pieces of the program that a runtime's native frames are working on.
+
+use scoville_events::{Memory, Snapshot};
+use scoville_profile::{Builder, Frame};
+use scoville_runtimes::{Subjects, Working};
+use scoville_unwind::Unwound;
+
+/// Each follows its native frame. `frames` are outermost first.
+pub fn add(
+    frames: &mut Vec<Frame>,
+    subjects: &dyn Subjects,
+    (unwound, snapshot): (&Unwound, &Snapshot),
+    process: &dyn Memory,
+    builder: &mut Builder,
+) {
+    let Some((_, stack)) = snapshot.copy() else { return };
+    let mut end = frames.len();
+    for (sp, registers) in &unwound.watched {
+        let Some(native) = unwound.frames.iter().find(|native| native.sp == *sp) else { continue };
+        let Some(index) = frames[..end].iter().rposition(|&frame| frame == native.frame) else { continue };
+        end = index;
+        if let Frame::Native { address, .. } = native.frame
+            && let Some((function, line)) =
+                subjects.read(&Working { address, cfa: native.cfa, registers, stack, process })
+        {
+            frames.insert(index + 1, Frame::Script { function: builder.script(&function), line });
+        }
+    }
+}

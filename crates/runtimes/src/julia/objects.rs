@@ -1,0 +1,160 @@
+//! Julia's methods and lowered code, in the memory of a process.
+//!
+//! <https://github.com/JuliaLang/julia/blob/v1.12.0/src/julia.h>, and `ircode.c` beside it for `codelocs`.
+
+use super::{NAME, symbols};
+use scoville_binary::DebugInfo;
+use scoville_events::{Memory, read_bytes};
+use scoville_profile::{ScriptFunction, text};
+
+const TOP_LEVEL: &str = "top-level scope";
+/// The small tags that stand for these types in an object's header.
+const SYMBOL: u64 = 7;
+const MODULE: u64 = 8;
+const STRING: u64 = 10;
+/// A symbol's text follows two links and a hash.
+const SYMBOL_TEXT: u64 = 24;
+
+enum Lines {
+    /// Until 1.11: for each statement, an index into a vector of `LineInfoNode`s.
+    Nodes { codelocs: u64, linetable: u64 },
+    /// From 1.12: a `DebugInfo`, whose `def` is the file.
+    Packed { debuginfo: u64, codelocs: u64 },
+}
+
+pub struct Offsets {
+    instance_def: u64,
+    method_name: u64,
+    method_file: u64,
+    method_line: u64,
+    state_src: u64,
+    state_ip: u64,
+    lines: Lines,
+}
+
+fn is_a(tag: u64, object: u64, memory: &dyn Memory) -> bool {
+    memory.u64_at(object.wrapping_sub(8)).is_ok_and(|header| header >> 4 == tag)
+}
+
+fn symbol(object: u64, memory: &dyn Memory) -> Option<Vec<u8>> {
+    const LONGEST: usize = 4096;
+    // Each read stays within one page.
+    const STEP: u64 = 64;
+    let (mut bytes, mut next) = (Vec::new(), is_a(SYMBOL, object, memory).then(|| object.wrapping_add(SYMBOL_TEXT))?);
+    while !bytes.contains(&0) && bytes.len() < LONGEST {
+        let length = STEP - next % STEP;
+        bytes.extend(read_bytes(memory, next, length as usize).ok()?);
+        next = next.wrapping_add(length);
+    }
+    bytes.truncate(bytes.iter().position(|&byte| byte == 0)?);
+    Some(bytes)
+}
+
+impl Offsets {
+    /// `address` lies in the interpreter, whose unit declares all of these.
+    pub fn of(debug: &DebugInfo, address: u64) -> Option<Self> {
+        let offset = |kind, member| debug.member_offset(address, &[kind, member]);
+        let lines = match offset("_jl_code_info_t", "debuginfo") {
+            Some(debuginfo) => Lines::Packed { debuginfo, codelocs: offset("_jl_debuginfo_t", "codelocs")? },
+            None => Lines::Nodes {
+                codelocs: offset("_jl_code_info_t", "codelocs")?,
+                linetable: offset("_jl_code_info_t", "linetable")?,
+            },
+        };
+        Some(Self {
+            instance_def: offset("_jl_method_instance_t", "def")?,
+            method_name: offset("_jl_method_t", "name")?,
+            method_file: offset("_jl_method_t", "file")?,
+            method_line: offset("_jl_method_t", "line")?,
+            state_src: offset("interpreter_state", "src")?,
+            state_ip: offset("interpreter_state", "ip")?,
+            lines,
+        })
+    }
+
+    pub fn method(&self, instance: u64, memory: &dyn Memory) -> Option<ScriptFunction> {
+        let method = memory.field(instance, self.instance_def).ok()?;
+        let compiled = ScriptFunction { language: NAME.into(), is_being_compiled: true, ..ScriptFunction::default() };
+        if is_a(MODULE, method, memory) {
+            return Some(ScriptFunction { name: TOP_LEVEL.into(), ..compiled });
+        }
+        let text_of = |member| symbol(memory.field(method, member).ok()?, memory);
+        Some(ScriptFunction {
+            name: symbols::as_written(&text::from_bytes(&text_of(self.method_name)?)).0.into(),
+            file: text_of(self.method_file)?,
+            first_line: memory.u32_field(method, self.method_line).ok()?,
+            ..compiled
+        })
+    }
+
+    /// The interpreter's state lies on the stack.
+    pub fn statement(&self, state: u64, stack: &dyn Memory, memory: &dyn Memory) -> Option<(ScriptFunction, u32)> {
+        let (code, index) = (stack.field(state, self.state_src).ok()?, stack.field(state, self.state_ip).ok()?);
+        let (file, line) = match self.lines {
+            Lines::Nodes { codelocs, linetable } => {
+                by_nodes(memory.field(code, codelocs).ok()?, memory.field(code, linetable).ok()?, index, memory)?
+            }
+            Lines::Packed { debuginfo, codelocs } => {
+                let info = memory.field(code, debuginfo).ok()?;
+                (memory.u64_at(info).ok()?, packed_line(&string(memory.field(info, codelocs).ok()?, memory)?, index)?)
+            }
+        };
+        // Code that `eval` was given has no file.
+        let file = symbol(file, memory).filter(|file| file != b"none")?;
+        Some((
+            ScriptFunction { name: TOP_LEVEL.into(), language: NAME.into(), file, ..ScriptFunction::default() },
+            line,
+        ))
+    }
+}
+
+fn string(object: u64, memory: &dyn Memory) -> Option<Vec<u8>> {
+    const LONGEST: u64 = 1 << 20;
+    let length = memory.u64_at(object).ok().filter(|&length| length <= LONGEST && is_a(STRING, object, memory))?;
+    read_bytes(memory, object.wrapping_add(8), length as usize).ok()
+}
+
+/// The symbol of a statement's file, and its line there. A macro's code has the line that called the macro.
+fn by_nodes(indices: u64, nodes: u64, statement: u64, memory: &dyn Memory) -> Option<(u64, u32)> {
+    const FILE: u64 = 16;
+    const LINE: u64 = 24;
+    const INLINED_AT: u64 = 28;
+    const DEEPEST: usize = 64;
+    // A vector begins with a pointer to its elements.
+    let (indices, nodes) = (memory.u64_at(indices).ok()?, memory.u64_at(nodes).ok()?);
+    let mut index = memory.u32_field(indices, statement.checked_mul(4)?).ok()?;
+    for _ in 0..DEEPEST {
+        let node = memory.field(nodes, 8 * u64::from(index.checked_sub(1)?)).ok()?;
+        index = memory.u32_field(node, INLINED_AT).ok()?;
+        if index == 0 {
+            return Some((memory.field(node, FILE).ok()?, memory.u32_field(node, LINE).ok()?));
+        }
+    }
+    None
+}
+
+/// A header of three numbers sets the sizes. The first line follows, and then a line and a macro's place for each statement.
+fn packed_line(codelocs: &[u8], statement: u64) -> Option<u32> {
+    let (header, entries) = codelocs.split_first_chunk::<12>()?;
+    let [offset, most_lines, most_edges] = [0, 1, 2].map(|index| u32::from_le_bytes(header.as_chunks().0[index]));
+    let width = |largest| 1 + usize::from(largest >= 0xff) + 2 * usize::from(largest >= 0xffff);
+    let (line_size, edge_size) = (width(most_lines), if most_edges == 0 { 0 } else { width(most_edges) });
+    let entries = entries.get(line_size..)?.chunks_exact(line_size + 2 * edge_size);
+    let upto = entries.clone().nth(statement.try_into().ok()?).map(|_| entries.take(statement as usize + 1))?;
+    // A statement with no line belongs with the one before it.
+    let mut lines =
+        upto.rev().map(|entry| entry[..line_size].iter().rfold(0, |line, &byte| line << 8 | u32::from(byte)));
+    Some(lines.find(|&line| line > 0).map_or(0, |line| line.wrapping_add(offset).wrapping_sub(1)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_statement_without_a_line_has_that_of_the_one_before() {
+        let codelocs = [&[7, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0][..], &[1], &[0, 1, 3, 0]].concat();
+        assert_eq!(
+            [0, 1, 2, 3, 4].map(|index| super::packed_line(&codelocs, index)),
+            [Some(0), Some(7), Some(9), Some(9), None]
+        );
+    }
+}
