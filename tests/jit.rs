@@ -80,6 +80,39 @@ fn julias_compiler_has_whole_stacks_and_phases() {
 }
 
 #[test]
+fn julias_top_level_statements_have_their_lines_and_their_dispatch() {
+    for julia in every_julia() {
+        undisturbed(|| {
+            let scratch = Scratch::with(&["workloads/runtimes"]);
+            scratch.sh(&format!("./scoville {julia} julia_toplevel.jl"));
+            let lines = ["HOT75", "HOT25"].map(|mark| scratch.marked_line("julia_toplevel.jl", mark));
+            let mine = scratch.report(&["--mine"]);
+            let [heavy, light] = lines.map(|line| mine.percent_at("julia_toplevel.jl", line));
+            assert!(heavy + light > 60.0, "{mine}");
+            assert_near(100.0 * heavy / (heavy + light), 75.0, &mine);
+            let dispatch = scratch.report(&["--mine", "--phase", "dispatch"]);
+            assert!(Report::is_at(&dispatch.rows()[0], "julia_toplevel.jl", lines[0]), "{dispatch}");
+        });
+    }
+}
+
+#[test]
+fn compile_time_belongs_to_the_method_that_was_compiled() {
+    for julia in every_julia() {
+        let scratch = Scratch::with(&["workloads/runtimes"]);
+        scratch.sh(&format!("./scoville {julia} julia_compile_owner.jl"));
+        let compiled = scratch.report(&["--compiled"]);
+        let big = &compiled.rows()[0];
+        assert!(big["function"] == "big" && Report::is_at(big, "julia_compile_owner.jl", 4), "{compiled}");
+        assert!(compiled.percent_in("small") < 1.0 && compiled.percent_in("[function unknown]") < 3.0, "{compiled}");
+        for phase in ["inference", "LLVM"] {
+            let part = big["parts"].as_array().unwrap().iter().find(|part| part["name"] == phase);
+            assert!(part.is_some_and(|part| part["percent"].as_f64() > Some(10.0)), "{}", compiled.0);
+        }
+    }
+}
+
+#[test]
 fn julia_tasks_and_threads_have_their_own_stacks() {
     for julia in every_julia() {
         let scratch = Scratch::with(&[]);

@@ -163,6 +163,14 @@ fn nims_templates_are_corrected_where_a_call_proves_it() {
 }
 
 #[test]
+fn nims_instances_have_the_name_of_their_generic() {
+    let Some(nim) = installed("nim-2/bin/nim") else { return };
+    let build = "TOOL c --hints:off --gcc.exe:gcc --gcc.linkerexe:gcc -d:release --debugger:native nim_instances.nim";
+    let regions = record(&nim, &format!("{build}; ./scoville ./nim_instances")).report(&["--regions"]);
+    assert!(regions.percent_in("work") > 25.0 && regions.percent_in("make") > 25.0, "{regions}");
+}
+
+#[test]
 fn go_has_lines_inlined_calls_and_whole_stacks_when_stripped() {
     let Some(go) = on_path("go") else { return };
     let inlined = "sed -i '/go:noinline/d' go_stacks.go";

@@ -17,13 +17,7 @@
 #define SHOW(type, field) printf("%s.%s %zu\n", #type, #field, offsetof(type, field))
 
 int main(void) {
-#if PY_MINOR_VERSION >= 13
-    SHOW(_Py_DebugOffsets, thread_state.next);
-    SHOW(_Py_DebugOffsets, interpreter_frame.previous);
-    SHOW(_Py_DebugOffsets, code_object.filename);
-    SHOW(_Py_DebugOffsets, pyobject.ob_type);
-    SHOW(_Py_DebugOffsets, unicode_object.asciiobject_size);
-#else
+#if PY_MINOR_VERSION < 13
     SHOW(_PyRuntimeState, interpreters.head);
     SHOW(PyThreadState, thread_id);
     SHOW(PyCodeObject, co_filename);

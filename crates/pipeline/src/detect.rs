@@ -60,6 +60,7 @@ fn detect(code: &Rc<Code>, builder: &mut Builder) -> Contents {
         if let Some(table) = runtime.frame_table(image) {
             code.frame_table.get_or_init(|| table);
         }
+        contents.subjects = contents.subjects.or_else(|| runtime.subjects(image));
         match runtime.detect(image) {
             None => continue,
             Some(Detection::Interpreter(interpreter)) => {
@@ -80,7 +81,6 @@ fn detect(code: &Rc<Code>, builder: &mut Builder) -> Contents {
             }
         }
         contents.scheduler = contents.scheduler.or_else(|| runtime.scheduler(image));
-        contents.subjects = contents.subjects.or_else(|| runtime.subjects(image));
         contents.runtimes.push(index);
     }
     contents

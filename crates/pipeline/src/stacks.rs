@@ -52,7 +52,7 @@ struct Process {
     interpreters: Interpreters,
     jit: Option<Jit>,
     scheduler: Option<Loaded>,
-    subjects: Option<Rc<dyn Subjects>>,
+    subjects: FxHashMap<ModuleId, Rc<dyn Subjects>>,
     /// Its module for code that nothing describes.
     anonymous: Option<Rc<Code>>,
     copies: Copies,
@@ -146,10 +146,10 @@ impl Stacks {
         if let (Some(scheduler), None) = (contents.scheduler.clone(), &process.scheduler) {
             process.scheduler = Some(Loaded { scheduler, module: code.module, bias });
         }
-        if let (Some(subjects), None) = (&contents.subjects, &process.subjects) {
+        if let Some(subjects) = &contents.subjects
+ && process.subjects.insert(code.module, subjects.clone()).is_none() {
             let moved = |own: std::ops::Range<u64>| own.start.wrapping_add(bias)..own.end.wrapping_add(bias);
             process.space.watched.extend(subjects.functions().into_iter().map(moved));
-            process.subjects = Some(subjects.clone());
         }
         // A file may be mapped for other reasons than to run it. Only the loader puts its code where it belongs.
         let first_code = code.image().and_then(|image| image.code_ranges().next());
@@ -253,8 +253,8 @@ impl Stacks {
         let has_no_code = unwound.frames.is_empty();
         process.interpreters.cut_to_scripts(&mut unwound, snapshot);
         let mut frames = process.interpreters.frames(&unwound, snapshot, builder);
-        if let Some(subjects) = process.subjects.as_deref().filter(|_| !unwound.watched.is_empty()) {
-            crate::subjects::add(&mut frames, subjects, (&unwound, snapshot), &*host.memory(at.tid), builder);
+        if !unwound.watched.is_empty() {
+            crate::subjects::add(&mut frames, &process.subjects, (&unwound, snapshot), &*host.memory(at.tid), builder);
         }
         let lacks_scripts = frames.contains(&Frame::Gap(Gap::ScriptNotRead));
         let is_running = !matches!(snapshot.origin, Origin::Blocked | Origin::Allocation | Origin::Fault);

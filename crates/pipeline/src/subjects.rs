@@ -1,14 +1,16 @@
 //! Adds to a stack the pieces of the program that a runtime's native frames are working on.
 
 use scoville_events::{Memory, Snapshot};
-use scoville_profile::{Builder, Frame};
+use scoville_profile::{Builder, Frame, ModuleId};
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
 use scoville_runtimes::{Subjects, Working};
 use scoville_unwind::Unwound;
 
 /// Each follows its native frame. `frames` are outermost first.
 pub fn add(
     frames: &mut Vec<Frame>,
-    subjects: &dyn Subjects,
+    subjects: &FxHashMap<ModuleId, Rc<dyn Subjects>>,
     (unwound, snapshot): (&Unwound, &Snapshot),
     process: &dyn Memory,
     builder: &mut Builder,
@@ -19,7 +21,8 @@ pub fn add(
         let Some(native) = unwound.frames.iter().find(|native| native.sp == *sp) else { continue };
         let Some(index) = frames[..end].iter().rposition(|&frame| frame == native.frame) else { continue };
         end = index;
-        if let Frame::Native { address, .. } = native.frame
+        if let Frame::Native { module, address } = native.frame
+ && let Some(subjects) = subjects.get(&module)
             && let Some((function, line)) =
                 subjects.read(&Working { address, cfa: native.cfa, registers, stack, process })
         {

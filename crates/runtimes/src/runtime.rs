@@ -43,7 +43,7 @@ pub trait Runtime: Sync {
         None
     }
 
-    /// What its compiler or its interpreter works on, if this binary holds those. Only one that it has detected is asked about.
+    /// What its compiler or its interpreter works on, if this binary holds those.
     fn subjects(&self, _image: &Arc<Image>) -> Option<Rc<dyn Subjects>> {
         None
     }

@@ -101,7 +101,7 @@ impl Runtime for Julia {
     }
 
     fn subjects(&self, image: &Arc<Image>) -> Option<Rc<dyn Subjects>> {
-        Some(Rc::new(subjects::Frames::of(image)))
+        Some(Rc::new(subjects::Frames::of(image)?))
     }
 
     fn objects(&self) -> Option<Objects> {

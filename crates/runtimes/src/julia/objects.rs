@@ -22,11 +22,17 @@ enum Lines {
     Packed { debuginfo: u64, codelocs: u64 },
 }
 
-pub struct Offsets {
+/// Offsets in methods, and in their instances.
+pub struct Methods {
+    code_def: u64,
     instance_def: u64,
     method_name: u64,
     method_file: u64,
     method_line: u64,
+}
+
+/// Offsets in the interpreter's state, and in the code that it runs.
+pub struct Statements {
     state_src: u64,
     state_ip: u64,
     lines: Lines,
@@ -50,29 +56,24 @@ fn symbol(object: u64, memory: &dyn Memory) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-impl Offsets {
-    /// `address` lies in the interpreter, whose unit declares all of these.
+impl Methods {
+    /// `address` lies in a unit that declares them.
     pub fn of(debug: &DebugInfo, address: u64) -> Option<Self> {
         let offset = |kind, member| debug.member_offset(address, &[kind, member]);
-        let lines = match offset("_jl_code_info_t", "debuginfo") {
-            Some(debuginfo) => Lines::Packed { debuginfo, codelocs: offset("_jl_debuginfo_t", "codelocs")? },
-            None => Lines::Nodes {
-                codelocs: offset("_jl_code_info_t", "codelocs")?,
-                linetable: offset("_jl_code_info_t", "linetable")?,
-            },
-        };
         Some(Self {
+            code_def: offset("_jl_code_instance_t", "def")?,
             instance_def: offset("_jl_method_instance_t", "def")?,
             method_name: offset("_jl_method_t", "name")?,
             method_file: offset("_jl_method_t", "file")?,
             method_line: offset("_jl_method_t", "line")?,
-            state_src: offset("interpreter_state", "src")?,
-            state_ip: offset("interpreter_state", "ip")?,
-            lines,
         })
     }
 
-    pub fn method(&self, instance: u64, memory: &dyn Memory) -> Option<ScriptFunction> {
+    pub fn of_code(&self, code: u64, memory: &dyn Memory) -> Option<ScriptFunction> {
+        self.of_instance(memory.field(code, self.code_def).ok()?, memory)
+    }
+
+    pub fn of_instance(&self, instance: u64, memory: &dyn Memory) -> Option<ScriptFunction> {
         let method = memory.field(instance, self.instance_def).ok()?;
         let compiled = ScriptFunction { language: NAME.into(), is_being_compiled: true, ..ScriptFunction::default() };
         if is_a(MODULE, method, memory) {
@@ -87,8 +88,24 @@ impl Offsets {
         })
     }
 
+}
+
+impl Statements {
+    /// `address` lies in the interpreter.
+    pub fn of(debug: &DebugInfo, address: u64) -> Option<Self> {
+        let offset = |kind, member| debug.member_offset(address, &[kind, member]);
+        let lines = match offset("_jl_code_info_t", "debuginfo") {
+            Some(debuginfo) => Lines::Packed { debuginfo, codelocs: offset("_jl_debuginfo_t", "codelocs")? },
+            None => Lines::Nodes {
+                codelocs: offset("_jl_code_info_t", "codelocs")?,
+                linetable: offset("_jl_code_info_t", "linetable")?,
+            },
+        };
+        Some(Self { state_src: offset("interpreter_state", "src")?, state_ip: offset("interpreter_state", "ip")?, lines })
+    }
+
     /// The interpreter's state lies on the stack.
-    pub fn statement(&self, state: u64, stack: &dyn Memory, memory: &dyn Memory) -> Option<(ScriptFunction, u32)> {
+    pub fn current(&self, state: u64, stack: &dyn Memory, memory: &dyn Memory) -> Option<(ScriptFunction, u32)> {
         let (code, index) = (stack.field(state, self.state_src).ok()?, stack.field(state, self.state_ip).ok()?);
         let (file, line) = match self.lines {
             Lines::Nodes { codelocs, linetable } => {

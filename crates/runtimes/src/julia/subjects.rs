@@ -1,6 +1,6 @@
 //! The method that Julia is compiling, and the top-level statement that it is interpreting.
 
-use super::objects::Offsets;
+use super::objects::{Methods, Statements};
 use crate::{Binary, Context, DebugStore, Subjects, Working};
 use scoville_binary::{DebugSearch, Image, Location, inspect};
 use scoville_profile::ScriptFunction;
@@ -12,19 +12,28 @@ use std::sync::Arc;
 enum Kind {
     /// The variable is a `jl_method_instance_t`.
     Compiling,
+    /// The variable is a `jl_code_instance_t`.
+    Emitting,
     /// The variable is an `interpreter_state`.
     Interpreting,
 }
 
-/// Each function with its variable.
-const WATCHED: [(&str, &str, Kind); 3] = [
+/// Each function with its variable. The first that has a place at an address is read there.
+const WATCHED: [(&str, &str, Kind); 6] = [
     ("jl_compile_method_internal", "mi", Kind::Compiling),
+    ("jl_compile_method_internal", "codeinst", Kind::Emitting),
+    ("jl_generate_fptr_impl", "mi", Kind::Compiling),
+    ("jl_generate_fptr_impl", "codeinst", Kind::Emitting),
     ("jl_type_infer", "mi", Kind::Compiling),
-    ("jl_interpret_toplevel_thunk", "s", Kind::Interpreting),
+    (INTERPRETER, "s", Kind::Interpreting),
 ];
+const INTERPRETER: &str = "jl_interpret_toplevel_thunk";
+/// Exported by the runtime, and until 1.11 by its code generator.
+const MARKS: [&str; 2] = ["ijl_gc_collect", "jl_generate_fptr_impl"];
 
 struct Described {
-    offsets: Offsets,
+    methods: Methods,
+    statements: Option<Statements>,
     variables: Vec<(Range<u64>, Location, Kind)>,
 }
 
@@ -34,8 +43,9 @@ pub struct Frames {
 }
 
 impl Frames {
-    pub fn of(image: &Arc<Image>) -> Self {
-        Self { image: image.clone(), described: OnceCell::new() }
+    pub fn of(image: &Arc<Image>) -> Option<Self> {
+        MARKS.iter().find_map(|mark| image.exported(mark))?;
+        Some(Self { image: image.clone(), described: OnceCell::new() })
     }
 
     fn describe(&self) -> Option<Described> {
@@ -51,8 +61,9 @@ impl Frames {
                 }
             }
         }
-        let offsets = Offsets::of(debug, inspect::symbol(image, "jl_interpret_toplevel_thunk")?)?;
-        Some(Described { offsets, variables })
+        let methods = Methods::of(debug, variables.first()?.0.start)?;
+        let statements = inspect::symbol(image, INTERPRETER).and_then(|address| Statements::of(debug, address));
+        Some(Described { methods, statements, variables })
     }
 }
 
@@ -62,15 +73,16 @@ impl Subjects for Frames {
     }
 
     fn read(&self, frame: &Working) -> Option<(ScriptFunction, u32)> {
-        let Described { offsets, variables } = self.described.get_or_init(|| self.describe()).as_ref()?;
+        let Described { methods, statements, variables } = self.described.get_or_init(|| self.describe()).as_ref()?;
         let &(_, location, kind) = variables.iter().find(|(range, ..)| range.contains(&frame.address))?;
         let value = match location {
             Location::Register(number) => frame.registers.get(number)?,
             Location::InFrame(offset) => frame.stack.u64_at(frame.cfa.wrapping_add_signed(offset)).ok()?,
         };
         match kind {
-            Kind::Compiling => Some((offsets.method(value, frame.process)?, 0)),
-            Kind::Interpreting => offsets.statement(value, frame.stack, frame.process),
+            Kind::Compiling => Some((methods.of_instance(value, frame.process)?, 0)),
+            Kind::Emitting => Some((methods.of_code(value, frame.process)?, 0)),
+            Kind::Interpreting => statements.as_ref()?.current(value, frame.stack, frame.process),
         }
     }
 }
