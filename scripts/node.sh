@@ -7,5 +7,5 @@ install_npm() {
 }
 
 conda node nodejs=24
-once npm install_npm playwright-core@1 speedscope@1.25.0 ajv@8 @firefox-devtools/profiler-cli@0.10.0 \
+once npm install_npm playwright-core@1 puppeteer-core@24 speedscope@1.25.0 ajv@8 @firefox-devtools/profiler-cli@0.10.0 \
     typescript@5 eslint@9 @eslint/js@9 globals@16

@@ -14,6 +14,17 @@ pub enum Stream {
 }
 
 impl Stream {
+    /// How wide a summary may be.
+    pub fn columns(self) -> usize {
+        let is_terminal = match self {
+            Self::Out => io::stdout().is_terminal(),
+            Self::Err => io::stderr().is_terminal(),
+        };
+        let of_terminal = || is_terminal.then(crossterm::terminal::size)?.ok().map(|(columns, _)| columns.into());
+        let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+        of_terminal().filter(|&columns| columns > 0).or(given).map_or(100, |columns: usize| columns.clamp(40, 140))
+    }
+
     /// A reader that has stopped reading, as `head` does, is no failure.
     pub fn print(self, text: &str) -> io::Result<()> {
         let written = match self {

@@ -89,18 +89,23 @@ pub fn sum(paths: &[PathBuf], detail: Detail, lookup: &Lookup) -> Result<Combine
     Ok(sum)
 }
 
-/// Like [`sum`] with every sample's time, but one libvips profile will do too.
-pub fn with_times(paths: &[PathBuf], lookup: &Lookup) -> Result<Loaded> {
-    match paths {
-        [] => {
-            let mut found = [DEFAULT_PROFILE, VIPS_PROFILE].into_iter().filter(|name| Path::new(name).exists());
-            let first = found.next().unwrap_or(DEFAULT_PROFILE);
-            if let Some(other) = found.next() {
-                console::say(&format!("reading {first}; name {other} to read that instead"));
-            }
-            one(Path::new(first), Detail::Times, lookup)
-        }
-        [path] => one(path, Detail::Times, lookup),
-        _ => Ok(Loaded::Recorded(Box::new(sum(paths, Detail::Times, lookup)?))),
+/// The profiles that were named, or else the one that is here.
+pub fn named_or_found(paths: &[PathBuf]) -> Vec<PathBuf> {
+    if !paths.is_empty() {
+        return paths.to_vec();
+    }
+    let mut found = [DEFAULT_PROFILE, VIPS_PROFILE].into_iter().filter(|name| Path::new(name).exists());
+    let first = found.next().unwrap_or(DEFAULT_PROFILE);
+    if let Some(other) = found.next() {
+        console::say(&format!("reading {first}; name {other} to read that instead"));
+    }
+    vec![first.into()]
+}
+
+/// Like [`sum`], but one libvips profile will do too.
+pub fn any(paths: &[PathBuf], detail: Detail, lookup: &Lookup) -> Result<Loaded> {
+    match &named_or_found(paths)[..] {
+        [path] => one(path, detail, lookup),
+        paths => Ok(Loaded::Recorded(Box::new(sum(paths, detail, lookup)?))),
     }
 }

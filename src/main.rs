@@ -7,6 +7,7 @@ mod load;
 mod logger;
 mod memory;
 mod options;
+mod page;
 mod save;
 mod screen;
 mod show;

@@ -2,10 +2,10 @@
 
 use crate::arguments::Misuse;
 use clap::builder::{OsStringValueParser, PossibleValue, PossibleValuesParser, StringValueParser, TypedValueParser};
-use clap::{Arg, Args, Command, value_parser};
+use clap::{Arg, ArgGroup, Args, Command, value_parser};
 use scoville_profile::{Detail, text};
 use scoville_record::{Request, Sampler, SamplingOptions, Target};
-use scoville_report::{Filter, MeasureName, Query, View};
+use scoville_report::{Filter, MeasureName, Query, Sort, View};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,6 +13,23 @@ use std::time::Duration;
 pub const DEFAULT_PROFILE: &str = "profile.scov";
 const SAMPLERS: [(&str, Sampler); 4] =
     [("auto", Sampler::Auto), ("perf", Sampler::Perf), ("agent", Sampler::Agent), ("pause", Sampler::Pause)];
+
+const SORTS: [(&str, Sort); 2] = [("self", Sort::BySelf), ("total", Sort::ByTotal)];
+const DEFAULT_ROWS: usize = 30;
+/// The first two may go with `--mine`.
+const ALL_BUT_MINE: [&str; 11] = [
+    "procedures",
+    "regions",
+    "lines",
+    "addresses",
+    "stacks",
+    "modules",
+    "threads",
+    "processes",
+    "phases",
+    "tasks",
+    "compiled",
+];
 
 /// Accepts one of a few words, each standing for a value.
 pub fn one_of<T: Copy + Send + Sync + 'static>(
@@ -137,13 +154,14 @@ impl Recording {
 
 #[derive(Args)]
 #[command(next_help_heading = "Views")]
-#[group(multiple = false)]
+#[group(skip)]
+#[command(group = ArgGroup::new("view").args(ALL_BUT_MINE))]
 pub struct Views {
-    /// One row per source line that was executing (the default)
+    /// One row per source line that was executing (the default of `report`)
     #[arg(short, long)]
     lines: bool,
-    /// One row per line of your own code, with what it was calling
-    #[arg(short, long)]
+    /// One row per line of your own code, with what it was calling; with --procedures, per function of yours
+    #[arg(short, long, conflicts_with_all = &ALL_BUT_MINE[2..])]
     mine: bool,
     /// One row per function, inlined ones included
     #[arg(short, long)]
@@ -163,7 +181,10 @@ pub struct Views {
     /// One row per thread
     #[arg(long)]
     threads: bool,
-    /// One row per phase of a runtime: running, compiling, garbage collection, loading, spinning
+    /// One row per process, with its command line
+    #[arg(long)]
+    processes: bool,
+    /// One row per phase of a runtime, such as importing, compiling, garbage collection and spinning
     #[arg(long)]
     phases: bool,
     /// One row per asyncio or Julia task, by its root function
@@ -172,15 +193,19 @@ pub struct Views {
     /// One row per function that a JIT was compiling, split by the compiler's phases
     #[arg(long)]
     compiled: bool,
+    /// The order of --procedures and --regions [default: self, or total with --mine]
+    #[arg(long, value_parser = one_of(&SORTS))]
+    sort: Option<Sort>,
 }
 
 impl Views {
     pub fn named(&self) -> Option<View> {
         let views = [
             (self.lines, View::Lines),
-            (self.mine, View::Mine),
             (self.procedures, View::Procedures),
             (self.regions, View::Regions),
+            (self.mine, View::Mine),
+            (self.processes, View::Processes),
             (self.addresses, View::Addresses),
             (self.stacks, View::Stacks),
             (self.modules, View::Modules),
@@ -190,6 +215,16 @@ impl Views {
             (self.compiled, View::Compiled),
         ];
         views.into_iter().find_map(|(is_named, view)| is_named.then_some(view))
+    }
+
+    pub fn shape(&self, query: Query) -> Result<Query, Misuse> {
+        let is_of_functions = self.procedures || self.regions;
+        if self.sort.is_some() && !is_of_functions {
+            return Err(Misuse("--sort orders functions; give it with --procedures or --regions".into()));
+        }
+        let is_own_only = self.mine && is_of_functions;
+        let sort = self.sort.unwrap_or(if is_own_only { Sort::ByTotal } else { Sort::BySelf });
+        Ok(Query { view: self.named().unwrap_or_default(), is_own_only, sort, ..query })
     }
 }
 
@@ -247,9 +282,9 @@ impl Narrowing {
 pub struct Showing {
     #[command(flatten)]
     pub views: Views,
-    /// The most rows to show; 0 for all
-    #[arg(short, long, alias = "numLines", value_name = "N", default_value_t = 30, help_heading = "Views")]
-    num_lines: usize,
+    /// The most rows to show; 0 for all [default: 30, or in a summary what fits]
+    #[arg(short, long, alias = "numLines", value_name = "N", help_heading = "Views")]
+    pub num_lines: Option<usize>,
     /// Print JSON instead of a table
     #[arg(long, help_heading = "Views")]
     pub json: bool,
@@ -259,7 +294,7 @@ pub struct Showing {
 
 impl Showing {
     pub fn query(&self) -> Result<Query, Misuse> {
-        let limit = Some(self.num_lines).filter(|&limit| limit > 0);
-        Ok(Query { view: self.views.named().unwrap_or_default(), limit, ..self.narrowing.query()? })
+        let limit = Some(self.num_lines.unwrap_or(DEFAULT_ROWS)).filter(|&limit| limit > 0);
+        self.views.shape(Query { limit, ..self.narrowing.query()? })
     }
 }

@@ -1,20 +1,31 @@
-//! Puts a table together as the options ask.
+//! Puts a table or the summary together as the options ask.
 
-use crate::options::Showing;
+use crate::options::{DEFAULT_PROFILE, Showing};
 use anyhow::Result;
+use scoville_profile::Profile;
 use scoville_profile::text::from_path;
+use scoville_report::summary::Screen;
 use scoville_report::text::{self, Printer};
-use scoville_report::{Combined, Query, Ranks, View, json, moved_share, table};
-
-/// With this much of the time in other rows, `--mine` tells a different story from `--lines`.
-const WORTH_A_SECOND_TABLE: f64 = 0.1;
+use scoville_report::{Combined, Ranks, json, table};
+use std::path::Path;
 
 pub fn current_folder() -> String {
     from_path(&std::env::current_dir().unwrap_or_default())
 }
 
-/// With `may_add_mine`, a table that nobody chose is followed by `--mine` where that helps.
-pub fn tables(combined: &Combined, showing: &Showing, may_add_mine: bool) -> Result<String> {
+pub fn summary(profile: &Profile, showing: &Showing, saved: Option<&Path>, columns: usize) -> Result<String> {
+    let screen = Screen {
+        columns,
+        folder: &current_folder(),
+        saved: saved.map(from_path).as_deref(),
+        is_default_path: saved == Some(Path::new(DEFAULT_PROFILE)),
+        own_rows: showing.num_lines.map(|rows| if rows == 0 { usize::MAX } else { rows }),
+    }
+    .summary(profile, &showing.query()?);
+    Ok(screen?)
+}
+
+pub fn rows(combined: &Combined, showing: &Showing) -> Result<String> {
     let (profile, query) = (&combined.profile, showing.query()?);
     let (first, ranks) = (table(profile, &query)?, Ranks::of(combined, &query)?);
     if showing.json {
@@ -22,12 +33,7 @@ pub fn tables(combined: &Combined, showing: &Showing, may_add_mine: bool) -> Res
         ranks.inspect(|ranks| ranks.add_to(&mut object));
         return Ok(json::to_line(&object));
     }
-    let printer = Printer { folder: &current_folder() };
-    let mut out = printer.rows(&first);
-    if may_add_mine && showing.views.named().is_none() && moved_share(profile, &query)? >= WORTH_A_SECOND_TABLE {
-        out += &format!("\n{}\n", text::paint(text::HEADING, "The same, charged to your own lines (--mine):"));
-        out += &printer.rows(&table(profile, &Query { view: View::Mine, ..query })?);
-    }
+    let out = Printer { folder: &current_folder() }.rows(&first);
     let ranks = ranks.map(|ranks| ranks.text()).unwrap_or_default();
     Ok(out + &text::footer(&first) + &ranks + &text::findings(&first.findings))
 }

@@ -8,14 +8,15 @@ use crate::timeline::{self, assert_is_harmless, assert_is_json};
 use scoville_export::{Format, export};
 use scoville_profile::chunk::{self, Next};
 use scoville_profile::*;
+use scoville_report::summary::Screen;
 use scoville_report::text::{Printer, findings, footer};
 use scoville_report::{Annotation, Combined, Diff, Measure, Query, Ranks, View, json, table};
 use scoville_timeline::Timeline;
 
 const MARK: &[u8] = b"CHUNK";
-const VIEWS: [View; 10] = {
+const VIEWS: [View; 11] = {
     use View::*;
-    [Lines, Mine, Procedures, Regions, Addresses, Stacks, Modules, Threads, Phases, Tasks]
+    [Lines, Mine, Procedures, Regions, Addresses, Stacks, Modules, Threads, Phases, Tasks, Processes]
 };
 
 pub const TARGET: Target = Target {
@@ -110,10 +111,9 @@ fn example_names() -> Names {
         is_script: language == "python",
         is_coroutine: language == "python",
         is_system: language != "python",
-        starts_task: false,
-        is_being_compiled: false,
         phase: Some("p".into()),
         step: Some(Step { phase: "p".into(), name: "s".into() }),
+        ..Function::default()
     };
     let place = |function, role| Place { function, file, line: Some(function + 1), inlined: function > 0, role };
     let frame =
@@ -179,6 +179,10 @@ fn check_views(profile: &Profile, sum: &Combined, query: &Query) -> Result<(), s
         assert_eq!(in_rows, table.total.amount.weight, "{view:?}");
         assert_is_harmless(&(printer.rows(&table) + &footer(&table) + &findings(&table.findings)));
         assert_is_harmless(&json::to_line(&json::of_table(&table)));
+    }
+    for columns in [40, 80] {
+        let screen = Screen { columns, folder: "", saved: Some("a b.scov"), is_default_path: false, own_rows: None };
+        assert!(screen.summary(profile, query)?.lines().count() <= 30);
     }
     let annotation = Annotation::new(profile, query, None)?;
     assert_is_harmless(&(annotation.source(&printer, true) + &annotation.assembly(&printer)));

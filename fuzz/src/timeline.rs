@@ -24,7 +24,7 @@ pub const VIPS: Target = Target {
         check(&timeline);
         // These take a hundred times as long as the rest.
         if bytes.len() % 16 == 0 {
-            assert!(html::of_timeline(&timeline).starts_with("<!"));
+            assert!(html::of_timeline(&timeline, None).unwrap().starts_with("<!"));
             assert_is_json(trace::of_timeline(&timeline).as_bytes());
         }
     },

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # What writes libvips profiles and ranks, and what reads the exports.
-debian libvips-tools chromium fonts-dejavu-core golang-go openmpi-bin libopenmpi-dev libdevel-nytprof-perl libxml2-utils
+debian libvips-tools chromium firefox-esr fonts-dejavu-core golang-go openmpi-bin libopenmpi-dev libdevel-nytprof-perl libxml2-utils
 # What writes the perf.data files that scoville reads.
 debian linux-perf
 # shellcheck source=scripts/node.sh

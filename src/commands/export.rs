@@ -3,10 +3,10 @@
 use crate::arguments::Misuse;
 use crate::load::{self, Loaded};
 use crate::options::{Lookup, Narrowing, one_of};
-use crate::save;
+use crate::{page, save};
 use anyhow::bail;
 use scoville_export::{Format, html, trace};
-use scoville_profile::Unit;
+use scoville_profile::{Detail, Unit};
 use scoville_report::{Measure, MeasureName};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -39,7 +39,9 @@ pub fn main(export: Export) -> anyhow::Result<ExitCode> {
     if format == Format::Trace && query.measure.as_ref().is_some_and(MeasureName::needs_heap) {
         bail!(is_not_time());
     }
-    let contents = match (load::with_times(&export.profiles, &export.lookup)?, format) {
+    let paths = load::named_or_found(&export.profiles);
+    let detail = if format == Format::Html { page::detail(&paths) } else { Detail::Times };
+    let contents = match (load::any(&paths, detail, &export.lookup)?, format) {
         (Loaded::Recorded(sum), Format::Trace) if sum.profile.meta.lacks_times => {
             bail!("this file holds totals, and a trace needs times; export it in another format")
         }
@@ -48,11 +50,17 @@ pub fn main(export: Export) -> anyhow::Result<ExitCode> {
         {
             bail!(is_not_time())
         }
+        (Loaded::Recorded(sum), Format::Html) => {
+            page::of(&sum, &paths, detail, &query, html::Opening::default())?.into()
+        }
         (Loaded::Recorded(sum), _) => scoville_export::export(format, &sum, &query)?,
-        (Loaded::Vips(_), _) if !query.filter.is_empty() => {
+        (Loaded::Vips(_), _) if !query.filter.is_empty() || query.raw || !query.own.is_empty() => {
             bail!("a libvips profile cannot be narrowed; export it whole")
         }
-        (Loaded::Vips(timeline), Format::Html) => html::of_timeline(&timeline).into(),
+        (Loaded::Vips(timeline), Format::Html) => html::of_timeline(&timeline, query.measure.as_ref())?.into(),
+        (Loaded::Vips(_), Format::Trace) if query.measure.is_some() => {
+            bail!("a libvips trace holds both work and waits; leave out --measure")
+        }
         (Loaded::Vips(timeline), Format::Trace) => trace::of_timeline(&timeline).into(),
         (Loaded::Vips(_), _) => bail!("a libvips profile has no stacks; export it as html or trace"),
     };

@@ -59,17 +59,22 @@ pub fn record_and_show(
     }
     // From here on the program has run, so a failure to show its table must not hide its status.
     let combined = Combined::new(recorded.profile);
-    let mut out = show::tables(&combined, showing, true).unwrap_or_else(|error| {
+    let shown = match showing.views.named().is_none() && !showing.json {
+        true => show::summary(&combined.profile, showing, recorded.path.as_deref(), stream.columns()),
+        false => show::rows(&combined, showing),
+    };
+    let has_named_the_file = shown.is_ok() && showing.views.named().is_none();
+    let mut out = shown.unwrap_or_else(|error| {
         console::say(&format!("{error:#}"));
         String::new()
     });
-    if let Some(path) = recorded.path.filter(|_| !showing.json) {
+    if let Some(path) = recorded.path.filter(|_| !showing.json && !has_named_the_file) {
         out += &(paint(FAINT, &format!("Saved {}. `scoville help report` lists the other views.", from_path(&path)))
             + "\n");
     }
     let _ = stream.print(&out);
     if let Some(path) = &recording.html {
-        let page = html::of_profile(&combined, &query, html::Tab::Overview).map_err(anyhow::Error::from);
+        let page = html::of_profile(&combined, &query, html::Opening::default()).map_err(anyhow::Error::from);
         match page.and_then(|page| save::to(path, page.as_bytes())) {
             Ok(()) if showing.json => {}
             Ok(()) => drop(stream.print(&(paint(FAINT, &format!("Wrote {}.", from_path(path))) + "\n"))),

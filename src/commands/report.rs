@@ -19,6 +19,6 @@ pub struct Report {
 
 pub fn main(report: Report) -> anyhow::Result<ExitCode> {
     let sum = load::sum(&report.profiles, report.showing.query()?.filter.detail(), &report.lookup)?;
-    Stream::Out.print(&show::tables(&sum, &report.showing, false)?)?;
+    Stream::Out.print(&show::rows(&sum, &report.showing)?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -4,6 +4,7 @@ use crate::console::Stream;
 use crate::load::{self, Loaded};
 use crate::options::Lookup;
 use crate::save;
+use scoville_profile::Detail;
 use scoville_report::{Query, Ranks, json};
 use scoville_timeline::{Summary, svg, text};
 use std::path::{Path, PathBuf};
@@ -29,7 +30,7 @@ pub struct Timeline {
 
 pub fn main(options: Timeline) -> anyhow::Result<ExitCode> {
     let query = Query::default();
-    let (timeline, ranks) = match load::with_times(&options.profiles, &options.lookup)? {
+    let (timeline, ranks) = match load::any(&options.profiles, Detail::Times, &options.lookup)? {
         Loaded::Recorded(sum) => (scoville_timeline::Timeline::of(&sum, &query)?, Ranks::of(&sum, &query)?),
         Loaded::Vips(timeline) => (timeline, None),
     };

@@ -7,7 +7,7 @@ use crate::options::{Lookup, Views};
 use crate::screen::{Key, Screen};
 use crate::show;
 use anyhow::{Context, Result, bail};
-use scoville_profile::{Detail, Profile, Sample};
+use scoville_profile::{Detail, Profile, Sample, Summary};
 use scoville_record::{Recorded, Recording, Request, SamplingOptions, Target};
 use scoville_report::text::{self, FAINT, HEADING, Printer, paint};
 use scoville_report::{Query, View, table};
@@ -49,17 +49,17 @@ pub struct Top {
 
 struct Live {
     pid: u32,
-    view: View,
+    query: Query,
     is_cumulative: bool,
     is_frozen: bool,
     latest: Option<Profile>,
-    /// The duration and the totals at earlier refreshes, oldest first.
-    earlier: VecDeque<(u64, Vec<Sample>)>,
+    /// The summary and the totals at earlier refreshes, oldest first.
+    earlier: VecDeque<(Summary, Vec<Sample>)>,
 }
 
 impl Live {
     fn update(&mut self, profile: Profile) {
-        self.earlier.extend(self.latest.replace(profile).map(|before| (before.summary.duration_ns, before.samples)));
+        self.earlier.extend(self.latest.replace(profile).map(|before| (before.summary, before.samples)));
         self.earlier.drain(..self.earlier.len().saturating_sub(WINDOW));
     }
 
@@ -69,7 +69,11 @@ impl Live {
             Key::Cancel | Key::Char('q') => return false,
             Key::Char('c') => self.is_cumulative ^= true,
             Key::Char(' ') => self.is_frozen ^= true,
-            Key::Char(key) => self.view = VIEWS.iter().find(|view| view.0 == key).map_or(self.view, |view| view.2),
+            Key::Char(key) => {
+                if let Some(&(_, _, view)) = VIEWS.iter().find(|view| view.0 == key) {
+                    self.query = Query { view, ..Query::default() };
+                }
+            }
         }
         true
     }
@@ -78,7 +82,8 @@ impl Live {
     fn shown(&self) -> Option<Profile> {
         let mut profile = self.latest.clone()?;
         if let Some((then, totals)) = self.earlier.front().filter(|_| !self.is_cumulative) {
-            profile.summary.duration_ns -= then;
+            profile.summary.duration_ns -= then.duration_ns;
+            profile.summary.ready_ns = profile.summary.ready_ns.map(|ready_ns| ready_ns - then.ready_ns.unwrap_or(0));
             for (now, before) in profile.samples.iter_mut().zip(totals) {
                 (now.weight, now.count) =
                     (now.weight.saturating_sub(before.weight), now.count.saturating_sub(before.count));
@@ -90,13 +95,13 @@ impl Live {
 
     fn text(&self, rows: usize) -> Result<String> {
         let menu = VIEWS.map(|(key, name, view)| {
-            paint(if view == self.view { HEADING.invert() } else { FAINT }, &format!("{key} {name}"))
+            paint(if view == self.query.view { HEADING.invert() } else { FAINT }, &format!("{key} {name}"))
         });
         let help = paint(FAINT, "c recent or cumulative  space freeze  q quit");
         let Some(profile) = self.shown() else {
             return Ok(format!("{}: sampling\n{}\n{help}\n", self.pid, menu.join(" ")));
         };
-        let table = table(&profile, &Query { view: self.view, limit: Some(rows), ..Query::default() })?;
+        let table = table(&profile, &Query { limit: Some(rows), ..self.query.clone() })?;
         let duration = profile.summary.duration_ns;
         let status = format!(
             "{}: {:.0}% CPU {} {}{}  {}",
@@ -146,6 +151,7 @@ pub fn main(top: Top) -> Result<ExitCode> {
     if !(stdin().is_terminal() && stdout().is_terminal()) {
         bail!(Misuse(format!("top needs a terminal; in a script, use `scoville attach {} --duration 5`", top.pid)));
     }
+    let query = top.views.shape(Query::default())?;
     let request = Request {
         wants_jit_lines: false,
         target: Target::Attach(top.pid),
@@ -159,9 +165,8 @@ pub fn main(top: Top) -> Result<ExitCode> {
         detail: Detail::Totals,
     };
     let mut recording = Recording::start(request, console::say)?;
-    let view = top.views.named().unwrap_or_default();
     let mut live =
-        Live { pid: top.pid, view, is_cumulative: false, is_frozen: false, latest: None, earlier: VecDeque::new() };
+        Live { pid: top.pid, query, is_cumulative: false, is_frozen: false, latest: None, earlier: VecDeque::new() };
     let mut notices = Vec::new();
     let watched = watch(&mut recording, &mut live, &mut notices);
     // However the view ended, the process must be let go.
@@ -175,7 +180,7 @@ pub fn main(top: Top) -> Result<ExitCode> {
         bail!(SamplerFailed);
     }
     if !watched? {
-        let table = table(&profile, &Query { view: live.view, limit: Some(10), ..Query::default() })?;
+        let table = table(&profile, &Query { limit: Some(10), ..live.query })?;
         Stream::Out.print(&(Printer { folder: &show::current_folder() }.rows(&table) + &text::footer(&table)))?;
     }
     Ok(ExitCode::SUCCESS)

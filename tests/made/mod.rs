@@ -70,8 +70,8 @@ pub fn profile(rank: Option<u32>) -> Vec<u8> {
             tid,
             name: name.into(),
             process_name: AWKWARD.into(),
-            start_ns: 0,
             end_ns,
+            ..Thread::default()
         });
     }
     let mut add = |thread, stack, (sample_type, attributes), time: u64, weight| {

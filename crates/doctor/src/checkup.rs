@@ -1,15 +1,12 @@
 //! All that one binary tells about itself, without running it.
 
 use crate::findings;
-use crate::optimization::Survey;
-use scoville_binary::{DebugSearch, Image, ImageError, Symbols};
+use crate::optimization::{Survey, code_shares};
+use scoville_binary::{DebugSearch, Image, ImageError};
 use scoville_profile::{Finding, text};
 use scoville_runtimes::{Binary, Context, DebugStore, RUNTIMES, own};
 use std::collections::BTreeSet;
 use std::path::Path;
-
-/// A large library is judged by an even sample of its functions.
-const MOST_FUNCTIONS: usize = 2000;
 
 pub struct Checkup {
     /// Each question, with its answer and the evidence.
@@ -51,8 +48,8 @@ pub fn examine(path: &Path, search: &DebugSearch) -> Result<Checkup, ImageError>
     findings.extend(findings::without_inlined_calls(&binary));
     if tables.is_empty() {
         let message = format!("{name} has no .eh_frame or .debug_frame, so stacks may end in it.");
-        findings
-            .push(Finding::new("no-unwind-tables", message).with_fix("Compile with `-fasynchronous-unwind-tables`."));
+        let fix = binary.is_own.then(|| "Compile with `-fasynchronous-unwind-tables`.".to_owned());
+        findings.push(Finding { fix, ..Finding::new("no-unwind-tables", message) });
     }
     findings.extend(findings::slowdowns_given(&binary, &survey));
     if let Some(faults) = RUNTIMES.iter().find_map(|runtime| runtime.generated_source_faults(&binary)) {
@@ -82,17 +79,4 @@ pub fn examine(path: &Path, search: &DebugSearch) -> Result<Checkup, ImageError>
         ("checks", either(!checks.is_empty(), checks.join(", "), "none seen")),
     ];
     Ok(Checkup { facts, findings: findings.into_iter().map(|finding| finding.in_module(name)).collect() })
-}
-
-/// The start of each function, with its share of the code.
-fn code_shares(symbols: &Symbols) -> Vec<(u64, f64)> {
-    let stride = symbols.iter().count() / MOST_FUNCTIONS + 1;
-    let sizes = || {
-        let written = symbols.iter().filter(|symbol| !symbol.name.ends_with(b"@plt"));
-        written
-            .step_by(stride)
-            .map(|symbol| (symbol.range.start, symbol.range.end.saturating_sub(symbol.range.start) as f64))
-    };
-    let total = sizes().map(|(_, size)| size).sum::<f64>().max(1.0);
-    sizes().map(|(address, size)| (address, size / total)).collect()
 }

@@ -1,6 +1,6 @@
 //! The findings about one binary's build, which `run` and `doctor` share.
 
-use crate::optimization::Survey;
+use crate::optimization::{Survey, code_shares};
 use scoville_binary::DebugFiles;
 use scoville_profile::{Finding, text};
 use scoville_runtimes::{Binary, Check, Goal, RUNTIMES, Recipe};
@@ -59,7 +59,11 @@ pub fn without_sources(binary: &Binary) -> Finding {
 
 /// What makes it slower than the build that would be shipped. Each address comes with its share of the whole.
 pub fn slowdowns(binary: &Binary, shares: impl Iterator<Item = (u64, f64)>) -> Vec<Finding> {
-    slowdowns_given(binary, &Survey::of(binary, shares))
+    let mut survey = Survey::of(binary, shares);
+    if !binary.is_own && survey.fault().is_some() {
+        survey = Survey::of(binary, code_shares(&binary.symbols).into_iter()).by_majority();
+    }
+    slowdowns_given(binary, &survey)
 }
 
 pub(crate) fn slowdowns_given(binary: &Binary, survey: &Survey) -> Vec<Finding> {

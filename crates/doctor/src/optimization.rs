@@ -1,9 +1,12 @@
 //! Whether code was optimised, from the options that its compiler recorded.
 
+use scoville_binary::Symbols;
 use scoville_runtimes::{Binary, RUNTIMES};
 
 /// A smaller part of the code, or of the time, is not worth a rebuild.
 const REAL_SHARE: f64 = 0.05;
+/// A large library is judged by an even sample of its functions.
+const MOST_FUNCTIONS: usize = 2000;
 
 /// The optimisation option in force. `None` if the compiler did not record its options.
 pub fn level(producer: &str) -> Option<&str> {
@@ -63,6 +66,19 @@ impl Survey {
             }
         }
     }
+}
+
+/// The start of each function, with its share of the code.
+pub fn code_shares(symbols: &Symbols) -> Vec<(u64, f64)> {
+    let stride = symbols.iter().count() / MOST_FUNCTIONS + 1;
+    let sizes = || {
+        let written = symbols.iter().filter(|symbol| !symbol.name.ends_with(b"@plt"));
+        written
+            .step_by(stride)
+            .map(|symbol| (symbol.range.start, symbol.range.end.saturating_sub(symbol.range.start) as f64))
+    };
+    let total = sizes().map(|(_, size)| size).sum::<f64>().max(1.0);
+    sizes().map(|(address, size)| (address, size / total)).collect()
 }
 
 #[cfg(test)]

@@ -66,6 +66,12 @@ pub enum EventKind {
     /// The process now runs another program, and has none of its old mappings.
     Exec,
     Name(Vec<u8>),
+    /// The process's command line, with a NUL after each word.
+    Command(Vec<u8>),
+    /// Since the last such event, some thread has waited this long for a CPU.
+    Queued {
+        weight_ns: u64,
+    },
     /// The name that a script gave the thread.
     ScriptName(Box<Text<Vec<u8>>>),
     Exit,

@@ -1,6 +1,7 @@
 // The flame graph, with the root on top. Bars are buttons, so keyboards and screen readers reach them.
-import { amount, brief, element, percent, swatch, withTip } from "./dom.js";
-import { childCalls, foundFunctions, hottestPlace, rootCall, spotOf, totalsBy, whereIs } from "./model.js";
+import { amount, brief, element, percent, printable, swatch, withTip } from "./dom.js";
+import { childCalls, hottestPlace, placeOf, rootCall, spotOf, whereIs } from "./model.js";
+import { isMatch } from "./search.js";
 import { sourcePane } from "./source.js";
 
 const BAR_HEIGHT = 21;
@@ -10,6 +11,16 @@ const MOST_BARS = 8000;
 
 /** The functions from the root to the bar that fills the width. It outlasts changes of filter. */
 let zoomPath = /** @type {number[]} */ ([]);
+
+/**
+ * Makes the graph open on a node.
+ * @param {Data} data
+ * @param {number} node
+ */
+export function zoomToNode(data, node) {
+  zoomPath = [];
+  for (let at = node; at >= 0; at = data.nodes.parent[at]) zoomPath.unshift(placeOf(data, at).function);
+}
 
 /** @param {Call} call */
 function ancestry(call) {
@@ -40,15 +51,17 @@ function layOut(app, zoomed) {
 export function flameView(app) {
   const { data } = app;
   if (!app.weights.total) return element("p", { class: "empty" }, "Nothing matches this selection.");
-  const [root, found] = [rootCall(app), foundFunctions(app)];
+  const root = rootCall(app);
+  const hint = element("span", { class: "faint", id: "hint" }, "Libraries are paler. Click to zoom in and see the source; Escape zooms out.");
   const own = new Set(data.places.filter((place) => place.own).map((place) => place.function));
   const graph = element("div", { class: "flame", role: "group", "aria-label": "Flame graph" });
   const [legend, below] = [element("span", { class: "legend" }), element("div", { class: "docked" })];
   /** @type {Map<EventTarget | null, ReturnType<typeof layOut>[0]>} */
   let shown = new Map();
 
+  const figuresOf = (/** @type {Call} */ call) => `${amount(app, call.total)} (${percent(app, call.total)}), self ${amount(app, call.self)}`;
   const describe = (/** @type {Call} */ call) => {
-    const figures = `${amount(app, call.total)} (${percent(app, call.total)}), self ${amount(app, call.self)}`;
+    const figures = figuresOf(call);
     if (!call.parent) return figures;
     const [{ name, language }, place] = [data.functions[call.function], hottestPlace(data, call)];
     return `${name}\n${figures}\n${[language, whereIs(data, place), place.inlined && "inlined"].filter(Boolean).join(" · ")}`;
@@ -58,10 +71,10 @@ export function flameView(app) {
     shown = new Map(bars.map((bar) => {
       const { name, colour } = data.functions[bar.call.function] ?? { name: "all", colour: "#dcdcdc" };
       const isLibrary = own.size > 0 && !own.has(bar.call.function);
-      const marks = [isLibrary && "library", found && (found.has(bar.call.function) ? "found" : "dim"), bar.call === zoomed && zoomed.parent && "chosen"];
+      const marks = [isLibrary && "library", app.matches && (isMatch(app, bar.call) ? "found" : "dim"), bar.call === zoomed && zoomed.parent && "chosen"];
       const style = `left:${bar.left * 100}%;width:${bar.width * 100}%;top:${bar.depth * BAR_HEIGHT}px;--language:${colour}`;
       const attributes = { style, class: marks.filter(Boolean).join(" "), tabindex: bar.call === zoomed ? 0 : -1 };
-      return [element("button", { ...attributes, "aria-label": `${name}, ${percent(app, bar.call.total)}` }, bar.width > 0.015 && brief(name)), bar];
+      return [element("button", { ...attributes, "aria-label": `${name}, ${figuresOf(bar.call)}` }, bar.width > 0.015 && brief(name)), bar];
     }));
     graph.replaceChildren(.../** @type {Iterable<Node>} */ (shown.keys()));
     graph.style.height = `${(bars[bars.length - 1].depth + 1) * BAR_HEIGHT}px`;
@@ -90,6 +103,9 @@ export function flameView(app) {
     const first = [...shown.values()].find(({ call }) => call.parent === bar.call)?.call;
     focusOn({ ArrowUp: bar.call.parent, ArrowDown: first, ArrowLeft: before, ArrowRight: after }[event.key]);
   });
+  graph.addEventListener("focusin", ({ target }) => {
+    hint.textContent = printable(describe(shown.get(target)?.call ?? root).replaceAll("\n", " · "));
+  });
   withTip(graph, ({ target }) => (shown.has(target) ? describe(shown.get(target)?.call ?? root) : ""));
 
   let zoomed = root;
@@ -99,7 +115,5 @@ export function flameView(app) {
     zoomed = next;
   }
   draw(zoomed);
-  const matched = found && (totalsBy(app, (place) => (found.has(place.function) ? [0] : [])).get(0) ?? 0);
-  const hint = matched === null ? "Libraries are paler. Click to zoom in and see the source; Escape zooms out." : `Matches hold ${percent(app, matched)}`;
-  return element("div", {}, element("div", { class: "bar" }, legend, element("span", { class: "faint", id: "hint" }, hint)), graph, below);
+  return element("div", {}, element("div", { class: "bar pinned" }, legend, hint), graph, below);
 }

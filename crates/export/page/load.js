@@ -1,9 +1,8 @@
 // Unpacks the data that the file carries.
-import { byId } from "./dom.js";
 
 /** @param {string} id */
 function unpacked(id) {
-  const text = atob(byId(id).textContent ?? "");
+  const text = atob(document.getElementById(id)?.textContent ?? "");
   const packed = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) packed[index] = text.charCodeAt(index);
   return new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip")));

@@ -1,10 +1,12 @@
 // The page's state, and the controls that change it.
-import { amount, byId, element, printable } from "./dom.js";
-import { flameView } from "./flame.js";
+import { addressOf, stateAt } from "./address.js";
+import { amount, byId, element, percent, printable } from "./dom.js";
+import { flameView, zoomToNode } from "./flame.js";
 import { load } from "./load.js";
 import { weigh } from "./model.js";
 import { overviewView } from "./overview.js";
-import { sourcePane } from "./source.js";
+import { findMatches } from "./search.js";
+import { hottestSpot, sourcePane } from "./source.js";
 import { mountTimeline } from "./timeline.js";
 import { treeView } from "./tree.js";
 
@@ -22,10 +24,23 @@ function setTheme(isDark) {
   document.documentElement.dataset.theme = isDark ? "dark" : "light";
 }
 
+/** @param {Data} data */
+function tabsOf({ tab, files, places, findings }) {
+  return TABS.filter(({ id }) => id === tab || (id === "source" ? files : id === "overview" && findings.length ? findings : places).length);
+}
+
+/** @param {App} app */
+function goToMatch(app) {
+  const { data, state, matches } = app;
+  if (!matches || matches.heaviest < 0) return;
+  if (state.tab === "flame") zoomToNode(data, matches.heaviest);
+  app.change(state.tab === "source" ? { spot: hottestSpot(app, (_, index) => matches.places[index]) ?? state.spot } : {});
+  /** @type {HTMLElement | null} */ (byId("view").querySelector(".flame .chosen, tr[tabindex]:has(mark), #matching button"))?.focus();
+}
+
 /** @param {App} app */
 function mountTabs(app) {
-  const { files, places, findings } = app.data;
-  const tabs = TABS.filter(({ id }) => id === app.state.tab || (id === "source" ? files : id === "overview" && findings.length ? findings : places).length);
+  const tabs = tabsOf(app.data);
   const choose = (/** @type {number} */ index) => {
     app.change({ tab: tabs[index].id });
     byId(`tab-${tabs[index].id}`).focus();
@@ -51,6 +66,9 @@ function mountControls(app) {
   document.title = printable(`${data.title} · scoville`);
   byId("title").textContent = printable(data.title);
   byId("about").textContent = printable(data.about);
+  byId("costs").textContent = data.costs;
+  const cut = data.findings.find(({ code }) => code === "incomplete-profile");
+  [byId("cut").hidden, byId("cut").textContent] = [!cut, printable(cut?.message ?? "")];
   const [measure, thread, search] = ["measure", "thread", "search"].map(byId);
   measure.append(...data.measures.map(({ name }) => element("option", {}, name)));
   thread.append(element("option", { value: "" }, "all"));
@@ -58,6 +76,8 @@ function mountControls(app) {
   measure.addEventListener("change", () => app.change({ measure: data.measures.find(({ name }) => name === measure.value) }));
   thread.addEventListener("change", () => app.change({ thread: thread.value ? Number(thread.value) : null }));
   search.addEventListener("input", () => app.change({ search: search.value }));
+  search.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), goToMatch(app)));
+  byId("goto").addEventListener("click", () => goToMatch(app));
   byId("theme").addEventListener("click", () => {
     setTheme(document.documentElement.dataset.theme !== "dark");
     app.change({});
@@ -66,7 +86,10 @@ function mountControls(app) {
 
 /** @param {App} app */
 function render(app) {
-  const { state, weights } = app;
+  const { state, weights, matches } = app;
+  if (byId("search").value !== state.search) byId("search").value = state.search;
+  byId("matches").textContent = matches ? `Matches hold ${percent(app, matches.total)}` : "";
+  byId("goto").hidden = !matches || matches.heaviest < 0;
   byId("measure").value = state.measure.name;
   byId("thread").value = `${state.thread ?? ""}`;
   const samples = weights.samples ? `, ${weights.samples.toLocaleString("en")} samples` : "";
@@ -82,29 +105,39 @@ function render(app) {
 async function start() {
   setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
   const [data, rows] = await load();
-  const measure = data.measures.find(({ name }) => name === data.measure) ?? data.measures[0];
-  /** @type {State} */
-  const state = { tab: data.tab, measure, thread: null, range: null, search: "", spot: null };
+  const addressed = () => stateAt(data, tabsOf(data).map(({ id }) => id), location.hash);
+  const state = addressed();
+  const apply = (/** @type {Partial<State>} */ changes) => {
+    Object.assign(state, changes);
+    if (["measure", "thread", "range"].some((filter) => filter in changes)) app.weights = weigh(data, rows, state);
+    app.matches = findMatches(app);
+    render(app);
+    repaintTimeline();
+  };
   /** @type {App} */
   const app = {
     data,
     state,
     weights: weigh(data, rows, state),
+    matches: null,
     change(changes) {
-      Object.assign(state, changes);
-      if (["measure", "thread", "range"].some((filter) => filter in changes)) app.weights = weigh(data, rows, state);
-      render(app);
-      repaintTimeline();
+      // One search is one step back, however many keys it took.
+      const isTyping = Boolean(state.search && changes.search);
+      const before = addressOf(data, state);
+      apply(changes);
+      const after = addressOf(data, state);
+      if (after !== before) history[isTyping ? "replaceState" : "pushState"](null, "", after);
     },
   };
   mountControls(app);
   mountTabs(app);
   const repaintTimeline = mountTimeline(app);
-  app.change({});
+  addEventListener("popstate", () => apply(addressed()));
+  apply({});
   document.body.dataset.ready = "true";
 }
 
 start().catch((error) => {
-  byId("title").textContent = `This report cannot be opened: ${error}. The file may be cut short, or the browser older than 2023.`;
+  byId("title").textContent = `This report cannot be opened. The file was cut short, or the browser is older than 2023. (${error})`;
   throw error;
 });

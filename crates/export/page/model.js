@@ -53,8 +53,8 @@ function sharesAtPeak({ processes }, rows, [gained, released], [from, to]) {
  * @returns {Weights}
  */
 export function weigh(data, rows, { measure, thread, range }) {
-  const self = new Float64Array(data.nodes.place.length);
-  const instructions = new Float64Array(data.instructions.length);
+  const [self, stacks, threads, instructions] =
+    [data.nodes.place, data.stacks.node, data.timeline.threads, data.instructions].map(({ length }) => new Float64Array(length));
   const buckets = range ? range.map((column) => column / data.bucketColumns) : [0, Infinity];
   const shareOf = range && measure.changes ? sharesAtPeak(data, rows, measure.changes, buckets) : sharesInside(rows, measure.kinds, buckets);
   let [total, samples] = [0, 0];
@@ -62,17 +62,20 @@ export function weigh(data, rows, { measure, thread, range }) {
     const share = thread === null || rows.thread[row] === thread ? shareOf(row) : 0;
     if (!share) continue;
     const weight = rows.weight[row] * share;
-    const instruction = data.stacks.instruction[rows.stack[row]];
-    self[data.stacks.node[rows.stack[row]]] += weight;
-    if (instruction >= 0) instructions[instruction] += weight;
+    stacks[rows.stack[row]] += weight;
+    threads[rows.thread[row]] += weight;
     total += weight;
     samples += rows.count[row] * Math.sign(share);
   }
+  stacks.forEach((weight, stack) => {
+    self[data.stacks.node[stack]] += weight;
+    if (data.stacks.instruction[stack] >= 0) instructions[data.stacks.instruction[stack]] += weight;
+  });
   const under = self.slice();
   for (let node = under.length - 1; node >= 0; node--) {
     if (data.nodes.parent[node] >= 0) under[data.nodes.parent[node]] += under[node];
   }
-  return { total, samples, self, under, instructions };
+  return { total, samples, self, under, stacks, threads, instructions };
 }
 
 /**
@@ -125,29 +128,57 @@ function eachChild(data, parent, visit) {
 }
 
 /**
- * The weight under each key, counted once where a stack holds that key many times.
- * @template Key
+ * Visits the nodes that have weight, depth first: each once on the way in, and once on the way out.
  * @param {App} app
- * @param {(place: Place) => Key[]} keysOf
+ * @param {(node: number, isEntering: boolean) => void} visit
  */
-export function totalsBy({ data, weights }, keysOf) {
-  /** @type {Map<Key, number>[]} */
-  const [totals, open] = [new Map(), new Map()];
-  const keys = data.places.map(keysOf);
+function walk({ data, weights }, visit) {
   // A node is entered as itself, and left as its complement.
   const pending = /** @type {number[]} */ ([]);
   const descend = (/** @type {number} */ node) => weights.under[node] > 0 && pending.push(node);
   eachChild(data, -1, descend);
   for (let node; (node = pending.pop()) !== undefined; ) {
-    for (const key of keys[data.nodes.place[node < 0 ? ~node : node]]) {
-      if (node >= 0 && !open.get(key)) addTo(totals, key, weights.under[node]);
-      addTo(open, key, node < 0 ? -1 : 1);
-    }
+    visit(node < 0 ? ~node : node, node >= 0);
     if (node < 0) continue;
     pending.push(~node);
     eachChild(data, node, descend);
   }
+}
+
+/**
+ * The weight under each key, counted once where a stack holds that key many times.
+ * @template Key
+ * @param {App} app
+ * @param {(place: Place, index: number) => Key[]} keysOf
+ */
+export function totalsBy(app, keysOf) {
+  /** @type {Map<Key, number>[]} */
+  const [totals, open] = [new Map(), new Map()];
+  const keys = app.data.places.map(keysOf);
+  walk(app, (node, isEntering) => {
+    for (const key of keys[app.data.nodes.place[node]]) {
+      if (isEntering && !open.get(key)) addTo(totals, key, app.weights.under[node]);
+      addTo(open, key, isEntering ? 1 : -1);
+    }
+  });
   return totals;
+}
+
+/**
+ * The nodes in which a function is first entered, each with that function's self weight at and below it.
+ * @param {App} app
+ */
+function firstEntries(app) {
+  /** @type {Map<number, number>[]} */
+  const [selves, open] = [new Map(), new Map()];
+  walk(app, (node, isEntering) => {
+    const id = placeOf(app.data, node).function;
+    const first = open.get(id) ?? node;
+    if (isEntering) addTo(selves, first, app.weights.self[node]);
+    if (isEntering) open.set(id, first);
+    else if (first === node) open.delete(id);
+  });
+  return selves;
 }
 
 /**
@@ -168,7 +199,7 @@ export function selfBy({ data, weights }, keyOf) {
  * @returns {Call}
  */
 export function rootCall(app) {
-  return { function: -1, parent: null, total: app.weights.total, self: 0, nodes: [-1], weights: [] };
+  return { function: -1, parent: null, total: app.weights.total, self: 0, nodes: [-1], weights: [], selves: [] };
 }
 
 /**
@@ -177,24 +208,26 @@ export function rootCall(app) {
  * @param {Call} call
  * @param {boolean} isBottomUp
  */
-export function childCalls({ data, weights }, call, isBottomUp) {
+export function childCalls(app, call, isBottomUp) {
+  const { data, weights } = app;
   if (call.children) return call.children;
   /** @type {Map<number, Call>} */
   const children = new Map();
   const add = (/** @type {number} */ node, /** @type {number} */ total, /** @type {number} */ self) => {
     if (node < 0 || total <= 0) return;
     const id = placeOf(data, node).function;
-    const child = children.get(id) ?? { function: id, parent: call, total: 0, self: 0, nodes: [], weights: [] };
+    const child = children.get(id) ?? { function: id, parent: call, total: 0, self: 0, nodes: [], weights: [], selves: [] };
     children.set(id, child);
     child.total += total;
     child.self += self;
     child.nodes.push(node);
     child.weights.push(total);
+    child.selves.push(self);
   };
   if (!isBottomUp) call.nodes.forEach((parent) => eachChild(data, parent, (node) => add(node, weights.under[node], weights.self[node])));
-  else if (call.parent) call.nodes.forEach((node, index) => add(data.nodes.parent[node], call.weights[index], 0));
-  else weights.self.forEach((weight, node) => add(node, weight, weight));
-  return (call.children = [...children.values()].sort((a, b) => b.total - a.total));
+  else if (call.parent) call.nodes.forEach((node, index) => add(data.nodes.parent[node], call.weights[index], call.selves[index]));
+  else firstEntries(app).forEach((self, node) => add(node, weights.under[node], self));
+  return (call.children = [...children.values()].sort((a, b) => (isBottomUp && b.self - a.self) || b.total - a.total));
 }
 
 /**
@@ -226,15 +259,4 @@ export function spotOf(data, { file, line }) {
 export function whereIs(data, place) {
   if (place.file === null) return data.functions[place.function].module;
   return `${data.files[place.file].path.split(/[/\\]/).pop()}${place.line === null ? "" : `:${place.line}`}`;
-}
-
-/**
- * The functions whose name or file holds the search text. Null when there is none.
- * @param {App} app
- */
-export function foundFunctions({ data, state }) {
-  if (!state.search) return null;
-  const has = (/** @type {string} */ text) => text.toLowerCase().includes(state.search.toLowerCase());
-  const [named, filed] = [data.functions.map(({ name }) => has(name)), data.files.map(({ path }) => has(path))];
-  return new Set(data.places.filter((place) => named[place.function] || filed[place.file ?? -1]).map((place) => place.function));
 }

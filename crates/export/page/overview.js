@@ -1,69 +1,37 @@
-// The first view: findings, the hottest lines, and the ranks and threads.
-import { amount, brief, cell, duration, element, shareCell, swatch, tableOf } from "./dom.js";
-import { addTo, foundFunctions, heaviestFirst, placeOf, selfBy, spotOf, whereIs } from "./model.js";
+// The first view: the answer, and then what holds for the whole run.
+import { bytes, cell, duration, element, tableOf } from "./dom.js";
+import { hotLines, matchingFunctions, phaseTable, processTable } from "./hottest.js";
 
-const HOT_LINES = 12;
 const LISTED_THREADS = 50;
+let areFindingsOpen = false;
 
 /**
- * A place's `file:line`, as a link where its source is held.
- * @param {App} app
- * @param {Place} place
+ * What stands between backticks is code.
+ * @param {string} text
  */
-export function sourceLink(app, place) {
-  const [spot, text] = [spotOf(app.data, place), whereIs(app.data, place)];
-  if (!spot) return element("span", { class: "faint" }, text);
-  const click = () => app.change({ tab: "source", spot });
-  return element("button", { class: "link", title: app.data.files[spot.file].path, click }, text);
+function withCode(text) {
+  return text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
 }
 
 /**
- * For each node, the innermost one at or above it in the user's own code, and the one that this called; else -1.
+ * One line until it is opened, so that the answer stays in sight. With no answer to give, it is open.
  * @param {Data} data
  */
-function ownAncestors(data) {
-  const [own, callee] = [0, 1].map(() => new Int32Array(data.nodes.place.length).fill(-1));
-  data.nodes.parent.forEach((parent, node) => {
-    if (placeOf(data, node).own) own[node] = node;
-    else if (parent >= 0 && own[parent] >= 0) [own[node], callee[node]] = [own[parent], own[parent] === parent ? node : callee[parent]];
-  });
-  return { own, callee };
+function findingList({ findings, places }) {
+  const finding = (/** @type {Finding} */ { code, message, fix }) =>
+    element("div", { class: "finding" }, element("strong", {}, `${code}: `), message, fix && element("div", { class: "code" }, fix));
+  const codes = [...new Set(findings.map(({ code }) => code))].join(", ");
+  const list = element("details", { id: "findings", toggle: () => (areFindingsOpen = list.open) },
+    element("summary", {}, `${findings.length} ${findings.length > 1 ? "findings" : "finding"}: ${codes}`), findings.map(finding));
+  list.open = areFindingsOpen || !places.length;
+  return findings.length > 0 && list;
 }
 
-/**
- * @param {App} app
- * @param {(node: number) => number} chargedTo
- * @param {(node: number) => number} calleeOf
- */
-function hotLines(app, chargedTo, calleeOf) {
-  const { data, weights } = app;
-  // The same line may be inlined in one caller and not in another.
-  const firsts = /** @type {Map<string, Place>} */ (new Map());
-  const lines = data.places.map((place) => {
-    const key = `${place.function}:${place.file}:${place.line}`;
-    return firsts.get(key) ?? (firsts.set(key, place), place);
-  });
-  const lineOf = (/** @type {number} */ node) => lines[data.nodes.place[chargedTo(node)]];
-  const found = foundFunctions(app);
-  const sums = heaviestFirst(selfBy(app, (_, node) => lineOf(node))).filter(([place]) => found?.has(place.function) ?? true);
-  const callees = new Map(sums.slice(0, HOT_LINES).map(([place]) => [place, /** @type {Map<number, number>} */ (new Map())]));
-  weights.self.forEach((weight, node) => {
-    const called = weight > 0 && calleeOf(node) >= 0 && callees.get(lineOf(node));
-    if (called) addTo(called, placeOf(data, calleeOf(node)).function, weight);
-  });
-  const rows = sums.slice(0, HOT_LINES).map(([place, weight]) => {
-    const { name, colour, language } = data.functions[place.function];
-    const text = data.files[place.file ?? -1]?.lines.find(({ number }) => number === place.line)?.text.trim() ?? "";
-    const [callee] = heaviestFirst(callees.get(place) ?? new Map()).filter(([, part]) => part >= weight / 10);
-    return element("tr", {},
-      shareCell(app, weight),
-      cell("number", amount(app, weight)),
-      element("td", { class: "code name", title: `${name} (${language})` }, swatch(colour), brief(name)),
-      cell("code", sourceLink(app, place)),
-      cell("code wide", text, callee ? element("span", { class: "callee" }, `  → ${brief(data.functions[callee[0]].name)}`) : null));
-  });
-  if (!rows.length) return element("p", { class: "empty" }, "Nothing matches this selection.");
-  return tableOf(["#share", `#${app.state.measure.unit}`, ...(data.files.length ? ["function", "where", "source"] : ["name", "", ""])], rows);
+/** @param {App} app */
+function reasonList({ data, state }) {
+  if (state.measure.name !== "cpu" || state.search || !data.reasons.length) return false;
+  const title = state.range || state.thread !== null ? "Why the whole run is slow" : "Why it is slow";
+  return element("section", { id: "reasons" }, element("h2", {}, title), element("ul", {}, data.reasons.map((text) => element("li", {}, withCode(text)))));
 }
 
 /** @param {Data} data */
@@ -78,28 +46,27 @@ function rankTable({ ranks }) {
 
 /** @param {Data} data */
 function threadTable({ timeline: { threads } }) {
-  if (threads.length < 2) return [];
+  if (threads.length < 2) return false;
+  const hasMemory = threads.some(({ peak_bytes: peak, bytes: left }) => peak || left);
   const share = (/** @type {number | null} */ value) => cell("number", value === null ? "–" : `${value.toFixed(1)}%`);
+  const size = (/** @type {number} */ count) => cell("number", count < 0 ? `-${bytes(-count)}` : bytes(count));
   const row = (/** @type {ThreadRow} */ thread) =>
-    element("tr", {}, cell("number", duration(thread.alive_s * 1e9)), share(thread.work_percent), share(thread.wait_percent),
-      share(thread.unknown_percent), cell("code wide", thread.name));
+    element("tr", {}, cell("number", duration(thread.alive_s * 1e9)),
+      [thread.work_percent, thread.ready_percent, thread.wait_percent, thread.unknown_percent].map(share),
+      hasMemory && [thread.bytes, thread.peak_bytes].map(size), cell("code wide", thread.name));
   const longest = [...threads].sort((a, b) => b.alive_s - a.alive_s).slice(0, LISTED_THREADS);
   const heading = `${longest.length < threads.length ? `${longest.length} of ${threads.length} threads` : "Threads"}, over the whole run`;
-  return [element("h2", {}, heading), tableOf(["#alive", "#work", "#wait", "#unknown", "thread"], longest.map(row))];
+  const headings = ["#alive", "#work", "#ready", "#wait", "#unknown", ...(hasMemory ? ["#memory", "#peak"] : []), "thread"];
+  return element("section", { id: "threads" }, element("h2", {}, heading), tableOf(headings, longest.map(row)));
 }
 
 /** @param {App} app */
 export function overviewView(app) {
-  const { data, weights } = app;
-  const finding = (/** @type {Finding} */ { code, message, fix }) =>
-    element("div", { class: "finding" }, element("strong", {}, `${code}: `), message, fix && element("div", { class: "code" }, fix));
-  const { own, callee } = ownAncestors(data);
-  const moved = weights.self.reduce((sum, weight, node) => sum + (callee[node] >= 0 ? weight : 0), 0);
-  const yours = moved > 0 && moved >= weights.total / 10
-    ? [element("h2", {}, "Your hottest lines, with the library code that they call"),
-      hotLines(app, (node) => (own[node] >= 0 ? own[node] : node), (node) => callee[node])]
-    : [];
-  const heading = data.files.length ? (yours.length ? "Hottest lines anywhere" : "Hottest lines") : "Where it goes";
-  return element("div", {}, data.findings.map(finding), yours, element("h2", {}, heading), hotLines(app, (node) => node, () => -1),
-    rankTable(data), threadTable(data));
+  const { data } = app;
+  const mine = hotLines(app, "Your own lines, with what they call", true);
+  const lines = hotLines(app, data.files.length ? "Hottest lines anywhere" : "Where it goes", false);
+  const [matching, processes] = [matchingFunctions(app), processTable(app)];
+  const none = !(mine || lines || matching) && element("p", { class: "empty" }, "Nothing matches this selection.");
+  return element("div", {}, findingList(data), reasonList(app), matching, mine, !mine && processes, lines, none,
+    phaseTable(app), mine && processes, rankTable(data), threadTable(data));
 }

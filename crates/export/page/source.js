@@ -1,8 +1,6 @@
 // A file's source with heat in the margin, and its assembly or generated C on demand.
 import { cell, element, percent, tableOf } from "./dom.js";
-import { heaviestFirst, selfBy, totalsBy } from "./model.js";
-
-const details = { assembly: false, generated: false };
+import { addTo, heaviestFirst, placeOf, selfBy, totalsBy } from "./model.js";
 
 /**
  * @param {App} app
@@ -36,7 +34,8 @@ function instructionsByLine(data, file) {
  * @param {Map<number, number[]>} assembly
  */
 function sourceRows(app, { file, line: chosen }, assembly) {
-  const { lines, scoreName } = app.data.files[file];
+  const [{ lines, scoreName }, { details }] = [app.data.files[file], app.data];
+  const found = new Set(app.data.places.filter((place, index) => place.file === file && app.matches?.places[index]).map(({ line }) => line));
   const loops = lines.filter(({ loopEnd }) => loopEnd !== null);
   const self = selfBy(app, (place) => (place.file === file ? place.line : null));
   // A loop's key is the negative of its first line.
@@ -53,7 +52,7 @@ function sourceRows(app, { file, line: chosen }, assembly) {
     element("tr", { class: "code", "aria-current": number === chosen, "data-line": number },
       isTimed && [heatCell(app, self.get(number), 0.7), heatCell(app, totals.get(number), 0.25), heatCell(app, totals.get(-number))],
       isScored && element("td", { class: "number", style: `background:rgb(240 200 0/${((score ?? 0) / ((score ?? 0) + 10)) * 0.7})` }, score ? `${score}` : ""),
-      cell("number faint", `${number}`), cell("wide", text)),
+      cell("number faint", `${number}`), cell("wide", found.has(number) ? element("mark", {}, text) : text)),
     ...(details.generated && generated ? [detail(generated)] : []),
     ...(details.assembly ? assembly.get(number) ?? [] : []).map((at) =>
       detail(`    ${app.data.instructions[at].address}  ${app.data.instructions[at].text}`, app.weights.instructions[at])),
@@ -62,38 +61,49 @@ function sourceRows(app, { file, line: chosen }, assembly) {
 }
 
 /**
+ * The hottest wanted line whose text is held: the user's own by what `--mine` charges it, or else any by what ran in it.
  * @param {App} app
- * @param {number} file
- * @returns {Spot}
+ * @param {(place: Place, index: number) => boolean} isWanted
+ * @returns {Spot | undefined}
  */
-function hottestSpot(app, file) {
-  const lineOf = (/** @type {Place} */ place) => (place.file === file ? place.line : null);
-  const bySelf = heaviestFirst(selfBy(app, lineOf));
-  const hottest = [...bySelf, ...heaviestFirst(totalsBy(app, (place) => [lineOf(place)]))].find(([line]) => line !== null);
-  return { file, line: hottest?.[0] ?? 0 };
+export function hottestSpot(app, isWanted) {
+  const { data, weights } = app;
+  const keyOf = (/** @type {Place} */ { file, line }) => `${file}:${line}`;
+  const wanted = data.places.filter((place, index) => place.line !== null && data.files[place.file ?? -1]?.lines.length && isWanted(place, index));
+  const charged = /** @type {Map<string, number>} */ (new Map());
+  weights.stacks.forEach((weight, stack) => weight > 0 && addTo(charged, keyOf(placeOf(data, data.stacks.mine[stack])), weight));
+  const spots = new Map(wanted.map((place) => [keyOf(place), place]));
+  const isOwn = (/** @type {[string, number]} */ [key]) => spots.get(key)?.own;
+  const ranked = [heaviestFirst(charged).filter(isOwn), heaviestFirst(selfBy(app, keyOf)), heaviestFirst(totalsBy(app, (place) => [keyOf(place)]))];
+  const place = spots.get(ranked.flat().find(([key]) => spots.has(key))?.[0] ?? "");
+  return place && { file: place.file ?? 0, line: place.line ?? 0 };
 }
 
 /**
- * Without a spot, it opens on the hottest line of the user's hottest file.
+ * Without a spot, it opens on the hottest match of the search, or on the hottest line.
  * @param {App} app
  * @param {Spot | null} wanted
  */
 export function sourcePane(app, wanted) {
-  const { data } = app;
-  const [totals, self] = [totalsBy(app, ({ file }) => [file]), selfBy(app, ({ file }) => file)];
+  const { data, matches } = app;
+  const totals = totalsBy(app, ({ file }) => [file]);
   const own = new Set(data.places.filter((place) => place.own).map(({ file }) => file));
   const files = [...data.files.keys()].filter((file) => data.files[file].lines.length);
-  const order = (/** @type {number} */ file) => (self.get(file) ?? 0) + (totals.get(file) ?? 0) / 100;
-  files.sort((a, b) => Number(own.has(b)) - Number(own.has(a)) || order(b) - order(a));
+  files.sort((a, b) => Number(own.has(b)) - Number(own.has(a)) || (totals.get(b) ?? 0) - (totals.get(a) ?? 0));
   if (!files.length) return element("p", { class: "empty" }, "This profile holds no source. Build with -g, and keep the sources while recording.");
+  const choose = (/** @type {number} */ file) => {
+    app.change({ tab: "source", spot: hottestSpot(app, (place) => place.file === file) ?? { file, line: 0 } });
+    /** @type {HTMLElement | null} */ (document.querySelector('[name="file"]'))?.focus();
+  };
+  const { details } = data;
   const pane = element("div", { class: "source" });
   const show = (/** @type {Spot} */ spot, focusOn = "") => {
     const options = files.map((file) =>
       element("option", { value: file }, app.weights.total ? `${percent(app, totals.get(file) ?? 0)}  ` : "", data.files[file].path));
     /** @type {HTMLSelectElement} */
-    const picker = element("select", { "aria-label": "File", name: "file", change: () => show(hottestSpot(app, Number(picker.value)), "file") }, options);
+    const picker = element("select", { "aria-label": "File", name: "file", change: () => choose(Number(picker.value)) }, options);
     picker.value = `${spot.file}`;
-    const toggle = (/** @type {keyof details} */ name, /** @type {string} */ text) => {
+    const toggle = (/** @type {keyof Data["details"]} */ name, /** @type {string} */ text) => {
       const click = () => ((details[name] = !details[name]), show(spot, name));
       return element("button", { name, "aria-pressed": details[name], click }, text);
     };
@@ -109,6 +119,6 @@ export function sourcePane(app, wanted) {
       scroller.scrollTop = (row?.offsetTop ?? 0) - scroller.clientHeight / 3;
     });
   };
-  show(wanted ?? hottestSpot(app, files[0]));
+  show(wanted ?? (matches && hottestSpot(app, (_, index) => matches.places[index])) ?? hottestSpot(app, () => true) ?? { file: files[0], line: 0 });
   return pane;
 }

@@ -1,4 +1,5 @@
 // The timeline above the views. Choosing a thread or a stretch of time here filters them all.
+import { secondsAt } from "./address.js";
 import { byId, bytes, duration, element, swatch, withTip } from "./dom.js";
 import { KINDS, SPAN_HEIGHT, STATE_HEIGHT, paintAxis, paintCurve, paintLane, paintRange, sheetOf } from "./lanes.js";
 
@@ -47,7 +48,7 @@ export function mountTimeline(app) {
       row.classList.toggle("dim", chosen !== null && chosen !== thread);
       row.firstElementChild?.setAttribute("aria-pressed", `${chosen === thread}`);
     }
-    [byId("from").value, byId("to").value] = (range ?? whole).map((column) => `${Number((column * columnSeconds).toPrecision(5))}`);
+    [byId("from").value, byId("to").value] = (range ?? whole).map((column) => secondsAt(app.data, column));
     byId("zoom").disabled = !range;
     byId("reset").disabled = !range && chosen === null && view === whole;
   };
@@ -89,9 +90,16 @@ export function mountTimeline(app) {
     timeline.lanes.some((lane) => (kind === 3 ? lane.rows.length : lane.shares.some((share, index) => share && index % 3 === kind)));
   byId("legend").append(...KINDS.filter((_, kind) => occurs(kind)).map((name) => element("span", {}, swatch(`var(--${name})`), name)),
     element("span", {}, swatch("var(--alive)"), "unknown"));
-  for (const id of ["from", "to"]) {
-    byId(id).addEventListener("change", () => app.change({ range: snapped(...["from", "to"].map((end) => Number(byId(end).value) / columnSeconds)) }));
-  }
+  // An edge that is typed past the other one takes that to the end of the run.
+  const typed = (/** @type {string} */ id, /** @type {number} */ blank) => (byId(id).value ? Number(byId(id).value) / columnSeconds : blank);
+  byId("from").addEventListener("change", () => {
+    const [from, to] = [typed("from", 0), (app.state.range ?? whole)[1]];
+    app.change({ range: snapped(from, from < to ? to : whole[1]) });
+  });
+  byId("to").addEventListener("change", () => {
+    const [from, to] = [(app.state.range ?? whole)[0], typed("to", whole[1])];
+    app.change({ range: snapped(from < to ? from : 0, to) });
+  });
   byId("zoom").addEventListener("click", () => ((view = app.state.range ?? view), repaint()));
   byId("reset").addEventListener("click", () => ((view = whole), app.change({ range: null, thread: null })));
   byId("lanes").addEventListener("scroll", () => repaint());

@@ -9,7 +9,10 @@ interface SourceLine { number: number; text: string; loopEnd: number | null; sco
 interface SourceFile { path: string; scoreName: string; lines: SourceLine[] }
 interface Instruction { listing: number; function: number; address: string; text: string; file: number | null; line: number | null }
 interface Rank { rank: number; host: string; time_ms: number | null; mpi_time_ms: number | null; over_mean_percent: number }
-interface ThreadRow { name: string; alive_s: number; wait_percent: number | null; work_percent: number; unknown_percent: number }
+interface ThreadRow {
+  name: string; alive_s: number; bytes: number; peak_bytes: number;
+  work_percent: number; ready_percent: number | null; wait_percent: number | null; unknown_percent: number;
+}
 
 /** Start and end in columns, name, kind, and how many spans it stands for. */
 type Block = [number, number, number, number, number];
@@ -21,7 +24,10 @@ interface Timeline { end: number; columns: number; columnNs: number; names: stri
 interface Data {
   title: string;
   about: string;
+  costs: string;
+  reasons: string[];
   tab: string;
+  details: { assembly: boolean; generated: boolean };
   measure: string;
   measures: Measure[];
   findings: Finding[];
@@ -31,10 +37,14 @@ interface Data {
   places: Place[];
   /** A tree of places in which parents come first; a root's parent is -1. */
   nodes: { parent: number[]; place: number[] };
-  stacks: { node: number[]; instruction: number[] };
+  /** `mine` is the node that `--mine` charges. A `callee` or an `instruction` of -1 is none. */
+  stacks: { node: number[]; mine: number[]; callee: number[]; phase: number[]; instruction: number[] };
+  callees: string[];
+  phases: string[];
   instructions: Instruction[];
   /** By thread, the main thread of its process. */
   processes: number[];
+  commands: Record<number, { gist: string; whole: string | null } | undefined>;
   timeline: Timeline;
   bucketColumns: number;
 }
@@ -43,10 +53,13 @@ interface Data {
 type Rows = Record<"thread" | "kind" | "stack" | "first" | "buckets" | "weight" | "count", Float64Array>;
 
 /** What the current filter selects. */
-interface Weights { total: number; samples: number; self: Float64Array; under: Float64Array; instructions: Float64Array }
+type Weights = { total: number; samples: number } & Record<"self" | "under" | "stacks" | "threads" | "instructions", Float64Array>;
 
-/** A function, as reached along one path. `nodes` and `weights` are what lies behind it. */
-interface Call { function: number; parent: Call | null; total: number; self: number; nodes: number[]; weights: number[]; children?: Call[] }
+/** By place, whether the search matches it; by node, whether one below it matches; and the heaviest node that does, or -1. */
+interface Matches { has(text: string): boolean; places: boolean[]; above: Uint8Array; heaviest: number; total: number }
+
+/** A function, as reached along one path. `nodes`, `weights` and `selves` are what lies behind it. */
+interface Call { function: number; parent: Call | null; total: number; self: number; nodes: number[]; weights: number[]; selves: number[]; children?: Call[] }
 
 interface Spot { file: number; line: number }
 /** A start and an end, in the timeline's columns. */
@@ -65,5 +78,6 @@ interface App {
   data: Data;
   state: State;
   weights: Weights;
+  matches: Matches | null;
   change(changes: Partial<State>): void;
 }

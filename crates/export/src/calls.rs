@@ -40,6 +40,11 @@ impl Calls {
         self.of_stack[stack as usize].unwrap_or_default()
     }
 
+    /// The node so many calls above a stack's own. `None` for a stack that is not used.
+    pub fn ancestor(&self, stack: StackId, calls: usize) -> Option<u32> {
+        std::iter::successors(self.of_stack[stack as usize], |&node| self.nodes.items[node as usize].parent).nth(calls)
+    }
+
     /// The places from a node up to its root.
     pub fn upward(&self, node: u32) -> impl Iterator<Item = u32> + '_ {
         let at = |id: u32| self.nodes.items[id as usize];

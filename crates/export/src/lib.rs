@@ -43,7 +43,7 @@ impl Format {
 pub fn export(format: Format, combined: &Combined, query: &Query) -> Result<Vec<u8>, QueryError> {
     let selected = || calls::Selected::new(combined, query);
     Ok(match format {
-        Format::Html => html::of_profile(combined, query, html::Tab::Overview)?.into(),
+        Format::Html => html::of_profile(combined, query, html::Opening::default())?.into(),
         Format::Flamegraph => flamegraph::draw(&selected()?).into(),
         Format::Folded => folded::write(&selected()?).into(),
         Format::Pprof => pprof::write(&selected()?),

@@ -147,7 +147,8 @@ impl Stacks {
             process.scheduler = Some(Loaded { scheduler, module: code.module, bias });
         }
         if let Some(subjects) = &contents.subjects
- && process.subjects.insert(code.module, subjects.clone()).is_none() {
+            && process.subjects.insert(code.module, subjects.clone()).is_none()
+        {
             let moved = |own: std::ops::Range<u64>| own.start.wrapping_add(bias)..own.end.wrapping_add(bias);
             process.space.watched.extend(subjects.functions().into_iter().map(moved));
         }

@@ -1,11 +1,11 @@
 //! Adds to a stack the pieces of the program that a runtime's native frames are working on.
 
+use rustc_hash::FxHashMap;
 use scoville_events::{Memory, Snapshot};
 use scoville_profile::{Builder, Frame, ModuleId};
-use rustc_hash::FxHashMap;
-use std::rc::Rc;
 use scoville_runtimes::{Subjects, Working};
 use scoville_unwind::Unwound;
+use std::rc::Rc;
 
 /// Each follows its native frame. `frames` are outermost first.
 pub fn add(
@@ -22,7 +22,7 @@ pub fn add(
         let Some(index) = frames[..end].iter().rposition(|&frame| frame == native.frame) else { continue };
         end = index;
         if let Frame::Native { module, address } = native.frame
- && let Some(subjects) = subjects.get(&module)
+            && let Some(subjects) = subjects.get(&module)
             && let Some((function, line)) =
                 subjects.read(&Working { address, cfa: native.cfa, registers, stack, process })
         {

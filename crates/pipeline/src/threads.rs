@@ -49,7 +49,7 @@ impl Threads {
         let process = self.processes.entry(pid).or_default();
         process.live_threads += 1;
         let (name, process_name) = (process.name.clone(), process.name.clone());
-        let id = builder.add_thread(Thread { pid, tid, name, process_name, start_ns: time_ns, end_ns: None });
+        let id = builder.add_thread(Thread { pid, tid, name, process_name, start_ns: time_ns, ..Thread::default() });
         self.live.insert(tid, LiveThread { id, last_stack: None, last_sample_ns: 0, is_named_by_script: false });
         id
     }
@@ -76,6 +76,13 @@ impl Threads {
     pub fn exec(&mut self, at: Moment, builder: &mut Builder) {
         self.ended.remove(&at.tid);
         self.id(at, builder);
+        self.set_command(at.pid, String::new(), builder);
+    }
+
+    pub fn set_command(&mut self, pid: u32, line: String, builder: &mut Builder) {
+        if let Some(id) = self.live_id(pid) {
+            builder.update_thread(id, |thread| thread.command = line.trim_end_matches('\0').to_owned());
+        }
     }
 
     pub fn name_by_script(&mut self, tid: u32, name: String, builder: &mut Builder) {

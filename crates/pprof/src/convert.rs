@@ -242,7 +242,7 @@ impl Converter<'_> {
                 label.rsplit_once(' ').and_then(|(name, tid)| Some((name, tid.parse().ok()?))).filter(|_| process != 0);
             let (name, tid) = numbered.unwrap_or((if label.is_empty() { "all threads" } else { label }, 0));
             let process_name = if process == 0 { program.clone() } else { self.string(process)?.to_string() };
-            let thread = Thread { pid: 0, tid, name: name.to_owned(), process_name, start_ns: 0, end_ns: None };
+            let thread = Thread { pid: 0, tid, name: name.to_owned(), process_name, ..Thread::default() };
             self.profile.threads.push(thread);
         }
         Ok(())

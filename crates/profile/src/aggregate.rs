@@ -15,7 +15,12 @@ impl Aggregator {
     }
 
     pub fn add(&mut self, samples: &mut Vec<Sample>, sample: Sample) {
-        if self.detail == Detail::Totals && !sample.sample_type.is_change() {
+        let is_added_up = match self.detail {
+            Detail::Totals => !sample.sample_type.is_change(),
+            Detail::TimesButCpu => sample.sample_type == SampleType::Cpu,
+            Detail::Times => false,
+        };
+        if is_added_up {
             let key = (sample.thread, sample.stack, sample.sample_type, sample.attributes);
             let index = *self.totals.entry(key).or_insert(samples.len());
             if let Some(total) = samples.get_mut(index) {

@@ -126,7 +126,7 @@ impl Builder {
 
     pub fn add_sample(&mut self, sample: Sample) {
         self.unflushed.push(sample);
-        if self.aggregator.detail == Detail::Times || !sample.sample_type.is_change() {
+        if self.aggregator.detail != Detail::Totals || !sample.sample_type.is_change() {
             self.aggregator.add(&mut self.profile.samples, sample);
         }
     }
@@ -144,7 +144,7 @@ impl Builder {
 
     pub fn add_span(&mut self, span: Span) {
         self.batch.spans.push(span);
-        if self.aggregator.detail == Detail::Times {
+        if self.aggregator.detail != Detail::Totals {
             self.profile.spans.push(span);
         }
     }

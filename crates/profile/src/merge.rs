@@ -73,6 +73,7 @@ impl Profile {
         self.findings.extend(other.findings);
         self.summary.duration_ns = self.summary.duration_ns.max(other.summary.duration_ns);
         self.summary.lost_samples = self.summary.lost_samples.saturating_add(other.summary.lost_samples);
+        self.summary.ready_ns = self.summary.ready_ns.max(other.summary.ready_ns);
         self.whole &= other.whole;
     }
 

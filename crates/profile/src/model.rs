@@ -20,6 +20,8 @@ pub const UNKNOWN_ADDRESS: u64 = u64::MAX;
 pub enum Detail {
     /// One entry per thread, stack, type and attributes, so that memory does not grow with the duration.
     Totals,
+    /// Totals of CPU time, and every other sample with its time. [`crate::replay_cpu`] gives the rest.
+    TimesButCpu,
     /// Every sample with its time.
     Times,
 }
@@ -43,7 +45,7 @@ pub struct Profile {
     pub samples: Vec<Sample>,
     pub counters: Vec<Counter>,
     pub span_names: Vec<String>,
-    /// In order of their ends. Held only with [`Detail::Times`].
+    /// In order of their ends. Not held with [`Detail::Totals`].
     pub spans: Vec<Span>,
     pub findings: Vec<Finding>,
     /// Empty until the frames are named, which is the last step of a recording.
@@ -130,6 +132,11 @@ impl Profile {
         self.modules.iter().zip(is_used).filter_map(|(module, is_used)| is_used.then_some(module))
     }
 
+    /// Whether any frames are missing from this stack, native or not.
+    pub fn has_gap(&self, stack: StackId) -> bool {
+        self.frames_of(stack).any(|id| matches!(self.frames[id as usize], Frame::Gap(_)))
+    }
+
     /// Why native frames are missing from this stack, if they are.
     pub fn gap_of(&self, stack: StackId) -> Option<Gap> {
         let mut found = None;
@@ -207,6 +214,9 @@ pub struct Summary {
     pub duration_ns: u64,
     #[prost(uint64, tag = "2")]
     pub lost_samples: u64,
+    /// How long some thread could have run, and had no CPU. Absent where the system does not say.
+    #[prost(uint64, optional, tag = "3")]
+    pub ready_ns: Option<u64>,
 }
 
 /// A binary, or one piece of code that a JIT made.
@@ -292,6 +302,9 @@ pub struct Thread {
     /// Absent for a thread that outlived the recording.
     #[prost(uint64, optional, tag = "6")]
     pub end_ns: Option<u64>,
+    /// For a main thread: its process's last command line, with a NUL between the words. Empty if it is unknown.
+    #[prost(string, tag = "7")]
+    pub command: String,
 }
 
 /// A process's reading of some amount at one moment.

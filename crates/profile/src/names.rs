@@ -60,6 +60,15 @@ pub struct Function {
     /// Whether its frames say that a JIT was compiling it, rather than that it ran.
     #[prost(bool, tag = "13")]
     pub is_being_compiled: bool,
+    /// Whether it only passes its call on, as a decorator does.
+    #[prost(bool, tag = "14")]
+    pub is_wrapper: bool,
+    /// What a line that calls it is said to call, such as `import pandas`.
+    #[prost(string, optional, tag = "15")]
+    pub alias: Option<String>,
+    /// The operation of a lazy pipeline that runs under it. Empty where that is not yet known.
+    #[prost(string, optional, tag = "16")]
+    pub operation: Option<String>,
 }
 
 /// A named part of a phase, such as one pass of a compiler.

@@ -72,6 +72,26 @@ pub fn read(mut input: impl Read, detail: Detail) -> Result<Profile, ReadError> 
     Ok(profile)
 }
 
+/// Goes over a file's samples of CPU time once more, and holds none. The caller checks their ids.
+pub fn replay_cpu(mut input: impl Read, mut each: impl FnMut(Sample)) -> Result<(), ReadError> {
+    let (version, _) = read_start(&mut input)?;
+    while let Next::Chunk { kind, body } = chunk::next(&mut input)? {
+        if kind != chunk::BATCH {
+            continue;
+        }
+        check_message(&body, &BATCH_LIMITS)?;
+        // The first reading stopped at the same damage, and has reported it.
+        let Ok(mut batch) = Batch::decode(&*body) else { break };
+        if version == 1 {
+            version1::upgrade(&mut batch);
+        }
+        let is_wanted =
+            |sample: &Sample| sample.sample_type == SampleType::Cpu && sample.time_ns.max(sample.weight) < MAX_AMOUNT;
+        batch.samples().filter(is_wanted).for_each(&mut each);
+    }
+    Ok(())
+}
+
 fn read_start(input: &mut impl Read) -> Result<(u32, Meta), ReadError> {
     let header = chunk::read_up_to(input, chunk::header().len())?;
     let Some(version) = header.strip_prefix(chunk::MAGIC) else {
@@ -132,7 +152,7 @@ impl Loader {
         for &span in &batch.spans {
             let is_defined = within(span.thread, &profile.threads) && within(span.name, &profile.span_names);
             require(is_defined && span.start_ns.max(span.duration_ns) < MAX_AMOUNT, "a span")?;
-            if self.aggregator.detail == Detail::Times {
+            if self.aggregator.detail != Detail::Totals {
                 profile.spans.push(span);
             }
         }

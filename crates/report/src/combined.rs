@@ -1,6 +1,6 @@
 //! Several profiles added up, remembering which thread came from which.
 
-use scoville_profile::{Profile, ThreadId};
+use scoville_profile::{NO_ATTRIBUTES, Profile, Sample, StackId, ThreadId};
 use std::ops::Range;
 
 /// One of the profiles in a sum.
@@ -12,6 +12,8 @@ pub struct Part {
     pub has_waits: bool,
     pub threads: Range<usize>,
     pub counters: Range<usize>,
+    /// Its stacks in the sum. Without the empty one, they count from 1 in its own file.
+    pub stacks: Range<usize>,
     /// Added to its pids and tids where another part has the same, as happens across machines.
     id_offset: u64,
 }
@@ -26,7 +28,7 @@ pub struct Combined {
 const ID_STEP: u64 = 10_000_000;
 
 impl Part {
-    fn of(profile: &Profile, first_thread: usize, first_counter: usize) -> Self {
+    fn of(profile: &Profile, first_thread: usize, first_counter: usize, first_stack: usize) -> Self {
         Self {
             rank: profile.meta.rank,
             host: profile.meta.host.clone(),
@@ -34,18 +36,27 @@ impl Part {
             has_waits: profile.meta.has_waits,
             threads: first_thread..first_thread + profile.threads.len(),
             counters: first_counter..first_counter + profile.counters.len(),
+            stacks: first_stack..first_stack + profile.stacks.len() - 1,
             id_offset: 0,
         }
+    }
+
+    /// A sample of CPU time from this part's file, as the sum numbers it. `None` if the sum lacks what it refers to.
+    pub fn renumbered(&self, sample: Sample) -> Option<Sample> {
+        let thread = self.threads.clone().nth(sample.thread as usize)? as ThreadId;
+        let stack = self.stacks.clone().nth(sample.stack.checked_sub(1)? as usize)? as StackId;
+        Some(Sample { thread, stack, attributes: NO_ATTRIBUTES, ..sample })
     }
 }
 
 impl Combined {
     pub fn new(profile: Profile) -> Self {
-        Self { parts: vec![Part::of(&profile, 0, 0)], profile }
+        Self { parts: vec![Part::of(&profile, 0, 0, 1)], profile }
     }
 
     pub fn add(&mut self, other: Profile) {
-        let mut part = Part::of(&other, self.profile.threads.len(), self.profile.counters.len());
+        let mut part =
+            Part::of(&other, self.profile.threads.len(), self.profile.counters.len(), self.profile.stacks.len());
         let pids: rustc_hash::FxHashSet<u32> = other.threads.iter().map(|thread| thread.pid).collect();
         if self.profile.threads.iter().any(|thread| pids.contains(&thread.pid)) {
             part.id_offset = ID_STEP * self.parts.len() as u64;

@@ -2,7 +2,7 @@
 
 use crate::json::{SCHEMA, rounded};
 use crate::text::{FAINT, HEADING, HOT, Printer, paint};
-use crate::{Amount, Extra, Measure, MeasureName, Query, QueryError, Row, Table, View, table};
+use crate::{Amount, Extra, Measure, MeasureName, Query, QueryError, Row, Table, View, processes, table};
 use anstyle::AnsiColor;
 use rustc_hash::FxHashMap;
 use scoville_profile::{Finding, Profile, SampleType, Unit};
@@ -64,16 +64,37 @@ impl Change {
     }
 }
 
+/// A generated name without the hashes and the addresses that differ from run to run.
+fn stable(name: &str) -> String {
+    const SHORTEST_HASH: usize = 12;
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '_';
+    let (mut kept, mut rest) = (String::new(), name);
+    while let Some(first) = rest.chars().next() {
+        let hash = rest.strip_prefix("__").map(|digits| digits.trim_start_matches(is_numeric));
+        let address = rest.strip_prefix("0x").map(|digits| digits.trim_start_matches(|c: char| c.is_ascii_hexdigit()));
+        match hash.or(address).filter(|after| rest.len() - after.len() >= SHORTEST_HASH) {
+            Some(after) => rest = after,
+            None => {
+                kept.push(first);
+                rest = &rest[first.len_utf8()..];
+            }
+        }
+    }
+    kept
+}
+
 /// What a row is known by in both profiles. No path or address is part of it, and a line number only for want of text.
 fn identity(row: &Row, view: View) -> Vec<String> {
     let site = &row.site;
-    let function = site.function.or(site.module.as_deref()).unwrap_or_default().to_owned();
+    let function = stable(site.function.or(site.module.as_deref()).unwrap_or_default());
     match &row.extra {
         Extra::Phase { name, .. } => vec![(*name).to_owned()],
         Extra::Thread(thread) => vec![thread.name.clone()],
-        Extra::Stack { frames, .. } => {
-            frames.iter().map(|frame| frame.function.unwrap_or_default().to_owned()).collect()
+        Extra::Process(thread) => {
+            let file = processes::files(thread).into_iter().find(|file| !file.starts_with("/tmp/"));
+            vec![thread.process_name.clone(), file.unwrap_or_default().to_owned()]
         }
+        Extra::Stack { frames, .. } => frames.iter().map(|frame| stable(frame.function.unwrap_or_default())).collect(),
         Extra::Address { instruction: Some(instruction), .. } => vec![function, (*instruction).to_owned()],
         _ if matches!(view, View::Procedures | View::Regions | View::Modules | View::Tasks | View::Compiled) => {
             vec![function]
@@ -174,6 +195,9 @@ impl<'p> Diff<'p> {
             let extra = match &row.extra {
                 Extra::Phase { name, .. } => json!({"phase": name}),
                 Extra::Thread(thread) => json!({"thread": thread.name}),
+                Extra::Process(thread) => {
+                    json!({"process": thread.process_name, "command": processes::command(thread)})
+                }
                 Extra::Stack { frames, .. } => {
                     json!({"frames": frames.iter().map(crate::json::site).collect::<Value>()})
                 }
@@ -186,5 +210,19 @@ impl<'p> Diff<'p> {
         };
         json!({"schema": SCHEMA, "view": self.view, "measure": self.measure, "total": change(&self.total),
                "rows": self.rows.iter().map(row).collect::<Value>(), "findings": self.findings})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::stable;
+
+    #[test]
+    fn only_a_long_hash_or_address_leaves_a_name() {
+        assert_eq!(stable("_page_html_erb___4404279306186931446_1140"), stable("_page_html_erb__90210279306186931_80"));
+        assert_eq!(stable("#<Class:0x00007f3a9c0b1e28>#render"), "#<Class:>#render");
+        for name in ["libz.so+0x1a2b30", "step__2", "power<1000000000000>"] {
+            assert_eq!(stable(name), name);
+        }
     }
 }

@@ -58,6 +58,9 @@ fn row(table: &Table, row: &Row) -> Value {
         Extra::Stack { frames: sites, complete } => json!({"complete": complete, "frames": frames(sites)}),
         Extra::Phase { name, parts } => json!({"phase": name, "parts": shares(parts)}),
         Extra::Compiled(phases) => json!({"parts": shares(phases)}),
+        Extra::Process(thread) => {
+            json!({"pid": thread.pid, "process": thread.process_name, "command": crate::processes::command(thread)})
+        }
         Extra::Thread(thread) => {
             json!({"thread": thread.name, "tid": thread.tid, "process": thread.process_name, "pid": thread.pid})
         }
@@ -79,7 +82,7 @@ pub fn of_table(table: &Table) -> Value {
         "view": table.view,
         "measure": table.measure,
         "sampler": table.profile.meta.sampler,
-        "total": joined(amount(total.amount, &table.measure), json!({"lost": total.lost, "truncated": total.truncated_samples()})),
+        "total": joined(amount(total.amount, &table.measure), json!({"lost": total.lost, "truncated": total.truncated_samples(), "incomplete": total.incomplete})),
         "rows": table.rows.iter().map(|one| row(table, one)).collect::<Value>(),
         "findings": table.findings,
     })

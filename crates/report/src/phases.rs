@@ -1,19 +1,19 @@
 //! The phase that a runtime was in, told by the innermost function that marks one.
 
-use crate::{Callee, QueryError};
+use crate::QueryError;
+use scoville_profile::phase::{COMPILING, DISPATCH, EXIT, GARBAGE_COLLECTION, IMPORTING, LOADING};
 use scoville_profile::{Frame, FunctionId, Label, Profile, StackId};
 
 pub const SPINNING: &str = "spinning";
-pub const DISPATCH: &str = "dispatch";
-pub const OF_COMPILERS: [&str; 4] = ["compiling", "inference", "code generation", "LLVM"];
+pub const OF_COMPILERS: [&str; 4] = [COMPILING, "inference", "code generation", "LLVM"];
 
-/// The phase of a stack, and the function of the step within that phase, if it has steps.
-pub fn of(profile: &Profile, stack: StackId) -> (&str, Option<FunctionId>) {
+/// The phase of a stack, and the step within that phase, if it has steps.
+pub fn of(profile: &Profile, stack: StackId) -> (&str, Option<&str>) {
     // A spinning thread calls the kernel only to yield.
     if profile.is_spinning(stack) {
         return (SPINNING, None);
     }
-    let (mut innermost_step, mut is_dispatching) = (None, false);
+    let (mut innermost_step, mut weak, mut has_script) = (None, None, false);
     for frame in profile.frames_of(stack) {
         if let Frame::Label(label @ (Label::Kernel | Label::Unsampled | Label::Ready | Label::Profiler)) =
             profile.frames[frame as usize]
@@ -23,21 +23,24 @@ pub fn of(profile: &Profile, stack: StackId) -> (&str, Option<FunctionId>) {
         for place in profile.names.frames[frame as usize].places.iter().rev() {
             let function = &profile.names.functions[place.function as usize];
             if let (None, Some(step)) = (innermost_step, &function.step) {
-                innermost_step = Some((place.function, &step.phase));
+                innermost_step = Some(step);
             }
-            match &function.phase {
-                // A compiler's own calls are part of compiling.
-                Some(phase) if phase == DISPATCH => is_dispatching = true,
+            has_script |= function.is_script;
+            match function.phase.as_deref() {
+                // A compiler's own calls are part of compiling, and an import's libraries are part of it.
+                Some(phase @ (DISPATCH | LOADING)) => _ = weak.get_or_insert(phase),
+                // A program may do all its work in a handler at the exit.
+                Some(EXIT) if has_script => {}
+                Some(phase) if weak == Some(LOADING) && phase != IMPORTING => return (LOADING, None),
                 Some(phase) => {
-                    let step = innermost_step.filter(|&(_, its_phase)| its_phase == phase);
-                    return (phase, step.map(|(function, _)| function));
+                    return (phase, innermost_step.filter(|step| step.phase == phase).map(|step| &*step.name));
                 }
                 None => {}
             }
         }
     }
-    if is_dispatching {
-        return (DISPATCH, None);
+    if let Some(phase) = weak {
+        return (phase, None);
     }
     (if profile.gap_of(stack).is_some() { "[unknown]" } else { "running" }, None)
 }
@@ -50,28 +53,15 @@ pub fn compiled_in(profile: &Profile, stack: StackId) -> Option<FunctionId> {
 
 /// By stack: whether it is in one of these phases. A name may have `-` for a space, and `gc` will do for that phase.
 pub fn stacks_in(profile: &Profile, given: &[String]) -> Result<Vec<bool>, QueryError> {
-    let spelled = |name: &String| if name == "gc" { "garbage collection".to_owned() } else { name.replace('-', " ") };
+    let spelled = |name: &String| if name == "gc" { GARBAGE_COLLECTION.to_owned() } else { name.replace('-', " ") };
     let wanted: Vec<String> = given.iter().map(spelled).collect();
     let mut phases = vec![None; profile.stacks.len()];
     for sample in &profile.samples {
         phases[sample.stack as usize].get_or_insert_with(|| of(profile, sample.stack).0);
     }
-    if let Some(index) = wanted.iter().position(|wanted| !phases.contains(&Some(wanted))) {
+    let is = |phase: &Option<&str>, wanted: &String| phase.is_some_and(|phase| phase.replace('-', " ") == *wanted);
+    if let Some(index) = wanted.iter().position(|wanted| !phases.iter().any(|phase| is(phase, wanted))) {
         return Err(QueryError::NoMatch { what: "phase", given: given[index].clone(), listed_by: "--phases" });
     }
-    Ok(phases.iter().map(|phase| wanted.iter().any(|wanted| *phase == Some(wanted))).collect())
-}
-
-/// Adds up the functions of each step, heaviest first.
-pub fn steps(profile: &Profile, functions: impl Iterator<Item = (FunctionId, u64)>) -> Vec<Callee<'_>> {
-    let mut sums = std::collections::BTreeMap::<&str, u64>::new();
-    for (function, weight) in functions {
-        if let Some(step) = &profile.names.functions[function as usize].step {
-            let sum = sums.entry(&step.name).or_default();
-            *sum = sum.saturating_add(weight);
-        }
-    }
-    let mut steps: Vec<Callee> = sums.into_iter().map(|(function, weight)| Callee { function, weight }).collect();
-    steps.sort_by_key(|step| std::cmp::Reverse(step.weight));
-    steps
+    Ok(phases.iter().map(|phase| wanted.iter().any(|wanted| is(phase, wanted))).collect())
 }

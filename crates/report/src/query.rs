@@ -18,6 +18,15 @@ pub enum View {
     Phases,
     Tasks,
     Compiled,
+    Processes,
+}
+
+/// The order of functions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sort {
+    #[default]
+    BySelf,
+    ByTotal,
 }
 
 /// Each list that is not empty must have a match.
@@ -56,6 +65,9 @@ pub struct Query {
     pub raw: bool,
     /// Globs that replace the rule for what is the user's own code.
     pub own: Vec<String>,
+    /// For a view of functions: only the user's own, each with the time of the library code that it calls.
+    pub is_own_only: bool,
+    pub sort: Sort,
     pub limit: Option<usize>,
 }
 

@@ -2,7 +2,10 @@
 
 use crate::{Query, QueryError};
 use globset::{Glob, GlobSet};
-use scoville_profile::{CalledAs, Frame, FrameId, Function, Gap, Link, Place, Profile, Role, StackId, WaitReason};
+use scoville_profile::phase::{EXIT, STAND_INS, START_UP};
+use scoville_profile::{
+    CalledAs, Frame, FrameId, Function, FunctionId, Gap, Link, Place, Profile, Role, StackId, WaitReason,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
@@ -17,6 +20,17 @@ pub struct Stacks<'p> {
     pub(crate) is_raw: bool,
     own_files: Vec<bool>,
     own_functions: Vec<bool>,
+    /// In the order of [`STAND_INS`].
+    stand_ins: [Option<FunctionId>; 3],
+}
+
+/// What becomes of a runtime's own frames.
+#[derive(Clone, Copy, PartialEq)]
+enum Plumbing {
+    Kept,
+    Hidden,
+    /// This function stands for each run of them.
+    Marked(FunctionId),
 }
 
 /// A glob may match any ending of a path, and a folder stands for all that it holds.
@@ -51,7 +65,9 @@ impl<'p> Stacks<'p> {
                 function.module.is_some_and(|module| own_modules[module as usize])
             }
         };
-        Ok(Self { profile, is_raw: query.raw, own_files, own_functions: names.functions.iter().map(is_own).collect() })
+        let own_functions = names.functions.iter().map(is_own).collect();
+        let id = |name| names.functions.iter().position(|function| function.name == name).map(|id| id as FunctionId);
+        Ok(Self { profile, is_raw: query.raw, own_files, own_functions, stand_ins: STAND_INS.map(id) })
     }
 
     pub fn function(&self, place: &Place) -> &'p Function {
@@ -69,19 +85,30 @@ impl<'p> Stacks<'p> {
 
     /// Fills `entries` with a stack, outermost first. Only the empty stack leaves it empty.
     pub fn expand(&self, stack: StackId, entries: &mut Vec<Entry>) {
-        let has_hidden = self.expand_as(stack, self.is_raw, entries);
-        // With no line of a script to charge it to, as when an interpreter starts, plumbing is all there is.
-        let is_script = |entry: &Entry| {
+        let has_hidden = self.expand_as(stack, if self.is_raw { Plumbing::Kept } else { Plumbing::Hidden }, entries);
+        let takes_plumbing = |entry: &Entry| {
             self.profile.frames[entry.frame as usize] == Frame::Gap(Gap::ScriptNotRead)
                 || self.function(&entry.place).is_script
+                || self.stand_ins.contains(&Some(entry.place.function))
         };
-        if has_hidden && !entries.iter().any(is_script) {
-            self.expand_as(stack, true, entries);
+        if has_hidden && !entries.iter().any(takes_plumbing) {
+            // Of an interpreter whose frames are never read, plumbing is all there is.
+            let mark = self.stand_ins[2].filter(|_| !self.profile.scripts.is_empty());
+            self.expand_as(stack, mark.map_or(Plumbing::Kept, Plumbing::Marked), entries);
+        }
+    }
+
+    /// What stands for a place and for `called`, if that is all an interpreter's start-up or its exit.
+    fn stand_in(&self, place: &Place, called: &[Entry]) -> Option<FunctionId> {
+        match self.function(place).phase.as_deref().filter(|_| !self.is_raw)? {
+            START_UP if !called.iter().any(|entry| self.is_own(&entry.place)) => self.stand_ins[0],
+            EXIT if !called.iter().any(|entry| self.function(&entry.place).is_script) => self.stand_ins[1],
+            _ => None,
         }
     }
 
     /// Returns whether it hid anything.
-    fn expand_as(&self, stack: StackId, keeps_plumbing: bool, entries: &mut Vec<Entry>) -> bool {
+    fn expand_as(&self, stack: StackId, plumbing: Plumbing, entries: &mut Vec<Entry>) -> bool {
         let (mut has_hidden, mut is_logical) = (false, false);
         entries.clear();
         let mut frames = self.profile.frames_of(stack).peekable();
@@ -93,10 +120,15 @@ impl<'p> Stacks<'p> {
                 self.trim_before_handover(link, entries);
                 is_logical = true;
             }
-            let first_of_frame = entries.len();
+            let mut first_of_frame = entries.len();
+            let standing_in = |function| Entry { place: Place { function, ..Place::default() }, frame, is_logical };
             for &place in self.places(frame, frames.peek().copied()).iter().rev() {
+                if let Some(function) = self.stand_in(&place, entries) {
+                    (*entries, first_of_frame) = (vec![standing_in(function)], 0);
+                    continue;
+                }
                 let is_hidden = match place.role() {
-                    _ if keeps_plumbing => false,
+                    _ if plumbing == Plumbing::Kept => false,
                     Role::Code => false,
                     Role::Plumbing => true,
                     Role::Adapter => entries
@@ -106,6 +138,10 @@ impl<'p> Stacks<'p> {
                 has_hidden |= is_hidden;
                 if !is_hidden {
                     entries.push(Entry { place, frame, is_logical });
+                } else if let Plumbing::Marked(function) = plumbing
+                    && entries.last().is_none_or(|last| last.place.function != function)
+                {
+                    entries.push(standing_in(function));
                 }
             }
             // Whatever is left outermost of a real frame stands for that frame.

@@ -26,8 +26,10 @@ impl Amount {
 pub struct Total {
     pub amount: Amount,
     pub lost: u64,
-    /// The samples whose stack is incomplete, by reason.
+    /// The samples whose stack does not reach its root, by reason.
     pub truncated: BTreeMap<Gap, u64>,
+    /// Those, and the samples whose stack lacks any other frames.
+    pub incomplete: u64,
 }
 
 impl Total {
@@ -103,6 +105,8 @@ pub enum Extra<'p> {
         complete: bool,
     },
     Thread(&'p Thread),
+    /// By its main thread.
+    Process(&'p Thread),
     /// The phases in which a function was compiled, heaviest first.
     Compiled(Vec<Callee<'p>>),
     /// With its parts, such as a compiler's passes, heaviest first.
@@ -117,6 +121,7 @@ pub struct Row<'p> {
     pub amount: Amount,
     pub site: Site<'p>,
     pub extra: Extra<'p>,
+    pub is_own: bool,
     /// What it waited for, if that was most of its time.
     pub waited_for: Option<&'p str>,
 }

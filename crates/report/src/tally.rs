@@ -1,10 +1,10 @@
 //! Adds the selected samples up into the rows of a view.
 
 use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
-use crate::{Entry, MeasureName, Query, QueryError, Selection, Stacks, View, caveats, phases};
+use crate::{Entry, MeasureName, Query, QueryError, Selection, Sort, Stacks, View, caveats, phases};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, Thread, ThreadId, WAIT,
+    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, Thread, ThreadId, WAIT, held,
 };
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -32,13 +32,27 @@ struct Sum<'p> {
     total: u64,
     /// The last stack that counted toward `total`, so that recursion counts once.
     counted_for: StackId,
-    callees: FxHashMap<FunctionId, u64>,
+    /// By name: a line's callees, a phase's steps or a compiled function's phases.
+    parts: FxHashMap<&'p str, u64>,
     /// The heaviest of the stacks behind the row.
     example: StackId,
     example_weight: u64,
     waits: Waits<'p>,
     on_other_threads: u64,
-    phases: BTreeMap<&'p str, u64>,
+}
+
+impl<'p> Sum<'p> {
+    fn add_part(&mut self, name: &'p str, weight: u64) {
+        let sum = self.parts.entry(name).or_default();
+        *sum = sum.saturating_add(weight);
+    }
+
+    fn heaviest_parts(&self) -> Vec<Callee<'p>> {
+        let mut parts: Vec<Callee> =
+            self.parts.iter().map(|(&function, &weight)| Callee { function, weight }).collect();
+        parts.sort_by_key(|part| (Reverse(part.weight), part.function));
+        parts
+    }
 }
 
 /// Weight by what was waited for. `None` is work, or a reason that is not known.
@@ -82,20 +96,6 @@ fn line_key(place: &Place) -> Key<'static> {
     Key::Line(place.function, place.file, place.line)
 }
 
-fn innermost_own(stacks: &Stacks, entries: &[Entry]) -> Option<usize> {
-    entries.iter().rposition(|entry| stacks.is_own(&entry.place))
-}
-
-/// The entry that `--mine` charges, and the one that it was calling. Without own code, a pool stands for it.
-fn charged<'e>(stacks: &Stacks, entries: &'e [Entry]) -> Option<(&'e Entry, Option<&'e Entry>)> {
-    if let Some(own) = innermost_own(stacks, entries) {
-        return Some((&entries[own], entries.get(own + 1)));
-    }
-    let is_pool = |entry: &Entry| matches!(stacks.profile.frames[entry.frame as usize], Frame::Handover { link, .. } if link.is_to_worker());
-    let pool = entries.iter().rposition(is_pool)?;
-    Some((&entries[pool], entries[pool + 1..].last()))
-}
-
 /// A script's frames stand inside the binary that runs them.
 fn executing_module(stacks: &Stacks, stack: StackId) -> Option<ModuleId> {
     let profile = stacks.profile;
@@ -112,45 +112,35 @@ pub(crate) fn by_stack(profile: &Profile, selection: &Selection) -> Vec<(StackId
     (0..).zip(amounts).filter(|&(_, amount)| amount != Amount::default()).collect()
 }
 
-/// The share of the weight that `--mine` puts in another row than `--lines` does.
-pub fn moved_share(profile: &Profile, query: &Query) -> Result<f64, QueryError> {
-    let (stacks, mut entries) = (Stacks::new(profile, query)?, Vec::new());
-    let (mut moved, mut total) = (0.0, 0.0);
-    for (stack, amount) in by_stack(profile, &Selection::new(profile, query)?) {
-        stacks.expand(stack, &mut entries);
-        total += amount.weight as f64;
-        if innermost_own(&stacks, &entries).is_some_and(|own| own + 1 < entries.len()) {
-            moved += amount.weight as f64;
-        }
-    }
-    Ok(moved / f64::max(total, 1.0))
-}
-
 pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, QueryError> {
     let (stacks, selection) = (Stacks::new(profile, query)?, Selection::new(profile, query)?);
     let mut total = Total { lost: profile.summary.lost_samples, ..Total::default() };
     let mut sums: FxHashMap<Key, Sum> = FxHashMap::default();
-    let mut entries = Vec::new();
+    let (mut entries, is_by_thread) = (Vec::new(), matches!(query.view, View::Threads | View::Processes));
     let (amounts, spent) = (by_stack(profile, &selection), spent_by_stack(profile, query.view, &selection));
     for &(stack, amount) in &amounts {
         total.amount.add(amount);
         if let Some(gap) = profile.gap_of(stack) {
             *total.truncated.entry(gap).or_default() += amount.samples;
         }
+        total.incomplete += if profile.has_gap(stack) { amount.samples } else { 0 };
         if query.view == View::Compiled {
             add_compiling(profile, stack, amount, &mut sums);
-        } else if query.view != View::Threads {
+        } else if !is_by_thread {
             stacks.expand(stack, &mut entries);
-            add_stack(query.view, &stacks, &entries, stack, amount, spent.get(&stack), &mut sums);
+            add_stack(query, &stacks, &entries, stack, amount, spent.get(&stack), &mut sums);
         }
     }
-    if query.view == View::Threads {
+    if is_by_thread {
+        let processes = held::processes(profile);
         for sample in selection.samples() {
-            sums.entry(Key::Thread(sample.thread)).or_default().own.add(Amount::of(&sample));
+            let thread = if query.view == View::Threads { sample.thread } else { processes[sample.thread as usize] };
+            sums.entry(Key::Thread(thread)).or_default().own.add(Amount::of(&sample));
         }
     }
     let mut sums: Vec<(Key, Sum)> = sums.into_iter().collect();
-    sums.sort_unstable_by(|(a_key, a), (b_key, b)| (b.own, b.total, a_key).cmp(&(a.own, a.total, b_key)));
+    let rank = |sum: &Sum| Reverse((if query.sort == Sort::ByTotal { sum.total } else { 0 }, sum.own, sum.total));
+    sums.sort_unstable_by(|(a_key, a), (b_key, b)| (rank(a), a_key).cmp(&(rank(b), b_key)));
     let shown = query.limit.unwrap_or(usize::MAX).min(sums.len());
     let rows = sums[..shown].iter().map(|(key, sum)| row(query.view, &stacks, key, sum)).collect();
     let findings = caveats::findings(profile, query, &selection.measure, &total, &amounts);
@@ -170,13 +160,12 @@ fn add_compiling<'p>(profile: &'p Profile, stack: StackId, amount: Amount, sums:
     if function.is_some() || phases::OF_COMPILERS.contains(&phase) {
         let sum = sums.entry(Key::Compiled(function)).or_default();
         sum.own.add(amount);
-        let weight = sum.phases.entry(phase).or_default();
-        *weight = weight.saturating_add(amount.weight);
+        sum.add_part(phase, amount.weight);
     }
 }
 
 fn add_stack<'p>(
-    view: View,
+    &Query { view, is_own_only, .. }: &Query,
     stacks: &Stacks<'p>,
     entries: &[Entry],
     stack: StackId,
@@ -184,7 +173,8 @@ fn add_stack<'p>(
     spent: Option<&Spent<'p>>,
     sums: &mut FxHashMap<Key<'p>, Sum<'p>>,
 ) {
-    let own = (view == View::Mine).then(|| charged(stacks, entries)).flatten();
+    let charge = (view == View::Mine).then(|| stacks.charge(entries)).flatten();
+    let charged = charge.as_ref().map(|charge| &entries[charge.index]);
     let entries = match spent.filter(|spent| spent.is_blocked && view != View::Stacks) {
         Some(spent) => {
             let reasons: Vec<&str> = spent.waits.keys().flatten().copied().collect();
@@ -199,12 +189,16 @@ fn add_stack<'p>(
     let profile = stacks.profile;
     let (_, executing) = profile.leaf_of(stack);
     let phase = (view == View::Phases).then(|| phases::of(profile, stack));
-    let is_row =
-        |entry: &&Entry| !stacks.is_gap(entry) && is_leaf(entry) && (view == View::Procedures || !entry.place.inlined);
+    let is_row = |entry: &&Entry| {
+        let is_listed =
+            (view == View::Procedures || !entry.place.inlined) && (!is_own_only || stacks.is_own(&entry.place));
+        is_listed && !stacks.is_gap(entry) && is_leaf(entry)
+    };
     let key = match (view, executing) {
-        (View::Procedures | View::Regions, _) => {
-            Key::Function(entries.iter().rfind(is_row).unwrap_or(leaf).place.function)
-        }
+        (View::Procedures | View::Regions, _) => match entries.iter().rfind(is_row) {
+            None if is_own_only => return,
+            entry => Key::Function(entry.unwrap_or(leaf).place.function),
+        },
         _ if let Some((name, _)) = phase => Key::Phase(name),
         (View::Addresses, Frame::Native { module, address }) if address != scoville_profile::UNKNOWN_ADDRESS => {
             Key::Address(module, address)
@@ -216,7 +210,7 @@ fn add_stack<'p>(
             Key::Stack(entries.iter().map(part).collect())
         }
         (View::Tasks, _) => stacks.task_root(entries).map_or(Key::NoTask, |root| Key::Function(root.place.function)),
-        _ => line_key(&own.map_or(leaf, |(own, _)| own).place),
+        _ => line_key(&charged.unwrap_or(leaf).place),
     };
     let sum = sums.entry(key).or_default();
     if amount.weight >= sum.example_weight {
@@ -233,11 +227,8 @@ fn add_stack<'p>(
         let elsewhere = amount.weight.saturating_sub(spent.map_or(0, |spent| spent.on_main_threads));
         sum.on_other_threads = sum.on_other_threads.saturating_add(elsewhere);
     }
-    if let Some(callee) =
-        own.and_then(|(_, callee)| callee).map(|callee| callee.place.function).or(phase.and_then(|(_, step)| step))
-    {
-        let weight = sum.callees.entry(callee).or_default();
-        *weight = weight.saturating_add(amount.weight);
+    if let Some(part) = charge.and_then(|charge| charge.callee).or(phase.and_then(|(_, step)| step)) {
+        sum.add_part(part, amount.weight);
     }
     if matches!(view, View::Procedures | View::Regions) {
         for entry in entries.iter().filter(is_row) {
@@ -257,7 +248,7 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
         Key::Line(function, file, line) => (
             site(function, file, line, false),
             match view {
-                View::Mine => Extra::Mine { callees: callees(profile, sum), on_other_threads: sum.on_other_threads },
+                View::Mine => Extra::Mine { callees: sum.heaviest_parts(), on_other_threads: sum.on_other_threads },
                 View::Addresses => Extra::Address { address: None, instruction: None },
                 _ => Extra::Nothing,
             },
@@ -268,13 +259,14 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
             (Site { text: None, ..site(id, function.file, function.line, false) }, extra)
         }
         Key::Compiled(id) => {
-            let mut parts: Vec<_> = sum.phases.iter().map(|(&function, &weight)| Callee { function, weight }).collect();
-            parts.sort_by_key(|part| Reverse(part.weight));
             let of = |id: FunctionId| {
                 let function = &profile.names.functions[id as usize];
                 Site { text: None, ..site(id, function.file, function.line, false) }
             };
-            (id.map_or(Site { function: Some("[function unknown]"), ..Site::default() }, of), Extra::Compiled(parts))
+            (
+                id.map_or(Site { function: Some("[function unknown]"), ..Site::default() }, of),
+                Extra::Compiled(sum.heaviest_parts()),
+            )
         }
         Key::NoTask => (Site { function: Some("[no task]"), ..Site::default() }, Extra::Nothing),
         Key::Address(_, address) => {
@@ -289,19 +281,28 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
             let is_walked = sum.own.samples > 0 || frames.len() > 1;
             (
                 frames.last().cloned().unwrap_or_default(),
-                Extra::Stack { complete: is_walked && profile.gap_of(sum.example).is_none(), frames },
+                Extra::Stack { complete: is_walked && !profile.has_gap(sum.example), frames },
             )
         }
         Key::Module(module) => {
             (Site { module: Some(profile.modules[module as usize].name()), ..Site::default() }, Extra::Nothing)
         }
-        Key::Phase(name) => {
-            let parts = phases::steps(profile, sum.callees.iter().map(|(&function, &weight)| (function, weight)));
-            (Site::default(), Extra::Phase { name, parts })
+        Key::Phase(name) => (Site::default(), Extra::Phase { name, parts: sum.heaviest_parts() }),
+        Key::Thread(main) if view == View::Processes => {
+            (Site::default(), Extra::Process(&profile.threads[main as usize]))
         }
         Key::Thread(thread) => (Site::default(), Extra::Thread(&profile.threads[thread as usize])),
     };
-    Row { amount: sum.own, site, extra, waited_for: main_wait(sum) }
+    let is_own = match *key {
+        Key::Line(function, file, _) => stacks.is_own(&Place { function, file, ..Place::default() }),
+        Key::Function(function) => stacks.is_own(&Place {
+            function,
+            file: profile.names.functions[function as usize].file,
+            ..Place::default()
+        }),
+        _ => false,
+    };
+    Row { amount: sum.own, site, extra, is_own, waited_for: main_wait(sum) }
 }
 
 /// The kind of wait that took more of a row's time than any other did, and than its work.
@@ -309,14 +310,4 @@ fn main_wait<'p>(sum: &Sum<'p>) -> Option<&'p str> {
     let work = sum.waits.values().fold(sum.own.weight, |left, &weight| left.saturating_sub(weight));
     let (&reason, _) = sum.waits.iter().max_by_key(|&(_, weight)| weight).filter(|&(_, &weight)| weight >= work)?;
     reason
-}
-
-fn callees<'p>(profile: &'p Profile, sum: &Sum) -> Vec<Callee<'p>> {
-    let callee = |(&function, &weight): (&FunctionId, &u64)| Callee {
-        function: &profile.names.functions[function as usize].name,
-        weight,
-    };
-    let mut callees: Vec<Callee> = sum.callees.iter().map(callee).collect();
-    callees.sort_by_key(|callee| (Reverse(callee.weight), callee.function));
-    callees
 }

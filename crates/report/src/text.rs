@@ -1,6 +1,6 @@
 //! A table as text. It always carries colour codes; the output stream strips them where they are unwanted.
 
-use crate::{Extra, Measure, Row, Site, Table, View, recursion};
+use crate::{Extra, Measure, Row, Site, Table, View, processes, recursion};
 use anstyle::{AnsiColor, Style};
 use scoville_profile::text::printable;
 use scoville_profile::{Finding, Unit};
@@ -16,6 +16,7 @@ pub const WARM: Style = AnsiColor::Yellow.on_default();
 
 const LONGEST_NAME: usize = 120;
 const MOST_PARTS: usize = 12;
+const LONGEST_COMMAND: usize = 100;
 const LONGEST_SOURCE: usize = 100;
 /// The width of the columns before `what`.
 const MARGIN: usize = 32;
@@ -125,6 +126,10 @@ impl Printer<'_> {
                 let process = format!("thread {} of {} ({})", thread.tid, thread.process_name, thread.pid);
                 return format!("{}  {}", paint(HEADING, &thread.name), paint(FAINT, &process));
             }
+            Extra::Process(thread) => {
+                let command = paint(HEADING, &processes::gist(thread, LONGEST_COMMAND));
+                return format!("{command}  {}", paint(FAINT, &format!("process {}", thread.pid)));
+            }
             Extra::Address { address: Some(address), instruction } => {
                 vec![Some(paint(FAINT, &format!("{address:#x}"))), instruction.map(|text| printable(text).into_owned())]
             }
@@ -195,7 +200,7 @@ pub fn footer(table: &Table) -> String {
         count(total.amount.samples, "sample"),
         table.measure.describe(),
         total.lost,
-        count(total.truncated_samples(), "incomplete stack"),
+        count(total.incomplete, "incomplete stack"),
     );
     if table.hidden_rows > 0 {
         let _ = write!(line, "; {} (-n 0 shows all)", count(table.hidden_rows as u64, "more row"));

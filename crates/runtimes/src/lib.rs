@@ -19,13 +19,16 @@ pub mod python;
 pub mod ruby;
 pub mod rust;
 mod unread;
+mod vips;
 
 mod binary;
 mod bounded;
+mod callee;
 mod counted;
 mod interpreter;
 mod language;
 mod launch;
+mod origin;
 pub mod own;
 mod phase;
 mod plumbing;
@@ -39,10 +42,10 @@ mod subjects;
 mod system;
 
 pub use binary::{Binary, Context, DebugStore};
+pub use callee::AsCallee;
 pub use interpreter::{BytecodeJit, Detection, Interpreter, Lines, ScriptCode};
 pub use language::{Colour, Language, language, language_in_dwarf, language_of_file, languages};
 pub use launch::{Command, LaunchSettings, Settings};
-pub use phase::GARBAGE_COLLECTION;
 pub use recipe::{Goal, Recipe};
 pub use resolved::{CompiledLine, Line, Resolved, Translations};
 pub use runtime::{Check, Objects, Runtime, Symbolizer};
@@ -67,6 +70,7 @@ pub static RUNTIMES: &[&dyn Runtime] = &[
     &fortran::Fortran,
     &java::Java,
     &llvm::Llvm,
+    &vips::Vips,
     &unread::Unread,
     &others::Others,
 ];

@@ -1,8 +1,6 @@
-//! The phases that several runtimes have, and the tables that mark them.
+//! The tables that mark phases.
 
-pub const GARBAGE_COLLECTION: &str = "garbage collection";
-pub const LOADING: &str = "loading";
-pub const COMPILING: &str = "compiling";
+pub use scoville_profile::phase::*;
 
 /// Phases, each with the functions that mark it.
 pub type Marks = [(&'static str, &'static [&'static str])];

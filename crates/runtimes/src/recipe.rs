@@ -1,5 +1,6 @@
 //! How to rebuild a binary, by whatever built it.
 
+use crate::origin::Origin;
 use crate::{Binary, RUNTIMES, c};
 use scoville_profile::text;
 use std::path::Path;
@@ -23,10 +24,6 @@ pub struct Recipe {
     pub(crate) release_runtime: String,
 }
 
-const FROM_DISTRIBUTION: &str =
-    "If it is your distribution's, set DEBUGINFOD_URLS or install its debug package: the package's name with
-`-dbgsym` on Debian and Ubuntu, `dnf debuginfo-install` on Fedora. Otherwise, build it with `-g`.";
-
 impl Recipe {
     pub fn of(binary: &Binary) -> Self {
         if let Some(recipe) = RUNTIMES.iter().find_map(|runtime| runtime.recipe(binary)) {
@@ -34,7 +31,8 @@ impl Recipe {
         }
         if !binary.is_own {
             let release = "Install a release build of it.";
-            return Self { lines: FROM_DISTRIBUTION.into(), no_instruments: release.into(), ..Self::by(release) };
+            let lines = Origin::of(&binary.image.path).advice().into();
+            return Self { lines, no_instruments: release.into(), ..Self::by(release) };
         }
         Self::of_nearest_build_folder(binary).unwrap_or_else(c::by_hand)
     }

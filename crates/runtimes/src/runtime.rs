@@ -1,7 +1,8 @@
 //! The questions that the rest of scoville asks each runtime. A runtime answers only those that concern it.
 
 use crate::{
-    Binary, Command, Context, Detection, Goal, Language, LaunchSettings, Recipe, Resolved, Scheduler, Subjects,
+    AsCallee, Binary, Command, Context, Detection, Goal, Language, LaunchSettings, Recipe, Resolved, Scheduler,
+    Subjects,
 };
 use scoville_binary::{FrameTable, Image, SourceFrame};
 use scoville_profile::{Finding, ScriptFunction, Step};
@@ -86,6 +87,11 @@ pub trait Runtime: Sync {
     }
 
     fn step(&self, _function: &str) -> Option<Step> {
+        None
+    }
+
+    /// How to name it beside a line that calls it, where its own name says little. `file` defines it.
+    fn as_callee(&self, _function: &str, _language: &str, _file: Option<&str>) -> Option<AsCallee> {
         None
     }
 

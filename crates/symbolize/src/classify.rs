@@ -1,8 +1,9 @@
 //! Stores what the runtimes say of each function and line, so that no view has to know a language.
 
 use crate::loops;
-use scoville_profile::{Label, Module, Names};
-use scoville_runtimes::{GARBAGE_COLLECTION, RUNTIMES, is_system_library, language};
+use scoville_profile::phase::{GARBAGE_COLLECTION, STAND_INS};
+use scoville_profile::{Function, Label, Module, NamedFrame, Names, Role};
+use scoville_runtimes::{AsCallee, RUNTIMES, is_system_library, language};
 
 /// It needs only names and text, so it also serves a profile that was symbolized without it.
 pub fn classify(names: &mut Names, modules: &[Module]) {
@@ -19,6 +20,17 @@ pub fn classify(names: &mut Names, modules: &[Module]) {
         function.phase = phase.map(str::to_owned);
         function.step = RUNTIMES.iter().find_map(|runtime| runtime.step(name));
         function.is_script = language(&function.language).is_some_and(|language| language.is_script);
+        let file = function.file.map(|file| &*names.files[file as usize].path);
+        match RUNTIMES.iter().find_map(|runtime| runtime.as_callee(name, &function.language, file)) {
+            Some(AsCallee::Wrapper) => function.is_wrapper = true,
+            Some(AsCallee::Alias(words)) => function.alias = Some(words),
+            Some(AsCallee::Operation(name)) => function.operation = Some(name),
+            Some(AsCallee::NextOperation) => function.operation = Some(String::new()),
+            None => {}
+        }
+    }
+    if names.frames.iter().flat_map(NamedFrame::all_places).any(|place| place.role() == Role::Plumbing) {
+        names.functions.extend(STAND_INS.map(|name| Function { name: name.into(), ..Function::default() }));
     }
     for file in &mut names.files {
         if file.lines.iter().any(|line| line.translation.is_some()) {

@@ -113,6 +113,21 @@ fn curve(combined: &Combined, lanes: &[Lane], name: &'static str, kind: CounterK
 impl Timeline {
     /// The profile must hold every sample's time. Of the query, only the rule for own code and `raw` apply.
     pub fn of(combined: &Combined, query: &Query) -> Result<Self, QueryError> {
+        Self::of_samples(combined, query, &combined.profile.samples)
+    }
+
+    /// The [`Timeline::end`] that a profile will have.
+    pub fn end_of(combined: &Combined) -> u64 {
+        let lanes = (0..combined.profile.threads.len() as ThreadId).map(|id| empty_lane(combined, id));
+        lanes.map(|lane| lane.end).fold(combined.profile.summary.duration_ns, u64::max)
+    }
+
+    /// With these samples in place of the profile's.
+    pub fn of_samples<'s>(
+        combined: &Combined,
+        query: &Query,
+        samples: impl IntoIterator<Item = &'s Sample>,
+    ) -> Result<Self, QueryError> {
         let profile = &combined.profile;
         let stacks = Stacks::new(profile, query)?;
         let mut namer = Namer { stacks, entries: Vec::new(), known: FxHashMap::default(), table: Numbered::default() };
@@ -121,7 +136,7 @@ impl Timeline {
         let mut lanes: Vec<Lane> = (0..profile.threads.len() as ThreadId).map(|id| empty_lane(combined, id)).collect();
 
         let mut work = FxHashMap::<u32, u64>::default();
-        for sample in &profile.samples {
+        for sample in samples {
             let (lane, start) = (&mut lanes[sample.thread as usize], sample.time_ns);
             let lasting = |name, kind| Interval { start, end: start.saturating_add(sample.weight), name, kind };
             match sample.sample_type {
@@ -194,7 +209,7 @@ impl Timeline {
         Ok(Self {
             title: combined.title(),
             events: (profile.samples.len() + profile.spans.len()) as u64,
-            end: lanes.iter().map(|lane| lane.end).fold(profile.summary.duration_ns, u64::max),
+            end: Self::end_of(combined),
             names: namer.table.items,
             curves: [heap, Curve::counted_by(&lanes), resident].into_iter().flatten().collect(),
             lanes,

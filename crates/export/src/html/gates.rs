@@ -45,6 +45,7 @@ pub fn describe(timeline: &Timeline, rows: &mut Rows) -> Value {
         json!({"name": name, "says": says, "unit": "time", "kinds": kinds})
     };
     let place = |function| json!({"function": function, "file": null, "line": null, "own": false, "inlined": false});
+    let each_node: Value = (0..nodes.items.len()).collect();
     json!({
         "about": format!("libvips profile, {} events", timeline.events),
         "measure": "work",
@@ -59,7 +60,13 @@ pub fn describe(timeline: &Timeline, rows: &mut Rows) -> Value {
         "files": [],
         "places": (0..timeline.names.len()).map(place).collect::<Value>(),
         "nodes": describe_nodes(&nodes.items),
-        "stacks": {"node": (0..nodes.items.len()).collect::<Value>(), "instruction": []},
+        "stacks": {"node": each_node, "mine": each_node, "callee": [], "phase": [], "instruction": []},
+        "costs": "",
+        "reasons": [],
+        "callees": [],
+        "phases": [],
+        "processes": [],
+        "commands": {},
         "instructions": [],
     })
 }

@@ -1,12 +1,10 @@
 //! A profile's calls, source and assembly as the page reads them. `page/types.d.ts` names the fields.
 
-use super::{Rows, describe_nodes};
-use crate::calls::Calls;
+use super::describe_nodes;
+use super::stacks::ShownStacks;
 use crate::flamegraph::colour;
-use rustc_hash::FxHashMap;
-use scoville_profile::{Frame, Function, Numbered, Place, Profile, SampleType, SourceFile, SourceLine, StackId, held};
-use scoville_report::text::duration;
-use scoville_report::{Amount, Combined, Measure, Query, QueryError, Ranks, Stacks, table};
+use scoville_profile::{Function, Place, Profile, SampleType, SourceFile, SourceLine, held};
+use scoville_report::{Combined, Measure, Query, QueryError, Ranks, processes, summary, table};
 use serde_json::{Value, json};
 
 fn measures(profile: &Profile) -> Value {
@@ -27,42 +25,27 @@ fn file(file: &SourceFile) -> Value {
     json!({"path": file.path, "scoreName": file.score_name, "lines": file.lines.iter().map(line).collect::<Value>()})
 }
 
-pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<Value, QueryError> {
-    let (profile, names) = (&combined.profile, &combined.profile.names);
-    let stacks = Stacks::new(profile, query)?;
-    let calls = Calls::new(&stacks, profile.samples.iter().map(|sample| sample.stack));
+/// By the main thread of each process.
+fn commands(profile: &Profile) -> Value {
+    let main_threads = held::processes(profile).into_iter().zip(0..).filter(|(process, thread)| process == thread);
+    let command = |(id, _): (u32, u32)| {
+        let thread = &profile.threads[id as usize];
+        (id.to_string(), json!({"gist": processes::gist(thread, 100), "whole": processes::command(thread)}))
+    };
+    Value::Object(main_threads.map(command).collect())
+}
 
-    let (mut instructions, mut at_address) = (Vec::new(), FxHashMap::default());
+pub fn describe(combined: &Combined, query: &Query, shown: &ShownStacks) -> Result<Value, QueryError> {
+    let (profile, names) = (&combined.profile, &combined.profile.names);
+    let ShownStacks { stacks, calls, .. } = shown;
+    let mut instructions = Vec::new();
     for (number, listing) in names.listings.iter().enumerate() {
         for one in &listing.instructions {
-            at_address
-                .insert((names.functions[listing.function as usize].module, one.address), instructions.len() as i64);
             let address = format!("{:x}", one.address);
             instructions.push(json!({"listing": number, "function": listing.function, "address": address,
                                      "text": one.text, "file": one.file, "line": one.line}));
         }
     }
-
-    // Stacks that look the same, and stop at the same listed instruction, become one.
-    let (mut shown, mut shown_as) = (Numbered::default(), vec![None; profile.stacks.len()]);
-    let mut show = |stack: StackId| {
-        *shown_as[stack as usize].get_or_insert_with(|| {
-            let instruction = match profile.leaf_of(stack).1 {
-                Frame::Native { module, address } => at_address.get(&(Some(module), address)).copied(),
-                _ => None,
-            };
-            shown.id((calls.node(stack), instruction.unwrap_or(-1)))
-        })
-    };
-    for sample in profile.samples.iter().filter(|sample| !sample.sample_type.is_change()) {
-        let time =
-            [sample.time_ns, sample.time_ns.saturating_add(if sample.sample_type.lasts() { sample.weight } else { 0 })];
-        rows.add(sample.thread, sample.sample_type.number(), show(sample.stack), time, Amount::of(sample));
-    }
-    for history in held::histories(profile).values() {
-        rows.add_history(history, &mut show);
-    }
-
     let function = |function: &Function| {
         let module = function.module.map(|module| profile.modules[module as usize].name()).unwrap_or_default();
         json!({"name": function.name, "language": function.language, "colour": colour(&function.language), "module": module})
@@ -79,13 +62,16 @@ pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<V
     let meta = &profile.meta;
     let about = match combined.parts.len() {
         _ if profile.threads.is_empty() => "not recorded".to_owned(),
-        1 if meta.is_imported() => format!("{}, read from {}", duration(profile.summary.duration_ns), meta.sampler),
-        1 => format!("{} on {}, {} sampler", duration(profile.summary.duration_ns), meta.host, meta.sampler),
+        1 if meta.is_imported() => format!("read from {}", meta.sampler),
+        1 => format!("on {}, {} sampler", meta.host, meta.sampler),
         count => format!("{count} profiles added up"),
     };
-    let (nodes, stopped_at): (Vec<u32>, Vec<i64>) = shown.items.into_iter().unzip();
-    Ok(json!({
+    let is_one_run = combined.parts.len() == 1 && !profile.threads.is_empty();
+    let reasons = summary::reasons(profile, &Query { measure: None, ..query.clone() })?;
+    let mut data = json!({
         "about": about,
+        "costs": if is_one_run { summary::costs(profile) } else { String::new() },
+        "reasons": reasons.into_iter().map(|reason| reason.text).collect::<Value>(),
         "measure": Measure::of(profile, query.measure.as_ref())?,
         "measures": measures(profile),
         "findings": if profile.threads.is_empty() { profile.findings.clone() } else { table(profile, query)?.findings },
@@ -94,8 +80,10 @@ pub fn describe(combined: &Combined, query: &Query, rows: &mut Rows) -> Result<V
         "files": names.files.iter().map(file).collect::<Value>(),
         "places": calls.places.items.iter().map(place).collect::<Value>(),
         "nodes": describe_nodes(&calls.nodes.items),
-        "stacks": {"node": nodes, "instruction": stopped_at},
         "instructions": instructions,
         "processes": held::processes(profile),
-    }))
+        "commands": commands(profile),
+    });
+    shown.add_to(&mut data);
+    Ok(data)
 }

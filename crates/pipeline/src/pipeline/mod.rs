@@ -189,6 +189,11 @@ impl Pipeline {
                 self.enter(at, Entry::Exec);
             }
             EventKind::Name(name) => self.threads.rename(at, text::from_bytes(&name), builder),
+            EventKind::Command(line) => self.threads.set_command(pid, text::from_bytes(&line), builder),
+            EventKind::Queued { weight_ns } => {
+                let ready_ns = builder.summary_mut().ready_ns.get_or_insert(0);
+                *ready_ns = ready_ns.saturating_add(weight_ns);
+            }
             EventKind::ScriptName(name) => {
                 self.threads.name_by_script(tid, text::from_bytes(&scoville_runtimes::to_utf8(&name)), builder);
             }

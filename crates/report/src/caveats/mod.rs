@@ -4,10 +4,13 @@ mod threads;
 
 use crate::text::{count, duration};
 use crate::{Amount, Measure, MeasureName, Query, Total};
-use scoville_profile::{Finding, Frame, FrameId, Gap, Label, ModuleKind, Profile, StackId};
+use scoville_profile::{FileId, Finding, Frame, FrameId, Gap, Label, ModuleId, ModuleKind, Profile, StackId};
+use std::collections::BTreeMap;
 
 /// With fewer samples than this, the order of the rows is mostly chance.
 const FEW_SAMPLES: u64 = 10;
+/// In a shorter one, starting and ending the process outweigh all else.
+const SHORTEST_RUN_NS: u64 = 100_000_000;
 const USE_THE_AGENT: &str = "Start the program directly under scoville, with no --sampler.";
 
 /// The stored findings, then those of this selection.
@@ -22,7 +25,7 @@ pub fn findings(
     let lacks_agent = has_finding(profile, "agent-unavailable");
     let unread = unread_scripts(profile, total, amounts);
     let mut derived =
-        vec![lost(total, measure, is_imported), truncated(total, is_imported), past_the_end(profile, query)];
+        vec![lost(total, measure, is_imported), truncated(profile, total, amounts), past_the_end(profile, query)];
     if measure.name == MeasureName::Cpu && query.filter.is_empty() && is_imported {
         derived.push(too_short(total).map(|finding| finding.with_fix("Record for longer, or at a higher rate.")));
     } else if measure.name == MeasureName::Cpu && query.filter.is_empty() {
@@ -41,7 +44,9 @@ pub fn findings(
         });
         // A long run with few samples has another cause.
         let is_short = total.amount.weight / (10 * FEW_SAMPLES) < profile.meta.period_ns.max(1_000_000) && !lacks_agent;
-        derived.push(idle(profile, total).or_else(|| too_short(total).filter(|_| is_short)));
+        let starved = starved(profile, total);
+        let idle = idle(profile, total).filter(|_| starved.is_none());
+        derived.extend([starved, idle.or_else(|| too_short(total).filter(|_| is_short))]);
         derived.extend(unplaced.into_iter().flatten());
     }
     if is_imported && query.measure.is_none() {
@@ -102,7 +107,7 @@ fn past_the_end(profile: &Profile, query: &Query) -> Option<Finding> {
         .then(|| Finding::new("empty-range", message).with_fix("Give seconds since the start, as in 0.5."))
 }
 
-fn truncated(total: &Total, is_imported: bool) -> Option<Finding> {
+fn truncated(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)]) -> Option<Finding> {
     let (&gap, _) = total.truncated.iter().max_by_key(|&(_, samples)| samples)?;
     let share = total.truncated_samples() as f64 / total.amount.samples.max(1) as f64;
     let message = format!(
@@ -114,13 +119,44 @@ fn truncated(total: &Total, is_imported: bool) -> Option<Finding> {
     (share >= 0.05 && total.truncated_samples() > 2).then(|| match gap {
         Gap::NoCallGraph | Gap::NoFramePointer => finding.with_fix("Record with `perf record --call-graph dwarf`."),
         Gap::JitCodeNotRecorded => finding.with_fix("Record with scoville, which reads the JIT's code."),
-        Gap::StackNotCopied if is_imported => {
+        Gap::StackNotCopied if profile.meta.is_imported() => {
             finding.with_fix("Record with `perf record --call-graph dwarf,65528`, or with scoville.")
         }
         Gap::StackNotCopied => finding.with_fix(USE_THE_AGENT),
-        Gap::NoUnwindInfo => finding
-            .with_fix("Build with `-fasynchronous-unwind-tables`, and give hand-written assembly `.cfi` directives."),
+        Gap::NoUnwindInfo => without_tables(finding, profile, amounts),
         _ => finding,
+    })
+}
+
+/// Names the code in which most of those stacks end. Only the user's own can be given unwind tables.
+fn without_tables(finding: Finding, profile: &Profile, amounts: &[(StackId, Amount)]) -> Finding {
+    let mut by_module = BTreeMap::<ModuleId, u64>::new();
+    for &(stack, amount) in amounts.iter().filter(|&&(stack, _)| profile.gap_of(stack) == Some(Gap::NoUnwindInfo)) {
+        let modules = profile.physical_frames_of(stack).filter_map(|frame| match profile.frames[frame as usize] {
+            Frame::Native { module, .. } => Some(module),
+            _ => None,
+        });
+        if let Some(outermost) = modules.last() {
+            *by_module.entry(outermost).or_default() += amount.samples;
+        }
+    }
+    let Some((&id, _)) = by_module.iter().max_by_key(|&(_, samples)| samples) else { return finding };
+    let module = &profile.modules[id as usize];
+    let is_generated = [ModuleKind::Jit, ModuleKind::Anonymous].contains(&module.kind());
+    let name = if is_generated { "code that a JIT made".to_owned() } else { module.name() };
+    let fix = "Build it with `-fasynchronous-unwind-tables`, and give hand-written assembly `.cfi` directives.";
+    let fix = (!is_generated && is_own_module(profile, &name)).then(|| fix.to_owned());
+    Finding { message: format!("{} Most end in {name}.", finding.message), fix, ..finding }
+}
+
+/// Whether a binary holds some of the user's own code.
+pub fn is_own_module(profile: &Profile, name: &str) -> bool {
+    let names = &profile.names;
+    let is_own = |file: Option<FileId>| file.is_some_and(|file| names.files[file as usize].own);
+    let is_named: Vec<bool> = profile.modules.iter().map(|module| module.name() == name).collect();
+    names.frames.iter().flat_map(|frame| &frame.places).any(|place| {
+        let function = &names.functions[place.function as usize];
+        function.module.is_some_and(|module| is_named[module as usize]) && (function.own || is_own(place.file))
     })
 }
 
@@ -150,14 +186,26 @@ fn too_short(total: &Total) -> Option<Finding> {
         .then(|| Finding::new("too-short", message).with_fix("Give the program more work, or raise --rate."))
 }
 
-fn idle(profile: &Profile, total: &Total) -> Option<Finding> {
+fn starved(profile: &Profile, total: &Total) -> Option<Finding> {
     let (cpu_ns, wall_ns) = (total.amount.weight, profile.summary.duration_ns);
+    let ready_ns = profile.summary.ready_ns?.min(wall_ns.saturating_sub(cpu_ns));
     let message = format!(
-        "The program mostly slept or waited: it used {} of CPU time in {}.",
-        duration(cpu_ns),
+        "The program was ready to run and had no CPU for {} of its {}, so its wall time is not its own.",
+        duration(ready_ns),
         duration(wall_ns)
     );
-    (!profile.meta.has_waits && wall_ns > 100_000_000 && cpu_ns < wall_ns / 5).then(|| {
+    let fix = "Run it on a quieter machine, or give it more CPU: check `nice`, `taskset` and a container's quota.";
+    (wall_ns > SHORTEST_RUN_NS && ready_ns > wall_ns / 10 * 3)
+        .then(|| Finding::new("cpu-starved", message).with_fix(fix))
+}
+
+fn idle(profile: &Profile, total: &Total) -> Option<Finding> {
+    let (cpu_ns, wall_ns) = (total.amount.weight, profile.summary.duration_ns);
+    let is_known = profile.summary.ready_ns.is_some() || total.amount.samples < FEW_SAMPLES;
+    let what = if is_known { "slept or waited" } else { "slept, waited or had no CPU" };
+    let message =
+        format!("The program mostly {what}: it used {} of CPU time in {}.", duration(cpu_ns), duration(wall_ns));
+    (!profile.meta.has_waits && wall_ns > SHORTEST_RUN_NS && cpu_ns < wall_ns / 5).then(|| {
         Finding::new("mostly-idle", message).with_fix("To see what it waited for, add `--waits --measure wait`.")
     })
 }

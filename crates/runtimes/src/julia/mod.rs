@@ -13,10 +13,10 @@ pub mod symbols;
 mod tasks;
 mod tokens;
 
-use crate::phase::{self, GARBAGE_COLLECTION, LOADING};
+use crate::phase::{self, DISPATCH, GARBAGE_COLLECTION, IMPORTING, LOADING};
 use crate::{
-    Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Objects, Recipe, Resolved, Runtime,
-    Scheduler, Subjects, Symbolizer,
+    AsCallee, Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Objects, Recipe, Resolved,
+    Runtime, Scheduler, Subjects, Symbolizer,
 };
 use names::Installation;
 use scoville_binary::Image;
@@ -48,7 +48,7 @@ const RUNTIME_PHASES: &phase::Marks = &[
         ],
     ),
     // The call itself stays on the stack under its callee, and the search for a method does not.
-    ("dispatch", &["jl_lookup_generic_", "jl_gf_invoke_lookup", "jl_gf_invoke_lookup_worlds"]),
+    (DISPATCH, &["jl_lookup_generic_", "jl_gf_invoke_lookup", "jl_gf_invoke_lookup_worlds"]),
     ("inference", &["jl_type_infer"]),
     (
         "code generation",
@@ -76,6 +76,31 @@ const RUNTIME_PHASES: &phase::Marks = &[
     ),
     (LOADING, &["julia_init", "jl_init_", "jl_restore_system_image", "jl_restore_package_image_from_file"]),
 ];
+
+const IMPORTERS: &[&str] = &["require", "_require", "__require"];
+/// The runtime's means of calling a function.
+const CALLERS: &[&str] = &[
+    "jl_apply_generic",
+    "jl_invoke",
+    "_jl_invoke",
+    "jl_apply",
+    "jl_f__call_latest",
+    "jl_f_invokelatest",
+    "jl_f__apply_iterate",
+    "do_apply",
+    "do_call",
+    "eval_value",
+    "eval_stmt_value",
+    "eval_body",
+    "jl_toplevel_eval_flex",
+    "jl_toplevel_eval",
+    "jl_toplevel_eval_in",
+];
+
+/// The runtime exports `jl_x` as `ijl_x`.
+fn as_in_source(function: &str) -> &str {
+    if function.starts_with("ijl_") { &function[1..] } else { function }
+}
 
 const BUILD_FROM_SOURCE: &str = "Build Julia from source with these lines in Make.user (untested):
 USE_BINARYBUILDER_LLVM = 0
@@ -145,11 +170,19 @@ impl Runtime for Julia {
 
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {
         if language == NAME {
-            return phase::marked(&[(LOADING, &["require", "_require", "__require"])], function);
+            return phase::marked(&[(IMPORTING, IMPORTERS)], function);
         }
-        // The runtime exports `jl_x` as `ijl_x`.
-        let function = if function.starts_with("ijl_") { &function[1..] } else { function };
-        phase::marked(RUNTIME_PHASES, function).filter(|_| phase::is_native(language))
+        phase::marked(RUNTIME_PHASES, as_in_source(function)).filter(|_| phase::is_native(language))
+    }
+
+    fn as_callee(&self, function: &str, language: &str, _: Option<&str>) -> Option<AsCallee> {
+        match self.phase(function, language) {
+            Some(IMPORTING) => Some(AsCallee::Alias("using".into())),
+            Some("code generation" | "inference") => Some(AsCallee::Alias("[compiling]".into())),
+            Some(phase) => Some(AsCallee::Alias(format!("[{phase}]"))),
+            None if language == NAME => function.contains("invokelatest").then_some(AsCallee::Wrapper),
+            None => CALLERS.contains(&as_in_source(function)).then_some(AsCallee::Wrapper),
+        }
     }
 
     fn starts_task(&self, function: &str, language: &str) -> bool {

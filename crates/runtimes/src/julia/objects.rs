@@ -87,7 +87,6 @@ impl Methods {
             ..compiled
         })
     }
-
 }
 
 impl Statements {
@@ -101,7 +100,11 @@ impl Statements {
                 linetable: offset("_jl_code_info_t", "linetable")?,
             },
         };
-        Some(Self { state_src: offset("interpreter_state", "src")?, state_ip: offset("interpreter_state", "ip")?, lines })
+        Some(Self {
+            state_src: offset("interpreter_state", "src")?,
+            state_ip: offset("interpreter_state", "ip")?,
+            lines,
+        })
     }
 
     /// The interpreter's state lies on the stack.

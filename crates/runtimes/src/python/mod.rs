@@ -1,5 +1,6 @@
 //! CPython. The `vm` crate walks its frames.
 
+mod callees;
 mod interpreter;
 mod lines;
 mod names;
@@ -10,9 +11,9 @@ pub use interpreter::CPython;
 pub(crate) use names::method_names;
 pub use packaging::BUILD_FOR_LINES;
 
-use crate::phase::{self, COMPILING, LOADING};
+use crate::phase::{self, COMPILING, EXIT, IMPORTING, START_UP};
 use crate::{
-    Binary, Check, Colour, Context, Detection, Goal, Language, Objects, Recipe, Resolved, Runtime, Symbolizer,
+    AsCallee, Binary, Check, Colour, Context, Detection, Goal, Language, Objects, Recipe, Resolved, Runtime, Symbolizer,
 };
 use scoville_binary::Image;
 use scoville_profile::{Role, ScriptFunction};
@@ -36,7 +37,11 @@ static LANGUAGE: [Language; 1] = [Language {
 }];
 
 const PHASES: &phase::Marks =
-    &[(LOADING, &["_find_and_load"]), (COMPILING, &["SourceLoader.source_to_code", "source_to_code"])];
+    &[(IMPORTING, callees::IMPORTERS), (COMPILING, &["SourceLoader.source_to_code", "source_to_code"])];
+const NATIVE_PHASES: &phase::Marks = &[
+    (START_UP, &["pymain_init", "Py_InitializeFromConfig", "Py_InitializeEx", "pyinit_main", "pyinit_core"]),
+    (EXIT, &["Py_FinalizeEx", "_Py_Finalize", "pymain_free"]),
+];
 
 impl Runtime for Python {
     fn languages(&self) -> &'static [Language] {
@@ -79,7 +84,18 @@ impl Runtime for Python {
     }
 
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {
-        phase::marked(PHASES, function).filter(|_| language == NAME)
+        match language {
+            NAME => phase::marked(PHASES, function),
+            _ => phase::marked(NATIVE_PHASES, function).filter(|_| phase::is_native(language)),
+        }
+    }
+
+    fn as_callee(&self, function: &str, language: &str, file: Option<&str>) -> Option<AsCallee> {
+        match language {
+            NAME => callees::of(function, file),
+            // NumPy's functions begin in the first.
+            _ => ["dispatcher_vectorcall", "__import__"].contains(&function).then_some(AsCallee::Wrapper),
+        }
     }
 
     fn installed_paths(&self) -> &'static [&'static str] {

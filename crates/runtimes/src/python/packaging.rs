@@ -1,5 +1,6 @@
 //! Python's packages: where one is installed, and how to rebuild its extension modules.
 
+use crate::origin::Origin;
 use crate::recipe::folders_above;
 use crate::{Binary, Recipe, rust};
 use scoville_binary::sniff::on_path;
@@ -19,7 +20,8 @@ With setuptools: CFLAGS='-O2 -g -DNDEBUG' python setup.py build_ext --inplace --
 pub fn recipe(binary: &Binary) -> Option<Recipe> {
     let is_extension = binary.has_function_with_prefix("PyInit_") && !binary.has_function(super::EVAL);
     let is_standard = binary.image.path.iter().any(|part| part == "lib-dynload");
-    if !is_extension || is_standard || rust::built(binary) {
+    let is_distributions = !binary.is_own && Origin::of(&binary.image.path) == Origin::Distribution;
+    if !is_extension || is_standard || is_distributions || rust::built(binary) {
         return None;
     }
     let found = folders_above(binary).find_map(project_in).or_else(|| Recipe::of_nearest_build_folder(binary));

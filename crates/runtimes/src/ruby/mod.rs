@@ -6,11 +6,11 @@ mod lines;
 
 pub use interpreter::CRuby;
 
-use crate::phase::{self, COMPILING, LOADING};
+use crate::phase::{self, COMPILING, EXIT, IMPORTING, START_UP};
 use crate::plumbing::hide_interpreter;
-use crate::{Binary, Colour, Context, Detection, Language, Objects, Recipe, Resolved, Runtime, Symbolizer};
+use crate::{AsCallee, Binary, Colour, Context, Detection, Language, Objects, Recipe, Resolved, Runtime, Symbolizer};
 use scoville_binary::{Image, SourceFrame};
-use scoville_profile::{Role, ScriptFunction};
+use scoville_profile::{Role, ScriptFunction, text};
 use scoville_source::SourceText;
 use std::path::Path;
 
@@ -27,7 +27,20 @@ static LANGUAGE: [Language; 1] = [Language {
 
 const LOADERS: &[&str] =
     &["Kernel#require", "Kernel.require", "Kernel#require_relative", "Kernel#load", "Kernel#gem_original_require"];
-const YJIT_COMPILERS: &[&str] = &["rb_yjit_compile_iseq", "rb_yjit_iseq_gen_entry_point"];
+const WRAPPERS: [&str; 6] =
+    ["Class#new", "Kernel#send", "Kernel#public_send", "BasicObject#__send__", "Method#call", "Proc#call"];
+const NATIVE_PHASES: &phase::Marks = &[
+    (COMPILING, &["rb_yjit_compile_iseq", "rb_yjit_iseq_gen_entry_point"]),
+    (START_UP, &["ruby_init", "ruby_setup", "ruby_options"]),
+    (EXIT, &["ruby_cleanup", "rb_ec_cleanup", "ruby_finalize", "rb_objspace_call_finalizer", "ruby_vm_destruct"]),
+];
+
+/// The name by which a file is required.
+fn feature(file: &str) -> &str {
+    let in_lib = file.rsplit_once("/lib/").map_or(text::file_name(file), |(_, rest)| rest);
+    let in_version = in_lib.strip_prefix("ruby/").and_then(|rest| rest.split_once('/'));
+    in_version.map_or(in_lib, |(_, rest)| rest).trim_end_matches(".rb")
+}
 
 impl Runtime for Ruby {
     fn languages(&self) -> &'static [Language] {
@@ -68,9 +81,18 @@ impl Runtime for Ruby {
 
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {
         match language {
-            NAME => phase::marked(&[(LOADING, LOADERS)], function),
-            _ if phase::is_native(language) => phase::marked(&[(COMPILING, YJIT_COMPILERS)], function),
+            NAME => phase::marked(&[(IMPORTING, LOADERS)], function),
+            _ if phase::is_native(language) => phase::marked(NATIVE_PHASES, function),
             _ => None,
+        }
+    }
+
+    fn as_callee(&self, function: &str, language: &str, file: Option<&str>) -> Option<AsCallee> {
+        match function {
+            _ if language != NAME => None,
+            "<top (required)>" => Some(AsCallee::Alias(format!("require {}", feature(file?)))),
+            _ if LOADERS.contains(&function) => Some(AsCallee::Alias("require".into())),
+            _ => WRAPPERS.contains(&function).then_some(AsCallee::Wrapper),
         }
     }
 

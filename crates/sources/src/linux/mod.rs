@@ -22,6 +22,7 @@ mod sys;
 mod thread_names;
 mod thread_pointer;
 mod touched;
+mod vitals;
 mod waits;
 
 pub use dump::dump;

@@ -105,9 +105,13 @@ pub fn name(tid: u32) -> Option<Vec<u8>> {
     Some(name)
 }
 
+pub fn command_line(pid: u32) -> std::io::Result<Vec<u8>> {
+    fs::read(folder(pid) + "/cmdline")
+}
+
 /// A process's command line and working directory.
 pub fn describe(pid: u32) -> (Vec<OsString>, PathBuf) {
-    let line = fs::read(folder(pid) + "/cmdline").unwrap_or_default();
+    let line = command_line(pid).unwrap_or_default();
     let words = line.split(|&byte| byte == 0).filter(|word| !word.is_empty());
     let command = words.map(|word| scoville_profile::text::to_path(word).into()).collect();
     (command, fs::read_link(folder(pid) + "/cwd").unwrap_or_default())

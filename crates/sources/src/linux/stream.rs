@@ -7,6 +7,7 @@ use super::pause::Tracing;
 use super::procfs;
 use super::sys::{self, MILLISECOND};
 use super::touched::Touched;
+use super::vitals::Vitals;
 use crate::feed::Feed;
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_events::{Command, Event, EventKind, Progress, Sorter, Unplaced};
@@ -25,6 +26,7 @@ pub struct Stream {
     /// Without perf events, the source that finds the threads keeps its own account.
     accounting: Option<Accounting>,
     touched: Touched,
+    vitals: Vitals,
     files: Files,
     pub feed: Feed,
     /// The live threads of each process.
@@ -49,6 +51,7 @@ impl Stream {
             sorter: Sorter::new(sources),
             accounting,
             touched: Touched::default(),
+            vitals: Vitals::default(),
             files: Files::default(),
             feed,
             processes: FxHashMap::default(),
@@ -108,6 +111,7 @@ impl Stream {
             self.pass_on(event);
         }
         let until_ns = if let Progress::Until(time_ns) = progress { time_ns.min(began_ns) } else { began_ns };
+        self.vitals.read_commands(until_ns, &mut |event| self.feed.push(event));
         if until_ns >= self.next_settle_ns {
             let settle_began_ns = sys::now_ns();
             if let Some(accounting) = &mut self.accounting {
@@ -115,6 +119,9 @@ impl Stream {
                 accounting.settle(until_ns, sys::process_cpu_ns, is_timed, &mut |event| self.feed.push(event));
             }
             self.measure_memory(until_ns);
+            if let Some(event) = self.vitals.read_queues() {
+                self.feed.push(event);
+            }
             let pause_ns = (sys::now_ns() - settle_began_ns) * 50;
             self.next_settle_ns = until_ns + pause_ns.clamp(SETTLE_EVERY, 10 * SETTLE_EVERY);
         }
@@ -130,6 +137,7 @@ impl Stream {
             accounting.observe(&event, &mut |event| self.feed.push(event));
         }
         self.touched.observe(&mut event, &mut |event| self.feed.push(event));
+        self.vitals.observe(&event);
         match &mut event.kind {
             EventKind::Tick { .. } | EventKind::Faults(_) => return,
             EventKind::Touch(touch) if touch.bytes == 0 => return,

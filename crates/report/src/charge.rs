@@ -1,0 +1,49 @@
+//! The line that `--mine` charges with a stack, and the name of what that line was calling.
+
+use crate::{Entry, Stacks};
+use scoville_profile::Frame;
+use scoville_profile::phase::IMPORTING;
+
+pub struct Charge<'p> {
+    /// Among the stack's entries.
+    pub index: usize,
+    pub callee: Option<&'p str>,
+}
+
+impl<'p> Stacks<'p> {
+    pub fn innermost_own(&self, entries: &[Entry]) -> Option<usize> {
+        entries.iter().rposition(|entry| self.is_own(&entry.place))
+    }
+
+    /// Without own code, a pool stands for it.
+    pub fn charge(&self, entries: &[Entry]) -> Option<Charge<'p>> {
+        if let Some(index) = self.innermost_own(entries) {
+            let called = &entries[index + 1..];
+            return Some(Charge { index, callee: self.operation(called).or_else(|| self.callee(called)) });
+        }
+        let is_pool = |entry: &Entry| matches!(self.profile.frames[entry.frame as usize], Frame::Handover { link, .. } if link.is_to_worker());
+        let index = entries.iter().rposition(is_pool)?;
+        let work = &entries[index + 1..];
+        let leaf = work.last().map(|leaf| &*self.function(&leaf.place).name);
+        Some(Charge { index, callee: self.operation(work).or(leaf) })
+    }
+
+    fn operation(&self, called: &[Entry]) -> Option<&'p str> {
+        let innermost = called.iter().rev().find_map(|entry| self.function(&entry.place).operation.as_deref());
+        innermost.filter(|name| !name.is_empty())
+    }
+
+    fn callee(&self, called: &[Entry]) -> Option<&'p str> {
+        let functions = || called.iter().map(|entry| self.function(&entry.place));
+        let is_import = |function: &scoville_profile::Function| function.phase.as_deref() == Some(IMPORTING);
+        // A runtime may reach its importer through native code of its own.
+        let first_script = functions().find(|function| function.is_script && !function.is_wrapper);
+        if let Some(importer) = first_script.filter(|function| is_import(function)) {
+            let module = functions().find(|function| function.alias.is_some() && function.phase.is_none());
+            return Some(module.unwrap_or(importer).alias.as_ref().unwrap_or(&importer.name));
+        }
+        let function = functions().find(|function| !function.is_wrapper).or(functions().next())?;
+        // A module's alias is true only under an importer.
+        Some(function.alias.as_ref().filter(|_| function.phase.is_some()).unwrap_or(&function.name))
+    }
+}

@@ -1,0 +1,46 @@
+//! The answer on one screen: what the run cost, where, and why.
+
+mod findings;
+mod reasons;
+mod rows;
+mod screen;
+
+pub use reasons::Reason;
+pub use screen::Screen;
+
+use crate::text::{bytes, duration};
+use crate::{MeasureName, Query, QueryError, Selection, Stacks};
+use rustc_hash::FxHashMap;
+use scoville_profile::{CounterKind, Profile, SampleType};
+
+/// Such as `1.92 s wall, 1.80 s CPU, 0.9 cores used, about 212.0MiB peak memory`. It is of the whole run.
+pub fn costs(profile: &Profile) -> String {
+    let wall_ns = profile.summary.duration_ns;
+    let cpu = profile.samples.iter().filter(|sample| sample.sample_type == SampleType::Cpu);
+    let cpu_ns = cpu.fold(0, |sum, sample| sample.weight.saturating_add(sum));
+    let parts = [
+        (wall_ns > 0).then(|| format!("{} wall", duration(wall_ns))),
+        (!profile.meta.lacks_cpu).then(|| format!("{} CPU", duration(cpu_ns))),
+        (wall_ns > 0 && !profile.meta.lacks_cpu).then(|| format!("{:.1} cores used", cpu_ns as f64 / wall_ns as f64)),
+        peak_resident(profile).map(|peak| format!("about {} peak memory", bytes(peak))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// Of all processes together.
+fn peak_resident(profile: &Profile) -> Option<u64> {
+    let (mut levels, mut sum, mut peak) = (FxHashMap::default(), 0u64, 0);
+    for reading in profile.counters.iter().filter(|counter| counter.kind() == CounterKind::ResidentBytes) {
+        let before = levels.insert(reading.pid, reading.value).unwrap_or(0);
+        sum = sum.saturating_sub(before).saturating_add(reading.value);
+        peak = peak.max(sum);
+    }
+    (peak > 0).then_some(peak)
+}
+
+/// Why the CPU time is what it is, largest share first. Any other measure has none.
+pub fn reasons(profile: &Profile, query: &Query) -> Result<Vec<Reason>, QueryError> {
+    let (stacks, selection) = (Stacks::new(profile, query)?, Selection::new(profile, query)?);
+    let is_explained = selection.measure.name == MeasureName::Cpu;
+    Ok(if is_explained { reasons::of(&stacks, &selection, query.filter.is_empty()) } else { Vec::new() })
+}

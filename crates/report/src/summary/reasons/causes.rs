@@ -1,0 +1,206 @@
+//! Reasons that a stack shows by itself. Each stack has at most one, so their shares never overlap.
+
+use super::{Reason, percent};
+use crate::tally::by_stack;
+use crate::{Entry, Selection, Site, Stacks, fit, phases};
+use scoville_profile::phase::{DISPATCH, GARBAGE_COLLECTION, IMPORTING, STAND_INS};
+use scoville_profile::text::file_name;
+use scoville_profile::{Frame, Label, ModuleKind, Place, Profile, Role, StackId};
+use std::collections::BTreeMap;
+
+const REAL_SHARE: f64 = 0.1;
+const LONGEST_NAME: usize = 40;
+/// The kernel's entries for a page fault, on x86-64 and arm64.
+const FAULT_HANDLERS: [&str; 5] =
+    ["asm_exc_page_fault", "exc_page_fault", "do_page_fault", "do_mem_abort", "handle_mm_fault"];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause<'p> {
+    Imports,
+    Spinning,
+    Compiling,
+    Collecting,
+    Dispatch,
+    PageFaults,
+    /// Time in the kernel, whose functions were not sampled.
+    Kernel,
+    /// A compiled line calls into the runtime of this name.
+    Runtime(&'p str),
+    /// None of those: the line is simply hot.
+    Work,
+}
+
+/// Weight by a name.
+#[derive(Default)]
+struct Shares(BTreeMap<String, u64>);
+
+impl Shares {
+    fn add(&mut self, name: String, weight: u64) {
+        let sum = self.0.entry(name).or_default();
+        *sum = sum.saturating_add(weight);
+    }
+
+    fn heaviest(&self) -> Option<(&str, u64)> {
+        self.0.iter().max_by_key(|&(_, weight)| weight).map(|(name, &weight)| (&**name, weight))
+    }
+}
+
+#[derive(Default)]
+struct Evidence {
+    weight: u64,
+    places: Shares,
+    /// By place.
+    callees: BTreeMap<String, Shares>,
+}
+
+pub fn of(stacks: &Stacks, selection: &Selection) -> Vec<Reason> {
+    let profile = stacks.profile;
+    let (mut by_cause, mut entries, mut total) = (BTreeMap::<Cause, Evidence>::new(), Vec::new(), 0.0);
+    for (stack, amount) in by_stack(profile, selection) {
+        stacks.expand(stack, &mut entries);
+        let own = stacks.innermost_own(&entries);
+        let cause = cause_of(stacks, stack, &entries, own);
+        let evidence = by_cause.entry(cause).or_default();
+        total += amount.weight as f64;
+        evidence.weight = evidence.weight.saturating_add(amount.weight);
+        let Some(place) = place_of(stacks, stack, cause, &entries, own) else { continue };
+        if let Some(callee) = stacks.charge(&entries).and_then(|charge| charge.callee) {
+            evidence.callees.entry(place.clone()).or_default().add(callee.to_owned(), amount.weight);
+        }
+        evidence.places.add(place, amount.weight);
+    }
+    let reason = |(&cause, evidence)| match cause {
+        Cause::Work => hot_line(evidence, total),
+        _ => explain(profile, cause, evidence, total),
+    };
+    by_cause.iter().filter_map(reason).filter(|reason| reason.share >= REAL_SHARE).collect()
+}
+
+fn cause_of<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &[Entry], own: Option<usize>) -> Cause<'p> {
+    let profile = stacks.profile;
+    // The user's own work is no import, though a module of theirs does it as it is imported.
+    let mut called = entries[own.map_or(0, |own| own + 1)..].iter();
+    if called.any(|entry| stacks.function(&entry.place).phase.as_deref() == Some(IMPORTING)) {
+        return Cause::Imports;
+    }
+    if profile.is_spinning(stack) {
+        return Cause::Spinning;
+    }
+    let places = || profile.frames_of(stack).flat_map(|frame| &profile.names.frames[frame as usize].places);
+    let functions = || places().map(|place| stacks.function(place));
+    let is_in = |phases: &[&str]| functions().any(|one| one.phase.as_deref().is_some_and(|it| phases.contains(&it)));
+    let is_in_kernel = |frame| profile.module_kind(frame) == Some(ModuleKind::Kernel);
+    let (_, leaf) = profile.leaf_of(stack);
+    // A compiler that is the program itself is simply at work.
+    if is_in(&phases::OF_COMPILERS) && functions().any(|function| function.is_script) {
+        Cause::Compiling
+    } else if is_in(&[GARBAGE_COLLECTION]) {
+        Cause::Collecting
+    } else if is_in(&[DISPATCH]) {
+        Cause::Dispatch
+    } else if is_in_kernel(leaf) && functions().any(|function| FAULT_HANDLERS.contains(&&*function.name)) {
+        Cause::PageFaults
+    } else if leaf == Frame::Label(Label::Kernel) {
+        Cause::Kernel
+    } else {
+        let runtime = own.and_then(|own| runtime_called_by(profile, &entries[own].place));
+        runtime.filter(|_| is_in_plumbing(profile, stack)).map_or(Cause::Work, Cause::Runtime)
+    }
+}
+
+fn runtime_called_by<'p>(profile: &'p Profile, place: &Place) -> Option<&'p str> {
+    let file = &profile.names.files[place.file? as usize];
+    let line = &file.lines[file.lines.binary_search_by_key(&place.line?, |line| line.number).ok()?];
+    (line.translation.as_ref()?.score > 0).then_some(&file.score_name)
+}
+
+/// Whether a runtime's own code was executing, or a system library on its behalf.
+fn is_in_plumbing(profile: &Profile, stack: StackId) -> bool {
+    let mut places = profile.frames_of(stack).filter_map(|frame| profile.names.frames[frame as usize].places.last());
+    let executing = places.find(|place| !profile.names.functions[place.function as usize].is_system);
+    executing.is_some_and(|place| place.role() == Role::Plumbing)
+}
+
+/// Where a stack's cause lies, as the words that follow "mostly".
+fn place_of(stacks: &Stacks, stack: StackId, cause: Cause, entries: &[Entry], own: Option<usize>) -> Option<String> {
+    let profile = stacks.profile;
+    let line = |site: &Site| Some(format!("{}:{}", file_name(site.file?), site.line?));
+    if cause == Cause::Compiling
+        && let Some(id) = phases::compiled_in(profile, stack)
+    {
+        let function = &profile.names.functions[id as usize];
+        let site =
+            Site::of(profile, Place { function: id, file: function.file, line: function.line, ..Place::default() });
+        let line = line(&site).map(|line| format!(" ({line})")).unwrap_or_default();
+        return Some(format!("for {}{line}", fit::function(&function.name, LONGEST_NAME)));
+    }
+    let Some(own) = own else {
+        let is_exit = stacks.function(&entries.last()?.place).name == STAND_INS[1];
+        return (is_exit && cause != Cause::Work).then(|| "at the exit".to_owned());
+    };
+    let site = Site::of_entry(profile, &entries[own]);
+    let function = || format!("in {}", fit::function(site.function.unwrap_or_default(), LONGEST_NAME));
+    Some(line(&site).map_or_else(function, |line| format!("at {line}")))
+}
+
+fn explain(profile: &Profile, cause: Cause, evidence: &Evidence, total: f64) -> Option<Reason> {
+    let spin_fix =
+        profile.findings.iter().find(|finding| finding.code == "spin-waiting").and_then(|it| it.fix.as_ref());
+    let (what, step) = match cause {
+        Cause::Imports => ("Imports take".into(), "import less, or only where it is needed.".into()),
+        Cause::Spinning => ("Threads that spin as they wait take".into(), continuing(spin_fix?)),
+        Cause::Compiling if profile.scripts.iter().any(|script| script.is_being_compiled) => {
+            ("Compiling takes".into(), "`--compiled` lists the methods to precompile or to specialize less.".into())
+        }
+        Cause::Compiling => ("Compiling takes".into(), "`--phases` says in which of its steps.".into()),
+        Cause::Collecting => {
+            ("Garbage collection takes".into(), "make or keep fewer objects (see `--mine --phase gc`).".into())
+        }
+        Cause::Dispatch => {
+            ("Dynamic dispatch takes".into(), "give the values there concrete types, and avoid untyped globals.".into())
+        }
+        Cause::PageFaults => {
+            ("Page faults take".into(), "reuse memory, or touch less of it (record with `--measure touched`).".into())
+        }
+        Cause::Kernel => (
+            "System calls and page faults take".into(),
+            "record with `--measure touched` to see the page faults.".into(),
+        ),
+        Cause::Runtime(name) => (
+            format!("Calls into {name} from compiled lines take"),
+            "give their variables C types (see `scoville annotate`).".to_owned(),
+        ),
+        Cause::Work => return None,
+    };
+    let place = match evidence.places.heaviest() {
+        Some((place, weight)) if weight > evidence.weight / 2 => format!(", mostly {place}"),
+        Some((place, weight)) if weight > evidence.weight / 5 => format!(", much of it {place}"),
+        _ => String::new(),
+    };
+    let share = evidence.weight as f64 / total;
+    let text = format!("{what} {} of the CPU time{place}: {step}", percent(share));
+    Some(Reason { share, text, finding: (cause == Cause::Spinning).then_some("spin-waiting") })
+}
+
+/// A fix as the second half of one sentence.
+fn continuing(fix: &str) -> String {
+    let first = fix.split(". ").next().unwrap_or(fix).trim_end_matches('.');
+    let mut letters = first.chars();
+    letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).chain(['.']).collect()
+}
+
+fn hot_line(evidence: &Evidence, total: f64) -> Option<Reason> {
+    let (place, weight) = evidence.places.heaviest()?;
+    let callee = evidence.callees.get(place).and_then(Shares::heaviest).filter(|&(_, part)| part > weight / 2);
+    let rest = match callee {
+        Some((callee, _)) => {
+            format!(
+                ", mostly in {}: call that less, or see inside it with `--stacks`.",
+                fit::function(callee, LONGEST_NAME)
+            )
+        }
+        None => ": `scoville annotate` shows the loop or the function around it.".to_owned(),
+    };
+    let share = weight as f64 / total;
+    Some(Reason::new(share, format!("The work {place} takes {} of the CPU time{rest}", percent(share))))
+}

@@ -1,0 +1,144 @@
+//! Lays the summary out for a terminal.
+
+use super::rows::Rows;
+use super::{costs, findings, reasons};
+use crate::text::{FAINT, HEADING, paint};
+use crate::{MeasureName, Query, QueryError, Row, Table, View, fit, processes, table};
+use scoville_profile::Profile;
+use scoville_profile::text::printable;
+
+/// Two of a screen's 30 are left for what was said before the program ran.
+const MOST_LINES: usize = 28;
+const FEWEST_ROW_LINES: usize = 8;
+/// A smaller row is listed only if it is its table's first.
+const LEAST_PERCENT: f64 = 1.0;
+
+pub struct Screen<'a> {
+    pub columns: usize,
+    /// The reader's.
+    pub folder: &'a str,
+    /// The profile's path, if it was saved.
+    pub saved: Option<&'a str>,
+    /// Whether commands find it without being told.
+    pub is_default_path: bool,
+    /// How many of the user's own lines were asked for. They may then take more than one screen.
+    pub own_rows: Option<usize>,
+}
+
+struct Section<'t, 'p> {
+    title: &'static str,
+    table: &'t Table<'p>,
+    rows: Vec<&'t Row<'p>>,
+}
+
+impl<'t, 'p> Section<'t, 'p> {
+    fn new(title: &'static str, table: &'t Table<'p>, most: usize, is_wanted: impl Fn(&Row) -> bool) -> Self {
+        let is_listed = |row: &&Row| is_wanted(row) && table.total.percent(row.amount.weight) >= LEAST_PERCENT;
+        Self { title, table, rows: table.rows.iter().filter(is_listed).take(most).collect() }
+    }
+
+    fn height(&self) -> usize {
+        self.rows.len() + usize::from(!self.rows.is_empty())
+    }
+}
+
+impl Screen<'_> {
+    pub fn summary(&self, profile: &Profile, query: &Query) -> Result<String, QueryError> {
+        let view = |view| table(profile, &Query { view, limit: None, ..query.clone() });
+        let (mine, regions, by_process) = (view(View::Mine)?, view(View::Regions)?, view(View::Processes)?);
+        let mut own = Section::new("your own lines", &mine, 8, |row| row.is_own);
+        let listed = self.own_rows.unwrap_or(own.rows.len().max(1));
+        own.rows = mine.rows.iter().filter(|row| row.is_own).take(listed).collect();
+        let own_percent: f64 = own.rows.iter().map(|row| mine.total.percent(row.amount.weight)).sum();
+        let mut busiest = Section::new("processes", &by_process, 5, |_| true);
+        let first_percent = busiest.rows.first().map_or(0.0, |row| by_process.total.percent(row.amount.weight));
+        let processes = scoville_profile::held::processes(profile);
+        let has_several = processes.iter().any(|&process| process != processes[0]);
+        if !has_several || (first_percent > 90.0 && own_percent > 20.0) {
+            busiest.rows.clear();
+        }
+        let title =
+            if own.rows.is_empty() { "hottest functions (none is your own code)" } else { "hottest places elsewhere" };
+        let elsewhere = Section::new(title, &regions, if own.rows.is_empty() { 6 } else { 4 }, |row| !row.is_own);
+
+        let head = self.head(&mine, query);
+        let next = self.next_steps(&mine, !own.rows.is_empty(), !busiest.rows.is_empty());
+        let mut room = MOST_LINES.saturating_sub(head.len() + next.len() + 2 + FEWEST_ROW_LINES);
+        let (mut notes, mut findings): (Vec<String>, Vec<_>) = (Vec::new(), mine.findings.iter().collect());
+        for reason in reasons(profile, query)? {
+            let lines = fit::paragraph(&printable(&reason.text), self.columns, "  ");
+            if lines.len() + 2 <= room {
+                room -= lines.len();
+                notes.extend(lines);
+                findings.retain(|finding| Some(&*finding.code) != reason.finding);
+            }
+        }
+        let findings = findings::lines(profile, &findings, self.columns, room);
+        let row_lines = FEWEST_ROW_LINES + room.saturating_sub(findings.len());
+        notes.extend(findings);
+
+        let mut sections = [own, busiest, elsewhere];
+        while self.own_rows.is_none() && sections.iter().map(Section::height).sum::<usize>() > row_lines {
+            // The user's own lines keep twice as many rows as the other tables.
+            let longest = (0..3).max_by_key(|&index| sections[index].rows.len() * if index == 0 { 1 } else { 2 });
+            sections[longest.unwrap_or(0)].rows.pop();
+        }
+        let (rows, mut lines) = (self.rows(), head);
+        for Section { title, table, rows: listed } in sections.iter().filter(|section| !section.rows.is_empty()) {
+            lines.push(rows.heading(table, title));
+            lines.extend(listed.iter().map(|row| rows.row(table, row)));
+        }
+        for part in [notes, next].into_iter().filter(|part| !part.is_empty()) {
+            lines.push(String::new());
+            lines.extend(part);
+        }
+        Ok(lines.join("\n") + "\n")
+    }
+
+    fn rows(&self) -> Rows<'_> {
+        Rows { folder: self.folder, columns: self.columns }
+    }
+
+    fn head(&self, table: &Table, query: &Query) -> Vec<String> {
+        let wrapped = |text: &str| fit::paragraph(text, self.columns, "  ");
+        let mut lines: Vec<String> = wrapped(&costs(table.profile)).iter().map(|line| paint(HEADING, line)).collect();
+        if table.measure.name != MeasureName::Cpu || !query.filter.is_empty() {
+            let (amount, what) = (table.measure.amount(table.total.amount.weight), table.measure.describe());
+            let narrowed = if query.filter.is_empty() { "" } else { " that is left after narrowing" };
+            lines.extend(wrapped(&format!("The rows share the {amount} {what}{narrowed}.")));
+        }
+        lines
+    }
+
+    fn next_steps(&self, table: &Table, has_own_lines: bool, has_processes: bool) -> Vec<String> {
+        let Some(saved) = self.saved else { return Vec::new() };
+        let saved = printable(&self.rows().path(saved)).into_owned();
+        let (meta, quoted) = (&table.profile.meta, processes::quoted(&saved));
+        let file = match fit::width(&quoted) + 48 <= self.columns {
+            _ if self.is_default_path => String::new(),
+            true => format!(" {quoted}"),
+            false => " FILE".to_owned(),
+        };
+        let view = if has_processes {
+            "--processes"
+        } else if has_own_lines {
+            "--mine"
+        } else {
+            "--procedures"
+        };
+        let measure = match &table.measure.name {
+            MeasureName::Cpu if meta.has_heap => " --measure peak".to_owned(),
+            MeasureName::Cpu if meta.has_waits => " --measure wait".to_owned(),
+            MeasureName::Cpu => String::new(),
+            name => format!(" --measure {name}"),
+        };
+        let commands = [
+            Some(format!("scoville report{file} {view}{measure}")),
+            has_own_lines.then(|| format!("scoville annotate{file}")),
+            Some(format!("scoville export{file} --format html -o report.html")),
+        ];
+        let first = format!("Saved {}. Next:", fit::path(&saved, self.columns.saturating_sub(13)));
+        let commands = commands.into_iter().flatten().filter(|command| fit::width(command) + 2 <= self.columns);
+        [paint(FAINT, &first)].into_iter().chain(commands.map(|command| format!("  {command}"))).collect()
+    }
+}
