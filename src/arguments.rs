@@ -37,7 +37,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Record a program, then print its table
+    /// Record a program, then say where its time went
     Run(run::Run),
     /// Record a running process, and leave it running
     Attach(Attach),

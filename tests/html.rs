@@ -14,6 +14,7 @@ fn every_view_and_filter_gives_the_known_numbers() {
     scratch.sh("./scoville export --format html -o made.html");
     assert_eq!(scratch.read("made.html").matches("</script>").count(), 3);
     read_with("report.cjs", &scratch, &["made", "made.html"]);
+    read_with("report.cjs", &scratch, &["address", "made.html"]);
 }
 
 #[test]
@@ -22,6 +23,10 @@ fn a_recording_writes_a_report_with_source_and_assembly() {
     let refused = scratch.scoville(&["--html", "no/such.html", "bin/split"]).output().unwrap();
     assert!(refused.status.code() == Some(125) && text(&refused.stderr).contains("folder does not exist"));
     scratch.sh("./scoville --rate 500 --html split.html bin/split; rm -r bin split.c");
+    scratch.sh("./scoville annotate --asm --html asm.html
+    head -c -9 profile.scov >cut.scov; ./scoville export cut.scov --format html -o cut.html");
+    read_with("report.cjs", &scratch, &["asm", "asm.html"]);
+    read_with("report.cjs", &scratch, &["cut", "cut.html"]);
     let Some(total) = read_with("report.cjs", &scratch, &["native", "split.html"]) else { return };
     assert!(total.replace(",", "").contains(&format!(" {} samples", scratch.report(&[]).total("samples"))), "{total}");
 }
@@ -29,7 +34,12 @@ fn a_recording_writes_a_report_with_source_and_assembly() {
 #[test]
 fn a_libvips_profile_gets_the_same_page() {
     let scratch = Scratch::with(&["fixtures/vips"]);
-    scratch.sh("./scoville export sharpen-8.14.txt --format html -o vips.html");
+    scratch.sh("./scoville export sharpen-8.14.txt --format html --measure wait -o vips.html");
+    assert!(
+        scratch
+            .sh("! ./scoville export sharpen-8.14.txt --format html --measure peak -o no.html")
+            .contains("wait, wall")
+    );
     read_with("report.cjs", &scratch, &["vips", "vips.html"]);
 }
 

@@ -116,8 +116,11 @@ fn example_names() -> Names {
         ..Function::default()
     };
     let place = |function, role| Place { function, file, line: Some(function + 1), inlined: function > 0, role };
-    let frame =
-        |places: &[Place]| NamedFrame { places: places.into(), instruction: Some("ret".into()), by_caller: Vec::new() };
+    let frame = |places: &[Place]| NamedFrame {
+        places: places.into(),
+        instruction: Some("ret".into()),
+        ..NamedFrame::default()
+    };
     let translation = Some(Translation { score: 5, code: "f();".into() });
     let text = |(number, text): (u32, &str)| SourceLine {
         number,

@@ -9,6 +9,7 @@ use std::process::Command;
 pub fn read_with(script: &str, scratch: &Scratch, arguments: &[&str]) -> Option<String> {
     let mut node = Command::new(installed("node/bin/node")?);
     node.env("NODE_PATH", installed("npm/node_modules")?).env("CHROMIUM", on_path("chromium")?);
+    node.env("FIREFOX", on_path("firefox-esr")?);
     node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/readers").join(script)).args(arguments);
     Some(text(&output_of(node.current_dir(scratch.path("."))).stdout))
 }

@@ -1,5 +1,6 @@
 // report.cjs SCENE FILE: clicks through an HTML report. tests/html.rs says what each scene's file holds.
 const assert = require("node:assert/strict");
+const { readFile } = require("node:fs/promises");
 const withReport = require("./browser.cjs");
 
 /** @typedef {import("playwright-core").Page} Page */
@@ -16,7 +17,8 @@ const scenes = {
   async made(page) {
     await shows(page, "#total", /^1.15 s of CPU time, 1,150 samples/);
     await shows(page, "tbody tr", /43.5%\s+500.0 ms\s+work\s+app.py:6/);
-    await shows(page, ".finding", /<\/script><img src=x onerror=.*\\u\{1b\}\[2J/);
+    await page.click("#findings summary");
+    await shows(page, "#findings .finding", /<\/script><img src=x onerror=.*\\u\{1b\}\[2J/);
     for (const name of ["Flame graph", "Top-down", "Bottom-up", "Source", "Overview"]) {
       await tab(page, name);
       await shows(page, "#view", /<\/script><img/);
@@ -44,7 +46,7 @@ const scenes = {
     await tab(page, "Flame graph");
     await page.keyboard.press("/");
     await page.keyboard.type("PARS");
-    await shows(page, "#hint", /Matches hold 34.8%/);
+    await shows(page, "#matches", /Matches hold 34.8%/);
     await page.fill("#search", "");
     await bar(page, "parse").click();
     assert.equal(await bar(page, "work").count(), 0);
@@ -58,7 +60,7 @@ const scenes = {
     await page.keyboard.press("4");
     await page.locator("tbody tr").first().focus();
     for (const key of ["ArrowDown", "ArrowRight", "ArrowDown"]) await page.keyboard.press(key);
-    await shows(page, "tr:focus", /34.8%\s+400.0 ms\s+main\s+app.py:8/);
+    await shows(page, "tr:focus", /34.8%\s+400.0 ms\s+34.8%\s+▸?main\s+app.py:8/);
     await page.keyboard.press("Enter");
     await shows(page, 'tr[aria-current="true"]', /8\s+parse\(\)/);
 
@@ -68,7 +70,54 @@ const scenes = {
     assert.notEqual(await background(), light);
   },
 
+  async address(page) {
+    await tab(page, "Bottom-up");
+    await page.locator("tbody tr", { hasText: "parse" }).locator(".twist").click();
+    const opened = () => page.locator('tr[aria-level="2"]', { hasText: "main" }).count();
+    await page.selectOption("#thread", "0");
+    for (const [from, to] of [["0.1", "0.2"], ["0.3", "0.4"]]) {
+      for (const [id, text] of [["#from", from], ["#to", to]]) {
+        await page.fill(id, text);
+        await page.keyboard.press("Tab");
+      }
+    }
+    const edges = async () => (await Promise.all(["#from", "#to"].map((id) => page.inputValue(id)))).map((edge) => Number(edge).toFixed(2));
+    assert.deepEqual(await edges(), ["0.30", "0.40"]);
+    assert.equal(await opened(), 1);
+    await page.fill("#search", "main");
+    await shows(page, "tbody tr", /0.0%\s+0.0 ms\s+100.0%\s+main/);
+    const total = await page.innerText("#total");
+
+    await page.reload();
+    await page.waitForSelector("body[data-ready]");
+    assert.deepEqual([await edges(), await page.innerText("#total"), await page.inputValue("#search")], [["0.30", "0.40"], total, "main"]);
+    await shows(page, '[aria-selected="true"]', /Bottom-up/);
+    await page.goBack();
+    await page.waitForFunction('document.getElementById("search").value === ""');
+    assert.equal(await page.inputValue("#thread"), "0");
+
+    await page.click("#reset");
+    await tab(page, "Top-down");
+    await page.fill("#search", "onerror=\"document.title='broken'\">;&amp; ]]> ");
+    await shows(page, "#matches", /100.0%/);
+    await page.fill("#search", "pars");
+    assert.equal(await page.locator("tbody tr").count(), 2);
+    await tab(page, "Source");
+    await shows(page, 'tr[aria-current="true"] mark', /y \+= x/);
+    await tab(page, "Flame graph");
+    await page.press("#search", "Enter");
+    await shows(page, ".flame .chosen", /^parse/);
+    await shows(page, "#hint", /^parse · 400.0 ms \(34.8%\)/);
+    await page.fill("#search", "");
+    await tab(page, "Overview");
+    await shows(page, "#threads", /ready[^]*\s5.0%\s/);
+  },
+
   async native(page) {
+    await shows(page, "#reasons", /The work at split.c:\d+ takes/);
+    await page.fill("#search", "libc.so");
+    await shows(page, "#matches", /Matches hold (9\d|100)/);
+    await page.fill("#search", "");
     await page.locator("tbody tr", { hasText: "HOT75" }).first().getByRole("button").click();
     await shows(page, 'tr[aria-current="true"]', /\d%.*HOT75/s);
     await page.getByRole("button", { name: "Assembly" }).click();
@@ -77,7 +126,7 @@ const scenes = {
   },
 
   async vips(page) {
-    await page.selectOption("#measure", "wait");
+    await shows(page, "#threads", /memory\s+peak[^]*MiB/);
     await shows(page, "tbody tr", /1.86 s\s+vips__semaphore_downn_until::wait/);
     await shows(page, "#memory", /peak 15.9 MiB/);
     await tab(page, "Flame graph");
@@ -102,6 +151,21 @@ const scenes = {
       await shows(page, "#total", peak);
     }
     await shows(page, "tbody tr", /100.0%\s+16.0 MiB\s+phases/);
+  },
+
+  async asm(page) {
+    await shows(page, 'tr[aria-current="true"]', /HOT75/);
+    assert.ok((await page.locator("tr.detail", { hasText: "%" }).count()) > 0);
+  },
+
+  async cut(page) {
+    await shows(page, "#cut", /ends early/);
+    const whole = await readFile(process.argv[3], "utf8");
+    for (const end of [whole.indexOf("async function start"), whole.length - 400]) {
+      const other = await page.context().browser().newPage();
+      await other.setContent(whole.slice(0, end));
+      await other.getByText(/cut short/).waitFor();
+    }
   },
 
   async ranks(page) {

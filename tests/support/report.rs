@@ -34,10 +34,10 @@ impl Report {
         self.0["total"][field].as_f64().unwrap()
     }
 
-    /// Leaves out `mostly-idle`, which any program earns on a busy enough machine.
+    /// Leaves out `mostly-idle` and `cpu-starved`, which any program earns on a busy enough machine.
     pub fn codes(&self) -> Vec<&str> {
         let codes = self.0["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap());
-        codes.filter(|code| *code != "mostly-idle").collect()
+        codes.filter(|code| !["mostly-idle", "cpu-starved"].contains(code)).collect()
     }
 
     #[track_caller]

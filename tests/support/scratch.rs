@@ -114,7 +114,7 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.dir.path()).env("HOME", self.dir.path()).stdin(Stdio::null());
-        command.env_remove("DEBUGINFOD_URLS").env_remove("XDG_CACHE_HOME");
+        command.env_remove("DEBUGINFOD_URLS").env_remove("XDG_CACHE_HOME").env_remove("COLUMNS");
         if is_root() && self.user == User::Ordinary {
             // The folders of root's own tools are closed to others.
             command.uid(NOBODY).gid(NOBODY).env("PATH", "/usr/local/bin:/usr/bin:/bin");

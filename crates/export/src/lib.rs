@@ -54,6 +54,11 @@ pub fn export(format: Format, combined: &Combined, query: &Query) -> Result<Vec<
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
+    gzip_parts([bytes].into_iter())
+}
+
+fn gzip_parts(mut parts: impl Iterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
-    std::io::Write::write_all(&mut encoder, bytes).and_then(|()| encoder.finish()).expect("a Vec takes every write")
+    let written = parts.try_for_each(|part| std::io::Write::write_all(&mut encoder, part.as_ref()));
+    written.and_then(|()| encoder.finish()).expect("a Vec takes every write")
 }

@@ -137,6 +137,9 @@ pub struct NamedFrame {
     /// For code that several functions share: what stands for `places` under some calls.
     #[prost(message, repeated, tag = "3")]
     pub by_caller: Vec<CalledAs>,
+    /// Whether it is known to lie at no system call, so that only a fault leads from it into the kernel.
+    #[prost(bool, tag = "4")]
+    pub makes_no_system_call: bool,
 }
 
 impl NamedFrame {

@@ -39,6 +39,7 @@ struct Sum<'p> {
     example_weight: u64,
     waits: Waits<'p>,
     on_other_threads: u64,
+    is_own: bool,
 }
 
 impl<'p> Sum<'p> {
@@ -194,11 +195,16 @@ fn add_stack<'p>(
             (view == View::Procedures || !entry.place.inlined) && (!is_own_only || stacks.is_own(&entry.place));
         is_listed && !stacks.is_gap(entry) && is_leaf(entry)
     };
+    let charged = match view {
+        View::Procedures | View::Regions => entries.iter().rfind(is_row),
+        _ => charged,
+    };
+    if is_own_only && charged.is_none() {
+        return;
+    }
+    let place = charged.unwrap_or(leaf).place;
     let key = match (view, executing) {
-        (View::Procedures | View::Regions, _) => match entries.iter().rfind(is_row) {
-            None if is_own_only => return,
-            entry => Key::Function(entry.unwrap_or(leaf).place.function),
-        },
+        (View::Procedures | View::Regions, _) => Key::Function(place.function),
         _ if let Some((name, _)) = phase => Key::Phase(name),
         (View::Addresses, Frame::Native { module, address }) if address != scoville_profile::UNKNOWN_ADDRESS => {
             Key::Address(module, address)
@@ -210,13 +216,14 @@ fn add_stack<'p>(
             Key::Stack(entries.iter().map(part).collect())
         }
         (View::Tasks, _) => stacks.task_root(entries).map_or(Key::NoTask, |root| Key::Function(root.place.function)),
-        _ => line_key(&charged.unwrap_or(leaf).place),
+        _ => line_key(&place),
     };
     let sum = sums.entry(key).or_default();
     if amount.weight >= sum.example_weight {
         (sum.example, sum.example_weight) = (stack, amount.weight);
     }
     sum.own.add(amount);
+    sum.is_own |= stacks.is_own(&place);
     for (&reason, &weight) in spent.iter().flat_map(|spent| &spent.waits) {
         add_wait(&mut sum.waits, reason, weight);
     }
@@ -293,16 +300,7 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
         }
         Key::Thread(thread) => (Site::default(), Extra::Thread(&profile.threads[thread as usize])),
     };
-    let is_own = match *key {
-        Key::Line(function, file, _) => stacks.is_own(&Place { function, file, ..Place::default() }),
-        Key::Function(function) => stacks.is_own(&Place {
-            function,
-            file: profile.names.functions[function as usize].file,
-            ..Place::default()
-        }),
-        _ => false,
-    };
-    Row { amount: sum.own, site, extra, is_own, waited_for: main_wait(sum) }
+    Row { amount: sum.own, site, extra, is_own: sum.is_own, waited_for: main_wait(sum) }
 }
 
 /// The kind of wait that took more of a row's time than any other did, and than its work.

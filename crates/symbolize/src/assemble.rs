@@ -1,7 +1,7 @@
 //! Interns what was found into the profile's tables, and copies in the source of sampled functions.
 
 use crate::Shares;
-use crate::named::NamedModule;
+use crate::named::{Named, NamedModule};
 use crate::scripts::Scripts;
 use rustc_hash::FxHashMap;
 use scoville_profile::*;
@@ -56,7 +56,8 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, scripts: &Scripts
             let variant =
                 |(call, places): &(u64, Vec<_>)| CalledAs { call: *call, places: tables.places(places, origin) };
             let by_caller = named.by_caller.iter().map(variant).collect();
-            tables.names.frames[id as usize] = NamedFrame { places, instruction: named.instruction, by_caller };
+            let Named { instruction, makes_no_system_call, .. } = named;
+            tables.names.frames[id as usize] = NamedFrame { places, instruction, by_caller, makes_no_system_call };
         }
         for listing in module.listings {
             let function = tables.place(&listing.function, origin).function;

@@ -4,6 +4,7 @@ use crate::lookup::Lookup;
 use crate::named::{Named, NamedModule};
 use crate::{Job, Shares, findings, listing, shared};
 use scoville_binary::{DebugSearch, Image};
+use scoville_events::Arch;
 use scoville_profile::ModuleKind;
 use scoville_runtimes::{Binary, Context, DebugStore};
 
@@ -18,7 +19,8 @@ pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, sh
     let lookup = Lookup::new(&binary);
     let frame = |&(address, id): &(u64, _)| {
         let instruction = if shares.executing(id) > 0.0 { listing::instruction_at(&lookup, address) } else { None };
-        (id, Named { places: lookup.places(address), instruction, ..Named::default() })
+        let makes_no_system_call = makes_no_system_call(image, address);
+        (id, Named { places: lookup.places(address), instruction, makes_no_system_call, ..Named::default() })
     };
     let mut module = NamedModule {
         id: job.id,
@@ -37,4 +39,11 @@ pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, sh
         module.findings.extend(finding.map(|finding| finding.in_module(&binary.name)));
     }
     module
+}
+
+/// A thread stands after its system call, or at it if that is to be restarted.
+fn makes_no_system_call(image: &Image, address: u64) -> bool {
+    let call: &[u8] = if image.arch == Arch::X86_64 { &[0x0f, 0x05] } else { &[0x01, 0, 0, 0xd4] };
+    let around = address.saturating_sub(call.len() as u64)..address.saturating_add(call.len() as u64);
+    image.bytes_in(around).is_some_and(|code| !code.starts_with(call) && !code.ends_with(call))
 }

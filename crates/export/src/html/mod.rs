@@ -39,10 +39,6 @@ const SCRIPTS: [&str; 13] = [
     include_str!("../../page/main.js"),
 ];
 
-fn packed(bytes: &[u8]) -> String {
-    BASE64_STANDARD.encode(crate::gzip(bytes))
-}
-
 /// All that came from the profile goes in as base64, so no name or source line can be taken for markup.
 fn page(mut data: Value, timeline: &Timeline, rows: Rows, opening: Opening) -> String {
     data["title"] = json!(timeline.title);
@@ -55,8 +51,8 @@ fn page(mut data: Value, timeline: &Timeline, rows: Rows, opening: Opening) -> S
     include_str!("../../page/index.html")
         .replacen("/* style */", include_str!("../../page/style.css"), 1)
         .replacen("/* script */", &script.join("\n"), 1)
-        .replacen("/* data */", &packed(data.to_string().as_bytes()), 1)
-        .replacen("/* rows */", &packed(&rows.encode()), 1)
+        .replacen("/* data */", &BASE64_STANDARD.encode(crate::gzip(data.to_string().as_bytes())), 1)
+        .replacen("/* rows */", &BASE64_STANDARD.encode(rows.encode()), 1)
 }
 
 /// A page in the making. It takes the samples of CPU time one by one, so that nobody has to hold them.

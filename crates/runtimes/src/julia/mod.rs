@@ -92,6 +92,7 @@ const CALLERS: &[&str] = &[
     "eval_value",
     "eval_stmt_value",
     "eval_body",
+    "jl_interpret_toplevel_thunk",
     "jl_toplevel_eval_flex",
     "jl_toplevel_eval",
     "jl_toplevel_eval_in",
@@ -180,7 +181,9 @@ impl Runtime for Julia {
             Some(IMPORTING) => Some(AsCallee::Alias("using".into())),
             Some("code generation" | "inference") => Some(AsCallee::Alias("[compiling]".into())),
             Some(phase) => Some(AsCallee::Alias(format!("[{phase}]"))),
-            None if language == NAME => function.contains("invokelatest").then_some(AsCallee::Wrapper),
+            None if language == NAME => {
+                (function.contains("invokelatest") || function == "eval").then_some(AsCallee::Wrapper)
+            }
             None => CALLERS.contains(&as_in_source(function)).then_some(AsCallee::Wrapper),
         }
     }

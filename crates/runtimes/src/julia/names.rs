@@ -37,7 +37,8 @@ impl Installation {
             .flat_map(|share| within.iter().chain(&from_base).map(move |rest| sources.locate(&share.join(rest))));
         let located =
             installed.into_iter().find(|located| located.readable.is_some()).unwrap_or_else(|| sources.locate(file));
-        (number > 0).then(|| Line::new(located, number))
+        // A generator's body has line -1.
+        (number.cast_signed() > 0).then(|| Line::new(located, number))
     }
 }
 

@@ -19,17 +19,19 @@ enum Kind {
 }
 
 /// Each function with its variable. The first that has a place at an address is read there.
-const WATCHED: [(&str, &str, Kind); 6] = [
+const WATCHED: [(&str, &str, Kind); 7] = [
     ("jl_compile_method_internal", "mi", Kind::Compiling),
     ("jl_compile_method_internal", "codeinst", Kind::Emitting),
     ("jl_generate_fptr_impl", "mi", Kind::Compiling),
     ("jl_generate_fptr_impl", "codeinst", Kind::Emitting),
+    (UNSPECIALIZED, "unspec", Kind::Emitting),
     ("jl_type_infer", "mi", Kind::Compiling),
     (INTERPRETER, "s", Kind::Interpreting),
 ];
 const INTERPRETER: &str = "jl_interpret_toplevel_thunk";
-/// Exported by the runtime, and until 1.11 by its code generator.
-const MARKS: [&str; 2] = ["ijl_gc_collect", "jl_generate_fptr_impl"];
+const UNSPECIALIZED: &str = "jl_generate_fptr_for_unspecialized_impl";
+/// Exported by the runtime, and by its code generator.
+const MARKS: [&str; 2] = ["ijl_gc_collect", UNSPECIALIZED];
 
 struct Described {
     methods: Methods,

@@ -102,8 +102,9 @@ impl Runtime for Python {
         &["/site-packages/", "/dist-packages/", "/lib/python3", "/include/python3", "/.pyenv/"]
     }
 
+    /// Some builds have the standard library's C modules inside the interpreter, and some beside it.
     fn is_interpreter(&self, binary: &Binary) -> bool {
-        binary.has_function(EVAL)
+        binary.has_function(EVAL) || binary.image.path.parent().is_some_and(|folder| folder.ends_with("lib-dynload"))
     }
 
     fn recipe(&self, binary: &Binary) -> Option<Recipe> {

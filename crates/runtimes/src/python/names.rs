@@ -11,12 +11,14 @@ use std::ops::Range;
 /// These survive stripping. A function with several names gets none.
 pub fn method_names(image: &Image) -> FxHashMap<u64, Option<String>> {
     const KNOWN_FLAGS: Range<u64> = 1..0x400;
+    /// A type's slots are pairs of a number and a function. Such a number would point into the file's header.
+    const LARGEST_SLOT: u64 = 0xff;
     let mut names: FxHashMap<u64, Option<String>> = FxHashMap::default();
     for words in inspect::data_words(image) {
         for record in words.windows(4).filter(|record| KNOWN_FLAGS.contains(&record[2]) && image.is_code(record[1])) {
             let is_name = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             let Some(name) = inspect::short_string(image, record[0])
-                .filter(is_name)
+                .filter(|name| record[0] > LARGEST_SLOT && is_name(name))
                 .filter(|_| record[3] == 0 || image.bytes_from(record[3]).is_some())
             else {
                 continue;

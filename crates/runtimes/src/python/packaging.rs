@@ -18,10 +18,9 @@ pip install --no-build-isolation -Cbuild-dir=build -Csetup-args=-Ddebug=true .
 With setuptools: CFLAGS='-O2 -g -DNDEBUG' python setup.py build_ext --inplace --force";
 
 pub fn recipe(binary: &Binary) -> Option<Recipe> {
-    let is_extension = binary.has_function_with_prefix("PyInit_") && !binary.has_function(super::EVAL);
-    let is_standard = binary.image.path.iter().any(|part| part == "lib-dynload");
+    let is_extension = binary.has_function_with_prefix("PyInit_") && !binary.is_interpreter();
     let is_distributions = !binary.is_own && Origin::of(&binary.image.path) == Origin::Distribution;
-    if !is_extension || is_standard || is_distributions || rust::built(binary) {
+    if !is_extension || is_distributions || rust::built(binary) {
         return None;
     }
     let found = folders_above(binary).find_map(project_in).or_else(|| Recipe::of_nearest_build_folder(binary));

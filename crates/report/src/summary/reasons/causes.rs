@@ -22,7 +22,7 @@ enum Cause<'p> {
     Collecting,
     Dispatch,
     PageFaults,
-    /// Time in the kernel, whose functions were not sampled.
+    /// Any other time in the kernel.
     Kernel,
     /// A compiled line calls into the runtime of this name.
     Runtime(&'p str),
@@ -69,11 +69,14 @@ pub fn of(stacks: &Stacks, selection: &Selection) -> Vec<Reason> {
         }
         evidence.places.add(place, amount.weight);
     }
-    let reason = |(&cause, evidence)| match cause {
-        Cause::Work => hot_line(evidence, total),
-        _ => explain(profile, cause, evidence, total),
+    let work = by_cause.remove(&Cause::Work).unwrap_or_default();
+    by_cause.retain(|_, evidence| evidence.weight as f64 >= REAL_SHARE * total);
+    // A line that is slow for a known cause needs no second sentence, unless that is its smaller part.
+    let is_explained = |(place, weight): (&str, u64)| {
+        by_cause.values().any(|evidence| evidence.places.0.get(place).is_some_and(|&part| part >= weight))
     };
-    by_cause.iter().filter_map(reason).filter(|reason| reason.share >= REAL_SHARE).collect()
+    let hot_line = hot_line(&work, total).filter(|_| !work.places.heaviest().is_some_and(is_explained));
+    by_cause.iter().filter_map(|(&cause, evidence)| explain(profile, cause, evidence, total)).chain(hot_line).collect()
 }
 
 fn cause_of<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &[Entry], own: Option<usize>) -> Cause<'p> {
@@ -101,6 +104,11 @@ fn cause_of<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &[Entry], own: Opt
     } else if is_in_kernel(leaf) && functions().any(|function| FAULT_HANDLERS.contains(&&*function.name)) {
         Cause::PageFaults
     } else if leaf == Frame::Label(Label::Kernel) {
+        let mut frames = profile.frames_of(stack).map(|id| id as usize);
+        let entered_from = frames.find(|&id| matches!(profile.frames[id], Frame::Native { .. }));
+        let is_fault = entered_from.is_some_and(|id| profile.names.frames[id].makes_no_system_call);
+        if is_fault { Cause::PageFaults } else { Cause::Kernel }
+    } else if is_in_kernel(leaf) {
         Cause::Kernel
     } else {
         let runtime = own.and_then(|own| runtime_called_by(profile, &entries[own].place));
@@ -162,10 +170,8 @@ fn explain(profile: &Profile, cause: Cause, evidence: &Evidence, total: f64) -> 
         Cause::PageFaults => {
             ("Page faults take".into(), "reuse memory, or touch less of it (record with `--measure touched`).".into())
         }
-        Cause::Kernel => (
-            "System calls and page faults take".into(),
-            "record with `--measure touched` to see the page faults.".into(),
-        ),
+        Cause::Kernel if evidence.places.0.is_empty() => return None,
+        Cause::Kernel => ("The kernel takes".into(), "make fewer and larger system calls (see `--stacks`).".into()),
         Cause::Runtime(name) => (
             format!("Calls into {name} from compiled lines take"),
             "give their variables C types (see `scoville annotate`).".to_owned(),
@@ -202,5 +208,6 @@ fn hot_line(evidence: &Evidence, total: f64) -> Option<Reason> {
         None => ": `scoville annotate` shows the loop or the function around it.".to_owned(),
     };
     let share = weight as f64 / total;
-    Some(Reason::new(share, format!("The work {place} takes {} of the CPU time{rest}", percent(share))))
+    let text = format!("The work {place} takes {} of the CPU time{rest}", percent(share));
+    (share >= 2.0 * REAL_SHARE).then(|| Reason::new(share, text))
 }
