@@ -17,7 +17,7 @@ const SAMPLERS: [(&str, Sampler); 4] =
 const SORTS: [(&str, Sort); 2] = [("self", Sort::BySelf), ("total", Sort::ByTotal)];
 const DEFAULT_ROWS: usize = 30;
 /// The first two may go with `--mine`.
-const ALL_BUT_MINE: [&str; 11] = [
+const ALL_BUT_MINE: [&str; 12] = [
     "procedures",
     "regions",
     "lines",
@@ -29,6 +29,7 @@ const ALL_BUT_MINE: [&str; 11] = [
     "phases",
     "tasks",
     "compiled",
+    "spans",
 ];
 
 /// Accepts one of a few words, each standing for a value.
@@ -97,7 +98,11 @@ impl Lookup {
     }
 
     pub fn options(&self) -> scoville_symbolize::Options {
-        scoville_symbolize::Options { debug_dirs: self.debug_dir.clone(), source_map: self.source_map.clone() }
+        scoville_symbolize::Options {
+            debug_dirs: self.debug_dir.clone(),
+            source_map: self.source_map.clone(),
+            cells: Vec::new(),
+        }
     }
 }
 
@@ -193,6 +198,9 @@ pub struct Views {
     /// One row per function that a JIT was compiling, split by the compiler's phases
     #[arg(long)]
     compiled: bool,
+    /// One row per named span, with its hottest line
+    #[arg(long)]
+    spans: bool,
     /// The order of --procedures and --regions [default: self, or total with --mine]
     #[arg(long, value_parser = one_of(&SORTS))]
     sort: Option<Sort>,
@@ -213,6 +221,7 @@ impl Views {
             (self.phases, View::Phases),
             (self.tasks, View::Tasks),
             (self.compiled, View::Compiled),
+            (self.spans, View::Spans),
         ];
         views.into_iter().find_map(|(is_named, view)| is_named.then_some(view))
     }
@@ -246,6 +255,9 @@ pub struct Narrowing {
     /// Only stacks in this phase of a runtime, such as `gc`
     #[arg(long, value_name = "PHASE")]
     phase: Vec<String>,
+    /// Only samples inside a span of this name
+    #[arg(long, value_name = "NAME")]
+    span: Vec<String>,
     /// Only from this long after the start
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     from: Option<Duration>,
@@ -268,6 +280,7 @@ impl Narrowing {
             processes: self.process.clone(),
             focus: self.focus.clone(),
             phases: self.phase.clone(),
+            spans: self.span.clone(),
             from_ns: self.from.map(nanoseconds),
             to_ns: self.to.map(nanoseconds),
         };

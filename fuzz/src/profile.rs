@@ -169,6 +169,7 @@ pub fn check_profile(profile: Profile, bare: &[u8]) {
         match format {
             Format::Firefox | Format::Speedscope | Format::Trace => assert_is_json(&exported),
             Format::Flamegraph | Format::Folded => assert_is_harmless(&String::from_utf8_lossy(&exported)),
+            Format::Scov => assert_eq!(read(&exported[..], Detail::Times).unwrap().stacks, sum.profile.stacks),
             Format::Html | Format::Pprof => assert!(!exported.is_empty()),
         }
     }

@@ -10,3 +10,4 @@ debian libpython3.11-testsuite ninja-build pkg-config
 venv cython-3 "$SCOVILLE_TOOLS/python-3.12/bin/python" 'cython>=3.1,<4' meson-python setuptools pytest scikit-image==0.26.0
 venv cython-3.0 "$SCOVILLE_TOOLS/python-3.11/bin/python" 'cython==3.0.*' setuptools
 venv cython-0.29 "$SCOVILLE_TOOLS/python-3.10/bin/python" 'cython==0.29.*' setuptools
+venv notebook "$SCOVILLE_TOOLS/python-3.12/bin/python" ipykernel nbclient pytest pytest-xdist cython setuptools

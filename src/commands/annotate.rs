@@ -26,7 +26,7 @@ pub struct Annotate {
     #[arg(long)]
     generated: bool,
     /// Write the HTML report, opened on the source, instead of printing
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["thread", "process", "focus", "phase", "from", "to"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["thread", "process", "focus", "phase", "span", "from", "to"])]
     html: Option<PathBuf>,
     #[command(flatten)]
     narrowing: Narrowing,
@@ -37,7 +37,7 @@ pub struct Annotate {
 pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
     let query = options.narrowing.query()?;
     let paths = if options.inputs.is_empty() { vec![DEFAULT_PROFILE.into()] } else { options.inputs.clone() };
-    let detail = if options.html.is_some() { page::detail(&paths) } else { query.filter.detail() };
+    let detail = if options.html.is_some() { page::detail(&paths) } else { query.detail() };
     let sum = match options.inputs.first().is_some_and(|path| unrecorded::is_build(path)) {
         true => {
             let debug_dirs = options.lookup.options().debug_dirs;

@@ -11,6 +11,9 @@ pub struct Attach {
     /// The process; its threads and its children are recorded too
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pid: u32,
+    /// For the Python package: the process has started scoville, and loads the agent itself
+    #[arg(long, hide = true)]
+    from_inside: bool,
     #[command(flatten)]
     recording: Recording,
     #[command(flatten)]
@@ -18,6 +21,9 @@ pub struct Attach {
 }
 
 pub fn main(attach: Attach) -> anyhow::Result<ExitCode> {
+    if attach.from_inside {
+        return super::inside::main(attach.pid, &attach.recording, &attach.showing).map(|()| ExitCode::SUCCESS);
+    }
     record_and_show(Target::Attach(attach.pid), &attach.recording, &attach.showing, Stream::Err)
         .map(|_| ExitCode::SUCCESS)
 }

@@ -31,8 +31,7 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 
 pub fn main(options: Diff) -> anyhow::Result<ExitCode> {
     let query = options.showing.query()?;
-    let [old, new] =
-        [&options.old, &options.new].map(|path| load::profile(path, query.filter.detail(), &options.lookup));
+    let [old, new] = [&options.old, &options.new].map(|path| load::profile(path, query.detail(), &options.lookup));
     let (old, new) = (old?, new?);
     let diff = scoville_report::Diff::new(&old, &new, &query)?;
     Stream::Out.print(&match options.showing.json {

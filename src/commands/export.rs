@@ -33,6 +33,11 @@ pub fn main(export: Export) -> anyhow::Result<ExitCode> {
     if format == Format::Html && !query.filter.is_empty() {
         bail!(Misuse("the HTML report holds the whole profile; choose threads and times in the page".into()));
     }
+    if format == Format::Scov
+        && !(query.filter.is_empty() && query.measure.is_none() && !query.raw && query.own.is_empty())
+    {
+        bail!(Misuse("a .scov file holds the whole profile; narrow it when you read it".into()));
+    }
     let is_not_time = || {
         Misuse("a trace shows time; export other measures as pprof, speedscope, firefox, flamegraph or folded".into())
     };
@@ -64,5 +69,9 @@ pub fn main(export: Export) -> anyhow::Result<ExitCode> {
         (Loaded::Vips(timeline), Format::Trace) => trace::of_timeline(&timeline).into(),
         (Loaded::Vips(_), _) => bail!("a libvips profile has no stacks; export it as html or trace"),
     };
+    if format == Format::Scov {
+        scoville_record::save_profile(&export.output, &contents)?.inspect(|notice| crate::console::say(notice));
+        return Ok(ExitCode::SUCCESS);
+    }
     save::to(&export.output, &contents).map(|()| ExitCode::SUCCESS)
 }

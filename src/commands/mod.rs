@@ -10,6 +10,7 @@ pub mod diff;
 pub mod doctor;
 pub mod dump;
 pub mod export;
+mod inside;
 pub mod manual;
 pub mod recording;
 pub mod report;

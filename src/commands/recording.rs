@@ -5,10 +5,10 @@ use crate::console::{self, Stream};
 use crate::options::{self, Showing};
 use crate::{save, show};
 use anyhow::{Result, bail};
-use scoville_export::html;
+use scoville_export::html::{self, Opening};
 use scoville_profile::Detail;
 use scoville_profile::text::from_path;
-use scoville_record::{Ending, Recording, Target, signal_name};
+use scoville_record::{Ending, Recorded, Recording, Request, Target, signal_name};
 use scoville_report::text::{FAINT, paint};
 use scoville_report::{Combined, MeasureName};
 
@@ -24,6 +24,27 @@ pub fn record_and_show(
     stream: Stream,
 ) -> Result<Ending> {
     let is_attach = matches!(target, Target::Attach(_));
+    let request = request(target, recording, showing)?;
+    let is_open_ended = request.sampling.duration.is_none();
+    let mut running = Recording::start(request, console::say)?;
+    if is_attach && is_open_ended && !showing.json {
+        console::say("recording; Ctrl-C stops it and leaves the process running");
+    }
+    while running.advance(console::say) {}
+    let recorded = console::with_progress(|progress| running.finish(progress));
+
+    let Recorded { ending, has_failed, .. } = recorded;
+    if let (Ending::Signalled(signal), false) = (ending, showing.json) {
+        console::say(&format!("the program was ended by {}", signal_name(signal)));
+    }
+    let _ = stream.print(&present(recorded, recording, showing, stream.columns()));
+    if has_failed {
+        bail!(SamplerFailed);
+    }
+    Ok(ending)
+}
+
+pub fn request(target: Target, recording: &options::Recording, showing: &Showing) -> Result<Request> {
     let query = showing.query()?;
     if let Some(path) = &recording.html {
         save::check(path)?;
@@ -34,8 +55,7 @@ pub fn record_and_show(
             )));
         }
     }
-    let mut request =
-        recording.request(target, if recording.html.is_some() { Detail::Times } else { query.filter.detail() });
+    let mut request = recording.request(target, if recording.html.is_some() { Detail::Times } else { query.detail() });
     // Asking to see a measure is asking to record it.
     match &query.measure {
         Some(MeasureName::Event(_)) => bail!(Misuse("--measure event:NAME is for perf.data and pprof files".into())),
@@ -46,43 +66,29 @@ pub fn record_and_show(
         }
         None => {}
     }
-    let is_open_ended = request.sampling.duration.is_none();
-    let mut running = Recording::start(request, console::say)?;
-    if is_attach && is_open_ended && !showing.json {
-        console::say("recording; Ctrl-C stops it and leaves the process running");
-    }
-    while running.advance(console::say) {}
-    let recorded = console::with_progress(|progress| running.finish(progress));
+    Ok(request)
+}
 
-    if let (Ending::Signalled(signal), false) = (recorded.ending, showing.json) {
-        console::say(&format!("the program was ended by {}", signal_name(signal)));
-    }
-    // From here on the program has run, so a failure to show its table must not hide its status.
-    let combined = Combined::new(recorded.profile);
-    let shown = match showing.views.named().is_none() && !showing.json {
-        true => show::summary(&combined.profile, showing, recorded.path.as_deref(), stream.columns()),
+/// Writes any page, and returns what to print. The program has run, so a failure here must not hide its status.
+pub fn present(recorded: Recorded, recording: &options::Recording, showing: &Showing, columns: usize) -> String {
+    let (combined, saved) = (Combined::new(recorded.profile), recorded.path.as_deref());
+    let is_summary = showing.views.named().is_none() && !showing.json;
+    let shown = match is_summary {
+        true => show::summary(&combined.profile, showing, saved, columns),
         false => show::rows(&combined, showing),
     };
-    let has_named_the_file = shown.is_ok() && showing.views.named().is_none();
-    let mut out = shown.unwrap_or_else(|error| {
-        console::say(&format!("{error:#}"));
-        String::new()
-    });
-    if let Some(path) = recorded.path.filter(|_| !showing.json && !has_named_the_file) {
-        out += &(paint(FAINT, &format!("Saved {}. `scoville help report` lists the other views.", from_path(&path)))
-            + "\n");
+    let mut remarks = Vec::new();
+    if let Some(path) = saved.filter(|_| !is_summary || shown.is_err()) {
+        remarks.push(format!("Saved {}. `scoville help report` lists the other views.", from_path(path)));
     }
-    let _ = stream.print(&out);
+    let say = |error| console::say(&format!("{error:#}"));
+    let mut out = shown.map_err(say).unwrap_or_default();
     if let Some(path) = &recording.html {
-        let page = html::of_profile(&combined, &query, html::Opening::default()).map_err(anyhow::Error::from);
-        match page.and_then(|page| save::to(path, page.as_bytes())) {
-            Ok(()) if showing.json => {}
-            Ok(()) => drop(stream.print(&(paint(FAINT, &format!("Wrote {}.", from_path(path))) + "\n"))),
-            Err(error) => console::say(&format!("{error:#}")),
-        }
+        let write = || save::to(path, html::of_profile(&combined, &showing.query()?, Opening::default())?.as_bytes());
+        remarks.extend(write().map(|()| format!("Wrote {}.", from_path(path))).map_err(say));
     }
-    if recorded.has_failed {
-        bail!(SamplerFailed);
+    for remark in remarks.iter().filter(|_| !showing.json) {
+        out += &(paint(FAINT, remark) + "\n");
     }
-    Ok(recorded.ending)
+    out
 }

@@ -18,7 +18,7 @@ pub struct Report {
 }
 
 pub fn main(report: Report) -> anyhow::Result<ExitCode> {
-    let sum = load::sum(&report.profiles, report.showing.query()?.filter.detail(), &report.lookup)?;
+    let sum = load::sum(&report.profiles, report.showing.query()?.detail(), &report.lookup)?;
     Stream::Out.print(&show::rows(&sum, &report.showing)?)?;
     Ok(ExitCode::SUCCESS)
 }

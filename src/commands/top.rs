@@ -152,6 +152,9 @@ pub fn main(top: Top) -> Result<ExitCode> {
         bail!(Misuse(format!("top needs a terminal; in a script, use `scoville attach {} --duration 5`", top.pid)));
     }
     let query = top.views.shape(Query::default())?;
+    if query.view == View::Spans {
+        bail!(Misuse("spans are recorded only by `scoville run`; choose another view".into()));
+    }
     let request = Request {
         wants_jit_lines: false,
         target: Target::Attach(top.pid),

@@ -168,6 +168,12 @@ const scenes = {
     }
   },
 
+  async framed(page) {
+    const frame = page.frameLocator("iframe");
+    await frame.getByRole("button", { name: "In [2]:4" }).first().click();
+    await shows(frame, 'tr[aria-current="true"]', /HOT75/);
+  },
+
   async ranks(page) {
     await shows(page, "#view", /Imbalance: outside MPI, rank 1 is/);
   },

@@ -13,6 +13,9 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsiz
 /// Bounds the memory that a program fills when scoville is slow or gone.
 const LARGEST_BACKLOG: u32 = 512;
 
+const MADV_DONTDUMP: usize = 16;
+const MREMAP_MAYMOVE: usize = 1;
+
 /// Each of these many mappings of the channel holds twice the chunks of the one before.
 const LEVELS: usize = CHUNKS.ilog2() as usize + 1;
 
@@ -37,7 +40,6 @@ fn connect() -> Option<()> {
     if WAS_SOUGHT.load(Relaxed) || WAS_SOUGHT.swap(true, Relaxed) {
         return None;
     }
-    const MADV_DONTDUMP: usize = 16;
     let file = File::open(paths().next()?, true)?;
     let start = file.map(DATA_OFFSET, PROT_READ_WRITE, MAP_SHARED)?;
     // SAFETY: `madvise` touches only the new mapping.
@@ -45,6 +47,29 @@ fn connect() -> Option<()> {
     // scoville made the file large enough, and sealed its size.
     CHANNEL.store(start as *mut Channel, Release);
     Some(())
+}
+
+/// Connects to the channel of a later recording. It takes the addresses of the last, which a slow thread may yet use.
+#[cfg(heap)]
+pub fn replace(path: &CStr) -> Option<&'static Channel> {
+    const MREMAP_FIXED: usize = 2;
+    let new = File::open(path, true)?.map(DATA_OFFSET, PROT_READ_WRITE, MAP_SHARED)?;
+    // SAFETY: `madvise` touches only the new mapping.
+    let _ = unsafe { syscall(number::MADVISE, [new, DATA_OFFSET, MADV_DONTDUMP]) };
+    WAS_SOUGHT.store(true, Relaxed);
+    let Err(old) = CHANNEL.compare_exchange(core::ptr::null_mut(), new as *mut Channel, SeqCst, SeqCst) else {
+        return get();
+    };
+    let levels = MAPPINGS.iter().enumerate().map(|(level, start)| (start.load(Acquire), CHUNK_BYTES << level));
+    let mut places = levels.filter(|&(start, _)| start != 0).chain([(old as usize, 0)]);
+    // SAFETY: Each is a mapping of a channel, and becomes one of the same length. Nothing else has seen `new`.
+    unsafe {
+        let flags = MREMAP_MAYMOVE | MREMAP_FIXED;
+        let is_moved =
+            places.all(|(start, data)| syscall(number::MREMAP, [new, 0, DATA_OFFSET + data, flags, start]).is_ok());
+        sys::unmap(new, DATA_OFFSET);
+        get().filter(|_| is_moved)
+    }
 }
 
 fn paths() -> impl Iterator<Item = &'static CStr> {
@@ -60,7 +85,6 @@ pub fn library_path() -> &'static CStr {
 /// The address of a chunk's bytes. They are mapped only as far as they are needed, since a program may have a limit
 /// on its address space, or lock all of it.
 fn map_chunk(channel: &Channel, index: usize) -> Option<usize> {
-    const MREMAP_MAYMOVE: usize = 1;
     const SMALLEST_LEVEL: usize = 2;
     let level = ((index + 1).next_power_of_two().ilog2() as usize).max(SMALLEST_LEVEL);
     let mapped = MAPPINGS.get(level..)?.iter().map(|start| start.load(Acquire)).find(|&start| start != 0);

@@ -10,6 +10,8 @@ mod arch;
 mod channel;
 mod exec;
 #[cfg(heap)]
+mod guest;
+#[cfg(heap)]
 mod heap;
 mod hidden_option;
 mod next;

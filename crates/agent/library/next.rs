@@ -90,6 +90,11 @@ impl Next {
         Self { name, address: AtomicUsize::new(0) }
     }
 
+    #[cfg(heap)]
+    pub fn set(&self, address: usize) {
+        self.address.store(address, core::sync::atomic::Ordering::SeqCst);
+    }
+
     pub fn is_at(&self, address: usize) -> bool {
         self.address.load(Relaxed) == address
     }

@@ -118,6 +118,17 @@ pub fn map_wiped_on_fork(length: usize) -> Option<usize> {
     Some(start)
 }
 
+/// Gives the pages of an anonymous mapping back. They read as zeroes from then on.
+///
+/// # Safety
+/// Whatever uses that memory must cope with that.
+#[cfg(heap)]
+pub unsafe fn wipe(start: usize, length: usize) {
+    const MADV_DONTNEED: usize = 4;
+    // SAFETY: The caller has given its contents up.
+    let _ = unsafe { syscall(number::MADVISE, [start, length, MADV_DONTNEED]) };
+}
+
 /// # Safety
 /// Nothing may use that memory again.
 pub unsafe fn unmap(start: usize, length: usize) {
@@ -169,6 +180,16 @@ impl<T> PerProcess<T> {
     #[inline]
     pub fn get(&self) -> Option<&T> {
         self.if_used().or_else(|| self.map())
+    }
+
+    /// # Safety
+    /// No thread may be using any part of it that is not atomic.
+    #[cfg(heap)]
+    pub unsafe fn wipe(&self) {
+        if let Some(value) = self.if_used() {
+            // SAFETY: Zeroes are a valid `T`.
+            unsafe { wipe(&raw const *value as usize, size_of::<T>()) };
+        }
     }
 
     #[cold]

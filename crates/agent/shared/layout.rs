@@ -43,7 +43,7 @@ pub struct Channel {
     /// Full chunks that have not been read.
     pub backlog: AtomicU32,
     pub lost_marks: AtomicU64,
-    /// How many leases have been given out.
+    /// The number of the last lease. It begins at the time, so that none is mistaken for one of an earlier channel.
     pub leases: AtomicU64,
     pub processes: [Process; PROCESSES],
     pub chunks: [Chunk; CHUNKS],

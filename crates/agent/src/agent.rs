@@ -31,6 +31,7 @@ static HEAP_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent-hea
 pub struct Agent {
     library: Arc<File>,
     library_path: String,
+    channel_path: String,
     channel: &'static Channel,
     holder: Holder,
     reader: Reader,
@@ -83,8 +84,10 @@ impl Agent {
         let channel_file = memory_file("scoville-channel")?;
         let (channel, data) = map_channel(&channel_file)?;
         let (settings, metadata) = (&channel.settings, library.metadata()?);
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
         settings.mode.store(mode, Relaxed);
         settings.period_ns.store(period_ns, Relaxed);
+        channel.leases.store(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64, Relaxed);
         settings.credentials.store(status.credentials, Relaxed);
         settings.sandbox.store(status.sandbox, Relaxed);
         let identities = loader.into_iter().chain([metadata.dev(), metadata.ino()]);
@@ -104,7 +107,7 @@ impl Agent {
         {
             return Err(io::Error::other("/proc belongs to another PID namespace, or hides scoville's own processes"));
         }
-        Ok(Self { library: Arc::new(library), library_path, channel, holder, reader: Reader::new(data) })
+        Ok(Self { library: Arc::new(library), library_path, channel_path, channel, holder, reader: Reader::new(data) })
     }
 
     /// The settings may change until the program starts.
@@ -123,6 +126,11 @@ impl Agent {
 
     pub fn holder_pid(&self) -> u32 {
         self.holder.pid
+    }
+
+    /// Those of the library and of the channel, for a program that loads the library itself.
+    pub fn paths(&self) -> [String; 2] {
+        [self.library_path.clone(), self.channel_path.clone()]
     }
 
     /// The variable by which a program that marks spans finds the library.

@@ -126,7 +126,8 @@ async function start() {
       const before = addressOf(data, state);
       apply(changes);
       const after = addressOf(data, state);
-      if (after !== before) history[isTyping ? "replaceState" : "pushState"](null, "", after);
+      // Inside a notebook, the page has no address of its own.
+      if (after !== before && location.protocol !== "about:") history[isTyping ? "replaceState" : "pushState"](null, "", after);
     },
   };
   mountControls(app);

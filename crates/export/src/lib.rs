@@ -25,10 +25,12 @@ pub enum Format {
     Firefox,
     Speedscope,
     Trace,
+    /// Our own, for a sum or an imported file.
+    Scov,
 }
 
 impl Format {
-    pub const NAMES: [(&str, Self); 7] = [
+    pub const NAMES: [(&str, Self); 8] = [
         ("html", Self::Html),
         ("flamegraph", Self::Flamegraph),
         ("folded", Self::Folded),
@@ -36,6 +38,7 @@ impl Format {
         ("firefox", Self::Firefox),
         ("speedscope", Self::Speedscope),
         ("trace", Self::Trace),
+        ("scov", Self::Scov),
     ];
 }
 
@@ -49,6 +52,11 @@ pub fn export(format: Format, combined: &Combined, query: &Query) -> Result<Vec<
         Format::Pprof => pprof::write(&selected()?),
         Format::Firefox => firefox::write(&selected()?).into(),
         Format::Speedscope => speedscope::write(&selected()?).into(),
+        Format::Scov => {
+            let mut bytes = Vec::new();
+            combined.profile.write(&mut bytes).map_err(QueryError::TooLarge)?;
+            bytes
+        }
         Format::Trace => trace::of_profile(&selected()?)?.into(),
     })
 }

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 pub enum Target {
     Launch(Launch),
     Attach(u32),
+    /// A running process that will load the agent itself.
+    Guest(u32),
 }
 
 #[derive(Clone, Debug, Default)]

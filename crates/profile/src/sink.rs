@@ -45,6 +45,27 @@ impl<W: Write> Writer<W> {
     }
 }
 
+impl Profile {
+    /// Writes a named profile that holds every sample's time.
+    pub fn write(&self, output: impl Write) -> io::Result<()> {
+        const IN_ONE_BATCH: usize = 1 << 16;
+        let mut writer = Writer::new(output);
+        writer.begin(&self.meta);
+        writer.append(&Batch::of_tables(self));
+        for samples in self.samples.chunks(IN_ONE_BATCH) {
+            let mut batch = Batch::default();
+            batch.set_samples(samples);
+            writer.append(&batch);
+        }
+        for spans in self.spans.chunks(IN_ONE_BATCH) {
+            let mut batch = Batch::default();
+            batch.spans = spans.to_vec();
+            writer.append(&batch);
+        }
+        writer.finish(self)
+    }
+}
+
 impl<W: Write> Sink for Writer<W> {
     fn begin(&mut self, meta: &Meta) {
         self.write(chunk::encode(chunk::META, &meta.encode_to_vec()).map(|meta| [chunk::header(), meta].concat()));

@@ -147,6 +147,26 @@ pub struct ThreadEntry {
 }
 
 impl Batch {
+    /// All of a profile but its samples, its spans and its names.
+    pub(crate) fn of_tables(profile: &crate::Profile) -> Self {
+        let mut batch = Self {
+            summary: Some(profile.summary),
+            modules: profile.modules.clone(),
+            scripts: profile.scripts.clone(),
+            pools: profile.pools.clone(),
+            threads: profile.threads.iter().cloned().zip(0..).map(|(thread, id)| ThreadEntry { id, thread }).collect(),
+            events: profile.events.clone(),
+            attributes: profile.attributes[1..].to_vec(),
+            counters: profile.counters.clone(),
+            span_names: profile.span_names.clone(),
+            findings: profile.findings.clone(),
+            ..Self::default()
+        };
+        profile.frames.iter().for_each(|&frame| batch.push_frame(frame));
+        (0..).zip(&profile.stacks).skip(1).for_each(|(id, &node)| batch.push_stack(id, node));
+        batch
+    }
+
     pub fn push_frame(&mut self, frame: Frame) {
         let (kind, owner, value) = match frame {
             Frame::Native { module, address } => (0, module, address),

@@ -33,7 +33,8 @@ fn example() -> (Profile, Vec<u8>) {
             builder.flush(&mut file);
         }
     }
-    let frames = vec![NamedFrame { places: vec![Place::default()], instruction: None }; builder.profile().frames.len()];
+    let frames =
+        vec![NamedFrame { places: vec![Place::default()], ..NamedFrame::default() }; builder.profile().frames.len()];
     let profile = builder.finish(Names { functions: vec![Function::default()], frames, ..Names::default() });
     file.finish(&profile).unwrap();
     (profile, bytes)

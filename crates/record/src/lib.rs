@@ -12,10 +12,12 @@ mod saved;
 
 pub use dump::dump;
 pub use import::read_perf_data;
-pub use output::OutputError;
+pub use output::{OutputError, save_profile};
 pub use recording::{RecordError, Recorded, Recording, Request};
 pub use replace::Draft;
 pub use saved::symbolize_later;
+#[cfg(target_os = "linux")]
+pub use scoville_launch::linux::leave_parent;
 pub use scoville_launch::{Ending, Launch, StartError, Target, signal_name};
 pub use scoville_sources::perf_data::is_perf_data;
 pub use scoville_sources::{Options as SamplingOptions, Sampler};

@@ -6,7 +6,7 @@ use crate::replace::{Draft, folder_of};
 use scoville_binary::sniff;
 use scoville_profile::{chunk, text};
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
@@ -154,6 +154,13 @@ impl Output {
         io::copy(&mut draft.file, &mut copy.file)?;
         copy.move_to(&self.path)
     }
+}
+
+/// Saves a finished profile by the rules for a recording. Returns a line for the user if it had to take another name.
+pub fn save_profile(pattern: &Path, bytes: &[u8]) -> Result<Option<String>, OutputError> {
+    let (mut output, mut file) = Output::reserve(pattern)?;
+    file.write_all(bytes).map_err(|cause| OutputError { path: text::from_path(&output.path), cause })?;
+    Ok(output.commit(std::process::id()))
 }
 
 /// `profile.1234.scov`

@@ -150,6 +150,15 @@ impl Recording {
         self.session.send(Command::Stop);
     }
 
+    /// For [`Target::Guest`]: the paths of the agent's library and of its channel.
+    pub fn agent_paths(&self) -> Option<[String; 2]> {
+        self.session.started.agent_paths.clone()
+    }
+
+    pub fn name_cells(&mut self, cells: Vec<scoville_symbolize::Cell>) {
+        self.lookup.cells = cells;
+    }
+
     /// A symbolized copy of what has been recorded so far.
     pub fn snapshot(&self) -> Profile {
         let mut profile = self.pipeline.builder.profile().clone();

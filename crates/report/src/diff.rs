@@ -88,7 +88,7 @@ fn identity(row: &Row, view: View) -> Vec<String> {
     let site = &row.site;
     let function = stable(site.function.or(site.module.as_deref()).unwrap_or_default());
     match &row.extra {
-        Extra::Phase { name, .. } => vec![(*name).to_owned()],
+        Extra::Phase { name, .. } | Extra::Span { name, .. } => vec![(*name).to_owned()],
         Extra::Thread(thread) => vec![thread.name.clone()],
         Extra::Process(thread) => {
             let file = processes::files(thread).into_iter().find(|file| !file.starts_with("/tmp/"));
@@ -194,6 +194,7 @@ impl<'p> Diff<'p> {
         let row = |(row, figures): &(Row, Change)| {
             let extra = match &row.extra {
                 Extra::Phase { name, .. } => json!({"phase": name}),
+                Extra::Span { name, .. } => json!({"span": name}),
                 Extra::Thread(thread) => json!({"thread": thread.name}),
                 Extra::Process(thread) => {
                     json!({"process": thread.process_name, "command": processes::command(thread)})

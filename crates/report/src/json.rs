@@ -58,6 +58,7 @@ fn row(table: &Table, row: &Row) -> Value {
         Extra::Stack { frames: sites, complete } => json!({"complete": complete, "frames": frames(sites)}),
         Extra::Phase { name, parts } => json!({"phase": name, "parts": shares(parts)}),
         Extra::Compiled(phases) => json!({"parts": shares(phases)}),
+        Extra::Span { name, hottest } => json!({"span": name, "line_percent": percent(*hottest)}),
         Extra::Process(thread) => {
             json!({"pid": thread.pid, "process": thread.process_name, "command": crate::processes::command(thread)})
         }

@@ -18,6 +18,7 @@ mod query;
 mod ranks;
 mod recursion;
 mod select;
+mod spans;
 mod stacks;
 pub mod summary;
 mod table;

@@ -19,6 +19,7 @@ pub enum View {
     Tasks,
     Compiled,
     Processes,
+    Spans,
 }
 
 /// The order of functions.
@@ -39,6 +40,8 @@ pub struct Filter {
     pub focus: Vec<String>,
     /// Phases of a runtime, of which a stack must be in one.
     pub phases: Vec<String>,
+    /// Names of spans, of which one must hold a sample.
+    pub spans: Vec<String>,
     pub from_ns: Option<u64>,
     pub to_ns: Option<u64>,
 }
@@ -46,12 +49,12 @@ pub struct Filter {
 impl Filter {
     pub fn is_empty(&self) -> bool {
         [&self.threads, &self.processes, &self.focus, &self.phases].iter().all(|list| list.is_empty())
-            && self.detail() == Detail::Totals
+            && self.spans.is_empty()
+            && !self.has_range()
     }
 
-    /// How much of the samples this filter needs.
-    pub fn detail(&self) -> Detail {
-        if self.from_ns.or(self.to_ns).is_some() { Detail::Times } else { Detail::Totals }
+    pub fn has_range(&self) -> bool {
+        self.from_ns.or(self.to_ns).is_some()
     }
 }
 
@@ -72,6 +75,12 @@ pub struct Query {
 }
 
 impl Query {
+    /// How much of the samples it needs.
+    pub fn detail(&self) -> Detail {
+        let needs_times = self.filter.has_range() || !self.filter.spans.is_empty() || self.view == View::Spans;
+        if needs_times { Detail::Times } else { Detail::Totals }
+    }
+
     /// Finds the faults that show without a profile.
     pub fn check(&self) -> Result<(), QueryError> {
         if self.filter.from_ns.zip(self.filter.to_ns).is_some_and(|(from, to)| from >= to) {
@@ -97,4 +106,6 @@ pub enum QueryError {
     NoCommonMeasure,
     #[error("this file holds totals, and no times; leave out --from and --to")]
     NoTimes,
+    #[error("the sum does not fit one file ({0}); add up fewer profiles")]
+    TooLarge(std::io::Error),
 }

@@ -1,7 +1,11 @@
 //! Which samples a query is about.
 
+use crate::spans::SpanIndex;
 use crate::{Measure, Query, QueryError};
-use scoville_profile::{Detail, Frame, Profile, Sample, SampleType, held};
+use scoville_profile::{Frame, Profile, Sample, SampleType, held};
+
+/// A program's longer name is cut to this many bytes.
+const LONGEST_SPAN_NAME: usize = 255;
 
 pub struct Selection<'p> {
     profile: &'p Profile,
@@ -9,6 +13,8 @@ pub struct Selection<'p> {
     threads: Vec<bool>,
     /// By stack; empty when every stack counts.
     focused: Vec<bool>,
+    /// With the names that count, if any were given.
+    spans: Option<(SpanIndex<'p>, Vec<bool>)>,
     from_ns: u64,
     to_ns: u64,
     /// These stand in for the profile's samples: what was held at the peak within the range.
@@ -52,7 +58,7 @@ pub(crate) fn passing_through(profile: &Profile, functions: &[bool], is_raw: boo
 impl<'p> Selection<'p> {
     pub fn new(profile: &'p Profile, query: &Query) -> Result<Self, QueryError> {
         let (measure, filter) = (Measure::of(profile, query.measure.as_ref())?, &query.filter);
-        if profile.meta.lacks_times && filter.detail() == Detail::Times {
+        if profile.meta.lacks_times && filter.has_range() {
             return Err(QueryError::NoTimes);
         }
         // Linux keeps the first 15 bytes of a name.
@@ -81,8 +87,12 @@ impl<'p> Selection<'p> {
                 .map(|(stack, &is_in)| is_in && focused.get(stack) != Some(&false))
                 .collect();
         }
+        let names = marked(&profile.span_names, &filter.spans, "span", "--spans", |name, given| {
+            name == given || (name.len() >= LONGEST_SPAN_NAME && given.starts_with(name))
+        })?;
+        let spans = (!filter.spans.is_empty()).then(|| (SpanIndex::new(profile), names));
         let (from_ns, to_ns) = (filter.from_ns.unwrap_or(0), filter.to_ns.unwrap_or(u64::MAX));
-        let is_ranged_peak = measure.counts(SampleType::AtPeak) && filter.detail() == Detail::Times;
+        let is_ranged_peak = measure.counts(SampleType::AtPeak) && filter.has_range();
         let held =
             (is_ranged_peak && profile.meta.has_heap_history).then(|| held::peak_within(profile, from_ns..to_ns));
         Ok(Self {
@@ -90,6 +100,7 @@ impl<'p> Selection<'p> {
             measure,
             threads: threads.into_iter().zip(processes).map(|(thread, process)| thread && process).collect(),
             focused,
+            spans,
             from_ns,
             to_ns,
             held,
@@ -106,6 +117,10 @@ impl<'p> Selection<'p> {
             self.measure.counts(sample.sample_type)
                 && self.threads[sample.thread as usize]
                 && self.focused.get(sample.stack as usize).is_none_or(|&focused| focused)
+                && self
+                    .spans
+                    .as_ref()
+                    .is_none_or(|(index, names)| index.around(sample).any(|span| names[span.name as usize]))
         };
         self.held.as_ref().unwrap_or(&self.profile.samples).iter().filter(is_wanted).filter_map(|&sample| {
             if !sample.sample_type.lasts() {

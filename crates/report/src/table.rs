@@ -105,6 +105,11 @@ pub enum Extra<'p> {
         complete: bool,
     },
     Thread(&'p Thread),
+    /// The row's site is the line that `--mine` charges most within the span, with this weight.
+    Span {
+        name: &'p str,
+        hottest: u64,
+    },
     /// By its main thread.
     Process(&'p Thread),
     /// The phases in which a function was compiled, heaviest first.

@@ -1,7 +1,7 @@
 //! Adds the selected samples up into the rows of a view.
 
 use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
-use crate::{Entry, MeasureName, Query, QueryError, Selection, Sort, Stacks, View, caveats, phases};
+use crate::{Entry, MeasureName, Query, QueryError, Selection, Sort, Stacks, View, caveats, phases, spans};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
     FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, Thread, ThreadId, WAIT, held,
@@ -127,7 +127,7 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
         total.incomplete += if profile.has_gap(stack) { amount.samples } else { 0 };
         if query.view == View::Compiled {
             add_compiling(profile, stack, amount, &mut sums);
-        } else if !is_by_thread {
+        } else if !is_by_thread && query.view != View::Spans {
             stacks.expand(stack, &mut entries);
             add_stack(query, &stacks, &entries, stack, amount, spent.get(&stack), &mut sums);
         }
@@ -142,16 +142,18 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
     let mut sums: Vec<(Key, Sum)> = sums.into_iter().collect();
     let rank = |sum: &Sum| Reverse((if query.sort == Sort::ByTotal { sum.total } else { 0 }, sum.own, sum.total));
     sums.sort_unstable_by(|(a_key, a), (b_key, b)| (rank(a), a_key).cmp(&(rank(b), b_key)));
-    let shown = query.limit.unwrap_or(usize::MAX).min(sums.len());
-    let rows = sums[..shown].iter().map(|(key, sum)| row(query.view, &stacks, key, sum)).collect();
+    let of_spans = if query.view == View::Spans { spans::rows(&stacks, &selection) } else { Vec::new() };
+    let count = sums.len() + of_spans.len();
+    let all = sums.iter().map(|(key, sum)| row(query.view, &stacks, key, sum)).chain(of_spans);
+    let rows: Vec<Row> = all.take(query.limit.unwrap_or(usize::MAX)).collect();
     let findings = caveats::findings(profile, query, &selection.measure, &total, &amounts);
     Ok(Table {
         profile,
         view: query.view,
         measure: selection.measure,
         total,
+        hidden_rows: count - rows.len(),
         rows,
-        hidden_rows: sums.len() - shown,
         findings,
     })
 }

@@ -126,6 +126,12 @@ impl Printer<'_> {
                 let process = format!("thread {} of {} ({})", thread.tid, thread.process_name, thread.pid);
                 return format!("{}  {}", paint(HEADING, &thread.name), paint(FAINT, &process));
             }
+            Extra::Span { name, hottest } => {
+                let share =
+                    paint(FAINT, &format!("{:.0}% at", *hottest as f64 * 100.0 / row.amount.weight.max(1) as f64));
+                let source = source_of(&row.site).map(|text| format!("  {text}")).unwrap_or_default();
+                return format!("{}\n{:MARGIN$}  {share} {}{source}", paint(HEADING, name), "", self.site(&row.site));
+            }
             Extra::Process(thread) => {
                 let command = paint(HEADING, &processes::gist(thread, LONGEST_COMMAND));
                 return format!("{command}  {}", paint(FAINT, &format!("process {}", thread.pid)));

@@ -30,6 +30,8 @@ pub struct Started {
     pub counts_touched: bool,
     /// What the user must be told before the first [`Command::ReadScripts`] is sent.
     pub script_warning: Option<String>,
+    /// For a program that loads the agent itself: the paths of its library and of its channel.
+    pub agent_paths: Option<[String; 2]>,
 }
 
 pub struct Outcome {

@@ -3,6 +3,7 @@
 //! Internal to scoville: this API may change in any release.
 
 mod assemble;
+mod cells;
 mod classify;
 mod early;
 mod findings;
@@ -18,6 +19,7 @@ mod scripts;
 mod shared;
 mod shares;
 
+pub use cells::Cell;
 pub use classify::classify;
 pub use early::Early;
 pub use given::adopt;
@@ -41,6 +43,7 @@ pub use scoville_source::SourceMap;
 pub struct Options {
     pub debug_dirs: Vec<PathBuf>,
     pub source_map: SourceMap,
+    pub cells: Vec<Cell>,
 }
 
 /// A binary that the recording still holds, whatever has become of its file.
@@ -118,6 +121,7 @@ pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress
     });
     let scripts = scripts::locate(profile, &inputs.script_files, &session.context);
     let mut names = assemble::names(profile, modules, &scripts, &session.shares);
+    cells::rename(&mut names, &options.cells);
     classify(&mut names, &profile.modules);
     names
 }

@@ -86,7 +86,16 @@ impl Account {
         if let Some(account) = Self::get() {
             account.totals.stopped.store(refusal as u8 + 1, Relaxed);
         }
-        IS_CLOSED.store(true, Relaxed);
+        Self::set_closed(true);
+    }
+
+    pub fn set_closed(is_closed: bool) {
+        IS_CLOSED.store(is_closed, Relaxed);
+    }
+
+    /// For a new channel.
+    pub fn forget() {
+        ENTRY.if_used().inspect(|entry| entry.store(0, Relaxed));
     }
 
     /// Call it before other system calls. False if the program has installed a seccomp filter past every hook.
@@ -103,7 +112,7 @@ impl Account {
 
     /// Without perf events, nothing else tells where the code of the first stacks lies.
     pub fn lay_out(self, thread: &mut Thread) {
-        if self.channel.settings.mode.load(Relaxed) & mode::TELLS_ALL != 0 {
+        if self.channel.settings.mode.load(Relaxed) & mode::TELLS_ALL != 0 && !sampler::is_guest() {
             let read = |room: &mut [u8]| File::open(c"/proc/self/maps", false).map_or(0, |file| file.read(room));
             self.write(thread, kind::LAID_OUT, &[], CHUNK_BYTES / 2, read);
         }

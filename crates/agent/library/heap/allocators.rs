@@ -117,11 +117,22 @@ fn find_arrow() {
     }
 }
 
+/// For a program that has bound its calls to Arrow's own functions already.
+pub fn redirect_arrow(is_hooked: bool) -> Option<()> {
+    let (own, arrow) = (Binary::own()?, Binary::exporting_besides_own(c"arrow_mi_free")?);
+    find_arrow();
+    let entries = [c"arrow_mi_free", c"arrow_mi_realloc_aligned", c"arrow_mi_malloc_aligned"];
+    for (name, real) in entries.into_iter().zip([&ARROW_FREE, &ARROW_REALLOC, &ARROW_MALLOC]) {
+        let target = if is_hooked { own.function(name)? } else { real.address() };
+        (real.address() != 0).then(|| arrow.redirect_while_running(name, target))?;
+    }
+    Some(())
+}
+
 #[cold]
 fn look_for_arrow() -> Option<()> {
     const RTLD_LAZY_NOLOAD_NODELETE: i32 = 0x1005;
-    let is_other = |binary: Binary| !binary.holds(look_for_arrow as *const () as usize);
-    let arrow = Binary::find(|binary| is_other(binary) && binary.function(c"arrow_mi_free").is_some())?;
+    let arrow = Binary::exporting_besides_own(c"arrow_mi_free")?;
     // SAFETY: The path is a C string. The library is loaded already, and this only keeps it so.
     unsafe { sys::dlopen(arrow.path().as_ptr(), RTLD_LAZY_NOLOAD_NODELETE) };
     ARROW_MALLOC.set(arrow.function(c"arrow_mi_malloc_aligned"));

@@ -187,6 +187,10 @@ pub fn is_in_use() -> bool {
     TABLE.if_used().is_some()
 }
 
+pub fn clear() {
+    tracking(|tracker| tracker.ranges.clear());
+}
+
 pub fn survey() {
     if is_in_use() {
         tracking(|tracker| tracker.survey());

@@ -3,6 +3,7 @@
 mod account;
 mod allocators;
 mod blocks;
+mod guest;
 mod loaded;
 mod malloc;
 mod mapping;
@@ -12,6 +13,8 @@ mod runtimes;
 mod sizes;
 mod sparse;
 
+pub use guest::{pause, start_as_guest, stop_as_guest};
+pub use loaded::Binary;
 pub use picker::Picker;
 
 use crate::next::Next;

@@ -48,6 +48,10 @@ impl Ranges {
         self.all().get(index).filter(|range| range.end > start && start < end).map(|_| index)
     }
 
+    pub fn clear(&mut self) {
+        self.count = 0;
+    }
+
     /// False if there is no room.
     pub fn insert(&mut self, range: Range) -> bool {
         if self.count == self.room && self.grow().is_none() {

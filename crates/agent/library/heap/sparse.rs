@@ -53,6 +53,24 @@ pub fn make(index: usize) -> Option<*mut AtomicU8> {
     Some((leaf + in_leaf) as *mut AtomicU8)
 }
 
+/// Makes it all zeroes again.
+pub fn clear() {
+    // SAFETY: Both hold only atomics, and a node that a thread has found stays mapped.
+    unsafe {
+        ROOT.wipe();
+        let mut before = 0;
+        for start in SLAB_STARTS.iter().map(|start| start.load(Acquire)).take_while(|&start| start != 0) {
+            sys::wipe(start, nodes_after(before) * NODE_BYTES);
+            before += nodes_after(before);
+        }
+    }
+}
+
+/// The size of the slab that follows so many nodes.
+fn nodes_after(before: usize) -> usize {
+    (before / 8).max(8)
+}
+
 impl Root {
     fn node_in(&self, link: &AtomicUsize) -> Option<usize> {
         if link.load(Acquire) == 0 {
@@ -67,7 +85,7 @@ impl Root {
     fn take_node(&self) -> Option<usize> {
         let (number, mut before) = (self.nodes_taken.fetch_add(1, Relaxed), 0);
         for start in &SLAB_STARTS {
-            let nodes = (before / 8).max(8);
+            let nodes = nodes_after(before);
             if number < before + nodes {
                 return Some(slab_at(start, nodes, before)? + (number - before) * NODE_BYTES);
             }

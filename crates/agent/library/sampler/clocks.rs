@@ -40,12 +40,14 @@ pub fn create_timer(slot: &Slot) -> bool {
     if slot.timer.load(SeqCst) != 0 {
         return true;
     }
-    let notification =
-        Notification { value: 0, signal: SIGNAL, kind: SIGEV_THREAD_ID, tid: [slot.owner.load(SeqCst) as i32; 12] };
+    let tid = slot.owner.load(SeqCst) as i32;
+    let notification = Notification { value: 0, signal: SIGNAL, kind: SIGEV_THREAD_ID, tid: [tid; 12] };
+    // Another thread's clock has its id, inverted, above the same three bits.
+    let clock = if tid as u64 == sys::tid() { ALL_TIME } else { !tid << 3 | ALL_TIME & 7 };
     let mut id = 0u32;
     // SAFETY: `timer_create` reads the notification, and writes the id.
     let created = unsafe {
-        syscall(number::TIMER_CREATE, [ALL_TIME as usize, &raw const notification as usize, &raw mut id as usize])
+        syscall(number::TIMER_CREATE, [clock as usize, &raw const notification as usize, &raw mut id as usize])
     };
     if created.is_ok() {
         slot.timer.store(id + 1, SeqCst);

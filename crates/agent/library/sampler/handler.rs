@@ -109,6 +109,9 @@ pub fn plan(entry: Option<&ThreadEntry>, is_main: bool) -> Plan {
 
 /// A perf event gives its descriptor, and a timer none. Until this has a workspace, it may be on a small stack.
 pub fn on_clock(perf_fd: Option<u32>, context: &Context) {
+    if !threads::meet() {
+        return;
+    }
     // SAFETY: The state is this thread's, and the signal is blocked while its handler runs.
     let state = unsafe { &mut *threads::state() };
     if super::is_active() {

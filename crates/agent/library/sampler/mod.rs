@@ -10,6 +10,8 @@
 #[cfg(heap)]
 mod allocation;
 mod clocks;
+#[cfg(heap)]
+mod guest;
 mod handler;
 mod limits;
 mod scripts;
@@ -20,12 +22,16 @@ mod workspace;
 
 #[cfg(heap)]
 pub use allocation::send_allocation;
+#[cfg(heap)]
+pub use guest::{start_as_guest, stop_as_guest};
 pub use limits::is_sandboxed;
 #[cfg(heap)]
 pub use limits::look_for_a_filter;
 #[cfg(heap)]
 pub use signal_stack::is_on_any_signal_stack;
 pub use signal_stack::is_on_signal_stack;
+#[cfg(heap)]
+pub use threads::{add_thread, is_guest};
 
 use crate::shared::file::File;
 use crate::shared::layout::{CHUNK_BYTES, Channel, Refusal, kind, mode};

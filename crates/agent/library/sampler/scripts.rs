@@ -58,6 +58,17 @@ static SCRATCH: [PerProcess<UnsafeCell<Scratch>>; WORKSPACES] = [const { unsafe 
 // SAFETY: Zeroes are valid integers.
 static SENT: PerProcess<[AtomicU64; SENT_SLOTS]> = unsafe { PerProcess::new() };
 
+/// For a new recording, which knows no interpreter and no code. No workspace may be in use.
+#[cfg(heap)]
+pub fn forget() {
+    ADOPTED.iter().for_each(|adopted| adopted.id.store(0, SeqCst));
+    // SAFETY: The scratch belongs to the workspaces, and the other is atomic.
+    unsafe {
+        SCRATCH.iter().for_each(|scratch| scratch.wipe());
+        SENT.wipe();
+    }
+}
+
 /// Takes any walker that scoville has offered.
 pub fn adopt(channel: &Channel, offered: &[AtomicU32; WALKERS_IN_A_PROCESS]) {
     for id in offered.iter().map(|id| id.load(Acquire)).filter(|&id| id != 0) {

@@ -42,6 +42,8 @@ struct Info {
 
 /// The handler that ours has replaced.
 static REPLACED: AtomicUsize = AtomicUsize::new(SIG_DFL);
+/// The flags, the restorer and the mask that went with it.
+static REST_OF_REPLACED: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; _];
 
 /// Returns the action that there was.
 pub fn swap_action(signal: i32, new: Option<&Action>) -> Option<Action> {
@@ -60,10 +62,23 @@ pub fn install() -> bool {
         return true;
     }
     REPLACED.store(old.handler, SeqCst);
+    for (place, word) in REST_OF_REPLACED.iter().zip([old.flags as usize, old.restorer, old.mask as usize]) {
+        place.store(word, SeqCst);
+    }
     // No handler of the program's may run on our stack, or leave ours half way.
     let flags = SA_SIGINFO | SA_RESTORER | SA_ONSTACK | SA_RESTART;
     swap_action(SIGNAL, Some(&Action { handler, flags, restorer: restore as *const () as usize, mask: u64::MAX }))
         .is_some()
+}
+
+/// No clock may send the signal any more.
+#[cfg(heap)]
+pub fn uninstall() {
+    if swap_action(SIGNAL, None).is_some_and(|action| action.handler == on_signal as *const () as usize) {
+        let [flags, restorer, mask] = REST_OF_REPLACED.each_ref().map(|word| word.load(SeqCst));
+        let handler = REPLACED.load(SeqCst);
+        swap_action(SIGNAL, Some(&Action { handler, flags: flags as u64, restorer, mask: mask as u64 }));
+    }
 }
 
 /// `rt_sigreturn`, in the very instructions by which unwinders know a signal frame.

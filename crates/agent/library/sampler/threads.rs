@@ -48,6 +48,13 @@ static NEXT_TO_TRY: AtomicUsize = AtomicUsize::new(0);
 /// Once scoville has asked for an interpreter to be walked, every new thread serves its own samples.
 pub static SERVES_NEW_THREADS: AtomicBool = AtomicBool::new(false);
 
+/// When the latest recording began, in a program that loaded the library itself. Otherwise 0.
+pub static GUEST_SINCE_NS: AtomicU64 = AtomicU64::new(0);
+
+pub fn is_guest() -> bool {
+    GUEST_SINCE_NS.load(Relaxed) != 0
+}
+
 /// A thread's own state. All zeroes is that of a thread that is not sampled.
 pub struct State {
     pub slot: Option<&'static Slot>,
@@ -146,7 +153,7 @@ fn get_ready(slot: &'static Slot, channel: &Channel) {
     // SAFETY: The state is this thread's. The handler does not run before the last step, which ends the borrow.
     let state = unsafe { &mut *state() };
     state.slot = Some(slot);
-    if !Stack::new(slot.stack.load(Relaxed), STACK_BYTES).offer() {
+    if !is_guest() && !Stack::new(slot.stack.load(Relaxed), STACK_BYTES).offer() {
         return super::retire(Refusal::TinySignalStack);
     }
     let now_ns = sys::clock_ns(sys::CLOCK_MONOTONIC);
@@ -170,6 +177,41 @@ pub fn start_main(channel: &Channel) {
     }
 }
 
+/// Gives a running thread a timer. It gets ready at its first signal.
+#[cfg(heap)]
+pub fn add_thread(tid: u64) -> Option<()> {
+    let owner = sys::pid() << 32 | tid;
+    (is_active() && slot_of(owner).is_none()).then_some(())?;
+    let slot = Slot::claim()?;
+    slot.owner.store(owner, SeqCst);
+    clocks::create_timer(slot).then(|| clocks::start_timer(slot, clocks::EVERY_TICK_NS))
+}
+
+fn slot_of(owner: u64) -> Option<&'static Slot> {
+    used_slots().iter().find(|slot| slot.owner.load(SeqCst) == owner)
+}
+
+/// Call it first in the handler. False for a thread that was not ready for this recording; it may be from now on.
+pub fn meet() -> bool {
+    // SAFETY: The state is this thread's, and the signal is blocked while its handler runs.
+    if unsafe { (*state()).timed_ns } >= GUEST_SINCE_NS.load(Relaxed) {
+        return true;
+    }
+    if let Some((slot, channel)) = slot_of(sys::pid() << 32 | sys::tid()).zip(channel::get()).filter(|_| is_active()) {
+        get_ready(slot, channel);
+    }
+    false
+}
+
+/// Their timers are deleted already.
+#[cfg(heap)]
+pub fn free_all() {
+    for slot in used_slots() {
+        // One that is promised belongs to a thread that is about to start.
+        let _ = slot.owner.try_update(SeqCst, SeqCst, |owner| (owner != PROMISED).then_some(FREE));
+    }
+}
+
 /// The child has one thread and no timers. It is sampled if there is a `channel`.
 pub fn after_fork(channel: Option<&Channel>) {
     // SAFETY: As in `own_stack`.
@@ -185,8 +227,8 @@ pub fn after_fork(channel: Option<&Channel>) {
     }
 }
 
-/// Deletes every timer, and waits a while for scoville to close the perf clocks.
-pub fn stop_all() {
+/// Deletes every timer, and waits a while for scoville to close the perf clocks. False if it has not.
+pub fn stop_all() -> bool {
     const NAP_NS: u64 = 1_000_000;
     let mut naps_left = 500;
     let entry_of = |slot: &Slot| {
@@ -208,6 +250,7 @@ pub fn stop_all() {
             naps_left -= 1;
         }
     }
+    naps_left > 0
 }
 
 /// A thread's own start.

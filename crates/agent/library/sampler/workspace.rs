@@ -38,3 +38,16 @@ pub fn with_one(last: &mut usize, mut work: impl FnMut(usize, &mut Writer)) -> O
     }
     None
 }
+
+/// False if some thread has not left its workspace within a second.
+#[cfg(heap)]
+pub fn wait_until_free() -> bool {
+    let is_taken = || POOL.iter().filter_map(PerProcess::if_used).any(|workspace| workspace.is_taken.load(Acquire));
+    for _ in 0..1000 {
+        if !is_taken() {
+            return true;
+        }
+        crate::sys::nap(1_000_000);
+    }
+    false
+}

@@ -18,3 +18,15 @@ pub fn check_call<T: PartialEq + From<i8>>(result: T) -> io::Result<T> {
 fn pid(id: u32) -> Option<rustix::process::Pid> {
     rustix::process::Pid::from_raw(i32::try_from(id).ok()?)
 }
+
+/// Goes on in a process that is no child of our parent, and gets none of its terminal's signals.
+/// Call it before this process has other threads.
+pub fn leave_parent() -> io::Result<()> {
+    // SAFETY: There is only this thread, and the first process ends without running anything more.
+    unsafe {
+        if check_call(libc::fork())? != 0 {
+            libc::_exit(0);
+        }
+        check_call(libc::setsid()).map(drop)
+    }
+}

@@ -3,7 +3,7 @@
 mod threads;
 
 use crate::text::{count, duration};
-use crate::{Amount, Measure, MeasureName, Query, Total};
+use crate::{Amount, Measure, MeasureName, Query, Total, View};
 use scoville_profile::{FileId, Finding, Frame, FrameId, Gap, Label, ModuleId, ModuleKind, Profile, StackId};
 use std::collections::BTreeMap;
 
@@ -52,7 +52,12 @@ pub fn findings(
     if is_imported && query.measure.is_none() {
         derived.push(other_measures(profile, measure));
     }
-    derived.extend([unread, peak_without_history(profile, query, measure)]);
+    derived.extend([
+        unread,
+        peak_of_span(query, measure),
+        no_spans(profile, query),
+        peak_without_history(profile, query, measure),
+    ]);
     derived.extend(threads::findings(profile, query, measure, total, amounts));
     // The agent was tried, and its own finding says what to do.
     for finding in derived.iter_mut().flatten().filter(|_| lacks_agent) {
@@ -95,9 +100,21 @@ fn lost(total: &Total, measure: &Measure, is_imported: bool) -> Option<Finding> 
 fn peak_without_history(profile: &Profile, query: &Query, measure: &Measure) -> Option<Finding> {
     let message = "This profile does not say what was held over time. These are the blocks of the whole run's peak \
                    that were allocated in this range.";
-    let is_ranged = query.filter.detail() == scoville_profile::Detail::Times;
+    let is_ranged = query.filter.has_range();
     (measure.name == MeasureName::Peak && is_ranged && !profile.meta.has_heap_history)
         .then(|| Finding::new("peak-of-whole-run", message).with_fix("Record it again for the peak within the range."))
+}
+
+fn peak_of_span(query: &Query, measure: &Measure) -> Option<Finding> {
+    let message =
+        "These are the blocks of the whole run's peak that were allocated in a span, and not the peak within it.";
+    (measure.name == MeasureName::Peak && (!query.filter.spans.is_empty() || query.view == View::Spans))
+        .then(|| Finding::new("peak-of-whole-run", message).with_fix("Give the span's times in --from and --to."))
+}
+
+fn no_spans(profile: &Profile, query: &Query) -> Option<Finding> {
+    (query.view == View::Spans && profile.spans.is_empty())
+        .then(|| Finding::new("no-spans", "The program marked no span."))
 }
 
 fn past_the_end(profile: &Profile, query: &Query) -> Option<Finding> {

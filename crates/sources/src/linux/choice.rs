@@ -46,12 +46,19 @@ pub fn choose(
         let message = format!("{FOREIGN_PROC}, so script frames, waits and the heap cannot be read.");
         feed.push(Event::finding(Finding::new("foreign-proc", message).with_fix(format!("{MOUNT_PROC}."))));
     }
-    if options.waits && choice.perf.is_none() {
-        let message = "Without perf events, waits are found by looking every 5 ms or so. \
+    if choice.perf.is_none() {
+        note_coarse_waits(options, feed);
+    }
+    Ok(choice)
+}
+
+/// For a recording that no perf sampler serves.
+pub fn note_coarse_waits(options: Options, feed: &mut Feed) {
+    if options.waits {
+        let message = "Without the perf sampler, waits are found by looking every 5 ms or so. \
                        Shorter ones are missed, and time spent ready counts as running.";
         feed.push(Event::finding(Finding::new("coarse-waits", message)));
     }
-    Ok(choice)
 }
 
 /// Call it before anything else is tried on the target.

@@ -5,6 +5,7 @@ mod agent;
 mod choice;
 mod dump;
 mod files;
+mod guest;
 mod live;
 mod maps;
 mod memory;
@@ -68,6 +69,7 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
     let program = match target {
         Target::Launch(launch) => Some(launch::locate(launch)?),
         Target::Attach(pid) => permission::check_attach(*pid, options.sampler).map(|()| None)?,
+        Target::Guest(pid) => return guest::start(*pid, options),
     };
     let (mut feed, link) = feed::link();
     let mut agent = program.is_some().then(|| Launched::new(options));
@@ -106,6 +108,7 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
         counts_heap,
         counts_touched,
         script_warning,
+        agent_paths: None,
     };
 
     let scripts = scripts::Shared::default();

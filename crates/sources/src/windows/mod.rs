@@ -64,13 +64,14 @@ pub fn start(target: &Target, options: Options, _warn: fn(&str)) -> Result<Sessi
         Target::Attach(pid) if *pid == std::process::id() => {
             return Err(StartError::Failed(format!("process {pid} is this scoville; name another")));
         }
+        Target::Guest(_) => return Err(StartError::Failed("a process can record itself only on Linux".into())),
         Target::Attach(pid) => (ProcessTree::default(), None, *pid),
     };
     let process = open(pid)?;
     let (command, working_dir) = match target {
         Target::Launch(launch) => launch.describe(),
         // Of a running process, Windows tells only the program.
-        Target::Attach(_) => (vec![process.path.clone().into()], PathBuf::new()),
+        Target::Attach(_) | Target::Guest(_) => (vec![process.path.clone().into()], PathBuf::new()),
     };
     let started = Started {
         pid,
@@ -78,6 +79,7 @@ pub fn start(target: &Target, options: Options, _warn: fn(&str)) -> Result<Sessi
         sampler: "pause",
         period_ns: options.period_ns(),
         script_warning: None,
+        agent_paths: None,
         command,
         working_dir,
         counts_heap: false,

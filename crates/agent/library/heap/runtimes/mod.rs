@@ -5,7 +5,7 @@ mod julia;
 mod python;
 mod ruby;
 
-pub use python::takes_next_mapping;
+pub use python::{takes_next_mapping, unhook};
 pub use ruby::is_for_page;
 
 use super::account::{self, Account};
@@ -31,6 +31,14 @@ pub fn hook(wants_costly: bool) {
     if python.or(ruby).is_some() {
         account::start_coarsely();
         wait_for_a_walker();
+    }
+}
+
+/// Only an interpreter whose hooks can be taken out again is served.
+pub fn hook_as_guest() {
+    account::start_coarsely();
+    if Binary::exporting(c"PyMem_SetAllocator").and_then(python::hook).is_some() {
+        tell("python", true);
     }
 }
 

@@ -16,6 +16,8 @@ type Allocator = [usize; 5];
 
 static GET_ALLOCATOR: Found = Found::new();
 static SET_ALLOCATOR: Found = Found::new();
+static GET_ARENAS: Found = Found::new();
+static SET_ARENAS: Found = Found::new();
 static IS_INITIALIZED: Found = Found::new();
 /// The four real functions of each domain, first for the hooks from the start and then for those that were put back.
 /// What the latter call may lead to the former.
@@ -26,25 +28,69 @@ static WERE_PUT_BACK: AtomicBool = AtomicBool::new(false);
 static WAS_CALLED: AtomicBool = AtomicBool::new(false);
 
 pub fn hook(python: Binary) -> Option<()> {
-    let get_arenas = python.function(c"PyObject_GetArenaAllocator")?;
-    let set_arenas = python.function(c"PyObject_SetArenaAllocator")?;
+    GET_ARENAS.set(Some(python.function(c"PyObject_GetArenaAllocator")?));
+    SET_ARENAS.set(Some(python.function(c"PyObject_SetArenaAllocator")?));
     IS_INITIALIZED.set(Some(python.function(c"Py_IsInitialized")?));
     SET_ALLOCATOR.set(Some(python.function(c"PyMem_SetAllocator")?));
     GET_ALLOCATOR.set(Some(python.function(c"PyMem_GetAllocator")?));
-    wrap::<0>();
-    wrap::<1>();
-    // `PyObjectArenaAllocator`: a context, alloc and free.
-    let mut arenas = [0usize; 3];
-    // SAFETY: Both functions take a pointer to that structure, and may be called before the interpreter starts.
-    unsafe {
-        let [get, set] = [get_arenas, set_arenas]
-            .map(|address| core::mem::transmute::<usize, extern "C" fn(&mut [usize; 3])>(address));
-        get(&mut arenas);
-        REAL_ARENA_ALLOC.set(Some(arenas[1]));
-        REAL_ARENA_FREE.set(Some(arenas[2]));
-        set(&mut [arenas[0], arena_alloc as *const () as usize, arena_free as *const () as usize]);
+    if !is_still_wrapped(0) {
+        wrap::<0>();
+    }
+    if !is_still_wrapped(1) {
+        wrap::<1>();
+    }
+    // Where another hook has been put in front of ours, that must not become what ours calls.
+    if REAL_ARENA_ALLOC.address() == 0 || arenas()[1] == REAL_ARENA_ALLOC.address() {
+        let [context, alloc, free] = arenas();
+        REAL_ARENA_ALLOC.set(Some(alloc));
+        REAL_ARENA_FREE.set(Some(free));
+        set_arenas([context, arena_alloc as *const () as usize, arena_free as *const () as usize]);
     }
     Some(())
+}
+
+/// A hook that another has been put in front of, as `tracemalloc` does, stays.
+pub fn unhook() {
+    for (slot, hook) in [malloc::<0> as *const (), malloc::<1> as _].into_iter().enumerate() {
+        let [context, first, ..] = allocator(slot);
+        if first == hook as usize {
+            let [malloc, calloc, realloc, free] = REAL[slot].each_ref().map(Found::address);
+            set_allocator(slot, [context, malloc, calloc, realloc, free]);
+        }
+    }
+    let [context, alloc, _] = arenas();
+    if alloc == arena_alloc as *const () as usize {
+        set_arenas([context, REAL_ARENA_ALLOC.address(), REAL_ARENA_FREE.address()]);
+    }
+}
+
+/// Whether the hooks of an earlier recording stand behind some other's.
+fn is_still_wrapped(slot: usize) -> bool {
+    if REAL[slot][0].address() == 0 {
+        return false;
+    }
+    let [context, malloc, _, _, free] = allocator(slot);
+    WAS_CALLED.store(false, Relaxed);
+    // SAFETY: These are the domain's own functions, and the caller holds the interpreter's lock.
+    unsafe {
+        let [malloc, free] =
+            [malloc, free].map(|at| core::mem::transmute::<usize, extern "C" fn(usize, usize) -> usize>(at));
+        free(context, malloc(context, 1));
+    }
+    WAS_CALLED.swap(true, Relaxed)
+}
+
+/// `PyObjectArenaAllocator`: a context, alloc and free.
+fn arenas() -> [usize; 3] {
+    let mut functions = [0; 3];
+    let allocator = &raw mut functions;
+    call_next!(GET_ARENAS, (allocator: *mut [usize; 3]) -> (), ());
+    functions
+}
+
+fn set_arenas(mut functions: [usize; 3]) {
+    let allocator = &raw mut functions;
+    call_next!(SET_ARENAS, (allocator: *mut [usize; 3]) -> (), ());
 }
 
 /// `PYTHONMALLOC` and `-X dev` replace the allocators at start-up. The first arena is asked for right after that.
@@ -75,7 +121,11 @@ fn wrap<const SLOT: usize>() {
     for ((function, real), hook) in functions[1..].iter_mut().zip(&REAL[SLOT]).zip(hooks) {
         real.set(Some(core::mem::replace(function, hook as usize)));
     }
-    let (domain, allocator) = (DOMAINS[SLOT % 2], &raw mut functions);
+    set_allocator(SLOT, functions);
+}
+
+fn set_allocator(slot: usize, mut functions: Allocator) {
+    let (domain, allocator) = (DOMAINS[slot % 2], &raw mut functions);
     call_next!(SET_ALLOCATOR, (domain: i32, allocator: *mut Allocator) -> (), ());
 }
 

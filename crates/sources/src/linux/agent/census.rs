@@ -43,6 +43,8 @@ pub struct Count {
 
 #[derive(Default)]
 pub struct Census {
+    /// A process that was running already. Otherwise, the program is our descendants.
+    guest: Option<u32>,
     helpers: Vec<u32>,
     threads: FxHashMap<u32, Known>,
     maps: FxHashMap<u32, MapWatch>,
@@ -50,12 +52,26 @@ pub struct Census {
 }
 
 impl Census {
+    pub fn of_guest(pid: u32) -> Self {
+        Self { guest: Some(pid), ..Self::default() }
+    }
+
     pub fn follow(&mut self, tree: &ProcessTree, out: &mut Vec<Event>) {
         self.helpers.clone_from(&tree.helpers);
-        if tree.is_first {
-            self.introduce(0, tree.pid, tree.pid, || tree.pid, out);
-            out.push(Event::new(0, tree.pid, tree.pid, EventKind::Exec));
+        if !tree.is_first {
+            return;
         }
+        self.introduce(0, tree.pid, tree.pid, || tree.pid, out);
+        if self.guest.is_none() {
+            return out.push(Event::new(0, tree.pid, tree.pid, EventKind::Exec));
+        }
+        // What its threads have run so far is no part of the recording.
+        for Counted { pid, tid, name, cpu_ns } in self.count().into_iter().flat_map(|count| count.threads) {
+            self.introduce(0, pid, tid, || pid, out);
+            self.rename(0, tid, &name, out);
+            self.threads.entry(tid).and_modify(|known| known.cpu_ns = cpu_ns);
+        }
+        self.maps.entry(tree.pid).or_default().read(sys::now_ns(), tree.pid, tree.pid, out);
     }
 
     /// Makes the next count due.
@@ -70,7 +86,8 @@ impl Census {
             return None;
         }
         let spent_ns = sys::own_cpu_ns();
-        for pid in procfs::descendants(std::process::id(), &self.helpers) {
+        let descendants = procfs::descendants(self.guest.unwrap_or_else(std::process::id), &self.helpers);
+        for pid in self.guest.into_iter().chain(descendants) {
             for tid in procfs::threads(pid).into_iter().filter(|&tid| tid != pid || procfs::is_alive(tid)) {
                 if let Some(name) = procfs::name(tid) {
                     threads.push(Counted { pid, tid, name, cpu_ns: procfs::cpu_ns(tid).unwrap_or(0) });

@@ -5,6 +5,7 @@
 
 mod allocations;
 mod census;
+mod clocks;
 mod kernel_stacks;
 mod refusals;
 mod setup;
@@ -18,6 +19,7 @@ use super::{procfs, sys};
 use crate::feed::Backlog;
 use allocations::AllocationWalks;
 use census::Census;
+use clocks::OwnClocks;
 use scoville_agent::{Messages, Note, NoteKind};
 use scoville_events::{Backing, Command, Content, Event, EventKind, Mapping, Progress, Source};
 use takeover::Takeover;
@@ -38,12 +40,28 @@ enum Role {
 pub struct AgentSource {
     threads: Threads,
     role: Role,
+    /// For [`Role::Alone`], where perf clocks are allowed.
+    clocks: Option<OwnClocks>,
+    /// A process that loads the agent itself, until one of its threads has been told how to read its interpreter.
+    unserved_guest: Option<u32>,
     walks: AllocationWalks,
     backlog: Backlog,
     read_until_ns: u64,
 }
 
 impl AgentSource {
+    /// Its interpreter may be known before any of its threads is ready.
+    fn serve_guest(&mut self) {
+        let Some(pid) = self.unserved_guest.filter(|&pid| self.threads.has_interpreter(pid)) else { return };
+        for (_, tid) in self.threads.all().filter(|&(its_pid, _)| its_pid == pid) {
+            let Some(ready) = self.threads.ask_to_serve(pid, tid) else { continue };
+            self.unserved_guest = None;
+            if let Some(clocks) = &mut self.clocks {
+                clocks.arm(tid, Some(ready));
+            }
+        }
+    }
+
     fn read(&mut self, out: &mut Vec<Event>) {
         // Ends are noticed first, so that the last records of a thread are read in this same round.
         let count = if let Role::Alone(census) = &mut self.role { census.count() } else { None };
@@ -87,6 +105,10 @@ impl Source for AgentSource {
         if let Role::Beside(takeover) = &mut self.role {
             takeover.maintain(&self.threads);
         }
+        self.serve_guest();
+        if let Some(clocks) = &mut self.clocks {
+            clocks.maintain();
+        }
         Progress::Until(self.read_until_ns)
     }
 
@@ -107,6 +129,9 @@ impl Source for AgentSource {
             Role::Alone(census) => census.observe(event, out),
         }
         self.threads.observe(event);
+        if let Some(clocks) = &mut self.clocks {
+            clocks.observe(event, &self.threads);
+        }
     }
 
     fn obey(&mut self, command: &Command, _: &mut Vec<Event>) {
@@ -139,6 +164,11 @@ impl LiveSource for AgentSource {
         if let Role::Alone(census) = &mut self.role {
             census.follow(tree, out);
         }
+    }
+
+    /// A program that records itself waits for us as it starts.
+    fn poll_every_ns(&self) -> Option<u64> {
+        self.unserved_guest.map(|_| sys::MILLISECOND)
     }
 
     fn on_process_end(&mut self, pid: u32) {

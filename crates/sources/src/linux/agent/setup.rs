@@ -1,6 +1,6 @@
 //! Finds what the agent may do on this machine, and gets it into the program.
 
-use super::{AgentSource, Census, Role, Takeover, Threads, refusals};
+use super::{AgentSource, Census, OwnClocks, Role, Takeover, Threads, refusals};
 use crate::feed::Backlog;
 use crate::linux::perf::{Clock, Trigger};
 use crate::linux::{scripts, sys};
@@ -42,7 +42,7 @@ impl Abilities {
     }
 }
 
-/// The agent, for a program that we start.
+/// The agent, for a program that we start or that loads it itself.
 pub struct Launched {
     /// Or why there is none.
     agent: Result<Agent, String>,
@@ -59,6 +59,28 @@ impl Launched {
             .map_err(|error| error.to_string())
             .inspect_err(|error| log::info!("the agent could not start: {error}"));
         Self { agent, refusal: None, options, abilities: Abilities { has_timers: false, has_triggers: false } }
+    }
+
+    /// The error says why the agent cannot serve. Only the library's larger build can be a guest.
+    pub fn as_guest(options: Options, abilities: Abilities) -> Result<Self, String> {
+        if !abilities.has_timers {
+            return Err("this kernel's CPU timers cut system calls short; use `scoville run`, or a newer Linux".into());
+        }
+        let agent = Agent::new(mode::HEAP, options.period_ns());
+        let agent = agent.map_err(|error| format!("the agent could not start: {error}"))?;
+        let always = mode::SAMPLES | mode::MAY_USE_TIMERS | mode::TIMES_ALL | mode::SERVES_ALL | mode::TELLS_ALL;
+        agent.set_mode(always | if options.heap { mode::HEAP } else { 0 });
+        Ok(Self { agent: Ok(agent), refusal: None, options, abilities })
+    }
+
+    pub fn paths(&self) -> Option<[String; 2]> {
+        self.agent.as_ref().ok().map(Agent::paths)
+    }
+
+    pub fn into_guest_source(self, pid: u32, scripts: scripts::Shared, backlog: Backlog) -> AgentSource {
+        let clocks = self.abilities.has_triggers.then(|| OwnClocks::new(self.options));
+        let source = self.into_source(pid, None, scripts, backlog);
+        AgentSource { role: Role::Alone(Census::of_guest(pid)), clocks, unserved_guest: Some(pid), ..source }
     }
 
     fn error(&self) -> Option<&str> {
@@ -159,6 +181,14 @@ impl Launched {
         if let Some(refusal) = self.refusal {
             threads.refuse(pid, 0, refusal);
         }
-        AgentSource { threads, role, walks: Default::default(), backlog, read_until_ns: 0 }
+        AgentSource {
+            threads,
+            role,
+            clocks: None,
+            unserved_guest: None,
+            walks: Default::default(),
+            backlog,
+            read_until_ns: 0,
+        }
     }
 }

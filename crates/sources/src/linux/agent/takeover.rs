@@ -4,50 +4,24 @@
 //! served: its own samples stand for its time, and those of the program's perf clock become bare ticks. That clock
 //! costs as much as a sample, so it is switched off while every thread is served.
 
+use super::clocks::{Armed, RETRY_NS};
 use super::kernel_stacks::KernelStacks;
 use super::setup::Abilities;
 use super::threads::Threads;
-use crate::linux::perf::{Clock, Trigger};
-use crate::linux::procfs::Status;
+use crate::linux::perf::Clock;
 use crate::linux::sys::{self, MILLISECOND};
 use crate::{Options, Sampler};
 use rustc_hash::FxHashMap;
-use scoville_agent::{ReadyThread, SIGNAL};
 use scoville_events::{Command, Event, EventKind, Origin, Sample, State};
 
 /// The program's clock stays on for this long after it was last needed.
 const LINGER_NS: u64 = 50 * MILLISECOND;
 /// A served thread that runs for this much longer than a period with no sample has lost its signal.
 const SILENCE_NS: u64 = 80 * MILLISECOND;
-const RETRY_NS: u64 = 20 * MILLISECOND;
 /// With more threads than this that are not served, the program's clock stays on.
 const MOST_IDLE_TRIGGERS: usize = 64;
 /// A thread that needs the agent and has none is reported after this many samples.
 const SAMPLES_TO_REPORT: u32 = 20;
-
-struct Armed {
-    trigger: Trigger,
-    thread: ReadyThread,
-    /// The thread's count when the allowance was last topped up.
-    answers: u32,
-    /// Where page faults are sampled: their counter, and the same count for it.
-    faults: Option<(Trigger, u32)>,
-}
-
-/// Allows as many signals again as have been answered since `earlier`.
-fn top_up(trigger: &Trigger, earlier: &mut u32, answers: u32, allowance: u32) {
-    let answered = answers.wrapping_sub(*earlier);
-    if answered >= allowance / 4 && trigger.allow(answered.min(allowance)).is_ok() {
-        *earlier = answers;
-    }
-}
-
-impl Drop for Armed {
-    fn drop(&mut self) {
-        self.faults = None;
-        self.thread.set_has_clock(false);
-    }
-}
 
 #[derive(Default)]
 struct Thread {
@@ -64,10 +38,7 @@ struct Thread {
 
 pub struct Takeover {
     period_ns: u64,
-    /// How many signals a thread's clock may send that have not been answered. It bounds what can queue up.
-    allowance: u32,
-    wants_all: bool,
-    wants_faults: bool,
+    options: Options,
     has_triggers: bool,
     sees_kernel: bool,
     threads: FxHashMap<u32, Thread>,
@@ -79,23 +50,11 @@ pub struct Takeover {
     kernel_excess_ns: u64,
 }
 
-/// Whether the signal would reach a handler, and find room in the queue. A full queue turns it into SIGIO.
-fn can_take_signals(tid: u32, allowance: u32) -> bool {
-    let Some(status) = Status::of(tid) else { return false };
-    let queue = status.field("SigQ").and_then(|queue| queue.split_once('/'));
-    let room = queue.and_then(|(used, most)| most.parse::<u64>().ok()?.checked_sub(used.parse().ok()?));
-    status.has_signal("SigCgt", SIGNAL)
-        && !status.has_signal("SigBlk", SIGNAL)
-        && room.is_some_and(|room| room > 3 * u64::from(allowance))
-}
-
 impl Takeover {
     pub fn new(options: Options, abilities: Abilities, clock: Clock, sees_kernel: bool) -> Self {
         Self {
             period_ns: options.period_ns(),
-            allowance: (options.rate / 4).clamp(64, 1024),
-            wants_all: options.sampler == Sampler::Agent,
-            wants_faults: options.touched,
+            options,
             has_triggers: abilities.has_triggers,
             sees_kernel,
             threads: FxHashMap::default(),
@@ -107,7 +66,7 @@ impl Takeover {
     }
 
     fn wants(&self, pid: u32, tid: u32, threads: &Threads) -> bool {
-        self.wants_all
+        self.options.sampler == Sampler::Agent
             || threads.has_interpreter(pid)
             || self.threads.get(&tid).is_some_and(|thread| thread.is_insisted)
     }
@@ -119,26 +78,7 @@ impl Takeover {
         }
         let Some(ready) = threads.ask_to_serve(pid, tid).filter(|_| self.has_triggers) else { return };
         thread.retry_ns = now_ns + RETRY_NS;
-        let mut armed = match Trigger::until_exec(tid, self.period_ns, SIGNAL) {
-            Ok(trigger) => Armed { trigger, thread: ready, answers: ready.answers(), faults: None },
-            Err(error) => return log::debug!("thread {tid} can have no clock of its own: {error}"),
-        };
-        if self.wants_faults {
-            armed.faults =
-                Trigger::at_faults_until_exec(tid, SIGNAL).ok().map(|trigger| (trigger, ready.fault_answers()));
-            ready.set_fault_fd(armed.faults.as_ref().map(|(trigger, _)| trigger.fd()));
-        }
-        // The order matters. An exec from here on removes the clock, one before it has removed the handler, and a
-        // process that retires either sees the flag or has withdrawn the thread.
-        ready.set_has_clock(true);
-        if ready.is_still_ready()
-            && can_take_signals(tid, self.allowance)
-            && armed.trigger.allow(self.allowance).is_ok()
-        {
-            log::debug!("thread {tid} samples itself, at a clock of its own");
-            armed.faults.take_if(|(trigger, _)| trigger.allow(self.allowance).is_err());
-            thread.armed = Some(armed);
-        }
+        thread.armed = Armed::new(tid, ready, self.options);
     }
 
     pub fn obey(&mut self, command: &Command, threads: &Threads) {
@@ -167,7 +107,7 @@ impl Takeover {
                 if touch.snapshot.as_ref().is_some_and(|snapshot| snapshot.origin == Origin::Fault) =>
             {
                 let armed = self.threads.get(&tid).and_then(|thread| thread.armed.as_ref());
-                if armed.is_some_and(|armed| armed.faults.is_some()) {
+                if armed.is_some_and(Armed::counts_faults) {
                     touch.snapshot = None;
                 } else if self.wants(pid, tid, threads) {
                     self.arm(pid, tid, threads);
@@ -269,14 +209,8 @@ impl Takeover {
                 thread.unanswered_ns = thread.unanswered_ns.max(thread.silent_ns + running_ns);
                 (self.clock_needed_ns, thread.silent_ns) = (now_ns, 0);
             }
-            let Some(armed) = &mut thread.armed else { continue };
-            if !armed.thread.is_still_ready() {
-                (thread.armed, self.clock_needed_ns) = (None, now_ns);
-                continue;
-            }
-            top_up(&armed.trigger, &mut armed.answers, armed.thread.answers(), self.allowance);
-            if let Some((trigger, answers)) = &mut armed.faults {
-                top_up(trigger, answers, armed.thread.fault_answers(), self.allowance);
+            if thread.armed.take_if(|armed| !armed.top_up()).is_some() {
+                self.clock_needed_ns = now_ns;
             }
         }
         let mut is_needed = now_ns < self.clock_needed_ns + LINGER_NS + 2 * self.period_ns;

@@ -1,0 +1,123 @@
+//! A perf clock that signals one thread, so that it samples itself.
+
+use crate::Options;
+use crate::linux::perf::Trigger;
+use crate::linux::procfs::Status;
+use crate::linux::sys::{self, MILLISECOND};
+use rustc_hash::FxHashMap;
+use scoville_agent::{ReadyThread, SIGNAL};
+use scoville_events::{Event, EventKind};
+
+pub const RETRY_NS: u64 = 20 * MILLISECOND;
+
+/// Tells the thread that no more signals will come.
+struct Promise(ReadyThread);
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        self.0.set_has_clock(false);
+    }
+}
+
+pub struct Armed {
+    trigger: Trigger,
+    /// The thread's count when the allowance was last topped up.
+    answers: u32,
+    /// Where page faults are sampled: their counter, and the same count for it.
+    faults: Option<(Trigger, u32)>,
+    /// How many signals may be sent that have not been answered. It bounds what can queue up.
+    allowance: u32,
+    /// It comes last, so that it is dropped after the clocks.
+    thread: Promise,
+}
+
+/// Whether the signal would reach a handler, and find room in the queue. A full queue turns it into SIGIO.
+fn can_take_signals(tid: u32, allowance: u32) -> bool {
+    let Some(status) = Status::of(tid) else { return false };
+    let queue = status.field("SigQ").and_then(|queue| queue.split_once('/'));
+    let room = queue.and_then(|(used, most)| most.parse::<u64>().ok()?.checked_sub(used.parse().ok()?));
+    status.has_signal("SigCgt", SIGNAL)
+        && !status.has_signal("SigBlk", SIGNAL)
+        && room.is_some_and(|room| room > 3 * u64::from(allowance))
+}
+
+/// Allows as many signals again as have been answered since `earlier`.
+fn top_up(trigger: &Trigger, earlier: &mut u32, answers: u32, allowance: u32) {
+    let answered = answers.wrapping_sub(*earlier);
+    if answered >= allowance / 4 && trigger.allow(answered.min(allowance)).is_ok() {
+        *earlier = answers;
+    }
+}
+
+impl Armed {
+    pub fn new(tid: u32, ready: ReadyThread, options: Options) -> Option<Self> {
+        let trigger = Trigger::until_exec(tid, options.period_ns(), SIGNAL)
+            .inspect_err(|error| log::debug!("thread {tid} can have no clock of its own: {error}"))
+            .ok()?;
+        let allowance = (options.rate / 4).clamp(64, 1024);
+        let mut armed = Self { trigger, answers: ready.answers(), faults: None, allowance, thread: Promise(ready) };
+        if options.touched {
+            armed.faults =
+                Trigger::at_faults_until_exec(tid, SIGNAL).ok().map(|trigger| (trigger, ready.fault_answers()));
+            ready.set_fault_fd(armed.faults.as_ref().map(|(trigger, _)| trigger.fd()));
+        }
+        // The order matters. An exec from here on removes the clock, one before it has removed the handler, and a
+        // process that retires either sees the flag or has withdrawn the thread.
+        ready.set_has_clock(true);
+        if !(ready.is_still_ready() && can_take_signals(tid, allowance) && armed.trigger.allow(allowance).is_ok()) {
+            return None;
+        }
+        log::debug!("thread {tid} samples itself, at a clock of its own");
+        armed.faults.take_if(|(trigger, _)| trigger.allow(allowance).is_err());
+        Some(armed)
+    }
+
+    pub fn counts_faults(&self) -> bool {
+        self.faults.is_some()
+    }
+
+    /// False once the thread wants no more signals.
+    pub fn top_up(&mut self) -> bool {
+        let Promise(thread) = self.thread;
+        if !thread.is_still_ready() {
+            return false;
+        }
+        top_up(&self.trigger, &mut self.answers, thread.answers(), self.allowance);
+        if let Some((trigger, answers)) = &mut self.faults {
+            top_up(trigger, answers, thread.fault_answers(), self.allowance);
+        }
+        true
+    }
+}
+
+/// With no perf sampler beside the agent: gives each thread a clock at its first sample, which its timer takes.
+pub struct OwnClocks {
+    options: Options,
+    /// Without a clock, the time at which to try again.
+    threads: FxHashMap<u32, Result<Armed, u64>>,
+}
+
+impl OwnClocks {
+    pub fn new(options: Options) -> Self {
+        Self { options, threads: FxHashMap::default() }
+    }
+
+    pub fn observe(&mut self, &Event { pid, tid, ref kind, .. }: &Event, threads: &super::Threads) {
+        match kind {
+            EventKind::Sample(_) => self.arm(tid, threads.entry(pid, tid)),
+            EventKind::Exit | EventKind::Exec => _ = self.threads.remove(&tid),
+            _ => {}
+        }
+    }
+
+    pub fn arm(&mut self, tid: u32, ready: Option<ReadyThread>) {
+        let (clock, now_ns) = (self.threads.entry(tid).or_insert(Err(0)), sys::now_ns());
+        if let Some(ready) = ready.filter(|_| matches!(*clock, Err(retry_ns) if now_ns >= retry_ns)) {
+            *clock = Armed::new(tid, ready, self.options).ok_or(now_ns + RETRY_NS);
+        }
+    }
+
+    pub fn maintain(&mut self) {
+        self.threads.retain(|_, clock| clock.as_mut().map_or(true, Armed::top_up));
+    }
+}

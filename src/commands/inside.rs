@@ -1,0 +1,67 @@
+//! `scoville attach --from-inside`: records the process that started it, for the Python package.
+//!
+//! The two talk in lines of JSON, over scoville's standard input and output:
+//!
+//! 1. scoville leaves its parent, and says `{"pid"}`. The program lets that process read it, and answers `{}`.
+//! 2. scoville says `{"library", "channel"}`. The program loads the one, and gives it the other.
+//! 3. The program says `{"cells"}` when it has stopped the library.
+//! 4. scoville says `{"path", "text"}`, and ends. Any other line is a message for the user.
+
+use super::recording;
+use crate::console::{self, Stream};
+use crate::options::{Recording, Showing};
+use anyhow::{Context, Result};
+use scoville_profile::text::from_path;
+use scoville_record::Target;
+use scoville_report::json::to_line;
+use scoville_symbolize::Cell;
+use serde_json::{Value, json};
+use std::io::{BufRead, stdin};
+use std::sync::mpsc::{TryRecvError, channel};
+
+fn hear() -> Option<Value> {
+    serde_json::from_str(&stdin().lock().lines().next()?.ok()?).ok()
+}
+
+fn cells(message: &Value) -> Vec<Cell> {
+    let cell = |cell: &Value| {
+        Some(Cell {
+            file: cell["file"].as_str()?.into(),
+            name: cell["name"].as_str()?.into(),
+            lines_before: cell["lines_before"].as_u64()?.try_into().ok()?,
+            text: cell["text"].as_str().map(Into::into),
+        })
+    };
+    message["cells"].as_array().into_iter().flatten().filter_map(cell).collect()
+}
+
+pub fn main(pid: u32, options: &Recording, showing: &Showing) -> Result<()> {
+    let request = recording::request(Target::Guest(pid), options, showing)?;
+    #[cfg(target_os = "linux")]
+    scoville_record::leave_parent().context("cannot start a process")?;
+    Stream::Out.print(&to_line(&json!({"pid": std::process::id()})))?;
+    hear().context("the program went away")?;
+    let mut running = scoville_record::Recording::start(request, console::say)?;
+    let [library, channel_path] = running.agent_paths().context("the agent did not start")?;
+    Stream::Out.print(&to_line(&json!({"library": library, "channel": channel_path})))?;
+
+    let (sender, heard) = channel();
+    std::thread::Builder::new().spawn(move || sender.send(hear())).context("cannot start a thread")?;
+    let mut is_stopping = false;
+    while running.advance(console::say) {
+        match heard.try_recv() {
+            Err(TryRecvError::Empty) => continue,
+            Ok(Some(message)) => running.name_cells(cells(&message)),
+            _ => {}
+        }
+        if !std::mem::replace(&mut is_stopping, true) {
+            running.stop();
+        }
+    }
+    let recorded = running.finish(&|_, _, _| ());
+    let (path, has_failed) = (recorded.path.as_deref().map(from_path), recorded.has_failed);
+    let text = recording::present(recorded, options, showing, Stream::Out.columns());
+    let text = anstream::adapter::strip_str(&text).to_string();
+    Stream::Out.print(&to_line(&json!({"path": path.filter(|_| !has_failed), "text": text})))?;
+    Ok(())
+}
