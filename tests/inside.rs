@@ -113,7 +113,7 @@ fn pytest_lists_the_costliest_tests_and_fails_a_greedy_one() {
     let line = |mark| format!("test_costs.py:{}", scratch.marked_line("test_costs.py", mark));
     for options in ["", "--scoville tests.scov", "--scoville tests.scov -n 2"] {
         let said = scratch.sh(&format!("{PATHS} ! {} {PYTEST} test_costs.py {options}", python.display()));
-        assert!(said.contains("2 failed, 3 passed") && said.contains("give the marker one size"), "{said}");
+        assert!(said.contains("2 failed, 4 passed") && said.contains("give the marker one size"), "{said}");
         assert!(said.contains(&format!("60.0 MiB  {}", line("HOLDING"))), "{said}");
         let Some((_, listed)) = said.split_once("costliest tests") else {
             assert!(options.is_empty() && !scratch.path("tests.scov").exists(), "{said}");
@@ -121,6 +121,7 @@ fn pytest_lists_the_costliest_tests_and_fails_a_greedy_one() {
         };
         let listed: Vec<&str> = listed.lines().skip(1).collect();
         assert!(listed[0].ends_with("test_costs.py::test_burn[0.6]") && listed[1].contains(&line("BURNING")), "{said}");
+        assert!(listed[2].ends_with("::test_child") && listed[3].contains(&line("BURNING")), "{said}");
         let one = scratch.report(&["tests.scov", "--span", "test_costs.py::test_burn[0.2]"]);
         assert!((160.0..240.0).contains(&one.total("time_ms")), "{one}");
         let mine = scratch.report(&["tests.scov", "--mine"]);

@@ -63,6 +63,18 @@ fn a_template_has_its_own_lines() {
 }
 
 #[test]
+fn a_template_that_is_loaded_by_a_relative_path_has_its_text() {
+    let Some(python) = installed(SCIENCE) else { return };
+    let page = "mkdir t; echo '{% for i in range(3000000) %}{% endfor %}' >t/a.html";
+    let render = "from jinja2 import *; Environment(loader=FileSystemLoader('t')).get_template('a.html').render()";
+    let mine = record(&python, &format!("{page}; ./scoville TOOL -c \"{render}\"")).report(&["--mine"]);
+    assert!(
+        mine.rows().iter().any(|row| row["source"].as_str().is_some_and(|text| text.starts_with("{% for"))),
+        "{mine}"
+    );
+}
+
+#[test]
 fn a_script_in_a_container_has_its_own_text() {
     let Some(shell) = on_path("sh") else { return };
     let mine = record(&shell, "./scoville --sampler pause TOOL private_source.sh").report(&["--mine"]);
@@ -96,6 +108,11 @@ fn numba_has_names_and_with_the_option_lines_and_keeps_its_cache() {
     assert_eq!(Report::functions(&stacks.rows()[0]).split_last_chunk().unwrap().1, &["main", "heavy"]);
     assert!(stacks.percent_under(&["main", "light", "[parallel loop]"]) > 4.0, "{stacks}");
     stacks.finding("jit-lines-unknown");
+    let mine = scratch.report(&["--mine"]);
+    assert!(mine.sum("percent", |row| row["callee"] == "[compiling]") > 5.0, "{mine}");
+    assert!(
+        mine.rows().iter().all(|row| !row["callee"].to_string().contains("+0x") || row["percent"].as_f64() < Some(2.0))
+    );
 }
 
 #[test]
@@ -181,6 +198,15 @@ fn go_has_lines_inlined_calls_and_whole_stacks_when_stripped() {
         assert!(through(&scratch, &stacks, "go_stacks.go", "HOT100") > 85.0, "{stacks}");
         assert!(stacks.percent_under(&["runtime.goexit", "runtime.main", "main.main", "main.spin"]) > 85.0, "{stacks}");
     }
+}
+
+#[test]
+fn gos_collector_is_a_phase() {
+    let Some(go) = on_path("go") else { return };
+    let program = "package main; var kept [500000]*[4]*int; func main() { for i := 0; i < 1e7; i++ { kept[i%500000] = new([4]*int) } }";
+    let phases =
+        record(&go, &format!("echo '{program}' >gc.go; TOOL build gc.go; ./scoville ./gc")).report(&["--phases"]);
+    assert!(phases.sum("percent", |row| row["phase"] == "garbage collection") > 20.0, "{phases}");
 }
 
 #[test]

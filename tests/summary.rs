@@ -231,6 +231,14 @@ fn a_rails_view_is_one_row_in_a_diff() {
 }
 
 #[test]
+fn a_diff_says_when_its_profiles_were_not_sampled_alike() {
+    let scratch = Scratch::with(&[]);
+    scratch.sh("./scoville -o a.scov true; ./scoville -o b.scov --sampler agent true");
+    assert!(scratch.sh("./scoville diff a.scov b.scov").contains("different-samplers"));
+    assert!(!scratch.sh("./scoville diff a.scov a.scov").contains("different-samplers"));
+}
+
+#[test]
 fn a_line_that_drains_a_libvips_pipeline_names_the_operation() {
     let scratch = Scratch::with(&[]);
     scratch.write(

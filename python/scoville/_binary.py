@@ -30,14 +30,14 @@ def _located() -> str:
 @functools.cache
 def find() -> str:
     """The program that belongs to this package."""
-    import subprocess
+    from . import _process
 
     binary = _located()
     try:
-        said = subprocess.run([binary, "--version"], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        _, out, said = _process.output(binary, "--version")
     except OSError as error:
         raise Error(f"cannot run {binary}: {error}; {_REINSTALL}") from None
-    version = (said.stdout or said.stderr).decode(errors="replace").strip()
+    version = (out or said).strip()
     if version != f"scoville {VERSION}":
         raise Error(f"this package is scoville {VERSION}, but {binary} says `{version}`; {_REINSTALL}")
     return binary
@@ -51,9 +51,10 @@ def cause(said: str) -> str:
 
 def run(*arguments: str) -> str:
     """Returns what the command prints."""
-    import subprocess
+    from . import _process
 
-    done = subprocess.run([find(), *arguments], stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode != 0:
-        raise Error(cause(done.stderr.decode(errors="replace")))
-    return done.stdout.decode()
+    status, out, said = _process.output(find(), *arguments)
+    # A program that ignores SIGCHLD is never told the status.
+    if status != 0 or ("--json" in arguments and not out):
+        raise Error(cause(said))
+    return out

@@ -16,6 +16,10 @@ def _python_cells(shell: Any) -> Iterator[dict[str, object]]:
         number = label and re.search(r"\d+", label[1])
         if number:
             text = "".join(linecache.getlines(file))
+            # What ran has calls in place of magics.
+            typed = "".join(shell.history_manager.input_hist_raw[int(number[0]) :][:1])
+            if len(typed.rstrip().splitlines()) == len(text.rstrip().splitlines()) and "get_ipython()" in text:
+                text = typed
             yield {"file": file, "name": f"In [{number[0]}]", "lines_before": 0, "text": text}
 
 

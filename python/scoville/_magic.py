@@ -7,6 +7,7 @@ import ast
 import html
 import os
 import shlex
+import textwrap
 from types import CodeType
 from typing import Any
 
@@ -32,7 +33,7 @@ def _compiled(shell: Any, line: str, cell: str) -> tuple[CodeType, CodeType | No
     if cell.lstrip().startswith("%%"):
         source = f"# %%scoville {line}\n{shell.transform_cell(cell)}"
     else:
-        source = shell.transform_cell(f"# %%scoville {line}\n{cell}")
+        source = shell.transform_cell(f"# %%scoville {line}\n{textwrap.dedent(cell)}")
     number = len(shell.history_manager.input_hist_raw) - 1
     file = shell.compile.cache(source, number, raw_code=source)
     tree = shell.transform_ast(shell.compile.ast_parse(source, filename=file))
@@ -47,7 +48,7 @@ def _show_report(path: str) -> None:
     style = "width:100%;height:640px;border:0;resize:vertical"
     frame = f'<iframe sandbox="allow-scripts" title="scoville" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
     if len(frame) <= _LARGEST_REPORT:
-        display({"text/html": frame, "text/plain": "<the scoville report>"}, raw=True)
+        display({"text/html": frame, "text/plain": "<the scoville report>"}, raw=True)  # type: ignore[no-untyped-call]
         return
     saved = f"{os.path.splitext(path)[0]}.html"
     _binary.run("export", path, "--format=html", f"--output={saved}")
@@ -55,6 +56,9 @@ def _show_report(path: str) -> None:
 
 
 def _run_cell(shell: Any, line: str, cell: str) -> object:
+    __tracebackhide__ = True
+    if {"-h", "--help"} & set(line.split()):
+        raise UsageError("%%scoville takes the options of `scoville run`, which `!scoville help run` lists")
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("-o", "--output", default="profile.scov")
     statements, last = _compiled(shell, line, cell)
@@ -65,7 +69,8 @@ def _run_cell(shell: Any, line: str, cell: str) -> object:
         raise UsageError(str(error)) from None
     try:
         exec(statements, shell.user_global_ns, shell.user_ns)  # noqa: S102 - the user's own cell
-        return None if last is None else eval(last, shell.user_global_ns, shell.user_ns)
+        result = None if last is None else eval(last, shell.user_global_ns, shell.user_ns)
+        return None if cell.rstrip().endswith(";") else result
     finally:
         recording.__exit__(None, None, None)
         print(recording, end="")
@@ -79,6 +84,7 @@ def register(shell: Any) -> None:
 
         %%scoville [-o FILE] [--waits] [--heap] [--mine] [any other option of `scoville run`]
         """
+        __tracebackhide__ = True
         return _run_cell(shell, line, cell)
 
     shell.register_magic_function(scoville, "cell")

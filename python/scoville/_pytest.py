@@ -22,6 +22,8 @@ from ._recording import profile
 from ._spans import span
 
 _LISTED_TESTS = 10
+# A shorter test has too few samples for a hottest line.
+_SHORTEST_MS = 10
 _UNITS = {"": 1, "K": 1000, "M": 1000**2, "G": 1000**3, "KI": 1 << 10, "MI": 1 << 20, "GI": 1 << 30}
 
 
@@ -32,8 +34,8 @@ def _limit(marker: pytest.Mark) -> int:
     return int(float(size[1]) * _UNITS[size[2] or ""])
 
 
-def _mebibytes(count: float) -> str:
-    return f"{count / (1 << 20):.1f} MiB"
+def _size(count: float) -> str:
+    return f"{count / (1 << 20):.1f} MiB" if count >= 1 << 20 else f"{count / (1 << 10):.1f} KiB"
 
 
 def _package_of(path: Path) -> Path | None:
@@ -52,18 +54,19 @@ class Session:
         self._parts = Path(handed or tempfile.mkdtemp(prefix="scoville-"))
         self._count = 0
         self._recording: profile | None = None
-        if self._output and self._is_reporting:
-            self._check(self._output)
+        self._check(self._output if self._is_reporting else None)
 
-    def _check(self, output: Path) -> None:
+    def _check(self, output: Path | None) -> None:
         """A slip such as `--scoville tests/` must show before the tests have run."""
         try:
             _binary.find()
-            if not output.parent.is_dir() or output.is_dir() or output.suffix == ".py":
+            if output and (not output.parent.is_dir() or output.is_dir()):
                 raise _binary.Error(f"cannot write a profile to {output}; name a file, such as tests.scov")
+            if output and output.is_file() and output.stat().st_size > 0:
+                _binary.run("report", str(output), "--threads", "--json")
         except _binary.Error as error:
-            shutil.rmtree(self._parts)
-            raise pytest.UsageError(f"--scoville: {error}") from None
+            self.pytest_unconfigure()
+            raise pytest.UsageError(f"scoville: {error}") from None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -106,7 +109,7 @@ class Session:
 
     def _place(self, row: dict[str, Any]) -> str:
         if row["line"] is None:
-            return str(row["function"])
+            return f"{row['function']}  {row['module'] or ''}".rstrip()
         path = Path(row["file"])
         base = _package_of(path)
         root = base.parent if base else self._root
@@ -118,8 +121,9 @@ class Session:
         report = self._report(recording.path, "--mine", "--measure=peak", "--num-lines=3")
         held = report["total"]["bytes"]
         if held > limit:
-            lines = "".join(f"\n{_mebibytes(row['bytes']):>12}  {self._place(row)}" for row in report["rows"])
-            pytest.fail(f"held {_mebibytes(held)} at its peak, over max_heap={_mebibytes(limit)}:{lines}", pytrace=False)
+            rows = [row for row in report["rows"] if row["percent"] >= 1]
+            lines = "".join(f"\n{_size(row['bytes']):>12}  {self._place(row)}" for row in rows)
+            pytest.fail(f"held {_size(held)} at its peak, over max_heap={_size(limit)}:{lines}", pytrace=False)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
@@ -139,7 +143,12 @@ class Session:
             self._is_reporting = False
             terminalreporter.line(f"{error}. The profile's parts are kept in {self._parts}.", red=True)
             return
-        for row in self._report(str(self._output), "--spans", "--num-lines=0")["rows"][:_LISTED_TESTS]:
+        spans = self._report(str(self._output), "--spans", "--num-lines=0")["rows"]
+        # The tests may mark spans of their own.
+        tests = [row for row in spans if "::" in row["span"] and row["time_ms"] >= _SHORTEST_MS]
+        if not tests:
+            terminalreporter.line(f"No test took {_SHORTEST_MS} ms.")
+        for row in tests[:_LISTED_TESTS]:
             share = 100 * row["line_percent"] / max(row["percent"], 0.001)
             terminalreporter.line(f"{row['time_ms'] / 1000:8.2f} s  {row['span']}", bold=True)
             terminalreporter.line(f"{share:15.0f}%  {self._place(row)}"[:160])

@@ -7,12 +7,11 @@ import fcntl
 import json
 import os
 import socket
-import subprocess
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from . import _agent, _binary
+from . import _agent, _binary, _process
 
 # The program's own files get the descriptors that they would get alone.
 _HIGH_DESCRIPTOR = 200
@@ -37,7 +36,7 @@ class Recorder:
         self._pid = 0
         with far:
             far.setblocking(True)
-            subprocess.run(command, stdin=far.fileno(), stdout=far.fileno(), stderr=far.fileno(), check=False)
+            _process.run_on(far.fileno(), *command)
 
     def _say(self, message: dict[str, object]) -> None:
         # If it has gone, its last words say why.
@@ -46,7 +45,7 @@ class Recorder:
 
     def _hear(self) -> dict[str, Any]:
         said = b""
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(OSError):
             for line in self._lines:
                 if line.startswith(b"{"):
                     return {"said": said.decode(errors="replace"), **json.loads(line)}
@@ -83,8 +82,10 @@ class Recorder:
 
     def forget(self) -> None:
         """For a forked child, which must not end its parent's recording."""
-        self._lines.close()
-        self._socket.close()
+        # The program may have closed the descriptor.
+        with contextlib.suppress(OSError):
+            self._lines.close()
+            self._socket.close()
 
     def _is_running(self) -> bool:
         try:

@@ -16,15 +16,19 @@ if TYPE_CHECKING:
 
 # Held for as long as a block is recorded.
 _turn = _thread.allocate_lock()
+_current: Recorder | None = None
 
 
-def _free_the_turn() -> None:
+def _after_fork() -> None:
+    """The child is recorded too, but the recording is its parent's to end."""
     global _turn
     _turn = _thread.allocate_lock()
+    if _current is not None:
+        _current.forget()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free_the_turn)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _check_platform() -> None:
@@ -56,16 +60,17 @@ class profile:
         self._recorder: Recorder | None = None
 
     def __enter__(self) -> profile:  # noqa: PYI034 - `Self` needs Python 3.11
+        global _current
         _check_platform()
         from ._recorder import Recorder
 
         if not _turn.acquire(blocking=False):
             raise Error("another scoville.profile() is recording this process; mark the block with scoville.span()")
-        self._pid, self._folder, self.summary = os.getpid(), os.getcwd(), None
+        self._pid, self.summary = os.getpid(), None
         try:
             # A forked child may still be in its parent's recording.
             _agent.stop()
-            self._recorder = Recorder(self._options)
+            _current = self._recorder = Recorder(self._options)
             _spans.mark = self._recorder.start()
         except BaseException:
             _agent.stop()
@@ -75,24 +80,25 @@ class profile:
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         recorder = self._recorder
-        if recorder is None:
-            return
-        if self._pid != os.getpid():
-            self._recorder = None
-            recorder.forget()
+        if recorder is None or self._pid != os.getpid():
             return
         try:
             _agent.stop()
             _spans.mark = None
             from . import _cells
 
-            path, self.summary = recorder.finish(_cells.known())
-            self.path = os.path.join(self._folder, path)
+            self.path, self.summary = recorder.finish(_cells.known())
+        except Error as failure:
+            if error is None:
+                raise
+            # The block's own exception, or its exit status, comes first.
+            print(f"scoville: {failure}", file=sys.stderr)
         finally:
             self._close()
 
     def _close(self) -> None:
-        recorder, self._recorder = self._recorder, None
+        global _current
+        recorder, self._recorder, _current = self._recorder, None, None
         _turn.release()
         if recorder is not None:
             recorder.close()

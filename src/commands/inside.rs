@@ -17,7 +17,9 @@ use scoville_report::json::to_line;
 use scoville_symbolize::Cell;
 use serde_json::{Value, json};
 use std::io::{BufRead, stdin};
-use std::sync::mpsc::{TryRecvError, channel};
+use std::path::Path;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
 
 fn hear() -> Option<Value> {
     serde_json::from_str(&stdin().lock().lines().next()?.ok()?).ok()
@@ -47,21 +49,27 @@ pub fn main(pid: u32, options: &Recording, showing: &Showing) -> Result<()> {
 
     let (sender, heard) = channel();
     std::thread::Builder::new().spawn(move || sender.send(hear())).context("cannot start a thread")?;
-    let mut is_stopping = false;
+    let mut last_words = None;
     while running.advance(console::say) {
-        match heard.try_recv() {
-            Err(TryRecvError::Empty) => continue,
-            Ok(Some(message)) => running.name_cells(cells(&message)),
-            _ => {}
-        }
-        if !std::mem::replace(&mut is_stopping, true) {
+        if let Ok(message) = heard.try_recv() {
+            last_words = message;
             running.stop();
         }
     }
+    // `--duration` may end the recording before the block ends.
+    while last_words.is_none() && Path::new(&format!("/proc/{pid}")).exists() {
+        match heard.recv_timeout(Duration::from_millis(100)) {
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => break,
+            Ok(message) => last_words = message,
+        }
+    }
+    running.name_cells(cells(&last_words.unwrap_or_default()));
     let recorded = running.finish(&|_, _, _| ());
-    let (path, has_failed) = (recorded.path.as_deref().map(from_path), recorded.has_failed);
+    let path = recorded.path.as_deref().filter(|_| !recorded.has_failed);
+    let path = path.map(|path| from_path(&std::path::absolute(path).unwrap_or(path.into())));
     let text = recording::present(recorded, options, showing, Stream::Out.columns());
     let text = anstream::adapter::strip_str(&text).to_string();
-    Stream::Out.print(&to_line(&json!({"path": path.filter(|_| !has_failed), "text": text})))?;
+    Stream::Out.print(&to_line(&json!({"path": path, "text": text})))?;
     Ok(())
 }

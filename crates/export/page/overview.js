@@ -21,6 +21,7 @@ function findingList({ findings, places }) {
   const finding = (/** @type {Finding} */ { code, message, fix }) =>
     element("div", { class: "finding" }, element("strong", {}, `${code}: `), message, fix && element("div", { class: "code" }, fix));
   const codes = [...new Set(findings.map(({ code }) => code))].join(", ");
+  /** @type {HTMLDetailsElement} */
   const list = element("details", { id: "findings", toggle: () => (areFindingsOpen = list.open) },
     element("summary", {}, `${findings.length} ${findings.length > 1 ? "findings" : "finding"}: ${codes}`), findings.map(finding));
   list.open = areFindingsOpen || !places.length;

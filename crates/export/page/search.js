@@ -1,5 +1,5 @@
-// What the search text matches: places, by their function, their file or their binary.
-import { totalsBy } from "./model.js";
+// What the search text matches: places, by their function, their file, their binary or their `file:line`.
+import { totalsBy, whereIs } from "./model.js";
 
 /**
  * Null without a search.
@@ -12,7 +12,7 @@ export function findMatches(app) {
   const has = (/** @type {string} */ text) => text.toLowerCase().includes(state.search.toLowerCase());
   const named = data.functions.map(({ name, module }) => has(name) || has(module));
   const filed = data.files.map(({ path }) => has(path));
-  const places = data.places.map((place) => named[place.function] || Boolean(filed[place.file ?? -1]));
+  const places = data.places.map((place) => named[place.function] || Boolean(filed[place.file ?? -1]) || whereIs(data, place) === state.search);
   const above = new Uint8Array(weights.under.length);
   let heaviest = -1;
   for (let node = above.length - 1; node >= 0; node--) {

@@ -93,7 +93,7 @@ export function mountTimeline(app) {
   // An edge that is typed past the other one takes that to the end of the run.
   const typed = (/** @type {string} */ id, /** @type {number} */ blank) => (byId(id).value ? Number(byId(id).value) / columnSeconds : blank);
   byId("from").addEventListener("change", () => {
-    const [from, to] = [typed("from", 0), (app.state.range ?? whole)[1]];
+    const [from, to] = [Math.min(typed("from", 0), whole[1] - 1), (app.state.range ?? whole)[1]];
     app.change({ range: snapped(from, from < to ? to : whole[1]) });
   });
   byId("to").addEventListener("change", () => {

@@ -55,7 +55,7 @@ export function treeView(app, isBottomUp) {
       ArrowUp: () => move(calls[calls.indexOf(call) - 1]),
       ArrowRight: () => (shownOf(call) ? move(below(call)[0]) : setOpen(call, CALLS_AT_ONCE)),
       ArrowLeft: () => (shownOf(call) ? setOpen(call, 0) : move(call.parent)),
-      Enter: () => spot && app.change({ tab: "source", spot }),
+      Enter: () => spot && (app.change({ tab: "source", spot }), /** @type {HTMLElement | null} */ (document.querySelector(".scroll"))?.focus()),
     }[event.key];
     if (action) event.preventDefault();
     action?.();

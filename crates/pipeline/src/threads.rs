@@ -65,6 +65,9 @@ impl Threads {
         }
         self.ended.remove(&at.tid);
         let id = self.id(at, builder);
+        if parent_pid != at.pid {
+            builder.update_thread(id, |thread| thread.parent_pid = parent_pid);
+        }
         if let Some(parent) = self.live.get(&parent_tid).filter(|parent| !parent.is_named_by_script) {
             let name = builder.profile().threads[parent.id as usize].name.clone();
             builder.update_thread(id, |thread| thread.name = name);

@@ -305,6 +305,9 @@ pub struct Thread {
     /// For a main thread: its process's last command line, with a NUL between the words. Empty if it is unknown.
     #[prost(string, tag = "7")]
     pub command: String,
+    /// For the main thread of a process that was seen to start: the process that started it. Otherwise 0.
+    #[prost(uint32, tag = "8")]
+    pub parent_pid: u32,
 }
 
 /// A process's reading of some amount at one moment.

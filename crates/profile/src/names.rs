@@ -71,6 +71,13 @@ pub struct Function {
     pub operation: Option<String>,
 }
 
+impl Function {
+    /// False for one that is known only by its binary and its address.
+    pub fn is_named(&self) -> bool {
+        !self.name.contains("+0x")
+    }
+}
+
 /// A named part of a phase, such as one pass of a compiler.
 #[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
 pub struct Step {

@@ -24,8 +24,13 @@ impl<'p> Stacks<'p> {
         let is_pool = |entry: &Entry| matches!(self.profile.frames[entry.frame as usize], Frame::Handover { link, .. } if link.is_to_worker());
         let index = entries.iter().rposition(is_pool)?;
         let work = &entries[index + 1..];
-        let leaf = work.last().map(|leaf| &*self.function(&leaf.place).name);
+        let leaf = self.innermost_named(work).or(work.last().map(|leaf| &*self.function(&leaf.place).name));
         Some(Charge { index, callee: self.operation(work).or(leaf) })
+    }
+
+    pub(crate) fn innermost_named(&self, entries: &[Entry]) -> Option<&'p str> {
+        let mut functions = entries.iter().rev().map(|entry| self.function(&entry.place));
+        functions.find(|function| function.is_named()).map(|function| &*function.name)
     }
 
     fn operation(&self, called: &[Entry]) -> Option<&'p str> {
@@ -42,7 +47,8 @@ impl<'p> Stacks<'p> {
             let module = functions().find(|function| function.alias.is_some() && function.phase.is_none());
             return Some(module.unwrap_or(importer).alias.as_ref().unwrap_or(&importer.name));
         }
-        let function = functions().find(|function| !function.is_wrapper).or(functions().next())?;
+        let telling = functions().find(|function| !function.is_wrapper && function.is_named());
+        let function = telling.or(functions().find(|function| !function.is_wrapper)).or(functions().next())?;
         // A module's alias is true only under an importer.
         Some(function.alias.as_ref().filter(|_| function.phase.is_some()).unwrap_or(&function.name))
     }

@@ -136,6 +136,15 @@ impl<'p> Diff<'p> {
                 |finding: Finding| Finding { message: format!("{side} profile: {}", finding.message), ..finding };
             findings.extend(table.findings.into_iter().map(sided));
         }
+        if old.meta.sampler != new.meta.sampler {
+            let message = format!(
+                "The old profile is from the {} sampler and the new from {}, which name the kernel's time differently.",
+                old.meta.sampler, new.meta.sampler
+            );
+            findings.push(
+                Finding::new("different-samplers", message).with_fix("Compare with --mine, or record both alike."),
+            );
+        }
         let is_counted =
             matches!(measure.types[..], [SampleType::Allocated | SampleType::AtPeak | SampleType::NeverFreed]);
         if is_counted && query.filter.is_empty() {

@@ -54,9 +54,15 @@ pub fn function(name: &str, columns: usize) -> String {
             _ => {}
         }
     }
-    match kept.starts_with('[') {
-        true => start(name, columns),
-        false => end(if depth == 0 { &kept } else { name }, columns),
+    let name = if depth == 0 { &kept } else { name };
+    let mut scopes = name.match_indices(['.', ':', '#']).map(|(at, _)| &name[at + 1..]);
+    let is_scoped = width(name) > columns && !name.starts_with('[') && !name.contains("+0x");
+    match scopes
+        .find(|rest| is_scoped && !rest.starts_with(':') && (width(rest) < columns || !rest.contains(['.', ':', '#'])))
+    {
+        Some(rest) => start(&format!("…{rest}"), columns),
+        None if name.contains("+0x") => end(name, columns),
+        None => start(name, columns),
     }
 }
 
@@ -93,6 +99,7 @@ mod tests {
         assert_eq!(path("/rustc/5980/library/core/src/iter.rs", 20), "…/core/src/iter.rs");
         assert_eq!(function("std::sort<std::vector<int>, less>", 20), "std::sort");
         assert_eq!(function("core::slice::sort::stable::quicksort", 18), "…stable::quicksort");
+        assert_eq!(function("__memset_avx2_unaligned_erms", 12), "__memset_av…");
     }
 
     #[test]

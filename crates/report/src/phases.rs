@@ -14,6 +14,7 @@ pub fn of(profile: &Profile, stack: StackId) -> (&str, Option<&str>) {
         return (SPINNING, None);
     }
     let (mut innermost_step, mut weak, mut has_script) = (None, None, false);
+    let mut is_executing = true;
     for frame in profile.frames_of(stack) {
         if let Frame::Label(label @ (Label::Kernel | Label::Unsampled | Label::Ready | Label::Profiler)) =
             profile.frames[frame as usize]
@@ -24,6 +25,10 @@ pub fn of(profile: &Profile, stack: StackId) -> (&str, Option<&str>) {
             let function = &profile.names.functions[place.function as usize];
             if let (None, Some(step)) = (innermost_step, &function.step) {
                 innermost_step = Some(step);
+            }
+            // A dynamic call stays on the stack under its callee, so only its own instructions count.
+            if std::mem::take(&mut is_executing) && function.step.as_ref().is_some_and(|step| step.phase == DISPATCH) {
+                weak = Some(DISPATCH);
             }
             has_script |= function.is_script;
             match function.phase.as_deref() {

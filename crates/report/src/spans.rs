@@ -1,7 +1,7 @@
 //! Which named spans a sample belongs to.
 //!
 //! A thread's samples belong to its own spans. Where one thread of a process marks all its spans, those also hold
-//! the work that pools do meanwhile, and that of the threads that were started in them.
+//! the work that pools do meanwhile, and that of the threads and the processes that were started in them.
 
 use crate::{Amount, Extra, Row, Selection, Site, Stacks};
 use rustc_hash::FxHashMap;
@@ -17,7 +17,7 @@ pub struct SpanIndex<'p> {
     profile: &'p Profile,
     /// By thread, and then by start.
     spans: Vec<Vec<Nested>>,
-    /// By thread: the only thread of its process that has spans.
+    /// By thread: the only thread of its process that has spans, or with none that of its parent.
     leaders: Vec<Option<ThreadId>>,
 }
 
@@ -40,16 +40,27 @@ impl<'p> SpanIndex<'p> {
         for thread in (0..spans.len()).filter(|&thread| !spans[thread].is_empty()) {
             marking[processes[thread] as usize].push(thread as ThreadId);
         }
-        let leader = |&process: &ThreadId| if let [only] = marking[process as usize][..] { Some(only) } else { None };
-        Self { profile, leaders: processes.iter().map(leader).collect(), spans }
+        let (mut leaders, mut by_pid) = (Vec::new(), FxHashMap::default());
+        for (thread, &process) in profile.threads.iter().zip(&processes) {
+            let leader = match marking[process as usize][..] {
+                [] => by_pid.get(&profile.threads[process as usize].parent_pid).copied().flatten(),
+                [only] => Some(only),
+                _ => None,
+            };
+            by_pid.insert(thread.pid, leader);
+            leaders.push(leader);
+        }
+        Self { profile, leaders, spans }
     }
 
     /// The spans that hold a sample, innermost first.
     pub fn around(&self, sample: &Sample) -> impl Iterator<Item = &Span> {
         let owner = self.leaders[sample.thread as usize].unwrap_or(sample.thread);
         let is_launched = || matches!(self.profile.link_of(sample.stack), Some(Link::Proved | Link::Inferred));
-        let holds_any = owner == sample.thread || is_launched();
-        let born_ns = self.profile.threads[sample.thread as usize].start_ns;
+        let thread = &self.profile.threads[sample.thread as usize];
+        let holds_any =
+            owner == sample.thread || (thread.pid == self.profile.threads[owner as usize].pid && is_launched());
+        let born_ns = thread.start_ns;
         // A wait is seen a little after it has begun, and its end a little after that.
         let time_ns = sample.time_ns.saturating_add(if sample.sample_type.lasts() { sample.weight / 2 } else { 0 });
         let spans = &self.spans[owner as usize];
@@ -84,7 +95,7 @@ pub fn rows<'p>(stacks: &Stacks<'p>, selection: &Selection) -> Vec<Row<'p>> {
         let (place, hottest) =
             places.into_iter().max_by_key(|&(place, weight)| (weight, place.map(|place| place.line)))?;
         let (site, is_own) = (Site::of(profile, place?), stacks.is_own(&place?));
-        Some(Row { amount, site, extra: Extra::Span { name, hottest }, is_own, waited_for: None })
+        Some(Row { amount, site, extra: Extra::Span { name, hottest }, is_own, under: None, waited_for: None })
     };
     let mut rows: Vec<Row> = profile.span_names.iter().zip(sums).filter_map(row).collect();
     rows.sort_by_key(|row| Reverse(row.amount));

@@ -187,7 +187,7 @@ impl<'p> Stacks<'p> {
         let Some(caller) = entries.iter().rposition(is_caller).filter(|_| !self.is_raw) else { return entries.len() };
         let place = &entries[caller].place;
         let is_for_lock = [WaitReason::Lock, WaitReason::Interpreter].iter().any(|lock| reasons.contains(&lock.name()));
-        if place.line.is_some() || (is_for_lock && !self.function(place).name.contains("+0x")) {
+        if place.line.is_some() || (is_for_lock && self.function(place).is_named()) {
             return caller + 1;
         }
         // A wait of no known kind may be a page fault, which only the innermost function explains.

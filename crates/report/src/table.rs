@@ -127,6 +127,8 @@ pub struct Row<'p> {
     pub site: Site<'p>,
     pub extra: Extra<'p>,
     pub is_own: bool,
+    /// For a function with no name: the named one under which most of its time falls.
+    pub under: Option<&'p str>,
     /// What it waited for, if that was most of its time.
     pub waited_for: Option<&'p str>,
 }

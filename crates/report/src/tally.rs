@@ -32,7 +32,7 @@ struct Sum<'p> {
     total: u64,
     /// The last stack that counted toward `total`, so that recursion counts once.
     counted_for: StackId,
-    /// By name: a line's callees, a phase's steps or a compiled function's phases.
+    /// By name: a line's callees, a phase's steps, a compiled function's phases or a nameless one's callers.
     parts: FxHashMap<&'p str, u64>,
     /// The heaviest of the stacks behind the row.
     example: StackId,
@@ -239,6 +239,11 @@ fn add_stack<'p>(
     if let Some(part) = charge.and_then(|charge| charge.callee).or(phase.and_then(|(_, step)| step)) {
         sum.add_part(part, amount.weight);
     }
+    if let Some(caller) =
+        stacks.innermost_named(entries).filter(|_| view == View::Regions && !stacks.function(&place).is_named())
+    {
+        sum.add_part(caller, amount.weight);
+    }
     if matches!(view, View::Procedures | View::Regions) {
         for entry in entries.iter().filter(is_row) {
             let sum = sums.entry(Key::Function(entry.place.function)).or_default();
@@ -302,7 +307,9 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
         }
         Key::Thread(thread) => (Site::default(), Extra::Thread(&profile.threads[thread as usize])),
     };
-    Row { amount: sum.own, site, extra, is_own: sum.is_own, waited_for: main_wait(sum) }
+    let is_most = |caller: &&Callee| view == View::Regions && caller.weight > sum.own.weight / 2;
+    let under = sum.heaviest_parts().first().filter(is_most).map(|caller| caller.function);
+    Row { amount: sum.own, site, extra, is_own: sum.is_own, under, waited_for: main_wait(sum) }
 }
 
 /// The kind of wait that took more of a row's time than any other did, and than its work.

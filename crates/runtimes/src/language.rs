@@ -19,8 +19,8 @@ pub struct Language {
     pub built_in_files: &'static [&'static str],
     /// How it begins the file name of code that was made from a string.
     pub made_up_files: &'static [&'static str],
-    /// Whether its interpreter names the files that it loads by their full paths.
-    pub names_files_fully: bool,
+    /// The endings of the files that its interpreter names by their full paths.
+    pub fully_named_files: &'static [&'static str],
     pub colour: Option<Colour>,
 }
 
@@ -43,7 +43,7 @@ impl Language {
             is_script: false,
             built_in_files: &[],
             made_up_files: &[],
-            names_files_fully: false,
+            fully_named_files: &[],
             colour: None,
         }
     }

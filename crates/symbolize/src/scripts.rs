@@ -67,7 +67,8 @@ fn fits(located: &Located, seen: &Seen, is_guess: bool) -> bool {
 }
 
 fn names_files_fully(function: &ScriptFunction) -> bool {
-    scoville_runtimes::language(&function.language).is_some_and(|language| language.names_files_fully)
+    let endings = scoville_runtimes::language(&function.language).map_or(&[][..], |it| it.fully_named_files);
+    endings.iter().any(|ending| function.file.ends_with(ending.as_bytes()))
 }
 
 fn finding(doubted: &[String]) -> Option<Finding> {

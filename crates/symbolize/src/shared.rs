@@ -31,8 +31,7 @@ pub fn tell_apart(
     let candidates: Vec<_> = frames.iter().map(|&(address, _)| sharing(address)).collect();
     let all = || candidates.iter().flatten().flatten();
     // Only a name that is not mangled can be a mere alias, or be told apart by a call.
-    let is_described =
-        |symbol: &&&Symbol| lookup.demangle(&symbol.name, None).1.is_none_or(|language| has_calls(language));
+    let is_described = |symbol: &&&Symbol| lookup.demangle(&symbol.name, None).1.is_none_or(has_calls);
     let starts: FxHashMap<_, _> =
         all().filter(is_described).map(|symbol| (symbol.name.to_vec(), symbol.range.start)).collect();
     let debug = lookup.binary.debug.as_ref().filter(|_| !starts.is_empty());

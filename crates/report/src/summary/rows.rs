@@ -53,7 +53,10 @@ impl Rows<'_> {
             (None, Some(callee)) if room > SHORTEST_SOURCE + 5 => {
                 // A line that only calls it says no more than its name does.
                 let longest = (room - 5).saturating_sub(source.as_ref().map_or(0, |text| fit::width(text) + 2));
-                format!("-> {}", fit::function(&printable(callee.function), longest.max((room - 5).min(24))))
+                let share = callee.weight as f64 * 100.0 / row.amount.weight.max(1) as f64;
+                let share = if share < 70.0 && room > 30 { format!(" ({share:.0}%)") } else { String::new() };
+                let longest = longest.max((room - 5).min(24)) - share.len();
+                format!("-> {}{share}", fit::function(&printable(callee.function), longest))
             }
             _ => String::new(),
         };
@@ -75,7 +78,9 @@ impl Rows<'_> {
         let module = site.module.as_deref().filter(|module| !name.contains("+0x") && fits(module));
         let has_room = site.file.is_some_and(|file| fits(&format!("…/{}:0000", file_name(file))));
         let location = self.location(site, room.min(36), room).filter(|_| has_room).map(|(location, _)| location);
-        let after = location.or(module.map(|module| paint(FAINT, module)));
+        let under =
+            row.under.filter(|_| room > 12).map(|name| format!("under {}", fit::function(&printable(name), room - 6)));
+        let after = under.or(location).or(module.map(|module| paint(FAINT, module)));
         paint(HEADING, &name) + &after.map(|after| format!("  {after}")).unwrap_or_default()
     }
 

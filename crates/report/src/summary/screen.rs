@@ -46,9 +46,12 @@ impl Screen<'_> {
     pub fn summary(&self, profile: &Profile, query: &Query) -> Result<String, QueryError> {
         let view = |view| table(profile, &Query { view, limit: None, ..query.clone() });
         let (mine, regions, by_process) = (view(View::Mine)?, view(View::Regions)?, view(View::Processes)?);
-        let mut own = Section::new("your own lines", &mine, 8, |row| row.is_own);
-        let listed = self.own_rows.unwrap_or(own.rows.len().max(1));
-        own.rows = mine.rows.iter().filter(|row| row.is_own).take(listed).collect();
+        let has_own_code = mine.rows.iter().any(|row| row.is_own);
+        // Only a pool's row has a callee without being the user's.
+        let is_listed = |row: &Row| row.is_own || row.main_callee().is_some();
+        let mut own = Section::new(if has_own_code { "your own lines" } else { "pools" }, &mine, 8, is_listed);
+        let listed = self.own_rows.unwrap_or(own.rows.len().max(has_own_code.into()));
+        own.rows = mine.rows.iter().filter(|row| is_listed(row)).take(listed).collect();
         let own_percent: f64 = own.rows.iter().map(|row| mine.total.percent(row.amount.weight)).sum();
         let mut busiest = Section::new("processes", &by_process, 5, |_| true);
         let first_percent = busiest.rows.first().map_or(0.0, |row| by_process.total.percent(row.amount.weight));
@@ -58,11 +61,11 @@ impl Screen<'_> {
             busiest.rows.clear();
         }
         let title =
-            if own.rows.is_empty() { "hottest functions (none is your own code)" } else { "hottest places elsewhere" };
-        let elsewhere = Section::new(title, &regions, if own.rows.is_empty() { 6 } else { 4 }, |row| !row.is_own);
+            if !has_own_code { "hottest functions (none is your own code)" } else { "hottest places elsewhere" };
+        let elsewhere = Section::new(title, &regions, if !has_own_code { 6 } else { 4 }, |row| !row.is_own);
 
         let head = self.head(&mine, query);
-        let next = self.next_steps(&mine, !own.rows.is_empty(), !busiest.rows.is_empty());
+        let next = self.next_steps(&mine, has_own_code, !busiest.rows.is_empty());
         let mut room = MOST_LINES.saturating_sub(head.len() + next.len() + 2 + FEWEST_ROW_LINES);
         let (mut notes, mut findings): (Vec<String>, Vec<_>) = (Vec::new(), mine.findings.iter().collect());
         for reason in reasons(profile, query)? {
@@ -134,7 +137,11 @@ impl Screen<'_> {
         };
         let commands = [
             Some(format!("scoville report{file} {view}{measure}")),
-            has_own_lines.then(|| format!("scoville annotate{file}")),
+            table
+                .rows
+                .iter()
+                .any(|row| row.is_own && row.site.text.is_some())
+                .then(|| format!("scoville annotate{file}")),
             Some(format!("scoville export{file} --format html -o report.html")),
         ];
         let first = format!("Saved {}. Next:", fit::path(&saved, self.columns.saturating_sub(13)));

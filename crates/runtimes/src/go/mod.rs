@@ -26,6 +26,11 @@ impl Runtime for Go {
         Some(Box::new(Table::find(binary.image)?))
     }
 
+    fn phase(&self, function: &str, _: &str) -> Option<&'static str> {
+        const COLLECTORS: [&str; 6] = ["gcBgMarkWorker", "gcDrain", "gcDrainN", "gcAssistAlloc", "gcStart", "bgsweep"];
+        COLLECTORS.contains(&function.strip_prefix("runtime.")?).then_some(crate::phase::GARBAGE_COLLECTION)
+    }
+
     fn installed_paths(&self) -> &'static [&'static str] {
         &["/pkg/mod/", "^/usr/local/go/"]
     }

@@ -29,7 +29,7 @@ impl LaunchSettings for Settings {
 
     fn notice(&self) -> Option<String> {
         match self {
-            Self::Set => Some(format!("set {VARIABLE}=1, so that Julia describes the code that it compiles")),
+            Self::Set => Some(format!("set {VARIABLE}=1, so that Julia describes its compiled code")),
             Self::LeftAsItIs => None,
             Self::Attached => Some(format!(
                 "Julia describes the code that it compiles only if it was started with {VARIABLE}=1, or under scoville"

@@ -20,7 +20,7 @@ use crate::{
 };
 use names::Installation;
 use scoville_binary::Image;
-use scoville_profile::{ScriptFunction, text};
+use scoville_profile::{ScriptFunction, Step, text};
 use scoville_source::Located;
 use std::path::Path;
 use std::rc::Rc;
@@ -47,8 +47,19 @@ const RUNTIME_PHASES: &phase::Marks = &[
             "jl_concurrent_gc_threadfun",
         ],
     ),
-    // The call itself stays on the stack under its callee, and the search for a method does not.
-    (DISPATCH, &["jl_lookup_generic_", "jl_gf_invoke_lookup", "jl_gf_invoke_lookup_worlds"]),
+    // The search for a method, and the boxing of its arguments.
+    (
+        DISPATCH,
+        &[
+            "jl_lookup_generic_",
+            "jl_gf_invoke_lookup",
+            "jl_gf_invoke_lookup_worlds",
+            "jl_box_int64",
+            "jl_box_uint64",
+            "jl_box_float64",
+            "jl_box_int32",
+        ],
+    ),
     ("inference", &["jl_type_infer"]),
     (
         "code generation",
@@ -186,6 +197,11 @@ impl Runtime for Julia {
             }
             None => CALLERS.contains(&as_in_source(function)).then_some(AsCallee::Wrapper),
         }
+    }
+
+    fn step(&self, function: &str) -> Option<Step> {
+        let is_dynamic_call = ["jl_apply_generic", "_jl_invoke"].contains(&as_in_source(function));
+        is_dynamic_call.then(|| Step { phase: DISPATCH.into(), name: "calls".into() })
     }
 
     fn starts_task(&self, function: &str, language: &str) -> bool {

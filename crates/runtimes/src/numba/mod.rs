@@ -3,7 +3,8 @@
 mod launch;
 mod symbols;
 
-use crate::{Binary, Command, Detection, LaunchSettings, Resolved, Runtime, Symbolizer, own};
+use crate::phase::COMPILING;
+use crate::{AsCallee, Binary, Command, Detection, LaunchSettings, Resolved, Runtime, Symbolizer, own};
 use scoville_binary::{Image, SourceFrame};
 use scoville_profile::{Finding, Role};
 use symbols::Kind;
@@ -27,6 +28,16 @@ impl Runtime for Numba {
 
     fn hides_gdb_descriptor(&self, image: &Image) -> bool {
         is_its_llvm(image)
+    }
+
+    fn phase(&self, function: &str, language: &str) -> Option<&'static str> {
+        let is_compiler =
+            ["_DispatcherBase._compile_for_args", "_compile_for_args", "_FunctionCompiler.compile"].contains(&function);
+        (is_compiler && language == LANGUAGE).then_some(COMPILING)
+    }
+
+    fn as_callee(&self, function: &str, language: &str, _: Option<&str>) -> Option<AsCallee> {
+        self.phase(function, language).map(|phase| AsCallee::Alias(format!("[{phase}]")))
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
@@ -55,10 +66,14 @@ impl Symbolizer for Compiled {
             let Some(function) = symbol.and_then(decode).or_else(|| decode(described?)) else { continue };
             let is_installed = place.line.as_ref().is_some_and(|line| own::is_installed(&line.file.path));
             place.is_own = function.module == "__main__" && !is_installed;
-            place.role = if function.kind == Kind::Wrapper { Role::Plumbing } else { Role::Code };
+            place.role = match function.kind {
+                Kind::Wrapper => Role::Plumbing,
+                Kind::LoopEntry => Role::Adapter,
+                Kind::Function | Kind::Loop => Role::Code,
+            };
             (place.name, place.language) = (function.name.into(), LANGUAGE);
             // The body of a parallel loop is made from a string, and only its own lines are true.
-            if function.kind == Kind::Loop {
+            if matches!(function.kind, Kind::Loop | Kind::LoopEntry) {
                 place.defined = None;
                 place.line.take_if(|line| line.file.readable.is_none());
             }

@@ -7,6 +7,8 @@ pub enum Kind {
     Function,
     /// The body of a `prange`, or of an array expression that runs in parallel.
     Loop,
+    /// It calls a loop's body, which may have been inlined into it.
+    LoopEntry,
     /// It converts arguments, and passes the call on.
     Wrapper,
 }
@@ -37,7 +39,11 @@ pub fn decode(symbol: &str) -> Option<Function> {
         _ if module == "__main__" => (within.join("."), Kind::Function),
         _ => (format!("{module}.{}", within.join(".")), Kind::Function),
     };
-    let kind = if is_for_python || wrapped.is_some() { Kind::Wrapper } else { kind };
+    let kind = match kind {
+        Kind::Loop if wrapped.is_some() => Kind::LoopEntry,
+        _ if is_for_python || wrapped.is_some() => Kind::Wrapper,
+        kind => kind,
+    };
     Some(Function { module: module.clone(), name, kind })
 }
 

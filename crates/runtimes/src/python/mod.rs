@@ -31,7 +31,7 @@ static LANGUAGE: [Language; 1] = [Language {
     is_script: true,
     built_in_files: &["<frozen"],
     made_up_files: &["<"],
-    names_files_fully: true,
+    fully_named_files: &[".py"],
     colour: Some(Colour { fill: "#8ecbf0", firefox: "blue" }),
     ..Language::named(NAME)
 }];

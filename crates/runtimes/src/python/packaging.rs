@@ -24,7 +24,9 @@ pub fn recipe(binary: &Binary) -> Option<Recipe> {
         return None;
     }
     let found = folders_above(binary).find_map(project_in).or_else(|| Recipe::of_nearest_build_folder(binary));
-    Some(found.unwrap_or_else(|| Recipe::by(BUILD_FOR_LINES)))
+    let for_installed = "It came in a package. Use `--mine` for your lines that call it, or get its source.";
+    let advice = if binary.is_own { BUILD_FOR_LINES.to_owned() } else { format!("{for_installed}\n{BUILD_FOR_LINES}") };
+    Some(found.unwrap_or_else(|| Recipe::by(&advice)))
 }
 
 fn project_in(folder: &Path) -> Option<Recipe> {

@@ -2,8 +2,8 @@
 
 use super::{Reason, percent};
 use crate::tally::by_stack;
-use crate::{Entry, Selection, Site, Stacks, fit, phases};
-use scoville_profile::phase::{DISPATCH, GARBAGE_COLLECTION, IMPORTING, STAND_INS};
+use crate::{Entry, Selection, Site, Stacks, fit, phases, processes};
+use scoville_profile::phase::{COMPILING, DISPATCH, GARBAGE_COLLECTION, IMPORTING, STAND_INS};
 use scoville_profile::text::file_name;
 use scoville_profile::{Frame, Label, ModuleKind, Place, Profile, Role, StackId};
 use std::collections::BTreeMap;
@@ -56,6 +56,7 @@ struct Evidence {
 pub fn of(stacks: &Stacks, selection: &Selection) -> Vec<Reason> {
     let profile = stacks.profile;
     let (mut by_cause, mut entries, mut total) = (BTreeMap::<Cause, Evidence>::new(), Vec::new(), 0.0);
+    let mut lines = Shares::default();
     for (stack, amount) in by_stack(profile, selection) {
         stacks.expand(stack, &mut entries);
         let own = stacks.innermost_own(&entries);
@@ -67,7 +68,8 @@ pub fn of(stacks: &Stacks, selection: &Selection) -> Vec<Reason> {
         if let Some(callee) = stacks.charge(&entries).and_then(|charge| charge.callee) {
             evidence.callees.entry(place.clone()).or_default().add(callee.to_owned(), amount.weight);
         }
-        evidence.places.add(place, amount.weight);
+        evidence.places.add(place.clone(), amount.weight);
+        lines.add(place, amount.weight);
     }
     let work = by_cause.remove(&Cause::Work).unwrap_or_default();
     by_cause.retain(|_, evidence| evidence.weight as f64 >= REAL_SHARE * total);
@@ -75,15 +77,18 @@ pub fn of(stacks: &Stacks, selection: &Selection) -> Vec<Reason> {
     let is_explained = |(place, weight): (&str, u64)| {
         by_cause.values().any(|evidence| evidence.places.0.get(place).is_some_and(|&part| part >= weight))
     };
-    let hot_line = hot_line(&work, total).filter(|_| !work.places.heaviest().is_some_and(is_explained));
+    let hot_line = hot_line(&work, &lines, total).filter(|_| !work.places.heaviest().is_some_and(is_explained));
     by_cause.iter().filter_map(|(&cause, evidence)| explain(profile, cause, evidence, total)).chain(hot_line).collect()
 }
 
 fn cause_of<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &[Entry], own: Option<usize>) -> Cause<'p> {
     let profile = stacks.profile;
     // The user's own work is no import, though a module of theirs does it as it is imported.
-    let mut called = entries[own.map_or(0, |own| own + 1)..].iter();
-    if called.any(|entry| stacks.function(&entry.place).phase.as_deref() == Some(IMPORTING)) {
+    // A compiler may import things as it works, and an import may compile its module.
+    let mut phases_called = entries[own.map_or(0, |own| own + 1)..]
+        .iter()
+        .filter_map(|entry| stacks.function(&entry.place).phase.as_deref());
+    if phases_called.find(|phase| [IMPORTING, COMPILING].contains(phase)) == Some(IMPORTING) {
         return Cause::Imports;
     }
     if profile.is_spinning(stack) {
@@ -99,7 +104,7 @@ fn cause_of<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &[Entry], own: Opt
         Cause::Compiling
     } else if is_in(&[GARBAGE_COLLECTION]) {
         Cause::Collecting
-    } else if is_in(&[DISPATCH]) {
+    } else if phases::of(profile, stack).0 == DISPATCH {
         Cause::Dispatch
     } else if is_in_kernel(leaf) && functions().any(|function| FAULT_HANDLERS.contains(&&*function.name)) {
         Cause::PageFaults
@@ -155,12 +160,16 @@ fn explain(profile: &Profile, cause: Cause, evidence: &Evidence, total: f64) -> 
     let spin_fix =
         profile.findings.iter().find(|finding| finding.code == "spin-waiting").and_then(|it| it.fix.as_ref());
     let (what, step) = match cause {
+        // Nobody can act on these in a program of others.
+        Cause::Kernel | Cause::PageFaults if evidence.places.0.is_empty() => return None,
         Cause::Imports => ("Imports take".into(), "import less, or only where it is needed.".into()),
         Cause::Spinning => ("Threads that spin as they wait take".into(), continuing(spin_fix?)),
         Cause::Compiling if profile.scripts.iter().any(|script| script.is_being_compiled) => {
             ("Compiling takes".into(), "`--compiled` lists the methods to precompile or to specialize less.".into())
         }
-        Cause::Compiling => ("Compiling takes".into(), "`--phases` says in which of its steps.".into()),
+        Cause::Compiling => {
+            ("Compiling takes".into(), "have the JIT cache its code if it can, as with `cache=True`.".into())
+        }
         Cause::Collecting => {
             ("Garbage collection takes".into(), "make or keep fewer objects (see `--mine --phase gc`).".into())
         }
@@ -170,7 +179,6 @@ fn explain(profile: &Profile, cause: Cause, evidence: &Evidence, total: f64) -> 
         Cause::PageFaults => {
             ("Page faults take".into(), "reuse memory, or touch less of it (record with `--measure touched`).".into())
         }
-        Cause::Kernel if evidence.places.0.is_empty() => return None,
         Cause::Kernel => ("The kernel takes".into(), "make fewer and larger system calls (see `--stacks`).".into()),
         Cause::Runtime(name) => (
             format!("Calls into {name} from compiled lines take"),
@@ -195,19 +203,19 @@ fn continuing(fix: &str) -> String {
     letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).chain(['.']).collect()
 }
 
-fn hot_line(evidence: &Evidence, total: f64) -> Option<Reason> {
-    let (place, weight) = evidence.places.heaviest()?;
-    let callee = evidence.callees.get(place).and_then(Shares::heaviest).filter(|&(_, part)| part > weight / 2);
+/// `lines` has each line's whole weight, as the table shows it.
+fn hot_line(work: &Evidence, lines: &Shares, total: f64) -> Option<Reason> {
+    let (place, weight) = work.places.heaviest().filter(|&(_, weight)| weight as f64 >= 2.0 * REAL_SHARE * total)?;
+    let callee = work.callees.get(place).and_then(Shares::heaviest).filter(|&(_, part)| part > weight / 3 * 2);
     let rest = match callee {
+        Some((callee, _)) if callee.len() > LONGEST_NAME || callee.contains([' ', '[', '<', '\'']) => {
+            format!(", mostly in {}: see inside it with `--stacks`.", fit::function(callee, LONGEST_NAME))
+        }
         Some((callee, _)) => {
-            format!(
-                ", mostly in {}: call that less, or see inside it with `--stacks`.",
-                fit::function(callee, LONGEST_NAME)
-            )
+            format!(", mostly in {callee}: see inside it with `--focus {}`.", processes::quoted(callee))
         }
         None => ": `scoville annotate` shows the loop or the function around it.".to_owned(),
     };
-    let share = weight as f64 / total;
-    let text = format!("The work {place} takes {} of the CPU time{rest}", percent(share));
-    (share >= 2.0 * REAL_SHARE).then(|| Reason::new(share, text))
+    let share = *lines.0.get(place)? as f64 / total;
+    Some(Reason::new(share, format!("The work {place} takes {} of the CPU time{rest}", percent(share))))
 }

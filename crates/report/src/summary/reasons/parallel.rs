@@ -32,7 +32,7 @@ pub fn of(profile: &Profile, selection: &Selection) -> Option<Reason> {
     let count = by_process.len();
     let working = by_process.values().filter(|&&share| share >= PART).count();
     let has_own_code = profile.names.files.iter().any(|file| file.own);
-    if count >= 3 && share >= 0.5 && (working > 1 || !has_own_code) {
+    if count >= 3 && share >= 0.5 && cpu_ns > 0.2 * wall_ns && (working > 1 || !has_own_code) {
         let thread = &profile.threads[busiest as usize];
         let (command, pid) = (processes::gist(thread, 40), thread.pid);
         let text = format!(

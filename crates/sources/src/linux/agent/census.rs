@@ -22,6 +22,7 @@ struct Known {
     name: Vec<u8>,
     cpu_ns: u64,
     unsampled_ns: u64,
+    had_agent: bool,
     /// The finding that it has no agent. It waits for the thread's end, since a program may be slow to load.
     complaint: Option<Event>,
 }
@@ -111,7 +112,15 @@ impl Census {
         }
         self.threads.insert(
             tid,
-            Known { pid, since_ns: time_ns, name: Vec::new(), cpu_ns: 0, unsampled_ns: 0, complaint: None },
+            Known {
+                pid,
+                since_ns: time_ns,
+                name: Vec::new(),
+                cpu_ns: 0,
+                unsampled_ns: 0,
+                had_agent: false,
+                complaint: None,
+            },
         );
         out.push(Event::new(time_ns, pid, tid, EventKind::Start { parent_pid, parent_tid: 0 }));
     }
@@ -194,6 +203,9 @@ impl Census {
             self.introduce(time_ns, pid, tid, || procfs::parent_of(pid).unwrap_or(pid), out);
             let has_agent = threads.entry(pid, tid).is_some_and(|thread| thread.is_timed(u64::MAX));
             let Some(known) = self.threads.get_mut(&tid) else { continue };
+            // A guest stops its agent a moment before the recording ends.
+            known.had_agent |= has_agent;
+            let has_agent = has_agent || (known.had_agent && self.guest == Some(pid) && known.name == name);
             let ran_ns = cpu_ns.saturating_sub(std::mem::replace(&mut known.cpu_ns, cpu_ns));
             // A program that has only just begun may be about to load the agent.
             if !has_agent && (!is_new || ran_ns > COUNT_EVERY_NS) && ran_ns > 0 {
@@ -234,6 +246,9 @@ impl Census {
 
     /// A thread may block in code that no sample has met.
     pub fn observe(&mut self, event: &Event, out: &mut Vec<Event>) {
+        if let (EventKind::Sample(_), Some(known)) = (&event.kind, self.threads.get_mut(&event.tid)) {
+            known.had_agent = true;
+        }
         if let EventKind::Switch { state: State::Blocked, .. } = event.kind {
             self.maps.entry(event.pid).or_default().read(sys::now_ns(), event.pid, event.tid, out);
         }
