@@ -62,7 +62,7 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
         ));
     }
     if !profile.names.is_classified {
-        scoville_symbolize::classify(&mut profile.names, &profile.modules);
+        scoville_symbolize::classify_first_format(&mut profile.names, &profile.modules);
     }
     recorded(profile)
 }

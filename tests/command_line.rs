@@ -156,7 +156,7 @@ fn the_demo_finds_its_own_lines() {
 fn completions_the_manual_and_the_version_are_there() {
     let scratch = Scratch::with(&[]);
     let complete = "source <(./scoville completions bash); COMP_WORDS=(scoville --proc); COMP_CWORD=1; _scoville scoville --proc scoville";
-    assert_eq!(scratch.sh(&format!("{complete}; echo ${{COMPREPLY[@]}}")), "--procedures --process\n");
+    assert_eq!(scratch.sh(&format!("{complete}; echo ${{COMPREPLY[@]}}")), "--procedures --processes --process\n");
     let complete = "source <(./scoville completions bash); COMP_WORDS=(scoville sha256s); COMP_CWORD=1";
     assert_eq!(
         scratch.sh(&format!("{complete}; set +e; _scoville_with_programs scoville sha256s scoville; echo $COMPREPLY")),

@@ -164,7 +164,7 @@ fn libc_heavy() {
             50.0,
             &mine,
         );
-        assert!(run.stderr.contains("(--mine)"), "{}", run.stderr);
+        assert!(run.stderr.contains("your own lines"), "{}", run.stderr);
     });
 }
 

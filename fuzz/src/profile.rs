@@ -198,5 +198,5 @@ fn check_views(profile: &Profile, sum: &Combined, query: &Query) -> Result<(), s
 #[test]
 fn the_example_reaches_the_views() {
     let profile = read(&packed(&unpacked(&example()))[..], Detail::Times).unwrap();
-    assert!(profile.whole && profile.is_named() && profile.samples.len() == 11);
+    assert!(profile.whole && profile.is_named() && profile.samples.len() == 16);
 }

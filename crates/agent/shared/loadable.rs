@@ -22,6 +22,7 @@ const PHDR_SIZE: usize = 56;
 const PT_LOAD: u32 = 1;
 const PT_DYNAMIC: u32 = 2;
 const PT_INTERP: u32 = 3;
+const DT_NEEDED: u64 = 1;
 const DT_STRTAB: u64 = 5;
 const DT_STRSZ: u64 = 10;
 
@@ -122,13 +123,16 @@ pub fn loader_of(elf: &[u8]) -> Result<[u64; 2], Refusal> {
     Ok(path.and_then(Stat::of).ok_or(Refusal::Foreign)?.identity)
 }
 
-fn dynamic_strings(elf: &[u8]) -> Option<&[u8]> {
+fn dynamic_value(elf: &[u8], tag: u64) -> Option<usize> {
     let entries = contents(elf, PT_DYNAMIC)?.as_chunks::<16>().0;
-    let value = |tag: u64| word(entries.iter().find(|entry| entry.starts_with(&tag.to_le_bytes()))?, 8);
-    let address = value(DT_STRTAB)?;
+    word(entries.iter().find(|entry| entry.starts_with(&tag.to_le_bytes()))?, 8)
+}
+
+fn dynamic_strings(elf: &[u8]) -> Option<&[u8]> {
+    let address = dynamic_value(elf, DT_STRTAB)?;
     let segment = segments(elf)
         .find(|segment| segment.kind == PT_LOAD && address.wrapping_sub(segment.address) < segment.file_size)?;
-    elf.get(segment.offset..)?.get(address - segment.address..)?.get(..value(DT_STRSZ)?)
+    elf.get(segment.offset..)?.get(address - segment.address..)?.get(..dynamic_value(elf, DT_STRSZ)?)
 }
 
 fn check_elf(elf: &[u8], loader: [u64; 2]) -> Result<(), Refusal> {
@@ -137,6 +141,10 @@ fn check_elf(elf: &[u8], loader: [u64; 2]) -> Result<(), Refusal> {
     }
     if loader_of(elf)? != loader {
         return Err(Refusal::Foreign);
+    }
+    // A program that needs no C library makes its own threads, whose storage the library would take for glibc's.
+    if dynamic_value(elf, DT_NEEDED).is_none() {
+        return Err(Refusal::Static);
     }
     if names_a_sanitizer(dynamic_strings(elf).ok_or(Refusal::Unreadable)?) { Err(Refusal::Sanitizer) } else { Ok(()) }
 }

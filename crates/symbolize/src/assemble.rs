@@ -165,8 +165,7 @@ impl Tables {
 
     fn place(&mut self, place: &Resolved, origin: Origin) -> Place {
         let function = Function {
-            // The agent counts allocations inside the program.
-            name: if place.name.contains("scoville_agent::") { Label::Profiler.name() } else { &place.name }.to_owned(),
+            name: place.name.to_string(),
             language: place.language.to_owned(),
             module: origin.module,
             file: place.defined.as_ref().map(|line| self.file(&line.file, origin)),

@@ -20,7 +20,7 @@ mod shared;
 mod shares;
 
 pub use cells::Cell;
-pub use classify::classify;
+pub use classify::{classify, classify_first_format};
 pub use early::Early;
 pub use given::adopt;
 pub use jit::{LateSymbol, line_at};

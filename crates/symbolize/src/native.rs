@@ -4,8 +4,11 @@ use crate::lookup::Lookup;
 use crate::named::{Named, NamedModule};
 use crate::{Job, Shares, findings, listing, shared};
 use scoville_binary::{DebugSearch, Image};
+use scoville_events::AGENT_PATH;
 use scoville_events::Arch;
+use scoville_profile::Label;
 use scoville_profile::ModuleKind;
+use scoville_runtimes::Resolved;
 use scoville_runtimes::{Binary, Context, DebugStore};
 
 pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, shares: &Shares) -> NamedModule {
@@ -17,6 +20,10 @@ pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, sh
         binary.symbols.follow_jumps(image, &binary.tables);
     }
     let lookup = Lookup::new(&binary);
+    if job.module.path.starts_with(AGENT_PATH.as_bytes()) {
+        let frames = job.frames.iter().map(|&(address, id)| (id, in_agent(&lookup, address))).collect();
+        return NamedModule { id: job.id, frames, ..NamedModule::default() };
+    }
     let frame = |&(address, id): &(u64, _)| {
         let instruction = if shares.executing(id) > 0.0 { listing::instruction_at(&lookup, address) } else { None };
         let makes_no_system_call = makes_no_system_call(image, address);
@@ -46,4 +53,15 @@ fn makes_no_system_call(image: &Image, address: u64) -> bool {
     let call: &[u8] = if image.arch == Arch::X86_64 { &[0x0f, 0x05] } else { &[0x01, 0, 0, 0xd4] };
     let around = address.saturating_sub(call.len() as u64)..address.saturating_add(call.len() as u64);
     image.bytes_in(around).is_some_and(|code| !code.starts_with(call) && !code.ends_with(call))
+}
+
+/// The agent's lines are of no use to a user. Only what it exports in place of the C library keeps its name.
+fn in_agent(lookup: &Lookup, address: u64) -> Named {
+    let function = lookup.places(address).into_iter().next();
+    match function.filter(|function| !function.name.contains("::")) {
+        Some(function) => {
+            Named { places: vec![Resolved { defined: None, line: None, ..function }], ..Named::default() }
+        }
+        None => Named::plain(Label::Profiler.name(), ""),
+    }
 }

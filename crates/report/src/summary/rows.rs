@@ -64,6 +64,9 @@ impl Rows<'_> {
         room = room.saturating_sub(after.as_ref().map_or(0, |after| fit::width(after) + 2) + 2);
         match source {
             _ if room < SHORTEST_SOURCE || site.line.is_none() => {}
+            Some(text) if !name.starts_with('<') && fit::width(&name) + 2 + fit::width(&printable(&text)) <= room => {
+                out += &format!("  {}  {}", paint(HEADING, &name), printable(&text));
+            }
             Some(text) => out += &format!("  {}", fit::start(&printable(&text), room)),
             None => out += &format!("  {}", paint(HEADING, &fit::function(&name, room))),
         }
@@ -72,8 +75,10 @@ impl Rows<'_> {
 
     fn function(&self, row: &Row) -> String {
         let site = &row.site;
-        let name = fit::function(&printable(site.function.unwrap_or_default()), self.room());
-        let room = self.room().saturating_sub(fit::width(&name) + 2);
+        let wait = row.waited_for.map(|kind| format!("  [{}]", printable(kind))).unwrap_or_default();
+        let room = self.room().saturating_sub(fit::width(&wait));
+        let name = fit::function(&printable(site.function.unwrap_or_default()), room);
+        let room = room.saturating_sub(fit::width(&name) + 2);
         let fits = |text: &str| fit::width(&printable(text)) <= room;
         let module = site.module.as_deref().filter(|module| !name.contains("+0x") && fits(module));
         let has_room = site.file.is_some_and(|file| fits(&format!("…/{}:0000", file_name(file))));
@@ -81,7 +86,7 @@ impl Rows<'_> {
         let under =
             row.under.filter(|_| room > 12).map(|name| format!("under {}", fit::function(&printable(name), room - 6)));
         let after = under.or(location).or(module.map(|module| paint(FAINT, module)));
-        paint(HEADING, &name) + &after.map(|after| format!("  {after}")).unwrap_or_default()
+        paint(HEADING, &name) + &after.map(|after| format!("  {after}")).unwrap_or_default() + &paint(WARM, &wait)
     }
 
     /// `path:line` with its width. The path loses folders to fit `wanted`, and more to fit `most`.

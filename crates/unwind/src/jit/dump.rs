@@ -110,7 +110,7 @@ fn named_lines(mut fields: Fields, start: u64, count: u64) -> Option<Lines> {
     (fields.0.len() < PADDING).then_some(lines)
 }
 
-/// Some versions of V8 write freed memory for each file's name, though as many bytes as the name has.
+/// Some JITs write freed memory for each file's name, though as many bytes as the name has.
 fn nameless_lines(entries: &[u8], start: u64, count: u64) -> Option<Lines> {
     let longest = entries.len().checked_div(count.try_into().ok()?)?;
     let with_size = |size: usize| {

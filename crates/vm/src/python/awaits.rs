@@ -89,7 +89,7 @@ impl<'a> Awaits<'a> {
             if state != State::Delegating || !delegates {
                 break;
             }
-            next = self.top_of_stack(&generator, gi_iframe)?;
+            next = self.awaited(&generator, gi_iframe)?;
         }
         slots[..count].reverse();
         Ok(if count == 0 { Chain::Unknown } else { Chain::Suspended(count) })
@@ -128,7 +128,7 @@ impl<'a> Awaits<'a> {
         if site.code == code { Ok(site) } else { Err(WalkError::Mismatch("suspended frame")) }
     }
 
-    fn top_of_stack(&self, generator: &Generator, gi_iframe: u64) -> Result<u64, WalkError> {
+    fn awaited(&self, generator: &Generator, gi_iframe: u64) -> Result<u64, WalkError> {
         let top = generator.field(gi_iframe + STACK_TOP);
         let end = match self.objects.offsets.minor {
             14.. => top,
@@ -137,6 +137,8 @@ impl<'a> Awaits<'a> {
                 generator.address.wrapping_add(locals + 8 * u64::from(top as u32))
             }
         };
-        Ok(self.objects.word_near(generator, end.wrapping_sub(8))? & !STACK_REF_TAG_BITS)
+        // From 3.15 an index, or null, lies above it.
+        let depth = if self.objects.offsets.minor >= 15 { 16 } else { 8 };
+        Ok(self.objects.word_near(generator, end.wrapping_sub(depth))? & !STACK_REF_TAG_BITS)
     }
 }
