@@ -48,7 +48,7 @@ impl Wine {
 
     #[track_caller]
     fn assert_three_to_one(&self, program: &str, source: &str, path: &[&str]) {
-        let table = self.scoville(&[program], 0);
+        let table = self.scoville(&["--lines", program], 0);
         assert!(table.contains("HOT75"), "no source text in {table}");
         let (lines, stacks) = (self.scratch.report(&[]), self.scratch.report(&["--stacks", "--raw"]));
         let [hot, cool] =
