@@ -1,6 +1,7 @@
 //! The answer on one screen: what the run cost, where, and why.
 
 mod findings;
+mod lines;
 mod reasons;
 mod rows;
 mod screen;

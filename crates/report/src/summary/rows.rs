@@ -62,9 +62,10 @@ impl Rows<'_> {
         };
         let after = Some(after).filter(|after| !after.is_empty() && fit::width(after) + 2 <= room);
         room = room.saturating_sub(after.as_ref().map_or(0, |after| fit::width(after) + 2) + 2);
+        let is_named = !name.is_empty() && !name.starts_with('<');
         match source {
             _ if room < SHORTEST_SOURCE || site.line.is_none() => {}
-            Some(text) if !name.starts_with('<') && fit::width(&name) + 2 + fit::width(&printable(&text)) <= room => {
+            Some(text) if is_named && fit::width(&name) + 2 + fit::width(&printable(&text)) <= room => {
                 out += &format!("  {}  {}", paint(HEADING, &name), printable(&text));
             }
             Some(text) => out += &format!("  {}", fit::start(&printable(&text), room)),

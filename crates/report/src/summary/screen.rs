@@ -1,7 +1,7 @@
 //! Lays the summary out for a terminal.
 
 use super::rows::Rows;
-use super::{costs, findings, reasons};
+use super::{costs, findings, lines, reasons};
 use crate::text::{FAINT, HEADING, paint};
 use crate::{MeasureName, Query, QueryError, Row, Table, View, fit, processes, table};
 use scoville_profile::Profile;
@@ -45,7 +45,8 @@ impl<'t, 'p> Section<'t, 'p> {
 impl Screen<'_> {
     pub fn summary(&self, profile: &Profile, query: &Query) -> Result<String, QueryError> {
         let view = |view| table(profile, &Query { view, limit: None, ..query.clone() });
-        let (mine, regions, by_process) = (view(View::Mine)?, view(View::Regions)?, view(View::Processes)?);
+        let (mut mine, regions, by_process) = (view(View::Mine)?, view(View::Regions)?, view(View::Processes)?);
+        mine.rows = lines::unite(mine.rows);
         let has_own_code = mine.rows.iter().any(|row| row.is_own);
         // Only a pool's row has a callee without being the user's.
         let is_listed = |row: &Row| row.is_own || row.main_callee().is_some();
