@@ -3,7 +3,7 @@
 use crate::console;
 use crate::options::{DEFAULT_PROFILE, Lookup};
 use anyhow::{Context, Result, bail};
-use scoville_profile::{Detail, Profile, text};
+use scoville_profile::{Detail, Profile, Sum, text};
 use scoville_report::Combined;
 use scoville_timeline::{Timeline, vips};
 use std::fs::File;
@@ -81,12 +81,16 @@ pub fn profile(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Profile> 
 
 /// The sum of several profiles, or the default one if none is named.
 pub fn sum(paths: &[PathBuf], detail: Detail, lookup: &Lookup) -> Result<Combined> {
-    let mut sum =
-        Combined::new(profile(paths.first().map_or(Path::new(DEFAULT_PROFILE), |path| path), detail, lookup)?);
-    for path in paths.iter().skip(1) {
-        sum.add(profile(path, detail, lookup)?);
+    let first = profile(paths.first().map_or(Path::new(DEFAULT_PROFILE), |path| path), detail, lookup)?;
+    if paths.len() <= 1 {
+        return Ok(Combined::new(first));
     }
-    Ok(sum)
+    let mut sum = Sum::new(&first, detail);
+    drop(first);
+    for path in &paths[1..] {
+        sum.add(&profile(path, detail, lookup)?);
+    }
+    Ok(sum.finish().into())
 }
 
 /// The profiles that were named, or else the one that is here.

@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod console;
+mod continuous;
 mod load;
 mod logger;
 mod memory;

@@ -1,6 +1,7 @@
 //! The groups of options that several commands share.
 
 use crate::arguments::Misuse;
+use crate::continuous::Continuous;
 use clap::builder::{OsStringValueParser, PossibleValue, PossibleValuesParser, StringValueParser, TypedValueParser};
 use clap::{Arg, ArgGroup, Args, Command, value_parser};
 use scoville_profile::{Detail, text};
@@ -11,8 +12,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub const DEFAULT_PROFILE: &str = "profile.scov";
-const SAMPLERS: [(&str, Sampler); 4] =
-    [("auto", Sampler::Auto), ("perf", Sampler::Perf), ("agent", Sampler::Agent), ("pause", Sampler::Pause)];
+const DEFAULT_WINDOWS: &str = "profile.%t.scov";
+const SAMPLERS: [(&str, Sampler); 5] = [
+    ("auto", Sampler::Auto),
+    ("perf", Sampler::Perf),
+    ("agent", Sampler::Agent),
+    ("bpf", Sampler::Bpf),
+    ("pause", Sampler::Pause),
+];
 
 const SORTS: [(&str, Sort); 2] = [("self", Sort::BySelf), ("total", Sort::ByTotal)];
 const DEFAULT_ROWS: usize = 30;
@@ -62,7 +69,7 @@ impl TypedValueParser for MeasureParser {
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let units = [("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
     let seconds =
         units.iter().find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale));
@@ -109,13 +116,15 @@ impl Lookup {
 #[derive(Args)]
 #[command(next_help_heading = "Recording")]
 pub struct Recording {
-    /// Where the profile goes; %p, %h and %r stand for the pid, the host name and the MPI or Slurm rank
+    /// Where the profile goes; %p, %h, %r and %t stand for the pid, the host name, the MPI or Slurm rank and the start in
+    /// UTC. With --every, the default is profile.%t.scov
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PROFILE)]
+    #[arg(default_value_if("every", clap::builder::ArgPredicate::IsPresent, DEFAULT_WINDOWS))]
     pub output: PathBuf,
     /// Samples per CPU second of each thread [default: 1000, or 100 where attaching must pause it]
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..=50_000))]
     rate: Option<u32>,
-    /// `auto` uses perf events and an agent inside the program; `pause` uses ptrace, which can change what a program does
+    /// `auto` uses perf events, with an agent inside a program that it starts, or with BPF; `pause` uses ptrace, which can change what a program does
     #[arg(long, default_value = "auto", value_parser = one_of(&SAMPLERS))]
     sampler: Sampler,
     /// Stop recording after this long, and leave the program running
@@ -137,6 +146,8 @@ pub struct Recording {
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
     #[command(flatten)]
+    pub continuous: Continuous,
+    #[command(flatten)]
     lookup: Lookup,
 }
 
@@ -153,7 +164,7 @@ impl Recording {
             ..SamplingOptions::default()
         };
         let (lookup, output) = (self.lookup.options(), Some(self.output.clone()));
-        Request { target, sampling, lookup, output, detail, wants_jit_lines: self.jit_lines }
+        Request { target, sampling, lookup, output, cutting: None, detail, wants_jit_lines: self.jit_lines }
     }
 }
 

@@ -25,10 +25,10 @@ pub fn of(sum: &Combined, paths: &[PathBuf], detail: Detail, query: &Query, open
         return Ok(html::of_profile(sum, query, opening)?);
     }
     let mut page = Page::new(sum, query)?;
-    for (path, part) in paths.iter().zip(&sum.parts) {
+    for (index, path) in paths.iter().enumerate() {
         let cannot_read = || format!("cannot read {}", text::from_path(path));
         let file = BufReader::new(File::open(path).with_context(cannot_read)?);
-        let add = |sample| part.renumbered(sample).into_iter().for_each(|sample| page.add_cpu(sample));
+        let add = |sample| sum.renumbered(index, sample).into_iter().for_each(|sample| page.add_cpu(sample));
         scoville_profile::replay_cpu(file, add).with_context(cannot_read)?;
     }
     Ok(page.finish(opening)?)

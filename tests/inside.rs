@@ -76,7 +76,10 @@ fn a_notebooks_cell_has_its_lines_its_result_and_its_report() {
         assert!(heavy + light > 90.0, "{mine}");
         assert_near(100.0 * heavy / (heavy + light), 75.0, &mine);
         let summary = output(3, "stream")["text"].as_str().unwrap();
-        assert!(summary.contains("In [2]:4  sum(range(20000))  # HOT75") && summary.contains("In [3]:5"), "{summary}");
+        assert!(
+            summary.contains("In [2]:4  heavy  sum(range(20000))  # HOT75") && summary.contains("In [3]:5"),
+            "{summary}"
+        );
         assert_eq!(output(3, "execute_result")["data"]["text/plain"], "42");
         assert_eq!(output(4, "execute_result")["data"]["text/plain"], "(6, 42)");
 

@@ -159,8 +159,9 @@ pub fn check_profile(profile: Profile, bare: &[u8]) {
     let measures = Measure::all_in(&profile);
     let measure = measures.get(choice % measures.len().max(1)).map(|measure| measure.name.clone());
     let query = Query { measure, ..Query::default() };
-    let mut sum = Combined::new(profile.clone());
-    sum.add(Profile { meta: Meta { rank: Some(0), ..profile.meta.clone() }, ..profile.clone() });
+    let mut sum = Sum::new(&profile, Detail::Times);
+    sum.add(&Profile { meta: Meta { rank: Some(0), ..profile.meta.clone() }, ..profile.clone() });
+    let sum = Combined::from(sum.finish());
     timeline::check(&Timeline::of(&sum, &query).expect("it needs no measure"));
     if table(&profile, &query).is_ok() {
         check_views(&profile, &sum, &query).expect("the measure is there");

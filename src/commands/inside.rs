@@ -38,6 +38,11 @@ fn cells(message: &Value) -> Vec<Cell> {
 }
 
 pub fn main(pid: u32, options: &Recording, showing: &Showing) -> Result<()> {
+    if options.continuous.is_given() {
+        anyhow::bail!(crate::arguments::Misuse(
+            "--every and --push are for `scoville run` and `scoville attach`".into()
+        ));
+    }
     let request = recording::request(Target::Guest(pid), options, showing)?;
     #[cfg(target_os = "linux")]
     scoville_record::leave_parent().context("cannot start a process")?;

@@ -24,14 +24,22 @@ pub fn record_and_show(
     stream: Stream,
 ) -> Result<Ending> {
     let is_attach = matches!(target, Target::Attach(_));
-    let request = request(target, recording, showing)?;
+    let pusher = recording.continuous.pusher()?;
+    let request =
+        Request { cutting: recording.continuous.cutting(pusher.clone()), ..request(target, recording, showing)? };
     let is_open_ended = request.sampling.duration.is_none();
     let mut running = Recording::start(request, console::say)?;
     if is_attach && is_open_ended && !showing.json {
         console::say("recording; Ctrl-C stops it and leaves the process running");
     }
     while running.advance(console::say) {}
-    let recorded = console::with_progress(|progress| running.finish(progress));
+    let mut recorded = console::with_progress(|progress| running.finish(progress));
+    if let Some(pusher) = pusher {
+        recording.continuous.finish_pushing(pusher, &mut recorded.profile);
+    }
+    if recording.continuous.every.is_some() && !showing.json {
+        console::say("this is the last window; give `scoville report` several of the files to add them up");
+    }
 
     let Recorded { ending, has_failed, .. } = recorded;
     if let (Ending::Signalled(signal), false) = (ending, showing.json) {
@@ -46,6 +54,9 @@ pub fn record_and_show(
 
 pub fn request(target: Target, recording: &options::Recording, showing: &Showing) -> Result<Request> {
     let query = showing.query()?;
+    if recording.continuous.every.is_some() && !scoville_record::suits_windows(&recording.output) {
+        bail!(Misuse("with --every, each file needs a name of its own; put %t in --output".into()));
+    }
     if let Some(path) = &recording.html {
         save::check(path)?;
         if std::path::absolute(path).ok() == std::path::absolute(&recording.output).ok() {

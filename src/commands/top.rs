@@ -7,14 +7,15 @@ use crate::options::{Lookup, Views};
 use crate::screen::{Key, Screen};
 use crate::show;
 use anyhow::{Context, Result, bail};
-use scoville_profile::{Detail, Profile, Sample, Summary};
-use scoville_record::{Recorded, Recording, Request, SamplingOptions, Target};
+use scoville_profile::{Detail, Profile, Sum};
+use scoville_record::{Cutting, Recorded, Recording, Request, SamplingOptions, Target};
 use scoville_report::text::{self, FAINT, HEADING, Printer, paint};
 use scoville_report::{Query, View, table};
 use std::collections::VecDeque;
 use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
 const VIEWS: [(char, &str, View); 10] = [
     ('l', "lines", View::Lines),
@@ -31,7 +32,9 @@ const VIEWS: [(char, &str, View); 10] = [
 const DEFAULT_RATE: u32 = 250;
 const REFRESH: Duration = Duration::from_secs(1);
 /// How many refreshes the table looks back over.
-const WINDOW: usize = 5;
+const RECENT: usize = 5;
+/// The cumulative table is thinned to this many distinct stacks once it has half as many again.
+const CUMULATIVE_STACKS: usize = 2000;
 
 #[derive(clap::Args)]
 pub struct Top {
@@ -52,22 +55,43 @@ struct Live {
     query: Query,
     is_cumulative: bool,
     is_frozen: bool,
-    latest: Option<Profile>,
-    /// The summary and the totals at earlier refreshes, oldest first.
-    earlier: VecDeque<(Summary, Vec<Sample>)>,
+    /// Oldest first.
+    recent: VecDeque<Profile>,
+    all: Option<Profile>,
+    shown: Option<Profile>,
+}
+
+fn sum<'a>(mut profiles: impl Iterator<Item = &'a Profile>) -> Option<Profile> {
+    let mut sum = Sum::new(profiles.next()?, Detail::Totals);
+    profiles.for_each(|profile| sum.add(profile));
+    Some(sum.finish().profile)
 }
 
 impl Live {
-    fn update(&mut self, profile: Profile) {
-        self.earlier.extend(self.latest.replace(profile).map(|before| (before.summary, before.samples)));
-        self.earlier.drain(..self.earlier.len().saturating_sub(WINDOW));
+    fn add(&mut self, window: Profile) {
+        self.all = sum(self.all.iter().chain([&window]));
+        if let Some(all) = &mut self.all {
+            let is_large = all.samples.len() > CUMULATIVE_STACKS * 3 / 2;
+            all.thin(if is_large { CUMULATIVE_STACKS } else { usize::MAX });
+            // The latest window's findings are those that hold now.
+            (all.findings, all.names.findings) = (window.findings.clone(), window.names.findings.clone());
+        }
+        self.recent.push_back(window);
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT));
+    }
+
+    fn refresh(&mut self) {
+        self.shown = if self.is_cumulative { self.all.clone() } else { sum(self.recent.iter()) };
     }
 
     /// False for a key that quits.
     fn press(&mut self, key: Key) -> bool {
         match key {
             Key::Cancel | Key::Char('q') => return false,
-            Key::Char('c') => self.is_cumulative ^= true,
+            Key::Char('c') => {
+                self.is_cumulative ^= true;
+                self.refresh();
+            }
             Key::Char(' ') => self.is_frozen ^= true,
             Key::Char(key) => {
                 if let Some(&(_, _, view)) = VIEWS.iter().find(|view| view.0 == key) {
@@ -78,30 +102,15 @@ impl Live {
         true
     }
 
-    /// Totals keep their places as they grow, so the recent part is a subtraction.
-    fn shown(&self) -> Option<Profile> {
-        let mut profile = self.latest.clone()?;
-        if let Some((then, totals)) = self.earlier.front().filter(|_| !self.is_cumulative) {
-            profile.summary.duration_ns -= then.duration_ns;
-            profile.summary.ready_ns = profile.summary.ready_ns.map(|ready_ns| ready_ns - then.ready_ns.unwrap_or(0));
-            for (now, before) in profile.samples.iter_mut().zip(totals) {
-                (now.weight, now.count) =
-                    (now.weight.saturating_sub(before.weight), now.count.saturating_sub(before.count));
-            }
-            profile.samples.retain(|sample| sample.weight > 0);
-        }
-        Some(profile)
-    }
-
     fn text(&self, rows: usize) -> Result<String> {
         let menu = VIEWS.map(|(key, name, view)| {
             paint(if view == self.query.view { HEADING.invert() } else { FAINT }, &format!("{key} {name}"))
         });
         let help = paint(FAINT, "c recent or cumulative  space freeze  q quit");
-        let Some(profile) = self.shown() else {
+        let Some(profile) = &self.shown else {
             return Ok(format!("{}: sampling\n{}\n{help}\n", self.pid, menu.join(" ")));
         };
-        let table = table(&profile, &Query { limit: Some(rows), ..self.query.clone() })?;
+        let table = table(profile, &Query { limit: Some(rows), ..self.query.clone() })?;
         let duration = profile.summary.duration_ns;
         let status = format!(
             "{}: {:.0}% CPU {} {}{}  {}",
@@ -123,9 +132,14 @@ impl Live {
 }
 
 /// Shows the table until the recording ends. Returns whether the user ended it.
-fn watch(recording: &mut Recording, live: &mut Live, notices: &mut Vec<String>) -> Result<bool> {
+fn watch(
+    recording: &mut Recording,
+    windows: &Receiver<Profile>,
+    live: &mut Live,
+    notices: &mut Vec<String>,
+) -> Result<bool> {
     let screen = Screen::enter().context("cannot use the terminal")?;
-    let (mut due, mut drawn_for) = (Instant::now() + REFRESH / 2, None);
+    let mut drawn_for = None;
     while recording.advance(|notice| notices.push(notice.to_owned())) {
         while let Some(key) = screen.key()? {
             if !live.press(key) {
@@ -133,11 +147,12 @@ fn watch(recording: &mut Recording, live: &mut Live, notices: &mut Vec<String>) 
             }
             drawn_for = None;
         }
-        let now = Instant::now();
-        if now >= due && !live.is_frozen {
-            live.update(recording.snapshot());
-            // Naming a large program takes a while, and must leave time for its samples.
-            (due, drawn_for) = (now + REFRESH.max(now.elapsed() * 4), None);
+        for window in windows.try_iter() {
+            live.add(window);
+            if !live.is_frozen {
+                live.refresh();
+                drawn_for = None;
+            }
         }
         let size = screen.size();
         if drawn_for.replace(size) != Some(size) {
@@ -155,9 +170,12 @@ pub fn main(top: Top) -> Result<ExitCode> {
     if query.view == View::Spans {
         bail!(Misuse("spans are recorded only by `scoville run`; choose another view".into()));
     }
+    let (sender, windows) = channel();
+    let on_window = Box::new(move |window: &Profile| _ = sender.send(window.clone()));
     let request = Request {
+        cutting: Some(Cutting { every: REFRESH, keep: None, on_window }),
         wants_jit_lines: false,
-        target: Target::Attach(top.pid),
+        target: Target::Attach(vec![top.pid]),
         sampling: SamplingOptions {
             rate: top.rate.unwrap_or(DEFAULT_RATE),
             is_rate_chosen: top.rate.is_some(),
@@ -168,10 +186,17 @@ pub fn main(top: Top) -> Result<ExitCode> {
         detail: Detail::Totals,
     };
     let mut recording = Recording::start(request, console::say)?;
-    let mut live =
-        Live { pid: top.pid, query, is_cumulative: false, is_frozen: false, latest: None, earlier: VecDeque::new() };
+    let mut live = Live {
+        pid: top.pid,
+        query,
+        is_cumulative: false,
+        is_frozen: false,
+        recent: VecDeque::new(),
+        all: None,
+        shown: None,
+    };
     let mut notices = Vec::new();
-    let watched = watch(&mut recording, &mut live, &mut notices);
+    let watched = watch(&mut recording, &windows, &mut live, &mut notices);
     // However the view ended, the process must be let go.
     recording.stop();
     while recording.advance(|_| ()) {}
@@ -183,6 +208,8 @@ pub fn main(top: Top) -> Result<ExitCode> {
         bail!(SamplerFailed);
     }
     if !watched? {
+        windows.try_iter().for_each(|window| live.add(window));
+        let profile = live.all.unwrap_or(profile);
         let table = table(&profile, &Query { limit: Some(10), ..live.query })?;
         Stream::Out.print(&(Printer { folder: &show::current_folder() }.rows(&table) + &text::footer(&table)))?;
     }

@@ -35,6 +35,10 @@ pub enum EventKind {
     Tick {
         cpu: u32,
     },
+    /// A finer clock samples this short thread, with this period. With none, it no longer does.
+    FineClock(Option<u64>),
+    /// What the kernel copied of an interpreter's frames, for the sample that follows. A source walks it.
+    Copied(Vec<u8>),
     /// CPU time that no sample stands for.
     Unplaced {
         weight_ns: u64,

@@ -34,7 +34,7 @@ impl Snapshot {
 /// How a snapshot was taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// By the kernel, at a tick of this CPU's perf clock. The thread ran on, so no interpreter was walked.
+    /// By the kernel, at a tick of this CPU's perf clock. The thread ran on, so only BPF can give it script frames.
     Clock { cpu: u32 },
     /// By the kernel, at a page fault.
     Fault,

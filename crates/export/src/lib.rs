@@ -61,7 +61,12 @@ pub fn export(format: Format, combined: &Combined, query: &Query) -> Result<Vec<
     })
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+/// It needs only the totals of the samples.
+pub fn pprof_message(combined: &Combined, query: &Query) -> Result<scoville_pprof::proto::Profile, QueryError> {
+    Ok(pprof::message(&calls::Selected::new(combined, query)?))
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     gzip_parts([bytes].into_iter())
 }
 

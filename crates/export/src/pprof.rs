@@ -3,10 +3,14 @@
 use crate::calls::Selected;
 use prost::Message;
 use scoville_pprof::proto::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
-use scoville_profile::Numbered;
 use scoville_profile::text::printable;
+use scoville_profile::{Numbered, SampleType};
 
 pub fn write(selected: &Selected) -> Vec<u8> {
+    crate::gzip(&message(selected).encode_to_vec())
+}
+
+pub fn message(selected: &Selected) -> Profile {
     let Selected { combined, profile, calls, .. } = selected;
     let mut strings = Numbered::<String>::default();
     // pprof prints names to a terminal as they are.
@@ -14,6 +18,10 @@ pub fn write(selected: &Selected) -> Vec<u8> {
     string("");
     let sample_types = [("samples", "count"), (selected.selection.measure.type_name(), selected.unit())]
         .map(|(name, unit)| ValueType { name: string(name), unit: string(unit) });
+    let measure = &selected.selection.measure;
+    let period_type = Some(ValueType { name: sample_types[1].name, unit: sample_types[1].unit });
+    // Only CPU time is sampled at a fixed period.
+    let period = if measure.counts(SampleType::Cpu) { profile.meta.period_ns } else { 1 };
 
     // Ids count from 1.
     let mut frames = Numbered::<Vec<u32>>::default();
@@ -60,11 +68,14 @@ pub fn write(selected: &Selected) -> Vec<u8> {
     };
     let functions = (1..).zip(functions.items).map(function).collect();
     let mapping = |(id, module): (u64, Option<u32>)| {
-        let name = module.map(|module| profile.modules[module as usize].name());
-        Mapping { id, filename: string(&name.unwrap_or_default()), has_functions: true }
+        let module = module.map(|module| &profile.modules[module as usize]);
+        let name = module.map(|module| module.name()).unwrap_or_default();
+        let build_id: String =
+            module.iter().flat_map(|module| &module.build_id).map(|byte| format!("{byte:02x}")).collect();
+        Mapping { id, filename: string(&name), build_id: string(&build_id), has_functions: true }
     };
     let mappings = (1..).zip(modules.items).map(mapping).collect();
-    let message = Profile {
+    Profile {
         sample_type: sample_types.into(),
         sample: samples,
         mapping: mappings,
@@ -73,7 +84,8 @@ pub fn write(selected: &Selected) -> Vec<u8> {
         string_table: strings.items.into_iter().map(String::into_bytes).collect(),
         time_nanos: profile.meta.started_unix_ns,
         duration_nanos: profile.summary.duration_ns,
+        period_type,
+        period,
         ..Profile::default()
-    };
-    crate::gzip(&message.encode_to_vec())
+    }
 }

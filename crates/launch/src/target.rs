@@ -6,7 +6,8 @@ use std::path::PathBuf;
 #[derive(Clone, Debug)]
 pub enum Target {
     Launch(Launch),
-    Attach(u32),
+    /// Never empty.
+    Attach(Vec<u32>),
     /// A running process that will load the agent itself.
     Guest(u32),
 }

@@ -22,6 +22,10 @@ impl Copies {
         }
     }
 
+    pub fn codes(&self) -> impl Iterator<Item = &Rc<Code>> {
+        self.binaries.iter().map(|(code, _)| code)
+    }
+
     pub fn add_anonymous(&mut self, range: &Range<u64>) {
         for (code, bias) in &self.binaries {
             for own in code.image().into_iter().flat_map(|image| image.code_ranges()) {

@@ -4,7 +4,7 @@ use crate::interpreter_binary::InterpreterBinary;
 use crate::libraries::Libraries;
 use rustc_hash::FxHashMap;
 use scoville_binary::inspect;
-use scoville_profile::{Builder, Finding, ModuleId};
+use scoville_profile::{Builder, Carry, Finding, ModuleId};
 use scoville_runtimes::{Detection, RUNTIMES, Scheduler, Subjects};
 use scoville_unwind::{Code, jit::gdb};
 use std::rc::Rc;
@@ -37,10 +37,15 @@ pub fn unknown_runtime(name: &str, fix: &str, module: String) -> Finding {
 
 impl Detector {
     pub fn contents(&mut self, code: &Rc<Code>, builder: &mut Builder) -> &Contents {
-        self.contents.entry(code.module).or_insert_with(|| {
-            self.libraries.add(code, &builder.profile().modules[code.module as usize].name());
+        self.contents.entry(code.module()).or_insert_with(|| {
+            self.libraries.add(code, &builder.profile().modules[code.module() as usize].name());
             detect(code, builder)
         })
+    }
+
+    pub fn carry(&mut self, carry: &Carry) {
+        carry.keep_by_module(&mut self.contents);
+        self.libraries.carry(carry);
     }
 
     pub fn has_met_interpreter(&self) -> bool {
@@ -50,7 +55,7 @@ impl Detector {
 
 fn detect(code: &Rc<Code>, builder: &mut Builder) -> Contents {
     let Some(image) = code.image() else { return Contents::default() };
-    let module = builder.profile().modules[code.module as usize].name();
+    let module = builder.profile().modules[code.module() as usize].name();
     let gdb_descriptor = match RUNTIMES.iter().any(|runtime| runtime.hides_gdb_descriptor(image)) {
         true => inspect::symbol(image, gdb::DESCRIPTOR),
         false => image.exported(gdb::DESCRIPTOR),

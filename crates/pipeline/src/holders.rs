@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use scoville_events::{AwaitedLock, LockKind};
-use scoville_profile::{Builder, Frame, Label, Sample, SampleType, StackId, ThreadId, WaitReason};
+use scoville_profile::{Builder, Carry, Frame, Label, Sample, SampleType, StackId, ThreadId, WaitReason};
 
 /// Where a holder was last seen.
 #[derive(Clone, Copy)]
@@ -65,6 +65,17 @@ impl Holders {
         if let Some(mut waiter) = self.0.remove(&tid) {
             waiter.charge(time_ns, holder, builder);
         }
+    }
+
+    /// Charges a thread's wait so far.
+    pub fn charge(&mut self, tid: u32, time_ns: u64, holder: Option<Sighting>, builder: &mut Builder) {
+        if let Some(waiter) = self.0.get_mut(&tid) {
+            waiter.charge(time_ns, holder, builder);
+        }
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        self.0.values_mut().for_each(|waiter| waiter.thread = carry.thread(waiter.thread));
     }
 
     /// Whoever waits for this thread has done so, since it was last seen, while it stood here.

@@ -31,7 +31,7 @@ impl InterpreterBinary {
     /// Where a frame lies in this binary, if it does.
     pub fn address_of(&self, frame: &NativeFrame) -> Option<u64> {
         match frame.frame {
-            Frame::Native { module, address } if module == self.code.module => Some(address),
+            Frame::Native { module, address } if module == self.code.module() => Some(address),
             _ => None,
         }
     }
@@ -142,7 +142,7 @@ impl InterpreterBinary {
 
 impl BytecodeJit for InterpreterBinary {
     fn module(&self) -> ModuleId {
-        self.code.module
+        self.code.module()
     }
 
     fn is_entered_from(&self, address: u64) -> bool {

@@ -4,7 +4,9 @@ use crate::detect::unknown_runtime;
 use crate::interpreter_binary::InterpreterBinary;
 use rustc_hash::FxHashMap;
 use scoville_events::{CodeCopy, InterpreterId, Origin, ScriptStack, Snapshot};
-use scoville_profile::{Builder, Finding, Frame, Gap, Label, ModuleKind, Profile, ScriptId, StackId, WaitReason};
+use scoville_profile::{
+    Builder, Carry, Finding, Frame, Gap, Label, ModuleKind, Profile, ScriptId, StackId, WaitReason,
+};
 use scoville_runtimes::Lines;
 use scoville_unwind::{BytecodeJit, Interpreted, Merged, NativeFrame, Unwound, merge};
 use scoville_vm::{Anchor, Fault, FrameKind, RawFrame, WalkError};
@@ -160,6 +162,11 @@ impl Interpreters {
         script
     }
 
+    pub fn carry(&mut self, carry: &mut Carry) {
+        let codes = self.0.iter_mut().flat_map(|loaded| loaded.codes.values_mut());
+        codes.filter_map(|code| code.function.as_mut()).for_each(|(script, _)| *script = carry.script(*script));
+    }
+
     pub fn forget(&mut self, id: InterpreterId) {
         if let Some(loaded) = self.0.iter_mut().find(|loaded| loaded.id == id) {
             loaded.codes.retain(|&(.., is_from_agent), _| is_from_agent);
@@ -200,7 +207,7 @@ impl Interpreters {
             if let Err(error) = walk {
                 log::debug!("a walk of {} failed: {error}", loaded.binary.interpreter.name());
             }
-            if matches!(snapshot.origin, Origin::Pause | Origin::Signal) {
+            if matches!(snapshot.origin, Origin::Pause | Origin::Signal | Origin::Clock { .. }) {
                 loaded.judge(walk, unwound, has_gap, builder);
             }
         }

@@ -84,7 +84,7 @@ pub fn nameless_addresses(unwound: &Unwound, profile: &Profile) -> Vec<u64> {
 }
 
 fn is_named(space: &AddressSpace, address: u64, profile: &Profile) -> bool {
-    space.at(address).is_some_and(|placed| profile.modules[placed.code.module as usize].kind() == ModuleKind::Jit)
+    space.at(address).is_some_and(|placed| profile.modules[placed.code.module() as usize].kind() == ModuleKind::Jit)
 }
 
 impl Jit {
@@ -154,19 +154,36 @@ impl Jit {
             self.map = host.perf_map(pid, self.tid).map(|file| Growing::new(file.into()));
         }
         self.read(host, builder);
+        if self.name_late(modules) && is_map_late {
+            builder.add_finding(late_map());
+        }
+        if self.dump.iter().map(|(file, _)| file).chain(&self.map).any(|file| !file.pending.is_empty()) {
+            builder.add_finding(damaged());
+        }
+    }
+
+    pub fn end_window(&mut self, modules: &mut Modules, host: &dyn Host, builder: &mut Builder) {
+        self.read(host, builder);
+        self.name_late(modules);
+        self.nameless.clear();
+    }
+
+    /// Returns whether any address got a name.
+    fn name_late(&self, modules: &mut Modules) -> bool {
+        let mut has_named = false;
         for &(module, address) in &self.nameless {
             if let Some((start, symbol)) = self.table.only_symbol_at(address) {
                 let late =
                     LateSymbol { name: symbol.name.clone(), line: line_at(&symbol.lines, address - start).cloned() };
                 modules.inputs.late_symbols.insert((module, address), late);
-                if is_map_late {
-                    builder.add_finding(late_map());
-                }
+                has_named = true;
             }
         }
-        if self.dump.iter().map(|(file, _)| file).chain(&self.map).any(|file| !file.pending.is_empty()) {
-            builder.add_finding(damaged());
-        }
+        has_named
+    }
+
+    pub fn codes(&self) -> impl Iterator<Item = &Rc<Code>> {
+        self.objects.iter().map(|(_, code)| code)
     }
 
     /// Takes the code that was gone by now out of the address space.

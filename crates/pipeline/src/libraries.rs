@@ -1,7 +1,7 @@
 //! What the binaries in a stack say of its thread: whether it is a pool's worker, has launched work, or spins.
 
 use rustc_hash::FxHashMap;
-use scoville_profile::{EMPTY_STACK, Frame, Label, ModuleId, ModuleKind, Profile, StackId};
+use scoville_profile::{Carry, EMPTY_STACK, Frame, Label, ModuleId, ModuleKind, Profile, StackId};
 use scoville_runtimes::pools::{self, Extent, Library, Pool};
 use scoville_runtimes::{SystemCalls, is_system_library};
 use scoville_unwind::{Code, NativeFrame, Unwound};
@@ -37,11 +37,17 @@ impl Libraries {
     pub fn add(&mut self, code: &Rc<Code>, file_name: &str) {
         let Some(image) = code.image() else { return };
         if is_system_library(file_name) {
-            self.system.insert(code.module, SystemCalls::of(image, file_name));
+            self.system.insert(code.module(), SystemCalls::of(image, file_name));
         } else if let Some(library) = pools::detect(image, file_name) {
             log::info!("{file_name} holds {}", library.name);
-            self.known.insert(code.module, (library, code.clone()));
+            self.known.insert(code.module(), (library, code.clone()));
         }
+    }
+
+    pub fn carry(&mut self, carry: &Carry) {
+        carry.keep_by_module(&mut self.system);
+        carry.keep_by_module(&mut self.known);
+        self.verdicts.get_mut().clear();
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,9 +1,9 @@
 //! The binaries of a recording: each is opened once, however many processes map it.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_binary::{DebugSearch, FileStamp, Image};
 use scoville_events::{Backing, Content, Mapping, Root};
-use scoville_profile::{Builder, Finding, Module, ModuleId, ModuleKind, text};
+use scoville_profile::{Builder, Carry, Finding, Module, ModuleId, ModuleKind, text};
 use scoville_symbolize::{Inputs, OpenImage};
 use scoville_unwind::Code;
 use scoville_unwind::jit::Symbol;
@@ -31,6 +31,27 @@ impl Modules {
             by_identity: FxHashMap::default(),
             by_file: FxHashMap::default(),
         }
+    }
+
+    /// Carries the code that is in use, and lets go of every module that nothing has carried.
+    pub fn carry(&mut self, mut codes: Vec<Rc<Code>>, carry: &mut Carry) {
+        codes.iter().for_each(|code| _ = carry.module(code.module()));
+        self.by_identity.retain(|_, code| carry.carried_module(code.module()).is_some());
+        self.by_file.retain(|_, code| carry.carried_module(code.module()).is_some());
+        codes.extend(self.by_identity.values().cloned());
+        let mut renumbered = FxHashSet::default();
+        for code in codes.iter().filter(|code| renumbered.insert(Rc::as_ptr(code))) {
+            code.renumber(carry.module(code.module()));
+        }
+
+        let Inputs { images, open_roots, faults, jit_lines, late_symbols, script_files, .. } = &mut self.inputs;
+        carry.keep_by_module(images);
+        carry.keep_by_module(faults);
+        carry.keep_by_module(jit_lines);
+        late_symbols.clear();
+        let mut roots: FxHashSet<&PathBuf> = images.values().filter_map(|open| open.root.as_ref()).collect();
+        open_roots.retain(|root| roots.remove(&root.path));
+        script_files.keep(carry.to.profile().scripts.iter().map(|script| text::to_path(&script.file)));
     }
 
     fn opaque(&mut self, name: &Path, kind: ModuleKind, builder: &mut Builder) -> Rc<Code> {
@@ -133,7 +154,7 @@ impl Modules {
                 let code = self.opaque(path, ModuleKind::Unreadable, builder);
                 let message =
                     format!("{} could not be read, so its rows show offsets: {reason}.", text::from_path(path));
-                self.inputs.faults.insert(code.module, Finding::new("unreadable-module", message));
+                self.inputs.faults.insert(code.module(), Finding::new("unreadable-module", message));
                 code
             }
         };

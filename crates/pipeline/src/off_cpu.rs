@@ -3,7 +3,9 @@
 use crate::stacks::Moment;
 use rustc_hash::FxHashMap;
 use scoville_events::State;
-use scoville_profile::{Builder, Frame, Label, NO_ATTRIBUTES, Sample, SampleType, StackId, ThreadId, WaitReason};
+use scoville_profile::{
+    Builder, Carry, Frame, Label, NO_ATTRIBUTES, Sample, SampleType, StackId, ThreadId, WaitReason,
+};
 
 /// What a look at a blocked thread has shown.
 #[derive(Clone, Copy)]
@@ -107,10 +109,23 @@ impl OffCpu {
 
     /// Gives the part so far of a thread's wait for descriptors, if that began by `begun_by_ns`.
     pub fn split_poll(&mut self, at: Moment, begun_by_ns: u64, builder: &mut Builder) -> Option<Ended> {
-        let interval = self.0.get_mut(&at.tid).filter(|interval| interval.since_ns <= begun_by_ns)?;
-        let before = interval.place.filter(|place| place.is_poll).map(|_| interval.until(at.time_ns, builder))?;
+        let interval = self.0.get(&at.tid).filter(|interval| interval.since_ns <= begun_by_ns)?;
+        interval.place.filter(|place| place.is_poll).and_then(|_| self.split(at, builder))
+    }
+
+    /// Gives the part so far of a thread's interval.
+    pub fn split(&mut self, at: Moment, builder: &mut Builder) -> Option<Ended> {
+        let interval = self.0.get_mut(&at.tid)?;
+        let before = interval.until(at.time_ns, builder);
         interval.since_ns = at.time_ns;
         Some(before)
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        for interval in self.0.values_mut() {
+            interval.thread = carry.thread(interval.thread);
+            interval.place = interval.place.map(|place| Place { stack: carry.stack(place.stack), ..place });
+        }
     }
 
     /// Each thread that is off the CPU, after its process.

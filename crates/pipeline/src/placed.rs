@@ -1,7 +1,7 @@
 //! Where a sample goes once its launcher is known.
 
 use rustc_hash::FxHashMap;
-use scoville_profile::{Builder, MAX_STACK_DEPTH, Sample, SampleType, StackId};
+use scoville_profile::{Builder, Carry, MAX_STACK_DEPTH, Sample, SampleType, StackId};
 
 #[derive(Default)]
 pub struct Placed {
@@ -24,6 +24,11 @@ impl Placed {
         } else {
             builder.add_sample(sample);
         }
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        self.joined.clear();
+        self.allocations.iter_mut().for_each(|sample| *sample = carry.sample(*sample));
     }
 
     pub fn add_under(&mut self, head: StackId, sample: Sample, builder: &mut Builder) {

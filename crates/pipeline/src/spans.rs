@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use scoville_events::{MarkKind, Marks};
-use scoville_profile::{Builder, Finding, Span, SpanKind, ThreadId, text};
+use scoville_profile::{Builder, Carry, Finding, Span, SpanKind, ThreadId, text};
 
 /// A program that begins spans and never ends them must not fill our memory.
 const DEEPEST_NESTING: usize = 1024;
@@ -85,12 +85,23 @@ impl Spans {
         }
     }
 
-    pub fn finish(mut self, end_ns: u64, builder: &mut Builder) {
-        let Self { unended, unbegun, too_deep, lost_marks, .. } = self;
-        // A span that is open when the recording stops is no fault of the program.
-        for tid in self.by_thread.keys().copied().collect::<Vec<_>>() {
-            self.close_thread(tid, end_ns, builder);
+    pub fn carry(&mut self, carry: &mut Carry) {
+        self.names.clear();
+        let mut by_thread = std::mem::take(&mut self.by_thread);
+        for span in by_thread.values_mut().flat_map(|open| &mut open.spans) {
+            span.name = self.name(carry.from.span_names[span.name as usize].as_bytes(), carry.to);
+            span.thread = carry.thread(span.thread);
         }
+        self.by_thread = by_thread;
+    }
+
+    /// Adds each open span so far, which is no fault of the program, and the findings since the last call.
+    pub fn split(&mut self, end_ns: u64, builder: &mut Builder) {
+        for span in self.by_thread.values_mut().flat_map(|open| open.spans.iter_mut().rev()) {
+            end(std::mem::replace(span, Span { start_ns: end_ns, ..*span }), end_ns, builder);
+        }
+        let counts = [&mut self.unended, &mut self.unbegun, &mut self.too_deep, &mut self.lost_marks];
+        let [unended, unbegun, too_deep, lost_marks] = counts.map(std::mem::take);
         if lost_marks > 0 {
             let message = format!(
                 "{lost_marks} begins, ends and byte counts were lost because scoville fell behind, and with them the spans that were open."

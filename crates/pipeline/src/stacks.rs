@@ -15,7 +15,7 @@ use scoville_events::{
     AGENT_PATH, Arch, CodeCopy, Command, Fault, Host, InterpreterId, Mapping, Origin, Root, Snapshot, UserStack, Wait,
 };
 use scoville_profile::{
-    Builder, EMPTY_STACK, Finding, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleId, ModuleKind, Profile, StackId,
+    Builder, Carry, EMPTY_STACK, Finding, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleId, ModuleKind, Profile, StackId,
     WaitReason, text,
 };
 use scoville_runtimes::Subjects;
@@ -144,10 +144,10 @@ impl Stacks {
             }
         }
         if let (Some(scheduler), None) = (contents.scheduler.clone(), &process.scheduler) {
-            process.scheduler = Some(Loaded { scheduler, module: code.module, bias });
+            process.scheduler = Some(Loaded { scheduler, module: code.module(), bias });
         }
         if let Some(subjects) = &contents.subjects
-            && process.subjects.insert(code.module, subjects.clone()).is_none()
+            && process.subjects.insert(code.module(), subjects.clone()).is_none()
         {
             let moved = |own: std::ops::Range<u64>| own.start.wrapping_add(bias)..own.end.wrapping_add(bias);
             process.space.watched.extend(subjects.functions().into_iter().map(moved));
@@ -195,6 +195,33 @@ impl Stacks {
         for (pid, process) in self.processes.drain() {
             process.close(pid, &mut self.modules, host, builder);
         }
+    }
+
+    pub fn end_window(&mut self, host: &dyn Host, builder: &mut Builder) {
+        for process in self.processes.values_mut() {
+            let Some(jit) = &mut process.jit else { continue };
+            if let Some(finding) = process.if_silent.as_ref().filter(|_| jit.is_silent()) {
+                builder.add_finding(finding.clone());
+            }
+            jit.end_window(&mut self.modules, host, builder);
+        }
+    }
+
+    /// A module stays if a live process has it, or if a stack that was carried before this does.
+    pub fn carry(&mut self, carry: &mut Carry) {
+        self.recent.clear();
+        let mut codes = Vec::new();
+        for process in self.processes.values_mut() {
+            process.interpreters.carry(carry);
+            carry.keys(&mut process.subjects, Carry::module);
+            if let Some(loaded) = &mut process.scheduler {
+                loaded.module = carry.module(loaded.module);
+            }
+            codes.extend(process.space.codes().chain(process.copies.codes()).chain(&process.anonymous).cloned());
+            codes.extend(process.jit.iter().flat_map(Jit::codes).cloned());
+        }
+        self.modules.carry(codes, carry);
+        self.detector.carry(carry);
     }
 
     /// Reads what every JIT has made, before its process can end.
@@ -289,7 +316,7 @@ impl Stacks {
         if snapshot.lacks_kernel_callers && frames.last() != Some(&Frame::Gap(Gap::NoCallGraph)) {
             frames.push(Frame::Gap(Gap::NoCallGraph));
         }
-        let module = self.modules.kernel(builder).module;
+        let module = self.modules.kernel(builder).module();
         for (depth, &address) in snapshot.kernel.iter().enumerate().rev() {
             frames
                 .push(Frame::Native { module, address: address.wrapping_sub(text).wrapping_sub(u64::from(depth > 0)) });

@@ -5,7 +5,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_events::Task;
 use scoville_profile::{
-    Builder, EMPTY_STACK, Frame, Link, MAX_STACK_DEPTH, NO_ATTRIBUTES, Sample, SampleType, StackId, ThreadId,
+    Builder, Carry, EMPTY_STACK, Frame, Link, MAX_STACK_DEPTH, NO_ATTRIBUTES, Sample, SampleType, StackId, ThreadId,
 };
 use std::collections::BTreeMap;
 
@@ -17,6 +17,7 @@ const MOST_ROUNDS: u64 = 256;
 /// A task with its frames named, outermost first.
 pub type Named<'a> = (&'a Task, Vec<Frame>);
 
+#[derive(Clone, Copy)]
 struct Suspended {
     thread: ThreadId,
     /// That of its loop, if it is known.
@@ -149,6 +150,23 @@ impl Tasks {
     pub fn end_process(&mut self, pid: u32, time_ns: u64, builder: &mut Builder) {
         for task in self.0.remove(&pid).into_iter().flat_map(|process| process.suspended.into_values()) {
             task.end(time_ns, builder);
+        }
+    }
+
+    /// Adds each suspension so far.
+    pub fn split(&mut self, time_ns: u64, builder: &mut Builder) {
+        for process in self.0.values_mut() {
+            // Tasks are read again only after a thread has run, so the reading holds for the rest of a wait.
+            process.read_ns = time_ns;
+            for task in process.suspended.values_mut() {
+                std::mem::replace(task, Suspended { since_ns: time_ns, ..*task }).end(time_ns, builder);
+            }
+        }
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        for task in self.0.values_mut().flat_map(|process| process.suspended.values_mut()) {
+            (task.thread, task.stack) = (carry.thread(task.thread), carry.stack(task.stack));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::stacks::Moment;
 use rustc_hash::FxHashMap;
-use scoville_profile::{Builder, Counter, CounterKind, StackId, Thread, ThreadId};
+use scoville_profile::{Builder, Carry, Counter, CounterKind, StackId, Thread, ThreadId};
 
 #[derive(Default)]
 struct Process {
@@ -25,7 +25,7 @@ pub struct Threads {
     processes: FxHashMap<u32, Process>,
     live: FxHashMap<u32, LiveThread>,
     /// Some of a thread's time may be reported after its end.
-    ended: FxHashMap<u32, ThreadId>,
+    ended: FxHashMap<u32, (ThreadId, u64)>,
 }
 
 impl Threads {
@@ -43,7 +43,7 @@ impl Threads {
 
     /// The thread that has or last had this number. It is defined now if it is new.
     pub fn id(&mut self, Moment { time_ns, pid, tid, .. }: Moment, builder: &mut Builder) -> ThreadId {
-        if let Some(id) = self.live_id(tid).or_else(|| self.ended.get(&tid).copied()) {
+        if let Some(id) = self.live_id(tid).or_else(|| self.ended.get(&tid).map(|&(id, _)| id)) {
             return id;
         }
         let process = self.processes.entry(pid).or_default();
@@ -118,8 +118,9 @@ impl Threads {
     /// Returns whether it was the last of its process.
     pub fn end(&mut self, at: Moment, builder: &mut Builder) -> bool {
         let Some(thread) = self.live.remove(&at.tid) else { return false };
-        builder.update_thread(thread.id, |thread| thread.end_ns = Some(at.time_ns.max(thread.start_ns)));
-        self.ended.insert(at.tid, thread.id);
+        let end_ns = builder.in_window(at.time_ns);
+        builder.update_thread(thread.id, |thread| thread.end_ns = Some(end_ns.max(thread.start_ns)));
+        self.ended.insert(at.tid, (thread.id, at.time_ns));
         let process = self.processes.entry(at.pid).or_default();
         process.live_threads = process.live_threads.saturating_sub(1);
         if process.live_threads > 0 {
@@ -128,6 +129,24 @@ impl Threads {
         self.set_resident(at, 0, builder);
         self.processes.remove(&at.pid);
         true
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        /// Nothing is reported of a thread this long after its end.
+        const LATE_NS: u64 = 500_000_000;
+        let time_ns = carry.to.reached_ns();
+        self.ended.retain(|_, (_, ended_ns)| ended_ns.saturating_add(LATE_NS) > time_ns);
+        // A process's main thread comes before its others.
+        let live = self.live.values_mut().map(|thread| &mut thread.id);
+        let mut ids: Vec<&mut ThreadId> = live.chain(self.ended.values_mut().map(|(id, _)| id)).collect();
+        ids.sort();
+        ids.into_iter().for_each(|id| *id = carry.thread(*id));
+        for thread in self.live.values_mut() {
+            thread.last_stack = thread.last_stack.map(|stack| carry.stack(stack));
+        }
+        for (&pid, &Process { resident_bytes: value, .. }) in &self.processes {
+            carry.to.add_counter(Counter { time_ns, pid, kind: CounterKind::ResidentBytes as i32, value });
+        }
     }
 
     pub fn set_resident(&mut self, Moment { time_ns, pid, .. }: Moment, value: u64, builder: &mut Builder) {

@@ -66,6 +66,8 @@ pub struct Mapping {
     pub id: u64,
     #[prost(uint64, tag = "5")]
     pub filename: u64,
+    #[prost(uint64, tag = "6")]
+    pub build_id: u64,
     /// Keeps pprof from looking for the binary.
     #[prost(bool, tag = "7")]
     pub has_functions: bool,

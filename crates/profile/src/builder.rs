@@ -5,6 +5,7 @@ use crate::wire::{Batch, ThreadEntry};
 use crate::*;
 use rustc_hash::FxHashMap;
 
+/// It is given times since the recording began, and stores them since its own window did.
 pub struct Builder {
     profile: Profile,
     aggregator: Aggregator,
@@ -33,6 +34,27 @@ impl Builder {
     /// Everything recorded so far.
     pub fn profile(&self) -> &Profile {
         &self.profile
+    }
+
+    /// A builder for the window after this one.
+    pub fn next_window(&self) -> Self {
+        let Profile { meta, summary, .. } = &self.profile;
+        let started_unix_ns = meta.started_unix_ns.saturating_add(summary.duration_ns);
+        Self::new(Meta { started_unix_ns, offset_ns: self.reached_ns(), ..meta.clone() }, self.aggregator.detail)
+    }
+
+    /// How far the recording has come.
+    pub fn reached_ns(&self) -> u64 {
+        self.profile.meta.offset_ns.saturating_add(self.profile.summary.duration_ns)
+    }
+
+    pub fn reach(&mut self, time_ns: u64) {
+        self.profile.summary.duration_ns = self.profile.summary.duration_ns.max(self.in_window(time_ns));
+    }
+
+    /// What was held back from an earlier window counts at this one's start.
+    pub fn in_window(&self, time_ns: u64) -> u64 {
+        time_ns.saturating_sub(self.profile.meta.offset_ns)
     }
 
     pub fn summary_mut(&mut self) -> &mut Summary {
@@ -94,6 +116,7 @@ impl Builder {
     }
 
     pub fn add_thread(&mut self, thread: Thread) -> ThreadId {
+        let thread = Thread { start_ns: self.in_window(thread.start_ns), ..thread };
         let id = self.profile.threads.len() as ThreadId;
         self.batch.threads.push(ThreadEntry { id, thread: thread.clone() });
         self.profile.threads.push(thread);
@@ -125,6 +148,7 @@ impl Builder {
     }
 
     pub fn add_sample(&mut self, sample: Sample) {
+        let sample = Sample { time_ns: self.in_window(sample.time_ns), ..sample };
         self.unflushed.push(sample);
         if self.aggregator.detail != Detail::Totals || !sample.sample_type.is_change() {
             self.aggregator.add(&mut self.profile.samples, sample);
@@ -132,6 +156,7 @@ impl Builder {
     }
 
     pub fn add_counter(&mut self, counter: Counter) {
+        let counter = Counter { time_ns: self.in_window(counter.time_ns), ..counter };
         self.batch.counters.push(counter);
         self.profile.counters.push(counter);
     }
@@ -143,6 +168,7 @@ impl Builder {
     }
 
     pub fn add_span(&mut self, span: Span) {
+        let span = Span { start_ns: self.in_window(span.start_ns), ..span };
         self.batch.spans.push(span);
         if self.aggregator.detail != Detail::Totals {
             self.profile.spans.push(span);

@@ -6,7 +6,7 @@ pub const HEAP_UNAVAILABLE: &str = "heap-unavailable";
 pub const HEAP_STILL_IN_USE: &str = "heap-still-in-use";
 
 /// A fact about a build, a machine or a recording that limits the answer.
-#[derive(Clone, PartialEq, Eq, prost::Message, serde::Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, prost::Message, serde::Serialize)]
 pub struct Finding {
     /// A stable name for scripts, such as `no-debug-info`.
     #[prost(string, tag = "1")]

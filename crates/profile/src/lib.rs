@@ -4,25 +4,29 @@
 
 mod aggregate;
 mod builder;
+mod carry;
 pub mod chunk;
 mod dump;
 mod finding;
 mod frame;
 pub mod held;
 pub mod limits;
-mod merge;
 mod model;
 mod names;
 mod numbered;
 pub mod phase;
 mod reader;
 mod sample;
+mod shared_tables;
 mod sink;
+mod sum;
 pub mod text;
+mod thin;
 mod version1;
 mod wire;
 
 pub use builder::Builder;
+pub use carry::Carry;
 pub use chunk::{FORMAT_VERSION, MAX_CHUNK_BYTES};
 pub use dump::{Dump, DumpedTask, DumpedThread};
 pub use finding::{Finding, HEAP_STILL_IN_USE, HEAP_UNAVAILABLE, INCOMPLETE};
@@ -34,4 +38,5 @@ pub use numbered::Numbered;
 pub use reader::{ReadError, is_profile, read, replay_cpu};
 pub use sample::*;
 pub use sink::{Discard, Sink, Writer};
+pub use sum::{Placement, Run, Sum, Summed};
 pub use wire::Batch;

@@ -159,7 +159,7 @@ impl Profile {
 pub struct Meta {
     #[prost(string, repeated, tag = "1")]
     pub command: Vec<String>,
-    /// `perf`, `agent` or `pause`; for an imported file, `perf.data` or `pprof`.
+    /// `perf`, `agent`, `bpf` or `pause`; for an imported file, `perf.data` or `pprof`.
     #[prost(string, tag = "2")]
     pub sampler: String,
     #[prost(uint64, tag = "3")]
@@ -195,6 +195,12 @@ pub struct Meta {
     /// What each stack held over time was recorded with the heap.
     #[prost(bool, tag = "15")]
     pub has_heap_history: bool,
+    /// For a window of a longer recording: a number that all its windows share. Otherwise 0.
+    #[prost(uint64, tag = "16")]
+    pub recording_id: u64,
+    /// For a window: how long after the start of that recording it began.
+    #[prost(uint64, tag = "17")]
+    pub offset_ns: u64,
 }
 
 impl Meta {
@@ -308,6 +314,9 @@ pub struct Thread {
     /// For the main thread of a process that was seen to start: the process that started it. Otherwise 0.
     #[prost(uint32, tag = "8")]
     pub parent_pid: u32,
+    /// In a window: for how long earlier windows had the thread.
+    #[prost(uint64, tag = "9")]
+    pub age_ns: u64,
 }
 
 /// A process's reading of some amount at one moment.

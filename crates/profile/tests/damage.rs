@@ -107,7 +107,9 @@ proptest! {
     fn every_id_of_a_forged_profile_can_be_followed(which in 1..5usize, position in any::<usize>(), value in any::<u8>()) {
         let mut profile = read(&forged(&example().1, which, position, value)[..], Detail::Times).unwrap();
         if profile.is_named() {
-            profile.add(profile.clone());
+            let mut sum = Sum::new(&profile, Detail::Times);
+            sum.add(&profile);
+            profile = sum.finish().profile;
         }
         for sample in &profile.samples {
             prop_assert!((sample.thread as usize) < profile.threads.len());

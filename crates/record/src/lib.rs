@@ -2,6 +2,7 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod destination;
 mod dump;
 mod import;
 mod output;
@@ -9,10 +10,11 @@ mod rank;
 mod recording;
 mod replace;
 mod saved;
+mod windows;
 
 pub use dump::dump;
 pub use import::read_perf_data;
-pub use output::{OutputError, save_profile};
+pub use output::{OutputError, save_profile, suits_windows};
 pub use recording::{RecordError, Recorded, Recording, Request};
 pub use replace::Draft;
 pub use saved::symbolize_later;
@@ -21,3 +23,4 @@ pub use scoville_launch::linux::leave_parent;
 pub use scoville_launch::{Ending, Launch, StartError, Target, signal_name};
 pub use scoville_sources::perf_data::is_perf_data;
 pub use scoville_sources::{Options as SamplingOptions, Sampler};
+pub use windows::Cutting;

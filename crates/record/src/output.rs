@@ -8,6 +8,7 @@ use scoville_profile::{chunk, text};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write {path}: {cause}; choose another place with --output")]
@@ -16,7 +17,7 @@ pub struct OutputError {
     cause: io::Error,
 }
 
-fn expand(pattern: &Path, pid: u32) -> PathBuf {
+fn expand(pattern: &Path, pid: u32, stamp: &str) -> PathBuf {
     let mut path = Vec::new();
     let mut rest = pattern.as_os_str().as_encoded_bytes();
     while let Some((&first, after)) = rest.split_first() {
@@ -24,6 +25,7 @@ fn expand(pattern: &Path, pid: u32) -> PathBuf {
             [b'%', b'p', ..] => pid.to_string(),
             [b'%', b'h', ..] => scoville_sources::machine::host_name(),
             [b'%', b'r', ..] => rank().unwrap_or(0).to_string(),
+            [b'%', b't', ..] => stamp.to_owned(),
             [b'%', b'%', ..] => "%".to_owned(),
             _ => {
                 path.push(first);
@@ -35,6 +37,11 @@ fn expand(pattern: &Path, pid: u32) -> PathBuf {
         rest = &rest[2..];
     }
     text::to_path(&path)
+}
+
+/// Whether profiles that begin at different times would not replace each other.
+pub fn suits_windows(pattern: &Path) -> bool {
+    expand(pattern, 0, "1") != expand(pattern, 0, "2") || pattern == Path::new("/dev/null")
 }
 
 /// `-o NAME` is an easy slip for someone who has just typed it to a compiler.
@@ -89,14 +96,15 @@ fn is_at(_: &File, path: &Path) -> bool {
 
 pub struct Output {
     pattern: PathBuf,
+    stamp: String,
     /// Absent when the output is a device or a pipe, which is written as it is.
     draft: Option<Draft>,
     pub path: PathBuf,
 }
 
 impl Output {
-    pub fn reserve(pattern: &Path) -> Result<(Self, File), OutputError> {
-        let path = expand(pattern, std::process::id());
+    pub fn reserve(pattern: &Path, stamp: String) -> Result<(Self, File), OutputError> {
+        let path = expand(pattern, std::process::id(), &stamp);
         let open = || {
             if path == Path::new("-") {
                 return Err(io::Error::other("standard output belongs to the program"));
@@ -111,12 +119,12 @@ impl Output {
             Ok((Some(draft), file))
         };
         let (draft, file) = open().map_err(|cause| OutputError { path: text::from_path(&path), cause })?;
-        Ok((Self { pattern: pattern.to_owned(), draft, path }, file))
+        Ok((Self { pattern: pattern.to_owned(), stamp, draft, path }, file))
     }
 
     /// Gives the file its name, if it holds anything. Returns a line for the user if it had to take another.
     pub fn commit(&mut self, pid: u32) -> Option<String> {
-        self.path = expand(&self.pattern, pid);
+        self.path = expand(&self.pattern, pid, &self.stamp);
         let draft = self.draft.as_mut().filter(|draft| draft.file.metadata().is_ok_and(|file| file.len() > 0))?;
         // Recordings that start at once take turns here. A file system without locks only loses that.
         let folder = File::open(folder_of(&self.path));
@@ -158,7 +166,7 @@ impl Output {
 
 /// Saves a finished profile by the rules for a recording. Returns a line for the user if it had to take another name.
 pub fn save_profile(pattern: &Path, bytes: &[u8]) -> Result<Option<String>, OutputError> {
-    let (mut output, mut file) = Output::reserve(pattern)?;
+    let (mut output, mut file) = Output::reserve(pattern, crate::windows::stamp(SystemTime::now(), None))?;
     file.write_all(bytes).map_err(|cause| OutputError { path: text::from_path(&output.path), cause })?;
     Ok(output.commit(std::process::id()))
 }

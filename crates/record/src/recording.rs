@@ -1,15 +1,16 @@
 //! The recording loop.
 
-use crate::output::{Output as OutputFile, OutputError};
+use crate::destination::Destination;
+use crate::output::OutputError;
+use crate::windows::{self, Cutting, Ended, Windows};
 use scoville_events::{Arch, Command};
 use scoville_launch::{Ending, StartError, Target};
 use scoville_pipeline::{Output, Pipeline, Setup};
-use scoville_profile::{
-    Builder, Detail, Discard, Finding, HEAP_STILL_IN_USE, INCOMPLETE, Meta, Profile, Sink, Writer, text,
-};
+use scoville_profile::{Builder, Detail, Finding, HEAP_STILL_IN_USE, INCOMPLETE, Meta, Profile, text};
 use scoville_runtimes::Settings;
 use scoville_sources::{Session, machine};
 use scoville_symbolize::{Progress, symbolize};
+use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -20,8 +21,9 @@ pub struct Request {
     pub target: Target,
     pub sampling: scoville_sources::Options,
     pub lookup: scoville_symbolize::Options,
-    /// It may hold `%p`, `%h` and `%r`. Without it, nothing is saved.
+    /// It may hold `%p`, `%h`, `%r` and `%t`. Without it, nothing is saved.
     pub output: Option<PathBuf>,
+    pub cutting: Option<Cutting>,
     /// How much of the samples the returned profile holds. The file holds them all.
     pub detail: Detail,
     /// Whether a JIT may make other code than it would, in return for its lines.
@@ -37,6 +39,7 @@ pub enum RecordError {
 }
 
 pub struct Recorded {
+    /// Of a recording that was cut, the last window.
     pub profile: Profile,
     pub ending: Ending,
     /// `None` when the file could not be finished.
@@ -50,8 +53,11 @@ pub struct Recording {
     session: Session,
     pipeline: Pipeline,
     settings: Settings,
-    sink: Box<dyn Sink>,
-    output: Option<OutputFile>,
+    output: Option<PathBuf>,
+    destination: Destination,
+    windows: Option<Windows>,
+    /// Whether the current window has no file, and the user has been told.
+    lacks_file: bool,
     /// A line for the user that has not been passed on yet.
     notice: Option<String>,
     flushed_ns: u64,
@@ -69,10 +75,11 @@ impl Recording {
     /// Starts the program, or attaches. Call it before this process has other threads.
     /// `warn` gets what the user must be told before the program is touched.
     pub fn start(mut request: Request, warn: fn(&str)) -> Result<Self, RecordError> {
-        let output = request.output.as_deref().map(OutputFile::reserve).transpose()?;
+        let (now, every) = (SystemTime::now(), request.cutting.as_ref().map(|cutting| cutting.every));
+        let mut destination = Destination::reserve(request.output.as_deref(), windows::stamp(now, every))?;
         let settings = apply_settings(&mut request.target, request.wants_jit_lines);
         request.sampling.hidden_option = settings.hidden_option();
-        let started_unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
+        let started_unix_ns = now.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
         let session = scoville_sources::start(&request.target, request.sampling, warn)?;
         let started = &session.started;
         log::info!("recording process {} with the {} sampler", started.pid, started.sampler);
@@ -91,15 +98,16 @@ impl Recording {
             has_heap: started.counts_heap || (request.sampling.heap && !started.counts_touched),
             has_heap_history: started.counts_heap,
             has_touched: started.counts_touched,
+            recording_id: every.map_or(0, |_| RandomState::new().hash_one(started_unix_ns).max(1)),
             ..Meta::default()
         };
-        let (mut output, file) = output.unzip();
-        let mut sink: Box<dyn Sink> = match file {
-            Some(file) => Box::new(Writer::new(file)),
-            None => Box::new(Discard),
-        };
-        sink.begin(&meta);
-        let notice = output.as_mut().and_then(|output| output.commit(started.pid));
+        let notice = destination.begin(&meta, started.pid);
+        let times = (now, request.sampling.duration);
+        let windows = request.cutting.map(|cutting| Windows::start(cutting, times, request.lookup.clone(), warn));
+        let windows = windows.transpose().unwrap_or_else(|error| {
+            warn(&format!("the recording stays in one piece: cannot start a thread: {error}"));
+            None
+        });
         let setup = Setup {
             arch: Arch::HOST,
             start_ns: started.start_ns,
@@ -109,7 +117,19 @@ impl Recording {
             kernel_text: scoville_binary::kernel::text_address(),
         };
         let pipeline = Pipeline::new(Builder::new(meta, request.detail), setup);
-        Ok(Self { lookup: request.lookup, session, pipeline, settings, sink, output, notice, flushed_ns: 0 })
+        let Request { lookup, output, .. } = request;
+        Ok(Self {
+            lookup,
+            session,
+            pipeline,
+            settings,
+            output,
+            destination,
+            windows,
+            lacks_file: false,
+            notice,
+            flushed_ns: 0,
+        })
     }
 
     /// Records for some milliseconds, and passes on any line for the user. False once the recording has ended.
@@ -137,12 +157,33 @@ impl Recording {
             Output::ProcessEnded(pid) => self.settings.on_process_end(pid),
         });
         self.session.started.script_warning = script_warning;
-        let elapsed_ns = self.pipeline.builder.profile().summary.duration_ns;
+        let elapsed_ns = self.pipeline.builder.reached_ns();
+        if let Some(stamp) = self.windows.as_mut().and_then(|windows| windows.next(elapsed_ns)) {
+            self.cut(stamp);
+        }
         if elapsed_ns - self.flushed_ns >= FLUSH_EVERY_NS {
-            self.pipeline.builder.flush(&mut *self.sink);
+            self.pipeline.builder.flush(&mut *self.destination.sink);
             self.flushed_ns = elapsed_ns;
         }
         true
+    }
+
+    /// A window that can have no file is still recorded: it may be pushed, and the disk may have room again later.
+    fn cut(&mut self, stamp: String) {
+        let (builder, inputs) = self.pipeline.next_window(&*self.session.host);
+        let reserved = Destination::reserve(self.output.as_deref(), stamp);
+        let is_news = !std::mem::replace(&mut self.lacks_file, reserved.is_err());
+        let mut next = reserved.unwrap_or_else(|error| {
+            self.notice = is_news.then(|| format!("{error}. Windows are not saved until that is mended"));
+            Destination::nowhere()
+        });
+        self.notice =
+            next.begin(&self.pipeline.builder.profile().meta, self.session.started.pid).or(self.notice.take());
+        let ended =
+            Ended { builder, inputs, destination: std::mem::replace(&mut self.destination, next), is_whole: true };
+        if self.windows.as_ref().is_some_and(|windows| !windows.finish(ended)) {
+            self.stop();
+        }
     }
 
     /// Ends the recording early, and leaves the program running. Go on calling [`Recording::advance`].
@@ -159,48 +200,40 @@ impl Recording {
         self.lookup.cells = cells;
     }
 
-    /// A symbolized copy of what has been recorded so far.
-    pub fn snapshot(&self) -> Profile {
-        let mut profile = self.pipeline.builder.profile().clone();
-        profile.names = symbolize(&profile, self.pipeline.inputs(), &self.lookup, &|_, _, _| ());
-        profile
-    }
-
     /// Symbolizes the frames and closes the file, once [`Recording::advance`] has returned false.
-    pub fn finish(mut self, progress: Progress) -> Recorded {
-        let (pid, outcome) = (self.session.started.pid, self.session.finish());
+    pub fn finish(self, progress: Progress) -> Recorded {
+        let outcome = self.session.finish();
         let (mut builder, inputs) = self.pipeline.finish();
         self.settings.clean_up();
         if let Some(cause) = &outcome.failure {
-            let message =
-                format!("Sampling stopped early, so the rest of the run is missing. scoville failed: {cause}.");
-            builder.add_finding(
-                Finding::new(INCOMPLETE, message).with_fix("This is a bug in scoville. Please report it."),
-            );
+            builder.add_finding(failure(cause));
         }
         if let (Ending::Signalled(signal), true) = (outcome.ending, builder.profile().meta.has_heap_history) {
             let name = scoville_launch::signal_name(signal);
             let message = format!("The program was ended by {name}, so never-freed bytes are those that it held then.");
             builder.add_finding(Finding::new(HEAP_STILL_IN_USE, message));
         }
-        builder.flush(&mut *self.sink);
-        let names = symbolize(builder.profile(), &inputs, &self.lookup, progress);
-        let has_failed = outcome.failure.is_some();
-        let mut profile = Profile { whole: !has_failed, ..builder.finish(names) };
-        let written = self.sink.finish(&profile);
-        if let Some(output) = &mut self.output
-            && let Err(error) = written.and_then(|()| output.confirm(pid))
-        {
-            let path = text::from_path(&output.path);
-            let message =
-                format!("{path} could not be written to its end: {error}. This table is whole; the file is not.");
-            self.output = None;
-            let fix = match error.kind() {
-                std::io::ErrorKind::NotFound => "Choose a folder that the program does not remove, with --output.",
-                _ => "Free some space, or choose another place with --output.",
-            };
-            profile.findings.push(Finding::new(INCOMPLETE, message).with_fix(fix));
+        let (ending, has_failed, destination) = (outcome.ending, outcome.failure.is_some(), self.destination);
+        let Some(windows) = self.windows else {
+            let (profile, path) =
+                destination.finish(builder, !has_failed, |profile| symbolize(profile, &inputs, &self.lookup, progress));
+            return Recorded { profile, ending, path, has_failed };
+        };
+        let meta = builder.profile().meta.clone();
+        windows.finish(Ended { builder, inputs, destination, is_whole: !has_failed });
+        match windows.close() {
+            Ok((profile, path)) => Recorded { profile, ending, path, has_failed },
+            Err(cause) => Recorded {
+                profile: Profile { findings: vec![failure(&cause)], ..Profile::new(meta) },
+                ending,
+                path: None,
+                has_failed: true,
+            },
         }
-        Recorded { profile, ending: outcome.ending, path: self.output.map(|output| output.path), has_failed }
     }
+}
+
+fn failure(cause: &str) -> Finding {
+    let message = format!("Sampling stopped early, so the rest of the run is missing. scoville failed: {cause}.");
+    Finding::new(INCOMPLETE, message).with_fix("This is a bug in scoville. Please report it.")
 }

@@ -1,81 +1,67 @@
-//! Several profiles added up, remembering which thread came from which.
+//! Several profiles added up, remembering which thread came from which run.
 
-use scoville_profile::{NO_ATTRIBUTES, Profile, Sample, StackId, ThreadId};
-use std::ops::Range;
-
-/// One of the profiles in a sum.
-#[derive(Clone, Debug)]
-pub struct Part {
-    pub rank: Option<u32>,
-    pub host: String,
-    pub duration_ns: u64,
-    pub has_waits: bool,
-    pub threads: Range<usize>,
-    pub counters: Range<usize>,
-    /// Its stacks in the sum. Without the empty one, they count from 1 in its own file.
-    pub stacks: Range<usize>,
-    /// Added to its pids and tids where another part has the same, as happens across machines.
-    id_offset: u64,
-}
+use rustc_hash::FxHashSet;
+use scoville_profile::{EMPTY_STACK, NO_ATTRIBUTES, Placement, Profile, Run, Sample, Summed, ThreadId};
 
 pub struct Combined {
     pub profile: Profile,
     /// Never empty.
-    pub parts: Vec<Part>,
+    pub parts: Vec<Run>,
+    part_by_thread: Vec<usize>,
+    /// By part: what is added to its pids and tids where an earlier part has the same, as happens across machines.
+    id_offsets: Vec<u64>,
+    /// Empty for a profile that stands alone.
+    placements: Vec<Placement>,
 }
 
 /// Above any pid that Linux gives out, and round so that the real one stays readable.
 const ID_STEP: u64 = 10_000_000;
 
-impl Part {
-    fn of(profile: &Profile, first_thread: usize, first_counter: usize, first_stack: usize) -> Self {
-        Self {
-            rank: profile.meta.rank,
-            host: profile.meta.host.clone(),
-            duration_ns: profile.summary.duration_ns,
-            has_waits: profile.meta.has_waits,
-            threads: first_thread..first_thread + profile.threads.len(),
-            counters: first_counter..first_counter + profile.counters.len(),
-            stacks: first_stack..first_stack + profile.stacks.len() - 1,
-            id_offset: 0,
+impl From<Summed> for Combined {
+    fn from(Summed { profile, runs, run_by_thread, placements }: Summed) -> Self {
+        let mut pids = vec![Vec::new(); runs.len()];
+        profile.threads.iter().zip(&run_by_thread).for_each(|(thread, &run)| pids[run].push(thread.pid));
+        let (mut earlier, mut id_offsets) = (FxHashSet::default(), Vec::new());
+        for (pids, index) in pids.into_iter().zip(0..) {
+            id_offsets.push(if pids.iter().any(|pid| earlier.contains(pid)) { ID_STEP * index } else { 0 });
+            earlier.extend(pids);
         }
-    }
-
-    /// A sample of CPU time from this part's file, as the sum numbers it. `None` if the sum lacks what it refers to.
-    pub fn renumbered(&self, sample: Sample) -> Option<Sample> {
-        let thread = self.threads.clone().nth(sample.thread as usize)? as ThreadId;
-        let stack = self.stacks.clone().nth(sample.stack.checked_sub(1)? as usize)? as StackId;
-        Some(Sample { thread, stack, attributes: NO_ATTRIBUTES, ..sample })
+        Self { profile, parts: runs, part_by_thread: run_by_thread, id_offsets, placements }
     }
 }
 
 impl Combined {
     pub fn new(profile: Profile) -> Self {
-        Self { parts: vec![Part::of(&profile, 0, 0, 1)], profile }
+        let run = Run {
+            rank: profile.meta.rank,
+            host: profile.meta.host.clone(),
+            duration_ns: profile.summary.duration_ns,
+            has_waits: profile.meta.has_waits,
+            counters: 0..profile.counters.len(),
+        };
+        Summed { runs: vec![run], run_by_thread: vec![0; profile.threads.len()], placements: Vec::new(), profile }
+            .into()
     }
 
-    pub fn add(&mut self, other: Profile) {
-        let mut part =
-            Part::of(&other, self.profile.threads.len(), self.profile.counters.len(), self.profile.stacks.len());
-        let pids: rustc_hash::FxHashSet<u32> = other.threads.iter().map(|thread| thread.pid).collect();
-        if self.profile.threads.iter().any(|thread| pids.contains(&thread.pid)) {
-            part.id_offset = ID_STEP * self.parts.len() as u64;
-        }
-        self.parts.push(part);
-        self.profile.add(other);
+    /// A sample of CPU time from one of the files, as the sum numbers it. `None` if the sum lacks what it refers to.
+    pub fn renumbered(&self, file: usize, sample: Sample) -> Option<Sample> {
+        let sample = self.placements.get(file).map_or(Some(sample), |placement| placement.of(sample))?;
+        let is_defined = (sample.thread as usize) < self.profile.threads.len()
+            && (sample.stack as usize) < self.profile.stacks.len();
+        (is_defined && sample.stack != EMPTY_STACK).then_some(Sample { attributes: NO_ATTRIBUTES, ..sample })
     }
 
     pub fn part_index(&self, thread: ThreadId) -> usize {
-        self.parts.partition_point(|part| part.threads.end <= thread as usize)
+        self.part_by_thread[thread as usize]
     }
 
-    pub fn part_of(&self, thread: ThreadId) -> &Part {
+    pub fn part_of(&self, thread: ThreadId) -> &Run {
         &self.parts[self.part_index(thread)]
     }
 
     /// The pid and tid, made distinct between the parts.
     pub fn distinct_ids(&self, id: ThreadId) -> (u64, u64) {
-        let (thread, offset) = (&self.profile.threads[id as usize], self.part_of(id).id_offset);
+        let (thread, offset) = (&self.profile.threads[id as usize], self.id_offsets[self.part_index(id)]);
         (u64::from(thread.pid) + offset, u64::from(thread.tid) + offset)
     }
 

@@ -26,7 +26,7 @@ mod tally;
 pub mod text;
 
 pub use annotate::Annotation;
-pub use combined::{Combined, Part};
+pub use combined::Combined;
 pub use diff::{Change, Diff};
 pub use dump::Standings;
 pub use measure::{Measure, MeasureName};

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 
 /// What the processes that named one path found there.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Views {
     /// Whether one of them has our root.
     pub is_ours: bool,
@@ -12,10 +12,15 @@ pub(crate) struct Views {
     pub copies: Vec<(PathBuf, Option<Vec<u8>>)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ScriptFiles(pub(crate) FxHashMap<PathBuf, Views>);
 
 impl ScriptFiles {
+    /// Forgets all other files.
+    pub fn keep(&mut self, named: impl Iterator<Item = PathBuf>) {
+        self.0 = named.filter_map(|path| self.0.remove_entry(&path)).collect();
+    }
+
     /// `root` is the process's root folder, when that is not ours.
     pub fn add(&mut self, named: PathBuf, root: Option<&Path>) {
         let relative = named.strip_prefix("/").ok().map(Path::to_owned);

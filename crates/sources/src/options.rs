@@ -5,10 +5,11 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sampler {
-    /// Perf events, and the agent in a program that we start. Any other is paused if nothing else can serve it.
+    /// Perf events, and the agent in a program that we start. Any other gets BPF, or is paused if nothing else can serve it.
     Auto,
     Perf,
     Agent,
+    Bpf,
     Pause,
 }
 

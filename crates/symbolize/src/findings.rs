@@ -42,7 +42,7 @@ pub fn of_binary(
             let message = format!("The debug file of {name} could not be downloaded from {error}.");
             findings.push(
                 Finding::new("debuginfod-failed", message)
-                    .with_fix("Check DEBUGINFOD_URLS, or allow more seconds in DEBUGINFOD_TIMEOUT."),
+                    .with_fix("Check DEBUGINFOD_URLS, and the limits in DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXSIZE."),
             );
         }
         if binary.damage.get().is_none() && faults.is_empty() {

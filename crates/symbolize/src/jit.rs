@@ -10,6 +10,7 @@ use std::path::PathBuf;
 /// From an offset on, a file and a line.
 type Row = (u64, PathBuf, u32);
 
+#[derive(Clone)]
 pub struct LateSymbol {
     pub name: Vec<u8>,
     pub line: Option<Row>,

@@ -3,6 +3,7 @@
 //! Internal to scoville: this API may change in any release.
 
 mod assemble;
+mod cache;
 mod cells;
 mod classify;
 mod early;
@@ -19,6 +20,7 @@ mod scripts;
 mod shared;
 mod shares;
 
+pub use cache::Cache;
 pub use cells::Cell;
 pub use classify::{classify, classify_first_format};
 pub use early::Early;
@@ -55,7 +57,7 @@ pub struct OpenImage {
 }
 
 /// What is at hand besides the profile.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inputs {
     /// Any other binary is opened by its path, and used only if it is the recorded build.
     pub images: FxHashMap<ModuleId, OpenImage>,
@@ -83,6 +85,7 @@ struct Job<'a> {
 }
 
 struct Session<'a> {
+    profile: &'a Profile,
     options: &'a Options,
     inputs: &'a Inputs,
     context: Context,
@@ -99,16 +102,14 @@ fn context(profile: &Profile, inputs: &Inputs, options: &Options) -> Context {
 }
 
 pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress: Progress) -> Names {
-    let session = Session { options, inputs, context: context(profile, inputs, options), shares: Shares::of(profile) };
-    let jobs = jobs(profile);
+    let (session, jobs) = (Session::new(profile, inputs, options), jobs(profile));
     let (started, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let work = || {
         let named = std::iter::from_fn(|| jobs.get(started.fetch_add(1, Relaxed))).map(|job| {
             progress(finished.load(Relaxed), jobs.len(), &job.module.name());
-            // A fault in a parser must not cost the recording.
-            let named = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| session.name_module(job)));
+            let named = session.name(job, None);
             finished.fetch_add(1, Relaxed);
-            named.unwrap_or_else(|panic| NamedModule::failed(job, &text::from_panic(&*panic)))
+            named
         });
         named.collect::<Vec<_>>()
     };
@@ -119,11 +120,15 @@ pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress
             .collect();
         work().into_iter().chain(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_default())).collect()
     });
-    let scripts = scripts::locate(profile, &inputs.script_files, &session.context);
-    let mut names = assemble::names(profile, modules, &scripts, &session.shares);
-    cells::rename(&mut names, &options.cells);
-    classify(&mut names, &profile.modules);
-    names
+    session.assemble(modules)
+}
+
+/// The same on one thread, since the program is still running, and with what earlier windows have read.
+pub fn symbolize_window(profile: &Profile, inputs: &Inputs, options: &Options, cache: &mut Cache) -> Names {
+    let session = Session::new(profile, inputs, options);
+    let modules = jobs(profile).iter().map(|job| session.name(job, Some(cache))).collect();
+    cache.end_window();
+    session.assemble(modules)
 }
 
 /// One job per module that has frames, the largest first.
@@ -141,12 +146,33 @@ fn jobs(profile: &Profile) -> Vec<Job<'_>> {
     jobs
 }
 
-impl Session<'_> {
-    fn name_module(&self, job: &Job) -> NamedModule {
+impl<'a> Session<'a> {
+    fn new(profile: &'a Profile, inputs: &'a Inputs, options: &'a Options) -> Self {
+        Self { profile, options, inputs, context: context(profile, inputs, options), shares: Shares::of(profile) }
+    }
+
+    fn assemble(&self, modules: Vec<NamedModule>) -> Names {
+        let scripts = scripts::locate(self.profile, &self.inputs.script_files, &self.context);
+        let mut names = assemble::names(self.profile, modules, &scripts, &self.shares);
+        cells::rename(&mut names, &self.options.cells);
+        classify(&mut names, &self.profile.modules);
+        names
+    }
+
+    /// A fault in a parser must not cost the recording.
+    fn name(&self, job: &Job, cache: Option<&mut Cache>) -> NamedModule {
+        let named = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.name_module(job, cache)));
+        named.unwrap_or_else(|panic| NamedModule::failed(job, &text::from_panic(&*panic)))
+    }
+
+    fn name_module(&self, job: &Job, cache: Option<&mut Cache>) -> NamedModule {
         let open = match (job.module.kind(), self.inputs.images.get(&job.id)) {
             (_, Some(open)) if open.image.is_unchanged() => open.clone(),
             (_, Some(_)) => return NamedModule::unreadable(job, "it was overwritten while it was in use"),
-            (ModuleKind::Kernel, _) => return kernel::name(job, self.inputs.is_same_boot),
+            (ModuleKind::Kernel, _) => {
+                let mut unread = kernel::KernelSymbols::default();
+                return cache.map_or(&mut unread, |cache| &mut cache.kernel).name(job, self.inputs.is_same_boot);
+            }
             (ModuleKind::Jit, _) => {
                 let lines = self.inputs.jit_lines.get(&job.id).map_or(&[][..], Vec::as_slice);
                 return jit::name(job, lines, &self.context);
@@ -163,7 +189,13 @@ impl Session<'_> {
         };
         let use_servers = job.module.kind() == ModuleKind::File && self.shares.is_worth_a_download(job.id);
         let search = DebugSearch { debug_dirs: self.options.debug_dirs.clone(), root: open.root, use_servers };
-        let mut named = native::name(job, &open.image, search, &self.context, &self.shares);
+        let mut named = match cache.filter(|_| job.module.kind() == ModuleKind::File) {
+            Some(cache) => {
+                let own_context = || context(self.profile, self.inputs, self.options);
+                cache.name(job, open.image.clone(), search, own_context, &self.shares)
+            }
+            None => native::name(job, &open.image, search, &self.context, &self.shares),
+        };
         // Nobody can rebuild a library that exists only in memory, such as the one for `--heap`.
         if job.module.path.starts_with(b"/memfd:") {
             named.findings.clear();

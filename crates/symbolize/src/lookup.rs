@@ -5,6 +5,7 @@ use scoville_binary::{SourceFrame, without_clone_suffix};
 use scoville_profile::{Finding, text};
 use scoville_runtimes::{Binary, RUNTIMES, Resolved, Symbolizer, language_in_dwarf, language_of_file};
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
 /// A function's name as written, and its language if the spelling of its symbol tells.
@@ -13,15 +14,28 @@ type Demangled = (Arc<str>, Option<&'static str>);
 /// A symbol, and which of the symbolizers may demangle it.
 type Spelling = (Vec<u8>, Vec<bool>);
 
-pub struct Lookup<'a> {
-    pub binary: &'a Binary<'a>,
-    symbolizers: Vec<Box<dyn Symbolizer>>,
+/// What the runtimes have read of one binary.
+#[derive(Clone)]
+pub struct Symbolizers(Rc<[Box<dyn Symbolizer>]>);
+
+impl Symbolizers {
+    pub fn of(binary: &Binary) -> Self {
+        Self(RUNTIMES.iter().filter_map(|runtime| runtime.symbolizer(binary)).collect())
+    }
+}
+
+pub struct Lookup<'a, 'files> {
+    pub binary: &'a Binary<'files>,
+    symbolizers: Rc<[Box<dyn Symbolizer>]>,
     demangled: RefCell<FxHashMap<Spelling, Demangled>>,
 }
 
-impl<'a> Lookup<'a> {
-    pub fn new(binary: &'a Binary<'a>) -> Self {
-        let symbolizers = RUNTIMES.iter().filter_map(|runtime| runtime.symbolizer(binary)).collect();
+impl<'a, 'files> Lookup<'a, 'files> {
+    pub fn new(binary: &'a Binary<'files>) -> Self {
+        Self::with(binary, Symbolizers::of(binary))
+    }
+
+    pub fn with(binary: &'a Binary<'files>, Symbolizers(symbolizers): Symbolizers) -> Self {
         Self { binary, symbolizers, demangled: RefCell::default() }
     }
 
@@ -35,7 +49,7 @@ impl<'a> Lookup<'a> {
         let symbol = self.binary.symbols.at(address).map(|symbol| &*symbol.name);
         let mut places = vec![self.place(address, symbol, frames.first())];
         places.extend(frames.iter().skip(1).map(|frame| self.place(address, None, Some(frame))));
-        for symbolizer in &self.symbolizers {
+        for symbolizer in self.symbolizers.iter() {
             symbolizer.refine(self.binary, address, &frames, &mut places);
         }
         places

@@ -4,28 +4,32 @@ use crate::lookup::Lookup;
 use crate::named::{Named, NamedModule};
 use crate::{Job, Shares, findings, listing, shared};
 use scoville_binary::{DebugSearch, Image};
-use scoville_events::AGENT_PATH;
-use scoville_events::Arch;
-use scoville_profile::Label;
-use scoville_profile::ModuleKind;
-use scoville_runtimes::Resolved;
-use scoville_runtimes::{Binary, Context, DebugStore};
+use scoville_events::{AGENT_PATH, Arch};
+use scoville_profile::{Label, Module, ModuleKind};
+use scoville_runtimes::{Binary, Context, DebugStore, Resolved};
 
 pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, shares: &Shares) -> NamedModule {
     let store = DebugStore::find(image, search);
-    let mut binary = Binary::load(job.module.name(), image, &store, context);
-    let is_file = job.module.kind() == ModuleKind::File;
-    binary.is_own &= is_file;
-    if job.module.kind() == ModuleKind::Vdso {
+    name_with(job, &Lookup::new(&load(job.module, image, &store, context)), &store, shares)
+}
+
+pub fn load<'a>(module: &Module, image: &'a Image, store: &'a DebugStore, context: &'a Context) -> Binary<'a> {
+    let mut binary = Binary::load(module.name(), image, store, context);
+    binary.is_own &= module.kind() == ModuleKind::File;
+    if module.kind() == ModuleKind::Vdso {
         binary.symbols.follow_jumps(image, &binary.tables);
     }
-    let lookup = Lookup::new(&binary);
+    binary
+}
+
+pub fn name_with(job: &Job, lookup: &Lookup, store: &DebugStore, shares: &Shares) -> NamedModule {
+    let (binary, image, is_file) = (lookup.binary, lookup.binary.image, job.module.kind() == ModuleKind::File);
     if job.module.path.starts_with(AGENT_PATH.as_bytes()) {
-        let frames = job.frames.iter().map(|&(address, id)| (id, in_agent(&lookup, address))).collect();
+        let frames = job.frames.iter().map(|&(address, id)| (id, in_agent(lookup, address))).collect();
         return NamedModule { id: job.id, frames, ..NamedModule::default() };
     }
     let frame = |&(address, id): &(u64, _)| {
-        let instruction = if shares.executing(id) > 0.0 { listing::instruction_at(&lookup, address) } else { None };
+        let instruction = if shares.executing(id) > 0.0 { listing::instruction_at(lookup, address) } else { None };
         let makes_no_system_call = makes_no_system_call(image, address);
         (id, Named { places: lookup.places(address), instruction, makes_no_system_call, ..Named::default() })
     };
@@ -33,16 +37,16 @@ pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, sh
         id: job.id,
         is_own: binary.is_own,
         frames: job.frames.iter().map(frame).collect(),
-        listings: listing::of_hot_functions(&lookup, job, shares),
+        listings: listing::of_hot_functions(lookup, job, shares),
         findings: Vec::new(),
     };
     if is_file && shares.matters(job.id, binary.is_own) {
-        module.findings = findings::of_binary(&lookup, &store.files, &module, &job.frames, shares);
+        module.findings = findings::of_binary(lookup, &store.files, &module, &job.frames, shares);
     } else if job.module.kind() == ModuleKind::Jit {
         module.findings = lookup.faults();
     }
     if binary.is_own {
-        let finding = shared::tell_apart(&lookup, &job.frames, &mut module.frames, shares);
+        let finding = shared::tell_apart(lookup, &job.frames, &mut module.frames, shares);
         module.findings.extend(finding.map(|finding| finding.in_module(&binary.name)));
     }
     module

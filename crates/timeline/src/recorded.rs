@@ -80,19 +80,20 @@ fn empty_lane(combined: &Combined, id: ThreadId) -> Lane {
 /// The sum over all processes. One that ends well before the recording does stops counting then.
 fn curve(combined: &Combined, lanes: &[Lane], name: &'static str, kind: CounterKind) -> Option<Curve> {
     let mut changes = Vec::new();
-    for part in &combined.parts {
+    let mut ends_by_part = vec![FxHashMap::<u32, u64>::default(); combined.parts.len()];
+    for ((thread, lane), id) in combined.profile.threads.iter().zip(lanes).zip(0..) {
+        let end = ends_by_part[combined.part_index(id)].entry(thread.pid).or_default();
+        *end = lane.end.max(*end);
+    }
+    for (part, ends) in combined.parts.iter().zip(ends_by_part) {
         let mut readings: Vec<_> =
             combined.profile.counters[part.counters.clone()].iter().filter(|one| one.kind == kind as i32).collect();
         readings.sort_by_key(|reading| reading.time_ns);
-        let (mut levels, mut ends) = (FxHashMap::<u32, (u64, i64)>::default(), FxHashMap::<u32, u64>::default());
+        let mut levels = FxHashMap::<u32, (u64, i64)>::default();
         for reading in readings {
             let value = i64::try_from(reading.value).unwrap_or(i64::MAX);
             let before = levels.insert(reading.pid, (reading.time_ns, value)).map_or(0, |(_, value)| value);
             changes.push((reading.time_ns, value - before));
-        }
-        for id in part.threads.clone() {
-            let end = ends.entry(combined.profile.threads[id].pid).or_default();
-            *end = lanes[id].end.max(*end);
         }
         let last_end = ends.values().copied().max().unwrap_or(0);
         for (pid, (time, level)) in levels {

@@ -40,7 +40,7 @@ pub(crate) fn rule(space: &AddressSpace, registers: &Registers, sp: u64, stack: 
             continue;
         }
         // A way back into any other binary may be the true one, of another JIT's code.
-        let jit = space.bytecode_jits.iter().find(|jit| jit.module() == caller.code.module)?;
+        let jit = space.bytecode_jits.iter().find(|jit| jit.module() == caller.code.module())?;
         let (image, _) = caller.code.tables()?;
         if !jit.is_entered_from(address.wrapping_sub(1)) || !inspect::follows_indirect_call(image, address) {
             continue;

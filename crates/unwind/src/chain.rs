@@ -32,7 +32,9 @@ fn frame(frame: Frame, pc: u64) -> NativeFrame {
 /// For a sample that was recorded without callers.
 pub fn leaf(space: &AddressSpace, pc: Option<u64>) -> Unwound {
     let locate = |pc: u64| match space.at(pc) {
-        Some(placed) => frame(Frame::Native { module: placed.code.module, address: pc.wrapping_sub(placed.bias) }, pc),
+        Some(placed) => {
+            frame(Frame::Native { module: placed.code.module(), address: pc.wrapping_sub(placed.bias) }, pc)
+        }
         None => frame(Frame::Label(Label::UnknownCode), pc),
     };
     Unwound { frames: Vec::from_iter(pc.map(locate)), gap: Some(Gap::NoCallGraph), watched: Vec::new() }
@@ -62,7 +64,7 @@ pub fn check_chain(arch: Arch, space: &AddressSpace, chain: &[u64]) -> (Unwound,
             Link::Caller | Link::Noise => {}
         }
         let address = inside.wrapping_sub(placed.bias);
-        frames.push(frame(Frame::Native { module: placed.code.module, address }, pc));
+        frames.push(frame(Frame::Native { module: placed.code.module(), address }, pc));
         link = match &*step {
             Step::Unwind(rule) if rule.return_address != RegisterRule::Undefined => {
                 let mut links = placed.code.links.borrow_mut();

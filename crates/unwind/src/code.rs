@@ -8,7 +8,7 @@ use scoville_binary::{
 };
 use scoville_events::Arch;
 use scoville_profile::{Gap, ModuleId};
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub(crate) enum Step {
 }
 
 pub struct Code {
-    pub module: ModuleId,
+    module: Cell<ModuleId>,
     binary: Option<(Arc<Image>, DebugSearch)>,
     tables: OnceCell<UnwindTables>,
     /// For one function of a JIT that gives no unwind table: its code.
@@ -48,7 +48,7 @@ impl Code {
     /// Code of which nothing is known but where it lies.
     pub fn opaque(module: ModuleId) -> Self {
         Self {
-            module,
+            module: Cell::new(module),
             binary: None,
             jit_function: None,
             is_generated: false,
@@ -69,6 +69,15 @@ impl Code {
     /// Code in memory that has no file.
     pub fn anonymous(module: ModuleId) -> Self {
         Self { is_generated: true, ..Self::opaque(module) }
+    }
+
+    pub fn module(&self) -> ModuleId {
+        self.module.get()
+    }
+
+    /// Each window of a recording numbers its modules anew.
+    pub fn renumber(&self, module: ModuleId) {
+        self.module.set(module);
     }
 
     pub(crate) fn is_generated(&self) -> bool {

@@ -54,6 +54,10 @@ impl AddressSpace {
             .for_each(|placed| placed.code = new.clone());
     }
 
+    pub fn codes(&self) -> impl Iterator<Item = &Rc<Code>> {
+        self.by_start.values().map(|placed| &placed.code)
+    }
+
     /// Clears the bits above every address in use, where arm64 keeps the signature of a return address.
     pub fn without_signature(&self, address: u64) -> u64 {
         let highest = self.by_start.last_key_value().map_or(u64::MAX, |(_, placed)| placed.range.end - 1);
@@ -78,7 +82,7 @@ mod tests {
         let mut space = AddressSpace::default();
         space.map(100..400, 0, Rc::new(Code::opaque(1)));
         space.map(200..300, 0, Rc::new(Code::opaque(2)));
-        let modules = [99, 199, 200, 299, 300, 400].map(|address| space.at(address).map(|placed| placed.code.module));
+        let modules = [99, 199, 200, 299, 300, 400].map(|address| space.at(address).map(|placed| placed.code.module()));
         assert_eq!(modules, [None, Some(1), Some(2), Some(2), Some(1), None]);
     }
 }

@@ -66,7 +66,7 @@ fn walk(
         let of_bytecode = may_be_bytecode.then(|| bytecode::rule(space, &registers, sp, stack)).flatten();
         let mut push = |address: u64, function: Option<u64>, cfa: u64| {
             frames.push(NativeFrame {
-                frame: Frame::Native { module: placed.code.module, address: address.wrapping_sub(placed.bias) },
+                frame: Frame::Native { module: placed.code.module(), address: address.wrapping_sub(placed.bias) },
                 pc,
                 function: function.map(|start| start.wrapping_add(placed.bias)),
                 sp,

@@ -20,13 +20,14 @@ mod list;
 mod memory;
 mod prefetch;
 pub mod python;
+pub mod route;
 pub mod ruby;
 
 pub use code::{Code, Span, Text};
 pub use error::WalkError;
 pub use frame::{Anchor, FrameKind, Frames, RawFrame, Thread, VmState};
 pub use inspect::{Allowance, Inspector, Lock, Owner, Task};
-pub use memory::{Fault, Memory, ReadError};
+pub use memory::{Fault, Memory, ReadError, Split};
 pub use prefetch::{Gather, Prefetch};
 
 /// Of a deeper stack, only so many of the innermost frames are read.
@@ -54,6 +55,28 @@ impl Walker {
         match self {
             Self::Python(walker) => walker.walk(thread, memory, frames),
             Self::Ruby(walker) => walker.walk(thread, memory, frames),
+        }
+    }
+
+    /// What the kernel must copy at a sample for [`Walker::walk_copy`]. It may change with [`Walker::attach`].
+    pub fn route(&self) -> route::Route {
+        match self {
+            Self::Python(walker) => walker.route(),
+            Self::Ruby(walker) => walker.route(),
+        }
+    }
+
+    /// Appends the frames of a thread that has run on since its route was followed.
+    pub fn walk_copy(
+        &self,
+        thread: &Thread,
+        roots: &[u64],
+        memory: Split,
+        frames: &mut Frames,
+    ) -> Result<VmState, WalkError> {
+        match self {
+            Self::Python(walker) => walker.walk_copy(thread, roots, memory, frames),
+            Self::Ruby(walker) => walker.walk_context(roots.first().copied().unwrap_or(0), memory, frames),
         }
     }
 

@@ -8,6 +8,10 @@ pub enum Fault {
     Unmapped,
     /// The address lies outside the copy that was made.
     NotCopied,
+    /// The copy was cut short before it came to that address.
+    PastTheCopy,
+    /// The object that was there at the sample has been freed.
+    Replaced,
     Exited,
     /// The system refused the read, with this error number.
     Refused(i32),
@@ -25,6 +29,8 @@ impl fmt::Display for ReadError {
         match self.fault {
             Fault::Unmapped => write!(out, "it is not mapped"),
             Fault::NotCopied => write!(out, "it was not copied"),
+            Fault::PastTheCopy => write!(out, "the copy ended before it"),
+            Fault::Replaced => write!(out, "it has been reused since the sample"),
             Fault::Exited => write!(out, "the thread has exited"),
             Fault::Refused(number) => write!(out, "the system refused (os error {number})"),
         }
@@ -63,6 +69,20 @@ pub trait Memory {
 
     fn u32_field(&self, structure: u64, offset: u64) -> Result<u32, ReadError> {
         self.u32_at(structure.wrapping_add(offset))
+    }
+}
+
+/// Where a walk reads what changes as a thread runs, such as frames, and what lasts, such as code objects.
+#[derive(Clone, Copy)]
+pub struct Split<'a> {
+    pub moving: &'a dyn Memory,
+    pub lasting: &'a dyn Memory,
+}
+
+impl<'a> Split<'a> {
+    /// For a thread that is not running.
+    pub fn none(memory: &'a dyn Memory) -> Self {
+        Self { moving: memory, lasting: memory }
     }
 }
 

@@ -18,7 +18,7 @@ const UNTOUCHABLE_BYTES: u64 = 1 << 30;
 const NOTABLE_MAPPED_BYTES: u64 = 8 << 20;
 
 /// One process, since its birth or its last exec.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Process {
     /// When it began its program. It is missing after a fork, and for a process that was running already.
     exec_ns: Option<u64>,
@@ -146,7 +146,7 @@ impl Coverage {
         }
     }
 
-    /// Looks at a program whose ledger is closed.
+    /// Looks at a program whose ledger is closed, or has ended its window.
     pub(super) fn review(&mut self, program: &Program, profile: &Profile) {
         let Program { name, ledger, totals, most_grown, .. } = program;
         let peak = ledger.peak_bytes();
@@ -212,6 +212,12 @@ impl Coverage {
             );
             self.miss("mapped", size, message, TRY_TOUCHED);
         }
+    }
+
+    pub fn end_window(&mut self, end_ns: u64, builder: &mut Builder) {
+        let next = Self::new(self.counts_heap, self.counts_touched);
+        let next = Self { processes: self.processes.clone(), has_own_malloc: self.has_own_malloc, ..next };
+        std::mem::replace(self, next).finish(end_ns, builder);
     }
 
     pub fn finish(mut self, end_ns: u64, builder: &mut Builder) {

@@ -9,7 +9,8 @@ use super::live::{Block, Delta, LiveBlocks, Site};
 use rustc_hash::FxHashMap;
 use scoville_events::{BlockClass, HeapChange, SmallBlocks};
 use scoville_profile::{
-    Builder, Counter, CounterKind, Frame, Label, MAX_AMOUNT, NO_ATTRIBUTES, Sample, SampleType, StackId, ThreadId,
+    Builder, Carry, Counter, CounterKind, Frame, Label, MAX_AMOUNT, NO_ATTRIBUTES, Sample, SampleType, StackId,
+    ThreadId,
 };
 use std::ops::Range;
 
@@ -52,6 +53,8 @@ pub struct Ledger {
     holdings: FxHashMap<Site, Holding>,
     written_ns: u64,
     peak: Level,
+    /// That of any earlier window.
+    earlier_peak_bytes: u64,
     pub at_peak: Vec<(Site, Amount)>,
     pub has_lost_records: bool,
     pub has_estimates: bool,
@@ -91,14 +94,16 @@ impl Ledger {
             holdings: FxHashMap::default(),
             written_ns: 0,
             peak: Level::default(),
+            earlier_peak_bytes: 0,
             at_peak: Vec::new(),
             has_lost_records: false,
             has_estimates: false,
         }
     }
 
+    /// In the whole recording.
     pub fn peak_bytes(&self) -> u64 {
-        self.peak.bytes
+        self.peak.bytes.max(self.earlier_peak_bytes)
     }
 
     /// With the small blocks at this total.
@@ -271,9 +276,29 @@ impl Ledger {
         }
     }
 
-    /// Call it after [`Self::close`].
-    pub fn into_peak(self) -> Peak {
-        Peak { bytes: self.peak_bytes(), time_ns: self.peak.time_ns, held: self.at_peak }
+    /// The window's history ends at nothing, so that it can be added to the next one's.
+    pub fn end_window(&mut self, end_ns: u64, builder: &mut Builder) {
+        self.settle(u64::MAX, builder);
+        self.written_ns = end_ns.max(self.written_ns + 1);
+        for (&site, holding) in self.holdings.iter_mut().filter(|(_, holding)| holding.written != Amount::default()) {
+            add_sample(builder, SampleType::Released, self.written_ns, site, std::mem::take(&mut holding.written));
+        }
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        self.main_thread = carry.thread(self.main_thread);
+        self.live.carry(carry);
+        carry.keys(&mut self.holdings, |carry, site| site.carried(carry));
+        // The new window begins with what is held now, though nothing may change in it.
+        let time_ns = carry.to.reached_ns();
+        self.observe(time_ns, self.small.live, time_ns);
+    }
+
+    /// Call it after [`Self::close`] or [`Self::end_window`].
+    pub fn take_peak(&mut self) -> Peak {
+        self.earlier_peak_bytes = self.peak_bytes();
+        let Level { time_ns, bytes } = std::mem::take(&mut self.peak);
+        Peak { bytes, time_ns, held: std::mem::take(&mut self.at_peak) }
     }
 
     fn write_never_freed(&mut self, end_ns: u64, total: u64, builder: &mut Builder) {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use scoville_events::{BlockClass, HeapChange};
-use scoville_profile::{StackId, ThreadId};
+use scoville_profile::{Carry, StackId, ThreadId};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -11,6 +11,12 @@ pub struct Site {
     pub thread: ThreadId,
     pub stack: StackId,
     pub class: BlockClass,
+}
+
+impl Site {
+    pub fn carried(self, carry: &mut Carry) -> Self {
+        Self { thread: carry.thread(self.thread), stack: carry.stack(self.stack), ..self }
+    }
 }
 
 /// What a site holds has changed by this much.
@@ -124,6 +130,12 @@ impl LiveBlocks {
         self.mappings
             .get(&range.start)
             .is_some_and(|mapped| mapped.end == range.end && mapped.block.born_ns <= since_ns)
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        for block in self.blocks.values_mut().chain(self.mappings.values_mut().map(|mapped| &mut mapped.block)) {
+            block.site = block.site.carried(carry);
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Block> {

@@ -15,7 +15,7 @@ use ledger::{Ledger, Peak};
 use program::Program;
 use rustc_hash::FxHashMap;
 use scoville_events::{HeapChange, HeapTotals, Host};
-use scoville_profile::{Builder, Counter, CounterKind, StackId, ThreadId};
+use scoville_profile::{Builder, Carry, Counter, CounterKind, StackId, ThreadId};
 use std::collections::{BTreeMap, VecDeque};
 
 pub enum Entry {
@@ -170,7 +170,35 @@ impl Heap {
             coverage.is_cut_short |= is_running(program.pid);
             self.close(program, end_ns, coverage, builder);
         }
-        for peak in self.peaks.into_values().filter(|peak| peak.bytes > 0) {
+        self.write_peaks(coverage, builder);
+    }
+
+    /// Each window has a peak and a history of its own.
+    pub fn end_window(&mut self, end_ns: u64, coverage: &mut Coverage, builder: &mut Builder) {
+        let mut programs = std::mem::take(&mut self.programs);
+        for program in programs.values_mut() {
+            program.ledger.end_window(end_ns, builder);
+            self.take_peak(program, coverage, builder);
+        }
+        self.programs = programs;
+        self.write_peaks(coverage, builder);
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        for queued in &mut self.queue {
+            queued.main_thread = carry.thread(queued.main_thread);
+            if let Entry::Allocated { thread, stack, .. } = &mut queued.entry {
+                (*thread, *stack) = (carry.thread(*thread), stack.map(|stack| carry.stack(stack)));
+            }
+        }
+        for program in self.programs.values_mut() {
+            program.main_thread = carry.thread(program.main_thread);
+            program.ledger.carry(carry);
+        }
+    }
+
+    fn write_peaks(&mut self, coverage: &mut Coverage, builder: &mut Builder) {
+        for peak in std::mem::take(&mut self.peaks).into_values().filter(|peak| peak.bytes > 0) {
             coverage.processes_with_peak += 1;
             peak.write(builder);
         }
@@ -179,10 +207,14 @@ impl Heap {
     fn close(&mut self, mut program: Program, time_ns: u64, coverage: &mut Coverage, builder: &mut Builder) {
         let has_ended = program.totals.has_ended || program.replaced_ns.is_some();
         program.ledger.close(program.replaced_ns.unwrap_or(time_ns), program.totals.small, has_ended, builder);
-        coverage.review(&program, builder.profile());
-        let largest = self.peaks.entry(program.main_thread).or_default();
-        if program.ledger.peak_bytes() > largest.bytes {
-            *largest = program.ledger.into_peak();
+        self.take_peak(&mut program, coverage, builder);
+    }
+
+    fn take_peak(&mut self, program: &mut Program, coverage: &mut Coverage, builder: &Builder) {
+        coverage.review(program, builder.profile());
+        let (peak, largest) = (program.ledger.take_peak(), self.peaks.entry(program.main_thread).or_default());
+        if peak.bytes > largest.bytes {
+            *largest = peak;
         }
     }
 }

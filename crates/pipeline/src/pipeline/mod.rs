@@ -3,6 +3,7 @@
 mod dump;
 mod memory;
 mod waits;
+mod window;
 
 use crate::heap::{Coverage, Entry, Heap};
 use crate::holders::{Holders, Sighting};
@@ -90,7 +91,7 @@ impl Pipeline {
     /// Takes the next events, which are in time order and run up to `until_ns`.
     pub fn consume(&mut self, events: Vec<Event>, until_ns: u64, host: &dyn Host, act: &mut dyn FnMut(Output)) {
         self.stacks.read_jits(host, &mut self.builder);
-        let reached_ns = self.builder.profile().summary.duration_ns;
+        let reached_ns = self.builder.reached_ns();
         self.scheduled.count(self.start_ns + reached_ns, reached_ns, &mut self.stacks, host, &mut self.builder);
         for event in events {
             self.handle(event, host);
@@ -104,8 +105,7 @@ impl Pipeline {
         self.pools.release(until_ns.saturating_sub(self.start_ns), self.stacks.libraries(), &mut self.builder);
         self.scheduled.release(until_ns.saturating_sub(self.start_ns), &self.stacks.modules.inputs, &mut self.builder);
         self.advance_heap(until_ns.saturating_sub(self.start_ns), host);
-        let summary = self.builder.summary_mut();
-        summary.duration_ns = summary.duration_ns.max(until_ns.saturating_sub(self.start_ns));
+        self.builder.reach(until_ns.saturating_sub(self.start_ns));
     }
 
     /// What symbolization needs besides the profile.
@@ -115,7 +115,7 @@ impl Pipeline {
 
     /// Ends whatever outlasts the recording.
     pub fn finish(mut self) -> (Builder, Inputs) {
-        let end_ns = self.builder.profile().summary.duration_ns;
+        let end_ns = self.builder.reached_ns();
         let waiting = self.off_cpu.threads().into_iter();
         let ends: Vec<_> =
             waiting.map(|(pid, tid)| Moment { clock_ns: self.start_ns + end_ns, time_ns: end_ns, pid, tid }).collect();
@@ -128,7 +128,7 @@ impl Pipeline {
         self.advance_heap(end_ns, &NoHost);
         self.stacks.close(&NoHost, &mut self.builder);
         self.spinning.finish(self.stacks.libraries(), &mut self.builder);
-        self.spans.finish(end_ns, &mut self.builder);
+        self.spans.split(end_ns, &mut self.builder);
         if let Some(mut coverage) = self.coverage {
             if let Some(heap) = self.heap {
                 heap.finish(end_ns, |pid| self.threads.is_running(pid), &mut coverage, &mut self.builder);
@@ -212,7 +212,7 @@ impl Pipeline {
             EventKind::LostMarks(count) => self.spans.lost_marks = count,
             EventKind::Finding(finding) => builder.add_finding(*finding),
             EventKind::Notice(line) => self.outputs.push(Output::Notice(line)),
-            EventKind::Tick { .. } | EventKind::Faults(_) => {}
+            EventKind::Tick { .. } | EventKind::FineClock(_) | EventKind::Copied(_) | EventKind::Faults(_) => {}
         }
     }
 

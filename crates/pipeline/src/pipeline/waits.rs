@@ -76,7 +76,7 @@ impl Pipeline {
         }
     }
 
-    fn add_wait(&mut self, at: Moment, Ended { sample, is_poll }: Ended) {
+    pub(super) fn add_wait(&mut self, at: Moment, Ended { sample, is_poll }: Ended) {
         let parts = if is_poll { self.tasks.share_out(at.pid, at.tid, sample, &mut self.builder) } else { Vec::new() };
         if parts.is_empty() {
             self.add(at, sample);
@@ -90,7 +90,7 @@ impl Pipeline {
     }
 
     /// Where a thread is blocked now, or else where it was last sampled.
-    fn sighting(&mut self, tid: u32, now_ns: u64) -> Option<Sighting> {
+    pub(super) fn sighting(&mut self, tid: u32, now_ns: u64) -> Option<Sighting> {
         let live = self.threads.live(tid)?;
         let blocked = self.off_cpu.place(tid).map(|place| (place.stack, now_ns));
         let (stack, time_ns) = blocked.or(live.last_stack.zip(Some(live.last_sample_ns)))?;

@@ -7,10 +7,13 @@ use super::sightings::Sightings;
 use crate::libraries::Libraries;
 use crate::stacks::Moment;
 use rustc_hash::FxHashMap;
-use scoville_profile::{Frame, Link, ModuleId, Profile, StackId};
+use scoville_profile::{Carry, Frame, Link, ModuleId, Profile, StackId};
 
 /// Work that comes later than this after a launch may be that of a thread which was never seen to launch any.
 const RECENT_NS: u64 = 100_000_000;
+
+/// A thread as new as this may have launched work and lost its CPU before it was ever sampled.
+const NEW_NS: u64 = 500_000_000;
 
 pub struct Launch {
     pub tid: u32,
@@ -22,6 +25,7 @@ pub struct Launch {
 pub struct Thread {
     pub sightings: Sightings,
     pub creator: Option<u32>,
+    pub started_ns: u64,
     /// The binary whose pool it works for.
     pub pool: Option<ModuleId>,
     pub ended_ns: Option<u64>,
@@ -58,6 +62,18 @@ fn says_something(profile: &Profile, libraries: &Libraries, part: StackId, launc
 }
 
 impl Launchers {
+    pub fn carry(&mut self, carry: &mut Carry) {
+        for thread in self.threads.values_mut() {
+            thread.sightings.carry(carry);
+            thread.pool = thread.pool.map(|pool| carry.module(pool));
+        }
+        carry.keys(&mut self.latest, Carry::module);
+        for launches in self.latest.values_mut() {
+            launches.retain(|tid, _| self.threads.contains_key(tid));
+            launches.values_mut().for_each(|(stack, _)| *stack = carry.stack(*stack));
+        }
+    }
+
     /// `None` for a thread that is no worker, and where the launcher is not known.
     pub fn find(
         &mut self,
@@ -78,6 +94,18 @@ impl Launchers {
             around.filter_map(|stack| libraries.launch_in(profile, stack, module)).collect::<Vec<_>>()
         };
         let candidates = self.threads.iter().filter(|&(&id, thread)| may_launch(id, thread));
+        let is_unaccounted = |thread: &Thread| {
+            thread.pool.is_none()
+                && thread.creator.is_some()
+                && thread.ended_ns.is_none()
+                && (thread.started_ns..thread.started_ns + NEW_NS).contains(&time_ns)
+                && !thread.sightings.reach(time_ns)
+        };
+        if owner.is_none()
+            && candidates.clone().any(|(_, thread)| is_unaccounted(thread) && launches_of(thread).is_empty())
+        {
+            return None;
+        }
         let mut inside = candidates.map(|(&id, thread)| (id, launches_of(thread))).filter(|(_, seen)| !seen.is_empty());
         let latest = self.latest.entry(module).or_default();
 

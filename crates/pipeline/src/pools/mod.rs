@@ -11,7 +11,7 @@ use crate::stacks::Moment;
 use launchers::{Launch, Launchers};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    Builder, EMPTY_STACK, Frame, Label, Link, ModuleId, Sample, SampleType, StackId, WAIT, WaitReason,
+    Builder, Carry, EMPTY_STACK, Frame, Label, Link, ModuleId, Sample, SampleType, StackId, WAIT, WaitReason,
 };
 use std::collections::VecDeque;
 
@@ -50,7 +50,7 @@ fn hand_over(launch: StackId, pool: ModuleId, link: Link, libraries: &Libraries,
 
 impl Pools {
     pub fn start(&mut self, at: Moment, creator: Option<u32>) {
-        let thread = launchers::Thread { creator, ..Default::default() };
+        let thread = launchers::Thread { creator, started_ns: at.time_ns, ..Default::default() };
         self.processes.entry(at.pid).or_default().threads.insert(at.tid, thread);
     }
 
@@ -106,13 +106,31 @@ impl Pools {
 
     /// The process runs another program, whose only thread this is.
     pub fn exec(&mut self, at: Moment, libraries: &Libraries, builder: &mut Builder) {
+        self.release_if(|held| held.at.pid == at.pid, libraries, builder);
+        self.processes.remove(&at.pid);
+    }
+
+    /// A wait may be as long as a whole window, and must not slip into the next.
+    pub fn release_waits(&mut self, libraries: &Libraries, builder: &mut Builder) {
+        self.release_if(|held| held.sample.sample_type.lasts(), libraries, builder);
+    }
+
+    fn release_if(&mut self, is_due: impl Fn(&Held) -> bool, libraries: &Libraries, builder: &mut Builder) {
         for held in std::mem::take(&mut self.held) {
-            match held.at.pid == at.pid {
+            match is_due(&held) {
                 true => self.place(held, libraries, builder),
                 false => self.held.push_back(held),
             }
         }
-        self.processes.remove(&at.pid);
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        self.processes.values_mut().for_each(|process| process.carry(carry));
+        for held in &mut self.held {
+            (held.pool, held.sample) = (carry.module(held.pool), carry.sample(held.sample));
+        }
+        self.shares.values_mut().for_each(|shares| carry.keys(&mut shares.weights, Carry::stack));
+        self.placed.carry(carry);
     }
 
     /// Adds the samples that have been held for long enough by this time.

@@ -1,6 +1,6 @@
 //! Where one thread has lately been seen.
 
-use scoville_profile::StackId;
+use scoville_profile::{Carry, StackId};
 use std::collections::VecDeque;
 
 /// The end of a wait that is not over.
@@ -35,11 +35,20 @@ impl Sightings {
         }
     }
 
+    pub fn carry(&mut self, carry: &mut Carry) {
+        self.0.iter_mut().for_each(|sighting| sighting.stack = carry.stack(sighting.stack));
+    }
+
     /// Keeps only what [`Sightings::around`] needs for this time and later ones.
     pub fn forget_before(&mut self, time_ns: u64) {
         while self.0.get(1).is_some_and(|second| second.from_ns <= time_ns) {
             self.0.pop_front();
         }
+    }
+
+    /// Whether it has been seen at this time or later.
+    pub fn reach(&self, time_ns: u64) -> bool {
+        self.0.back().is_some_and(|last| time_ns <= last.until_ns)
     }
 
     /// The stack of the wait that it was in at this time, or else those seen last before it and first after it.

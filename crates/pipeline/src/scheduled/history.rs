@@ -1,7 +1,7 @@
 //! Where the tasks of one process have lately been seen: by each census of them, and by the samples in between.
 
-use rustc_hash::FxHashMap;
-use scoville_profile::{ModuleId, StackId};
+use rustc_hash::{FxHashMap, FxHashSet};
+use scoville_profile::{Carry, ModuleId, StackId};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -26,6 +26,13 @@ pub struct Sighting {
     pub entry: Option<Entry>,
     /// The task waits, and its thread looks for another.
     pub awaits_work: bool,
+}
+
+impl Sighting {
+    pub fn carry(&mut self, carry: &mut Carry) {
+        self.stack = carry.stack(self.stack);
+        self.entry = self.entry.map(|(module, address)| (carry.module(module), address));
+    }
 }
 
 /// A census, and the time until the next.
@@ -113,6 +120,17 @@ impl History {
             && let Some(task) = self.tasks.get_mut(&id)
         {
             task.own = Some(sighting);
+        }
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        let mut carried = FxHashSet::default();
+        let rounds = self.rounds.iter().chain(self.tasks.values().flat_map(|task| &task.first_rounds));
+        for round in rounds.filter(|round| carried.insert(Rc::as_ptr(round))) {
+            round.sightings.borrow_mut().iter_mut().for_each(|sighting| sighting.carry(carry));
+        }
+        for task in self.tasks.values_mut() {
+            task.waiter.iter_mut().chain(&mut task.own).for_each(|sighting| sighting.carry(carry));
         }
     }
 

@@ -7,7 +7,7 @@ use super::callers::{self, Caller};
 use super::history::{History, NEAR_NS, Round, Sighting, Whose};
 use super::sites::{Books, Inside, SiteId, Sites};
 use rustc_hash::{FxHashMap, FxHashSet};
-use scoville_profile::{Builder, Frame, Link, PoolId, StackId};
+use scoville_profile::{Builder, Carry, Frame, Link, PoolId, StackId};
 use std::cell::OnceCell;
 use std::rc::Rc;
 
@@ -83,6 +83,12 @@ impl Launchers {
 
     pub fn runs_the_program(&mut self, task: &Sighting, books: Books) -> bool {
         self.sites.runs_the_program(task.stack, books)
+    }
+
+    /// What has been worked out names the old stacks, and is worked out again.
+    pub fn carry(&mut self, carry: &mut Carry) {
+        self.history.carry(carry);
+        (self.sites, self.answers) = Default::default();
     }
 
     pub fn forget_before(&mut self, time_ns: u64) {

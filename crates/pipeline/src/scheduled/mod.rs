@@ -18,7 +18,7 @@ use history::{NEAR_NS, Sighting};
 use process::{Process, Seen};
 use rustc_hash::FxHashMap;
 use scoville_events::Host;
-use scoville_profile::{Builder, Frame, Link, PoolId, Sample, SampleType, StackId};
+use scoville_profile::{Builder, Carry, Frame, Link, PoolId, Sample, SampleType, StackId};
 use scoville_symbolize::Inputs;
 use sites::Books;
 use std::collections::VecDeque;
@@ -97,6 +97,24 @@ impl Scheduled {
         for followed in self.processes.values_mut() {
             followed.release(time_ns.saturating_sub(HOLD_NS), inputs, &mut self.placed, builder);
         }
+    }
+
+    pub fn carry(&mut self, carry: &mut Carry) {
+        for Followed { process, held } in self.processes.values_mut() {
+            process.loaded.module = carry.module(process.loaded.module);
+            process.launchers.carry(carry);
+            for (sighting, sample) in held {
+                sighting.carry(carry);
+                *sample = carry.sample(*sample);
+            }
+        }
+        for (stack, seen) in self.latest.values_mut() {
+            *stack = carry.stack(*stack);
+            if let Seen::Task(sighting) = seen {
+                sighting.carry(carry);
+            }
+        }
+        self.placed.carry(carry);
     }
 
     pub fn end_thread(&mut self, tid: u32) {

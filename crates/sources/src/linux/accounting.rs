@@ -38,7 +38,10 @@ struct Account {
     pid: u32,
     /// Each CPU has its own sampling clock, so each leaves its own part of a period over.
     ran_ns: Vec<(u32, u64)>,
-    ticks: u64,
+    /// The time that its ticks stand for.
+    ticked_ns: u64,
+    /// While a finer clock samples it.
+    fine_period_ns: Option<u64>,
     charged_ns: u64,
     /// The time of missing ticks that has been dealt with.
     explained_ns: u64,
@@ -88,6 +91,7 @@ impl Accounting {
             EventKind::Lost { cpu: Some(cpu), records } => self.overflow(cpu, records),
             EventKind::Lost { cpu: None, records } => self.lose(records),
             EventKind::Tick { cpu } => self.tick(cpu, pid, tid, time_ns),
+            EventKind::FineClock(period_ns) => self.account(pid, tid).fine_period_ns = period_ns,
             EventKind::Sample(ref sample) => {
                 if let Origin::Clock { cpu } = sample.snapshot.origin {
                     self.tick(cpu, pid, tid, time_ns);
@@ -102,6 +106,10 @@ impl Accounting {
 
     fn account(&mut self, pid: u32, tid: u32) -> &mut Account {
         self.accounts.entry(tid).or_insert_with(|| Account { pid, ..Account::default() })
+    }
+
+    fn period_of(&self, tid: u32) -> u64 {
+        self.accounts.get(&tid).and_then(|account| account.fine_period_ns).unwrap_or(self.period_ns)
     }
 
     fn switch_in(&mut self, cpu: u32, pid: u32, tid: u32, time_ns: u64) {
@@ -128,10 +136,11 @@ impl Accounting {
     }
 
     fn tick(&mut self, cpu: u32, pid: u32, tid: u32, time_ns: u64) {
-        self.account(pid, tid).ticks += 1;
+        let period_ns = self.period_of(tid);
+        self.account(pid, tid).ticked_ns += period_ns;
         // A thread that was already running when counting began has no switch record.
         if self.running.get(&cpu).is_none_or(|&(runner, _)| runner != tid) {
-            self.switch_in(cpu, pid, tid, time_ns.saturating_sub(self.period_ns));
+            self.switch_in(cpu, pid, tid, time_ns.saturating_sub(period_ns));
         }
     }
 
@@ -206,7 +215,7 @@ impl Accounting {
     }
 
     fn settle_thread(&mut self, tid: u32, time_ns: u64, is_last: bool, emit: &mut impl FnMut(Event)) {
-        let (period_ns, longest_tail_ns) = (self.period_ns, LONGEST_TAIL * self.period_ns);
+        let (period_ns, longest_tail_ns) = (self.period_of(tid), LONGEST_TAIL * self.period_of(tid));
         let Some(account) = self.accounts.get_mut(&tid) else { return };
         account.is_due = false;
         let ran_ns: u64 = account.ran_ns.iter().map(|(_, ran_ns)| ran_ns).sum();
@@ -224,7 +233,7 @@ impl Accounting {
         account.explained_ns += stolen_ns;
         missing_ns -= stolen_ns;
 
-        let ticked_ns = account.ticks * period_ns + account.explained_ns;
+        let ticked_ns = account.ticked_ns + account.explained_ns;
         let dropped_ns = (ran_ns - part_periods_ns).saturating_sub(ticked_ns).min(missing_ns);
         account.explained_ns += dropped_ns;
         let lost_ns = dropped_ns.min(self.lost_ns);

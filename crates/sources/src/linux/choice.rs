@@ -1,6 +1,7 @@
 //! Decides how to sample, from what was asked for and what the kernel allows.
 
 use super::agent::Abilities;
+use super::bpf::Loaded;
 use super::perf::{Clock, Perf};
 use super::{pause, permission, procfs};
 use crate::feed::Feed;
@@ -8,6 +9,7 @@ use crate::{Options, Sampler};
 use scoville_events::Event;
 use scoville_launch::{StartError, Target};
 use scoville_profile::Finding;
+use std::sync::Arc;
 
 const FOREIGN_PROC: &str = "/proc belongs to another PID namespace, or is not mounted";
 const MOUNT_PROC: &str = "Mount this namespace's own, as `unshare --mount-proc` does";
@@ -18,7 +20,9 @@ pub struct Choice {
     pub perf: Option<Perf>,
     /// The clock of `perf`, if the agent may switch it.
     pub clock: Option<Clock>,
-    /// `perf`, `agent` or `pause`.
+    /// The program that `perf` runs at each sample.
+    pub bpf: Option<Arc<Loaded>>,
+    /// `perf`, `agent`, `bpf` or `pause`.
     pub sampler: &'static str,
     pub period_ns: u64,
     pub script_warning: Option<String>,
@@ -26,7 +30,7 @@ pub struct Choice {
 
 impl Choice {
     fn new(options: Options, perf: Option<Perf>, sampler: &'static str) -> Self {
-        Self { options, perf, clock: None, sampler, period_ns: options.period_ns(), script_warning: None }
+        Self { options, perf, clock: None, bpf: None, sampler, period_ns: options.period_ns(), script_warning: None }
     }
 }
 
@@ -46,8 +50,9 @@ pub fn choose(
         let message = format!("{FOREIGN_PROC}, so script frames, waits and the heap cannot be read.");
         feed.push(Event::finding(Finding::new("foreign-proc", message).with_fix(format!("{MOUNT_PROC}."))));
     }
-    if choice.perf.is_none() {
-        note_coarse_waits(options, feed);
+    match &choice.perf {
+        Some(perf) => perf.shortage().into_iter().for_each(|finding| feed.push(Event::finding(finding))),
+        None => note_coarse_waits(options, feed),
     }
     Ok(choice)
 }
@@ -63,7 +68,8 @@ pub fn note_coarse_waits(options: Options, feed: &mut Feed) {
 
 /// Call it before anything else is tried on the target.
 pub fn check_proc(target: &Target, sampler: Sampler) -> Result<(), StartError> {
-    if procfs::is_foreign() && (matches!(target, Target::Attach(_)) || sampler == Sampler::Pause) {
+    if procfs::is_foreign() && (matches!(target, Target::Attach(_)) || matches!(sampler, Sampler::Pause | Sampler::Bpf))
+    {
         return Err(StartError::Failed(format!("{FOREIGN_PROC}. {MOUNT_PROC}")));
     }
     Ok(())
@@ -84,18 +90,30 @@ fn with_agent(options: Options, feed: &mut Feed) -> Choice {
 }
 
 fn without_agent(target: &Target, options: Options, witness: u32, warn: fn(&str)) -> Result<Choice, StartError> {
-    let attached = if let &Target::Attach(pid) = target { procfs::live_thread(pid) } else { None };
-    let perf = Perf::open(options, matches!(target, Target::Launch(_)))
-        .and_then(|perf| attached.map_or(Ok(()), |tid| perf.try_on(tid)).map(|()| perf))
+    let pids = if let Target::Attach(pids) = target { &pids[..] } else { &[] };
+    let attached: Vec<u32> = pids.iter().copied().filter_map(procfs::live_thread).collect();
+    let mut perf = Perf::open(options, pids)
+        .and_then(|perf| attached.iter().try_for_each(|&tid| perf.try_on(tid)).map(|()| perf))
         .inspect_err(|error| log::info!("perf events are denied: {error}"));
     let no_perf = perf.as_ref().err().map(permission::explain_perf);
     let no_ptrace = || match pause::try_ptrace(witness) {
         Err(error) => Some(permission::explain_ptrace(&error)),
-        Ok(()) => attached.and_then(permission::ptrace_obstacle),
+        Ok(()) => attached.iter().copied().find_map(permission::ptrace_obstacle),
     };
     let refuse = |message| Err(StartError::Failed(message));
+    let mut no_bpf = String::new();
+    if let (Sampler::Auto | Sampler::Bpf, Ok(events)) = (options.sampler, &mut perf) {
+        match events.add_bpf() {
+            Ok(bpf) => {
+                let sampler = if options.sampler == Sampler::Bpf { "bpf" } else { "perf" };
+                return Ok(Choice { bpf: Some(bpf), ..Choice::new(options, perf.ok(), sampler) });
+            }
+            Err(cause) => no_bpf = cause,
+        }
+    }
     match (options.sampler, no_perf) {
-        (Sampler::Perf, Some((cause, remedy))) => {
+        (Sampler::Bpf, None) => refuse(format!("cannot use BPF: {no_bpf}. Leave out --sampler")),
+        (Sampler::Perf | Sampler::Bpf, Some((cause, remedy))) => {
             refuse(format!("perf events are denied: {cause}. Leave out --sampler, or {remedy}"))
         }
         (Sampler::Perf, None) => Ok(Choice::new(options, perf.ok(), "perf")),
@@ -104,7 +122,9 @@ fn without_agent(target: &Target, options: Options, witness: u32, warn: fn(&str)
             None => Ok(Choice::new(options, perf.ok(), "pause")),
         },
         (_, None) => {
-            let warning = format!("{}. `--sampler perf` traces nothing", will_pause("to read script frames", options));
+            log::info!("cannot use BPF: {no_bpf}");
+            let will_pause = will_pause("to read script frames", options);
+            let warning = format!("{will_pause}. `--sampler perf` traces nothing. BPF would not either, but {no_bpf}");
             Ok(Choice {
                 script_warning: no_ptrace().is_none().then_some(warning),
                 ..Choice::new(options, perf.ok(), "perf")

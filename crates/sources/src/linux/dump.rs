@@ -36,10 +36,10 @@ struct Reader {
 }
 
 pub fn dump(pid: u32, warn: fn(&str), consume: Consume) -> Result<Dumped, StartError> {
-    super::choice::check_proc(&scoville_launch::Target::Attach(pid), Sampler::Auto)?;
+    super::choice::check_proc(&scoville_launch::Target::Attach(vec![pid]), Sampler::Auto)?;
     permission::check_attach(pid, Sampler::Auto)?;
     let pid = procfs::process_of(pid).unwrap_or(pid);
-    let processes: Vec<u32> = [pid].into_iter().chain(procfs::descendants(pid, &[])).collect();
+    let processes: Vec<u32> = [pid].into_iter().chain(procfs::descendants(&[pid], &[])).collect();
     let (mut reader, mut threads) = (Reader::default(), Vec::new());
     for &pid in &processes {
         let tids: Vec<u32> =

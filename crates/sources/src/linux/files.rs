@@ -101,6 +101,7 @@ impl Files {
         };
         let key = identify(&procfs::folder(tid)).filter(|key| Some(key) != identify("/proc/self").as_ref())?;
         if !self.roots.contains_key(&key) {
+            self.roots.retain(|_, root| Arc::strong_count(root) > 1);
             let folder = File::open(procfs::folder(tid) + "/root/").ok().filter(procfs::has_spare_descriptors)?;
             let path = format!("/proc/self/fd/{}", folder.as_raw_fd()).into();
             self.roots.insert(key.clone(), Arc::new(Root { path, folder }));

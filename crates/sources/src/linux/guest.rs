@@ -1,6 +1,7 @@
 //! Records a running process that loads the agent itself, so that nothing has to trace it.
 
 use super::agent::{Abilities, Launched};
+use super::live::ProcessTree;
 use super::recorder::Recorder;
 use super::stream::Stream;
 use super::{ThisMachine, choice, procfs, scripts, sys};
@@ -9,7 +10,7 @@ use scoville_launch::linux::{self as launch, Signals, Supervisor};
 use scoville_launch::{StartError, Target};
 
 pub fn start(pid: u32, options: Options) -> Result<Session, StartError> {
-    choice::check_proc(&Target::Attach(pid), options.sampler)?;
+    choice::check_proc(&Target::Attach(vec![pid]), options.sampler)?;
     let failed = |what: &str, error| StartError::Failed(format!("cannot {what}: {error}"));
     if options.touched || ![Sampler::Auto, Sampler::Agent].contains(&options.sampler) {
         let message = "only the agent can record from inside, and it samples no page faults; use `scoville run`";
@@ -36,8 +37,10 @@ pub fn start(pid: u32, options: Options) -> Result<Session, StartError> {
     };
     let scripts = scripts::Shared::default();
     let agent = agent.into_guest_source(pid, scripts.clone(), feed.backlog.clone());
-    let stream = Stream::new(super::sources(options, None, Some(agent), scripts), None, options.waits, start_ns, feed);
-    let recorder = Recorder::new(Supervisor::new(signals, pid, false), stream, helpers, options, start_ns);
+    let stream =
+        Stream::new(super::sources(options, None, None, Some(agent), scripts), None, options.waits, start_ns, feed);
+    let tree = ProcessTree { pid, others: Vec::new(), is_child: false, is_first: true, helpers };
+    let recorder = Recorder::new(Supervisor::new(signals, pid, false), stream, tree, options, start_ns);
     let worker = std::thread::Builder::new().name("supervisor".into()).spawn(|| recorder.run());
     let worker = worker.map_err(|error| failed("start a thread", error))?;
     Ok(Session { started, host: Box::new(ThisMachine), link, worker, restore_signals: launch::restore_signals })

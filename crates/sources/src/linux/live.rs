@@ -7,7 +7,7 @@ use scoville_events::{Event, EventKind, Source};
 use std::os::fd::RawFd;
 
 pub trait LiveSource: Source + Send {
-    /// Descriptors that become readable when it should be polled. They stay open for as long as it lives.
+    /// Descriptors that become readable when it should be polled. They stay open until then.
     fn fds(&self) -> Vec<RawFd> {
         Vec::new()
     }
@@ -36,6 +36,8 @@ pub trait LiveSource: Source + Send {
 /// The target and its descendants.
 pub struct ProcessTree {
     pub pid: u32,
+    /// Further processes to attach to.
+    pub others: Vec<u32>,
     /// Whether we started it.
     pub is_child: bool,
     /// Whether this is the first search of the recording.
@@ -48,15 +50,15 @@ impl ProcessTree {
     pub fn for_each(&self, mut reach: impl FnMut(u32)) {
         /// A process may fork just before it is reached, so the search is repeated a few times.
         const PASSES: usize = 8;
-        let root = if self.is_child { std::process::id() } else { self.pid };
-        let (mut reached, mut found) = (FxHashSet::default(), vec![self.pid]);
+        let (mut reached, mut found) = (FxHashSet::default(), [&[self.pid], &self.others[..]].concat());
+        let roots = if self.is_child { vec![std::process::id()] } else { found.clone() };
         for _ in 0..PASSES {
             for pid in found {
                 if reached.insert(pid) {
                     reach(pid);
                 }
             }
-            found = procfs::descendants(root, &self.helpers);
+            found = procfs::descendants(&roots, &self.helpers);
             if found.iter().all(|pid| reached.contains(pid)) {
                 break;
             }
@@ -69,5 +71,13 @@ pub fn introduce(time_ns: u64, pid: u32, tid: u32, out: &mut Vec<Event>) {
     out.push(Event::new(time_ns, pid, tid, EventKind::Start { parent_pid: pid, parent_tid: 0 }));
     if let Some(name) = procfs::name(tid) {
         out.push(Event::new(time_ns, pid, tid, EventKind::Name(name)));
+    }
+}
+
+/// Describes the code of a running process as it is now.
+pub fn introduce_code(time_ns: u64, pid: u32, out: &mut Vec<Event>) {
+    let Some(tid) = procfs::live_thread(pid) else { return };
+    for entry in procfs::code_maps(tid) {
+        out.push(Event::new(time_ns, pid, tid, EventKind::Map(entry.mapping().into())));
     }
 }

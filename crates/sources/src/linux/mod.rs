@@ -2,6 +2,7 @@
 
 mod accounting;
 mod agent;
+mod bpf;
 mod choice;
 mod dump;
 mod files;
@@ -34,7 +35,7 @@ use crate::feed::{self};
 use crate::{Options, Sampler, Session, Started};
 use agent::Launched;
 use choice::Choice;
-use live::LiveSource;
+use live::{LiveSource, ProcessTree};
 use perf::Perf;
 use recorder::Recorder;
 use scoville_events::{Host, Memory};
@@ -68,7 +69,9 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
     let failed = |what: &str, error| StartError::Failed(format!("cannot {what}: {error}"));
     let program = match target {
         Target::Launch(launch) => Some(launch::locate(launch)?),
-        Target::Attach(pid) => permission::check_attach(*pid, options.sampler).map(|()| None)?,
+        Target::Attach(ids) => {
+            ids.iter().try_for_each(|&id| permission::check_attach(id, options.sampler)).map(|()| None)?
+        }
         Target::Guest(pid) => return guest::start(*pid, options),
     };
     let (mut feed, link) = feed::link();
@@ -76,11 +79,14 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
     let inherited = Inherited::save_and_change();
     let signals = Signals::take_over().map_err(|error| failed("set up signal handling", error))?;
     let helpers = Vec::from_iter(agent.iter().filter_map(Launched::holder_pid).chain([signals.witness_pid()]));
-    let Choice { options, mut perf, clock, sampler, period_ns, script_warning } =
+    let Choice { options, mut perf, clock, bpf, sampler, period_ns, script_warning } =
         choice::choose(target, options, signals.witness_pid(), warn, &mut feed)?;
     let sees_kernel = perf.as_ref().map(Perf::sees_kernel);
     let mut prepared = None;
     if let (Target::Launch(launch), Some(agent), Some(program)) = (target, &mut agent, &program) {
+        if perf.as_ref().and_then(Perf::shortage).is_some() {
+            agent.prefer_to_perf();
+        }
         agent.prepare(prepared.insert(launch.clone()), program, sees_kernel);
         if let Some(line) = agent.option_notice() {
             feed.notify(line);
@@ -92,10 +98,13 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
     let (counts_heap, counts_touched) = memory_measures::choose(options, agent.as_ref(), perf.as_mut(), &mut feed)?;
     let options = Options { touched: counts_touched, ..options };
 
+    let process_of = |id| procfs::process_of(id).unwrap_or(id);
+    let others =
+        if let Target::Attach(ids) = target { ids[1..].iter().copied().map(process_of).collect() } else { Vec::new() };
     let start_ns = sys::now_ns();
     let (pid, (command, working_dir)) = match (target, prepared) {
         (_, Some(launch)) => (launch::spawn(&launch, inherited)?, launch.describe()),
-        (&Target::Attach(id), _) => (procfs::process_of(id).unwrap_or(id), procfs::describe(id)),
+        (Target::Attach(ids), _) => (process_of(ids[0]), procfs::describe(ids[0])),
         _ => unreachable!("a program that is launched has been located"),
     };
     let started = Started {
@@ -112,12 +121,14 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
     };
 
     let scripts = scripts::Shared::default();
+    let bpf = bpf.map(|loaded| bpf::Bpf::new(loaded, scripts.clone()));
     let agent = agent.map(|agent| {
         agent.into_source(pid, sees_kernel.map(|sees| (clock, sees)), scripts.clone(), feed.backlog.clone())
     });
     let accounting = sees_kernel.map(|sees_kernel| accounting::Accounting::new(options.period_ns(), !sees_kernel));
-    let stream = Stream::new(sources(options, perf, agent, scripts), accounting, options.waits, start_ns, feed);
-    let recorder = Recorder::new(Supervisor::new(signals, pid, program.is_some()), stream, helpers, options, start_ns);
+    let stream = Stream::new(sources(options, perf, bpf, agent, scripts), accounting, options.waits, start_ns, feed);
+    let tree = ProcessTree { pid, others, is_child: program.is_some(), is_first: true, helpers };
+    let recorder = Recorder::new(Supervisor::new(signals, pid, tree.is_child), stream, tree, options, start_ns);
     let worker = std::thread::Builder::new().name("supervisor".into()).spawn(|| recorder.run());
     let worker = worker.map_err(|error| failed("start a thread", error))?;
     Ok(Session { started, host: Box::new(ThisMachine), link, worker, restore_signals: launch::restore_signals })
@@ -127,15 +138,20 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
 fn sources(
     options: Options,
     perf: Option<Perf>,
+    bpf: Option<bpf::Bpf>,
     agent: Option<agent::AgentSource>,
     scripts: scripts::Shared,
 ) -> Vec<Box<dyn LiveSource>> {
     let has_perf = perf.is_some();
     // A program that we start is traced only by request.
-    let may_pause = options.sampler == Sampler::Pause || (options.sampler == Sampler::Auto && agent.is_none());
+    let may_pause =
+        options.sampler == Sampler::Pause || (options.sampler == Sampler::Auto && agent.is_none() && bpf.is_none());
     let mut sources: Vec<Box<dyn LiveSource>> = Vec::new();
     if let Some(perf) = perf {
         sources.push(Box::new(perf));
+    }
+    if let Some(bpf) = bpf {
+        sources.push(Box::new(bpf));
     }
     if may_pause && has_perf {
         sources.push(Box::new(pause::Takeover::new(options.for_pausing(), scripts.clone())));

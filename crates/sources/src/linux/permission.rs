@@ -10,6 +10,18 @@ pub fn is_filtered() -> bool {
     Status::own().is_some_and(|status| status.field("Seccomp") == Some("2"))
 }
 
+pub fn has_capability(number: u32) -> bool {
+    let effective = Status::own().and_then(|status| u64::from_str_radix(status.field("CapEff")?, 16).ok());
+    effective.is_some_and(|set| set >> number & 1 == 1)
+}
+
+pub fn has_bpf_capabilities() -> bool {
+    const CAP_SYS_ADMIN: u32 = 21;
+    const CAP_PERFMON: u32 = 38;
+    const CAP_BPF: u32 = 39;
+    has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_PERFMON) && has_capability(CAP_BPF))
+}
+
 pub fn level(setting: &str) -> i32 {
     machine::kernel_setting(setting).and_then(|level| level.parse().ok()).unwrap_or(0)
 }

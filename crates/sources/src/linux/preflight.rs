@@ -1,6 +1,6 @@
 //! What this machine lets a profiler do, found by trying it on ourselves.
 
-use super::{pause, perf::Perf, permission, sys};
+use super::{bpf::Loaded, pause, perf::Perf, permission, sys};
 use crate::{Options, machine};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use scoville_profile::Finding;
@@ -48,7 +48,7 @@ fn container_limits() -> Option<String> {
 
 /// Each question with its answer, and what would improve the answers.
 pub fn preflight() -> (Vec<(&'static str, String)>, Vec<Finding>) {
-    let (perf, ptrace) = (Perf::open(Options::default(), false).map(|perf| perf.sees_kernel()), try_ptrace());
+    let (perf, ptrace) = (Perf::open(Options::default(), &[]).map(|perf| perf.sees_kernel()), try_ptrace());
     let mut findings = Vec::new();
     let mut denied = |code, what: &str, (cause, remedy): (String, &str)| {
         findings.push(Finding::new(code, format!("{what}: {cause}.")).with_fix(format!("To allow it, {remedy}.")));
@@ -66,6 +66,10 @@ pub fn preflight() -> (Vec<(&'static str, String)>, Vec<Finding>) {
         Ok(()) => "allowed".to_owned(),
         Err(error) => denied("ptrace-denied", "Threads cannot be paused", permission::explain_ptrace(error)),
     };
+    let bpf_answer = match Loaded::new(1) {
+        Ok(_) => "allowed, so attaching traces nothing".to_owned(),
+        Err(cause) => format!("not available, so attaching pauses an interpreter: {cause}"),
+    };
     let sampler = if perf.is_ok() {
         "perf"
     } else if super::agent::Abilities::find(false).has_timers {
@@ -78,6 +82,7 @@ pub fn preflight() -> (Vec<(&'static str, String)>, Vec<Finding>) {
         ("sampler", sampler.to_owned()),
         ("perf_events", perf_answer),
         ("ptrace", ptrace_answer),
+        ("bpf", bpf_answer),
         ("locked_memory", or_unknown(locked_memory())),
         ("seccomp", if permission::is_filtered() { "a filter is on" } else { "off" }.to_owned()),
         ("container_limits", or_unknown(container_limits())),

@@ -52,20 +52,20 @@ pub fn live_thread(pid: u32) -> Option<u32> {
     threads(pid).into_iter().find(|&tid| is_alive(tid))
 }
 
-/// Every process below `root`, parents first, except this one and its helpers.
-pub fn descendants(root: u32, helpers: &[u32]) -> Vec<u32> {
+/// Every other process below these, parents first, except this one and its helpers.
+pub fn descendants(roots: &[u32], helpers: &[u32]) -> Vec<u32> {
     let parents: Vec<(u32, u32)> =
         numbered_entries("/proc").into_iter().filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
-    let mut found = vec![root];
+    let mut found = roots.to_vec();
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
         let is_child = |&&(pid, ppid): &&(u32, u32)| {
-            ppid == parent && ![root, std::process::id()].contains(&pid) && !helpers.contains(&pid)
+            ppid == parent && pid != std::process::id() && !roots.contains(&pid) && !helpers.contains(&pid)
         };
         found.extend(parents.iter().filter(is_child).map(|&(pid, _)| pid));
         next += 1;
     }
-    found.split_off(1)
+    found.split_off(roots.len())
 }
 
 pub fn thread_file(tid: u32, name: &str) -> String {

@@ -28,7 +28,7 @@ enum WokenBy {
 pub struct Recorder {
     supervisor: Supervisor,
     stream: Stream,
-    helpers: Vec<u32>,
+    tree: ProcessTree,
     start_ns: u64,
     deadline_ns: u64,
     /// A shell that execs scoville passes on the CPU time of its earlier children.
@@ -45,9 +45,9 @@ fn tell_tracer(stream: &mut Stream) -> impl FnMut(u32, i32) {
 }
 
 impl Recorder {
-    pub fn new(supervisor: Supervisor, stream: Stream, helpers: Vec<u32>, options: Options, start_ns: u64) -> Self {
+    pub fn new(supervisor: Supervisor, stream: Stream, tree: ProcessTree, options: Options, start_ns: u64) -> Self {
         let (deadline_ns, earlier_children_ns) = (options.deadline_ns(start_ns), sys::children_cpu_ns());
-        Self { supervisor, stream, helpers, start_ns, deadline_ns, earlier_children_ns }
+        Self { supervisor, stream, tree, start_ns, deadline_ns, earlier_children_ns }
     }
 
     pub fn run(mut self) -> Outcome {
@@ -104,7 +104,7 @@ impl Recorder {
     fn sample(&mut self, is_first: bool) -> Break {
         sys::ask_for_prompt_wakeups();
         self.follow(is_first);
-        let fds = self.stream.fds();
+        let mut fds = Vec::new();
         let (mut next_drain_ns, mut next_stop_ns, mut has_buffer_asked) = (0, 0, false);
         // A fork that was under way when its parent was seized is not traced, and shows up a little later.
         let mut second_looks = [200, 20].map(|delay| sys::now_ns() + delay * MILLISECOND).to_vec();
@@ -113,6 +113,7 @@ impl Recorder {
             feed::panic_if_a_test_asks(now_ns - self.start_ns);
             if now_ns >= next_drain_ns || has_buffer_asked {
                 self.stream.drain();
+                fds = self.stream.fds();
                 next_drain_ns = self.stream.next_drain_ns(now_ns, has_buffer_asked);
             }
             if second_looks.pop_if(|due_ns| *due_ns <= now_ns).is_some() {
@@ -148,7 +149,7 @@ impl Recorder {
         if (timeout_ns <= SHORT_WAIT && has_tracees) || buffers.is_empty() {
             return signals.receive(timeout_ns).map_or(WokenBy::Time, WokenBy::Signal);
         }
-        // SAFETY: The sources keep these descriptors open, and `self.stream` owns the sources.
+        // SAFETY: The sources keep these descriptors open until the next drain, and `self.stream` owns the sources.
         let buffers = buffers.iter().map(|&fd| unsafe { BorrowedFd::borrow_raw(fd) });
         let watched = [signals.fd()].into_iter().chain(buffers);
         let mut fds: Vec<_> = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
@@ -164,8 +165,8 @@ impl Recorder {
     }
 
     fn follow(&mut self, is_first: bool) {
-        let Supervisor { pid, is_child, .. } = self.supervisor;
-        self.stream.follow(&ProcessTree { pid, is_child, is_first, helpers: self.helpers.clone() });
+        self.tree.is_first = is_first;
+        self.stream.follow(&self.tree);
     }
 
     /// Pauses that are under way must be served, or a clock's signal would reach the program.

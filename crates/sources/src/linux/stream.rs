@@ -139,7 +139,7 @@ impl Stream {
         self.touched.observe(&mut event, &mut |event| self.feed.push(event));
         self.vitals.observe(&event);
         match &mut event.kind {
-            EventKind::Tick { .. } | EventKind::Faults(_) => return,
+            EventKind::Tick { .. } | EventKind::FineClock(_) | EventKind::Copied(_) | EventKind::Faults(_) => return,
             EventKind::Touch(touch) if touch.bytes == 0 => return,
             EventKind::Switch { .. } if !self.keeps_switches => return,
             EventKind::Map(mapping) => self.files.open(pid, tid, mapping, time_ns),

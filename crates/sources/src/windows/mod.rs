@@ -33,7 +33,7 @@ fn open(pid: u32) -> Result<Process, StartError> {
 
 /// Starts recording.
 pub fn start(target: &Target, options: Options, _warn: fn(&str)) -> Result<Session, StartError> {
-    if options.sampler == Sampler::Perf {
+    if matches!(options.sampler, Sampler::Perf | Sampler::Bpf) {
         return Err(StartError::Failed("Windows has no perf events; leave out --sampler".to_owned()));
     }
     if options.sampler == Sampler::Agent {
@@ -61,11 +61,15 @@ pub fn start(target: &Target, options: Options, _warn: fn(&str)) -> Result<Sessi
             let pid = child.id();
             (tree, Some(child), pid)
         }
-        Target::Attach(pid) if *pid == std::process::id() => {
+        Target::Attach(pids) if pids.len() > 1 => {
+            return Err(StartError::Failed("on Windows, attach takes one process; start one scoville for each".into()));
+        }
+        Target::Attach(pids) if pids[0] == std::process::id() => {
+            let pid = pids[0];
             return Err(StartError::Failed(format!("process {pid} is this scoville; name another")));
         }
         Target::Guest(_) => return Err(StartError::Failed("a process can record itself only on Linux".into())),
-        Target::Attach(pid) => (ProcessTree::default(), None, *pid),
+        Target::Attach(pids) => (ProcessTree::default(), None, pids[0]),
     };
     let process = open(pid)?;
     let (command, working_dir) = match target {

@@ -6,7 +6,7 @@ use crate::error::if_valid;
 use crate::fingerprint::Recent;
 use crate::list::{List, MOST_LINKS};
 use crate::memory::Head;
-use crate::{Anchor, FrameKind, Frames, Memory, RawFrame, WalkError};
+use crate::{Anchor, FrameKind, Frames, Memory, RawFrame, Split, WalkError};
 
 /// `FRAME_OWNED_BY_CSTACK` until 3.13, and `FRAME_OWNED_BY_INTERPRETER` from 3.14. No real frame's owner is as high.
 pub const FIRST_ENTRY_OWNER: u8 = 3;
@@ -15,7 +15,7 @@ pub const STACK_REF_TAG_BITS: u64 = 3;
 /// `_PyCodeArray.entries`
 const CODE_ARRAY_ENTRIES: u64 = 8;
 /// More than `sizeof(PyThreadState)` in 3.10.
-const LARGEST_TSTATE: u64 = 512;
+pub const LARGEST_TSTATE: u64 = 512;
 
 /// It holds the fields that are read, in every version.
 type FrameHead = Head<128>;
@@ -23,14 +23,17 @@ type FrameHead = Head<128>;
 struct Walk<'a, 'slots> {
     layout: &'a Layout,
     memory: &'a dyn Memory,
+    lasting: &'a dyn Memory,
     frames: &'a mut Frames<'slots>,
     /// With whether the code may be a template's.
     fingerprints: Recent<(u64, bool)>,
     known: code::Known,
 }
 
-pub fn walk(layout: &Layout, memory: &dyn Memory, tstate: u64, frames: &mut Frames) -> Result<(), WalkError> {
-    let mut walk = Walk { layout, memory, frames, fingerprints: Recent::default(), known: code::Known::default() };
+pub fn walk(layout: &Layout, memory: Split, tstate: u64, frames: &mut Frames) -> Result<(), WalkError> {
+    let Split { moving: memory, lasting } = memory;
+    let mut walk =
+        Walk { layout, memory, lasting, frames, fingerprints: Recent::default(), known: code::Known::default() };
     match layout.chain {
         Chain::FrameObjects { frame } => walk.frame_objects(memory.field(tstate, frame)?),
         Chain::FrameObjectsAndCFrames { frame, cframe, cframe_previous } => {
@@ -134,19 +137,11 @@ impl Walk<'_, '_> {
     }
 
     fn head(&self, frame: u64) -> Result<FrameHead, WalkError> {
-        let Layout { frame_previous, frame_code, frame_owner, position, .. } = *self.layout;
-        let position = match position {
-            Position::Index { f_lasti, .. } => f_lasti,
-            Position::Pointer { instr_ptr, .. } => instr_ptr,
-            Position::ThreadLocal { instr_ptr, tlbc_index, .. } => instr_ptr.max(tlbc_index),
-        };
-        // The frame's first local variable follows these fields, so a word from the last one lies within it.
-        let last = frame_previous.max(frame_code).max(position).max(frame_owner.unwrap_or(0));
-        Ok(Head::read(self.memory, frame, last.saturating_add(8))?)
+        Ok(Head::read(self.memory, frame, head_length(self.layout))?)
     }
 
     fn frame(&mut self, frame: &FrameHead) -> Result<RawFrame, WalkError> {
-        let Self { layout, memory, .. } = *self;
+        let Self { layout, lasting: memory, .. } = *self;
         let code = frame.field(layout.frame_code) & !STACK_REF_TAG_BITS;
         let offset = bytecode_offset(layout, memory, code, |offset| frame.field(offset))?;
         let (fingerprint, may_be_template) = self.fingerprints.get_or_read(code, || {
@@ -155,6 +150,19 @@ impl Walk<'_, '_> {
         let owner = if may_be_template { frame.field(layout.frame_globals) } else { 0 };
         Ok(RawFrame { kind: FrameKind::Bytecode, code, owner, fingerprint, offset, anchor: None })
     }
+}
+
+/// How much of a frame is read.
+pub fn head_length(layout: &Layout) -> u64 {
+    let Layout { frame_previous, frame_code, frame_owner, position, .. } = *layout;
+    let position = match position {
+        Position::Index { f_lasti, .. } => f_lasti,
+        Position::Pointer { instr_ptr, .. } => instr_ptr,
+        Position::ThreadLocal { instr_ptr, tlbc_index, .. } => instr_ptr.max(tlbc_index),
+    };
+    // The frame's first local variable follows these fields, so a word from the last one lies within it.
+    let last = frame_previous.max(frame_code).max(position).max(frame_owner.unwrap_or(0));
+    last.saturating_add(8)
 }
 
 /// A frame's position in `code`. `field` gives the frame's word at an offset.

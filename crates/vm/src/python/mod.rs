@@ -19,6 +19,7 @@ mod names;
 mod objects;
 mod offsets;
 mod roles;
+mod route;
 mod stacks;
 mod templates;
 mod waiters;
@@ -29,7 +30,7 @@ pub use inspector::Inspector;
 use crate::error::if_valid;
 use crate::list::List;
 use crate::memory::Head;
-use crate::{Code, Frames, Memory, RawFrame, Span, Thread, VmState, WalkError};
+use crate::{Code, Frames, Memory, RawFrame, Span, Split, Thread, VmState, WalkError};
 use layout::{Chain, Layout};
 use objects::Objects;
 use offsets::Offsets;
@@ -64,7 +65,7 @@ impl Walker {
             self.walk_each_interpreter(thread, memory, frames)?;
         } else if let Some(tstate) = self.find_tstate(thread, memory)? {
             thread.hint = tstate;
-            frames::walk(&self.layout, memory, tstate, frames)?;
+            frames::walk(&self.layout, Split::none(memory), tstate, frames)?;
         }
         Ok(VmState::default())
     }
@@ -79,9 +80,33 @@ impl Walker {
         let mut count = 0;
         self.search_tstates(thread, memory, |tstate| {
             count += 1;
-            frames::walk(&self.layout, memory, tstate, frames).map(|()| false)
+            frames::walk(&self.layout, Split::none(memory), tstate, frames).map(|()| false)
         })?;
         if count > 1 { frames.sort_segments() } else { Ok(()) }
+    }
+
+    pub fn route(&self) -> crate::route::Route {
+        route::of(&self.layout, self.runtime)
+    }
+
+    pub fn walk_copy(
+        &self,
+        thread: &Thread,
+        tstates: &[u64],
+        memory: Split,
+        frames: &mut Frames,
+    ) -> Result<VmState, WalkError> {
+        let mut count = 0;
+        for &tstate in tstates {
+            if self.runs_on(tstate, thread, memory.moving)? {
+                count += 1;
+                frames::walk(&self.layout, memory, tstate, frames)?;
+            }
+        }
+        if count > 1 {
+            frames.sort_segments()?;
+        }
+        Ok(VmState::default())
     }
 
     pub fn describe(&self, frame: &RawFrame, memory: &dyn Memory) -> Result<Code<Span>, WalkError> {
@@ -144,7 +169,8 @@ impl Walker {
 }
 
 /// A thread's id is `pthread_self()`: on x86-64 the thread pointer, and on arm64 a little below it.
+const ID_SLACK: u64 = if cfg!(target_arch = "aarch64") { 4096 } else { 0 };
+
 fn has_id(thread: &Thread, id: u64) -> bool {
-    const SLACK: u64 = if cfg!(target_arch = "aarch64") { 4096 } else { 0 };
-    (0..=SLACK).contains(&thread.thread_pointer.wrapping_sub(id))
+    (0..=ID_SLACK).contains(&thread.thread_pointer.wrapping_sub(id))
 }

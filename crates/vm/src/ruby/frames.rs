@@ -46,7 +46,7 @@ impl Env {
     }
 
     /// The method that a frame runs, or that its block was written in, as `rb_vm_frame_method_entry` finds it.
-    fn method_entry(mut self, objects: &Objects) -> Result<Option<u64>, WalkError> {
+    fn method_entry(mut self, objects: &Objects, stack: &dyn Memory) -> Result<Option<u64>, WalkError> {
         const DEEPEST_BLOCK: usize = 256;
         for _ in 0..DEEPEST_BLOCK {
             let mut entry = self.me_cref;
@@ -61,19 +61,22 @@ impl Env {
             if self.flags & env::VM_ENV_FLAG_LOCAL != 0 {
                 break;
             }
-            let Some(outer) = if_valid(Self::at(objects.memory, self.previous_ep))? else { break };
+            // A scope that has outlived its frame is on the heap.
+            let outer = Self::at(stack, self.previous_ep).or_else(|_| Self::at(objects.memory, self.previous_ep));
+            let Some(outer) = if_valid(outer)? else { break };
             self = outer;
         }
         Ok(None)
     }
 }
 
-pub fn walk(objects: &Objects, context: u64, frames: &mut Frames) -> Result<(), WalkError> {
-    let addresses = control_frames(objects.memory, context)?;
+/// `stack` has the context, its frames and their scopes.
+pub fn walk(objects: &Objects, stack: &dyn Memory, context: u64, frames: &mut Frames) -> Result<(), WalkError> {
+    let addresses = control_frames(stack, context)?;
     let innermost = addresses.start;
     let mut iseqs = Recent::default();
     for address in addresses.step_by(objects.layout.control_frame_size as usize) {
-        let found = read_frame(objects, address, &mut iseqs);
+        let found = read_frame(objects, stack, address, &mut iseqs);
         // The innermost frame may be half made.
         let found = if address == innermost { if_valid(found)?.flatten() } else { found? };
         let Some(mut frame) = found else { continue };
@@ -90,11 +93,16 @@ pub fn walk(objects: &Objects, context: u64, frames: &mut Frames) -> Result<(), 
 }
 
 /// `None` for a frame that runs no method, block or file.
-fn read_frame(objects: &Objects, address: u64, iseqs: &mut Recent<Iseq>) -> Result<Option<RawFrame>, WalkError> {
+fn read_frame(
+    objects: &Objects,
+    stack: &dyn Memory,
+    address: u64,
+    iseqs: &mut Recent<Iseq>,
+) -> Result<Option<RawFrame>, WalkError> {
     let mut fields = [0; cfp::EP as usize + 8];
-    objects.memory.read(address, &mut fields)?;
+    stack.read(address, &mut fields)?;
     let (pc, code) = (field_in(&fields, cfp::PC), field_in(&fields, cfp::ISEQ));
-    let scope = Env::at(objects.memory, field_in(&fields, cfp::EP))?;
+    let scope = Env::at(stack, field_in(&fields, cfp::EP))?;
     if scope.magic() == env::VM_FRAME_MAGIC_CFUNC {
         return cfunc_frame(objects, scope).map(Some);
     }
@@ -105,7 +113,7 @@ fn read_frame(objects: &Objects, address: u64, iseqs: &mut Recent<Iseq>) -> Resu
     if code == 0 || (pc == 0 && scope.flags & env::VM_FRAME_FLAG_FINISH != 0) {
         return Ok(None);
     }
-    let owner = match scope.method_entry(objects)? {
+    let owner = match scope.method_entry(objects, stack)? {
         Some(entry) => objects.memory.field(entry, method::OWNER)?,
         None => 0,
     };
@@ -119,7 +127,7 @@ fn read_frame(objects: &Objects, address: u64, iseqs: &mut Recent<Iseq>) -> Resu
 
 fn cfunc_frame(objects: &Objects, scope: Env) -> Result<RawFrame, WalkError> {
     let memory = objects.memory;
-    let entry = scope.method_entry(objects)?.ok_or(WalkError::Mismatch("rb_callable_method_entry_t"))?;
+    let entry = scope.method_entry(objects, memory)?.ok_or(WalkError::Mismatch("rb_callable_method_entry_t"))?;
     let definition = memory.field(entry, method::DEF)?;
     let function = memory.field(definition, method::DEF_BODY_CFUNC_FUNC)?;
     let mut hash = Fingerprint::default();

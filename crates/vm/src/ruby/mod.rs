@@ -7,6 +7,7 @@ mod inspector;
 mod layout;
 mod mutex;
 mod objects;
+mod route;
 mod search;
 mod thread_layout;
 
@@ -15,7 +16,7 @@ pub use layout::{Layout, succ_index};
 pub use thread_layout::ThreadLayout;
 
 use crate::error::if_valid;
-use crate::{Code, FrameKind, Frames, Memory, RawFrame, Span, Thread, VmState, WalkError};
+use crate::{Code, FrameKind, Frames, Memory, RawFrame, Span, Split, Thread, VmState, WalkError};
 use objects::Objects;
 
 /// The way to the flag that `rb_during_gc` returns, as read from that function's code.
@@ -94,13 +95,20 @@ impl Walker {
     }
 
     pub fn walk(&self, thread: &mut Thread, memory: &dyn Memory, frames: &mut Frames) -> Result<VmState, WalkError> {
-        let context = self.context(thread, memory)?;
+        self.walk_context(self.context(thread, memory)?, Split::none(memory), frames)
+    }
+
+    pub fn route(&self) -> crate::route::Route {
+        self.context_slot.map(|slot| route::of(&self.layout, slot, self.during_gc_byte)).unwrap_or_default()
+    }
+
+    pub fn walk_context(&self, context: u64, memory: Split, frames: &mut Frames) -> Result<VmState, WalkError> {
         if context == 0 {
             return Ok(VmState::default());
         }
-        frames::walk(&self.objects(memory), context, frames)?;
+        frames::walk(&self.objects(memory.lasting), memory.moving, context, frames)?;
         let Some((path, byte)) = self.during_gc.zip(self.during_gc_byte) else { return Ok(VmState::default()) };
-        let flags = if_valid(memory.u8_at(byte))?.unwrap_or(0);
+        let flags = if_valid(memory.moving.u8_at(byte))?.unwrap_or(0);
         Ok(VmState { is_collecting: flags >> path.bit & 1 == 1 })
     }
 

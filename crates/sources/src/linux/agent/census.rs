@@ -87,7 +87,7 @@ impl Census {
             return None;
         }
         let spent_ns = sys::own_cpu_ns();
-        let descendants = procfs::descendants(self.guest.unwrap_or_else(std::process::id), &self.helpers);
+        let descendants = procfs::descendants(&[self.guest.unwrap_or_else(std::process::id)], &self.helpers);
         for pid in self.guest.into_iter().chain(descendants) {
             for tid in procfs::threads(pid).into_iter().filter(|&tid| tid != pid || procfs::is_alive(tid)) {
                 if let Some(name) = procfs::name(tid) {

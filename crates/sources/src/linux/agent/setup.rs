@@ -91,6 +91,13 @@ impl Launched {
         self.agent.as_ref().ok().map(Agent::holder_pid)
     }
 
+    /// Has every thread sample itself, since the agent's channel needs no locked memory.
+    pub fn prefer_to_perf(&mut self) {
+        if self.samples() {
+            self.options.sampler = Sampler::Agent;
+        }
+    }
+
     fn samples(&self) -> bool {
         matches!(self.options.sampler, Sampler::Auto | Sampler::Agent)
     }

@@ -1,19 +1,23 @@
 //! The CPU clock of a program and all its descendants, as one switch.
 
+use super::buffer::Buffer;
 use crate::linux::sys::check;
-use perf_event_open_sys::{bindings::perf_event_attr, ioctls};
+use perf_event_open_sys::ioctls;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 
 /// Whatever its state, an exec switches it on for the new program.
 pub struct Clock(Vec<OwnedFd>);
 
 impl Clock {
     /// Its samples go to the buffer of each CPU, whose own event reports all else.
-    pub(super) fn open(mut attr: perf_event_attr, buffers: impl Iterator<Item = (u32, RawFd)>) -> io::Result<Self> {
-        attr.set_enable_on_exec(1);
-        let open = |(cpu, buffer)| super::open_into(super::only_samples(attr), 0, cpu, buffer);
-        let events = buffers.map(open).collect::<io::Result<_>>()?;
+    pub(super) fn open(buffers: &[Buffer]) -> io::Result<Self> {
+        let open = |buffer: &Buffer| {
+            let mut attr = super::attr::only_samples(buffer.attr);
+            attr.set_enable_on_exec(1);
+            buffer.open_event(attr, 0)
+        };
+        let events = buffers.iter().map(open).collect::<io::Result<_>>()?;
         Ok(Self(events))
     }
 

@@ -1,5 +1,6 @@
 //! Page faults, as two events. One reports every fault with its size and no stack. The other copies a stack now and then.
 
+use super::decode::Stream;
 use crate::perf_record::{Identity, PERF_RECORD_MISC_KERNEL, RawRecord};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use scoville_events::{Arch, Event, EventKind, Faults, Fields};
@@ -8,12 +9,6 @@ use scoville_events::{Arch, Event, EventKind, Faults, Fields};
 pub const PERIOD: u64 = 127;
 /// Faults come faster than the clock ticks, and each sample takes the room of a whole copy.
 const LARGEST_STACK_COPY: u32 = 32 << 10;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Stream {
-    Sizes,
-    Stacks,
-}
 
 /// Only a fault that has been handled knows the size of its page.
 pub fn counter(mut attr: perf_event_attr, period: u64) -> perf_event_attr {
@@ -24,7 +19,7 @@ pub fn counter(mut attr: perf_event_attr, period: u64) -> perf_event_attr {
 
 /// From the event of the clock. The size of a page needs Linux 5.11.
 pub fn events(clock: perf_event_attr, has_page_sizes: bool) -> [(Stream, perf_event_attr); 2] {
-    let mut stacks = counter(super::only_samples(clock), PERIOD);
+    let mut stacks = counter(super::attr::only_samples(clock), PERIOD);
     stacks.sample_stack_user = stacks.sample_stack_user.min(LARGEST_STACK_COPY);
     stacks.set_exclude_callchain_kernel(1);
     let mut sizes = counter(stacks, 1);

@@ -41,6 +41,10 @@ impl Ring {
         Ok(Self { owner, control: start.cast(), data: start.cast::<u8>().wrapping_add(page), size, joined: Vec::new() })
     }
 
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     pub fn fd(&self) -> RawFd {
         self.owner.as_raw_fd()
     }

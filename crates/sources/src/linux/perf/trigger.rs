@@ -17,21 +17,21 @@ pub struct Trigger(OwnedFd);
 
 impl Trigger {
     pub fn start(tid: u32, period_ns: u64, signal: i32) -> io::Result<Self> {
-        Self::open(super::cpu_clock(period_ns), tid, signal)
+        Self::open(super::attr::cpu_clock(period_ns), tid, signal)
     }
 
     pub fn start_at_faults(tid: u32, signal: i32) -> io::Result<Self> {
-        Self::open(faults::counter(super::cpu_clock(0), faults::PERIOD), tid, signal)
+        Self::open(faults::counter(super::attr::cpu_clock(0), faults::PERIOD), tid, signal)
     }
 
     /// It sends nothing until it is given an allowance, and an exec removes it. That needs Linux 5.13.
     pub fn until_exec(tid: u32, period_ns: u64, signal: i32) -> io::Result<Self> {
-        Self::open_until_exec(super::cpu_clock(period_ns), tid, signal)
+        Self::open_until_exec(super::attr::cpu_clock(period_ns), tid, signal)
     }
 
     /// The same for page faults.
     pub fn at_faults_until_exec(tid: u32, signal: i32) -> io::Result<Self> {
-        Self::open_until_exec(faults::counter(super::cpu_clock(0), faults::PERIOD), tid, signal)
+        Self::open_until_exec(faults::counter(super::attr::cpu_clock(0), faults::PERIOD), tid, signal)
     }
 
     fn open_until_exec(mut attr: perf_event_attr, tid: u32, signal: i32) -> io::Result<Self> {
@@ -48,7 +48,7 @@ impl Trigger {
 
     fn open(mut attr: perf_event_attr, tid: u32, signal: i32) -> io::Result<Self> {
         attr.set_exclude_kernel(1);
-        let event = super::open_event(attr, tid, None)?;
+        let event = super::attr::open_event(attr, tid, None)?;
         if !procfs::has_spare_descriptors(&event) {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }

@@ -3,15 +3,23 @@
 mod inspect;
 mod ration;
 
+use super::bpf::Copied;
 use super::memory::ProcessMemory;
 use ration::Ration;
 use rustc_hash::FxHashMap;
 use scoville_events::{CodeCopy, EventKind, InterpreterId, Memory, ScriptStack, ScriptWalk, read_bytes};
-use scoville_vm::{FrameKind, Frames, Inspector, MOST_FRAMES, Prefetch, RawFrame, Thread, VmState, WalkError, Walker};
+use scoville_vm::route::Route;
+use scoville_vm::{
+    Fault, FrameKind, Frames, Inspector, MOST_FRAMES, Prefetch, RawFrame, ReadError, Split, Thread, VmState, WalkError,
+    Walker,
+};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A program that makes code without end must not fill our memory.
 const MOST_CODES: usize = 50_000;
+
+/// A copy that ends sooner did not run out of room: a half-built list misled it.
+const LEAST_CUT_FRAMES: usize = 32;
 
 /// The reader of blocked threads shares the walkers with the source that takes threads over.
 #[derive(Clone, Default)]
@@ -46,6 +54,11 @@ pub struct Scripts {
     prefetch: Option<Box<Prefetch>>,
 }
 
+fn empty_prefetch() -> Box<Prefetch> {
+    // SAFETY: All zeroes is its empty state.
+    unsafe { Box::new_zeroed().assume_init() }
+}
+
 impl Reader {
     fn new(id: InterpreterId, walker: Walker, inspector: Inspector) -> Self {
         Self { id, walker, inspector, sent: FxHashMap::default(), hints: FxHashMap::default() }
@@ -65,6 +78,33 @@ impl Reader {
         };
         self.make_room(emit);
         self.send_code(frames.filled(), memory, emit)?;
+        Ok(ScriptStack { frames: frames.filled().to_vec(), state, is_cut })
+    }
+
+    fn walk_copy(
+        &mut self,
+        copied: &Copied,
+        process: &dyn Memory,
+        mut frames: Frames,
+        emit: &mut dyn FnMut(EventKind),
+    ) -> Result<ScriptStack, WalkError> {
+        let (thread, lasting) = (Thread { thread_pointer: copied.thread_pointer, hint: 0 }, &copied.checked(process));
+        // The thread may have ended, with what `attach` would look at. The copy is as good as before.
+        let attached = self.walker.attach(&thread, process);
+        if !copied.is_whole && copied.roots.is_empty() {
+            return attached.and(Err(ReadError { address: 0, fault: Fault::PastTheCopy }.into()));
+        }
+        let (state, is_cut) =
+            match self.walker.walk_copy(&thread, &copied.roots, Split { moving: copied, lasting }, &mut frames) {
+                Err(WalkError::Read(ReadError { fault: Fault::PastTheCopy, .. }))
+                    if frames.filled().len() > LEAST_CUT_FRAMES =>
+                {
+                    (VmState::default(), true)
+                }
+                result => (result?, false),
+            };
+        self.make_room(emit);
+        self.send_code(frames.filled(), lasting, emit)?;
         Ok(ScriptStack { frames: frames.filled().to_vec(), state, is_cut })
     }
 
@@ -149,6 +189,34 @@ impl Scripts {
         }
     }
 
+    /// The kernel follows one route in a process: that of its first interpreter.
+    pub fn route(&self, pid: u32) -> Route {
+        self.by_process
+            .get(&pid)
+            .and_then(|readers| readers.first())
+            .map(|reader| reader.walker.route())
+            .unwrap_or_default()
+    }
+
+    /// Walks what the kernel copied on that route.
+    pub fn walk_copy(
+        &mut self,
+        (pid, tid): (u32, u32),
+        copied: &Copied,
+        emit: &mut dyn FnMut(EventKind),
+    ) -> Vec<ScriptWalk> {
+        self.thread_pointers.insert(tid, copied.thread_pointer);
+        let Some(reader) = self.by_process.get_mut(&pid).and_then(|readers| readers.first_mut()) else {
+            return Vec::new();
+        };
+        self.slots.resize(MOST_FRAMES, RawFrame::default());
+        // A short thread has ended by now.
+        let process = ProcessMemory(pid);
+        let memory = self.prefetch.get_or_insert_with(empty_prefetch).begin(&process);
+        let result = reader.walk_copy(copied, &memory, Frames::new(&mut self.slots), emit);
+        vec![ScriptWalk { interpreter: reader.id, result }]
+    }
+
     /// Walks each interpreter of the process. `emit` gets the events that must precede the snapshot.
     pub fn walk(
         &mut self,
@@ -159,10 +227,8 @@ impl Scripts {
         self.thread_pointers.insert(tid, thread_pointer);
         let Some(readers) = self.by_process.get_mut(&pid) else { return Vec::new() };
         self.slots.resize(MOST_FRAMES, RawFrame::default());
-        // SAFETY: All zeroes is its empty state.
-        let prefetch = self.prefetch.get_or_insert_with(|| unsafe { Box::new_zeroed().assume_init() });
         let process = ProcessMemory(tid);
-        let memory = prefetch.begin(&process);
+        let memory = self.prefetch.get_or_insert_with(empty_prefetch).begin(&process);
         let mut walks = Vec::new();
         for reader in readers {
             let mut thread = reader.thread(tid, thread_pointer);

@@ -1,0 +1,110 @@
+//! Sends profiles to Pyroscope or to an OTLP collector, from a thread of its own.
+//!
+//! Internal to scoville: this API may change in any release.
+
+mod otlp;
+mod pieces;
+mod pyroscope;
+mod queue;
+mod series;
+mod server;
+
+pub use queue::Tally;
+
+use queue::Queue;
+use scoville_profile::{Profile, text};
+use scoville_report::{Combined, Measure, Query};
+use server::Server;
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+
+/// Pyroscope takes 30 labels for a series, and it and we add some.
+const MOST_LABELS: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Pyroscope,
+    Otlp,
+}
+
+type Labels = BTreeMap<String, String>;
+
+/// A clone shares its queue.
+#[derive(Clone)]
+pub struct Pusher {
+    format: Format,
+    labels: Labels,
+    queue: Queue,
+}
+
+/// Reads `KEY=VALUE`.
+pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').filter(|(_, value)| !value.is_empty()).ok_or("give a label as KEY=VALUE")?;
+    let is_name = key.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && key.chars().all(|character| character.is_ascii_alphanumeric() || "_.".contains(character));
+    if !is_name || key.starts_with("__") {
+        return Err("a key has letters, digits, `_` and `.`, and begins with neither a digit nor `__`");
+    }
+    if key.len() > 1024 || value.len() > 2048 {
+        return Err("a key has at most 1024 bytes, and a value 2048");
+    }
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn random_id() -> [u8; 16] {
+    let half = || u128::from(RandomState::new().hash_one(0));
+    (half() << 64 | half()).to_be_bytes()
+}
+
+impl Pusher {
+    /// It starts no thread and opens no connection yet. `warn` is told when the server begins to fail.
+    pub fn new(url: &str, format: Format, labels: &[(String, String)], warn: fn(&str)) -> Result<Self, String> {
+        if labels.len() > MOST_LABELS {
+            return Err(format!("a server takes at most {MOST_LABELS} labels; give --label less often"));
+        }
+        let name = |key: &str| match format {
+            Format::Pyroscope => key.replace('.', "_"),
+            Format::Otlp => key.replace("service_name", "service.name"),
+        };
+        let labels = labels.iter().map(|(key, value)| (name(key), value.clone())).collect();
+        Ok(Self { format, labels, queue: Queue::new(Server::new(url, format)?, warn) })
+    }
+
+    /// Queues each measure of a named profile. It never waits for the server.
+    pub fn send(&self, profile: &Profile) {
+        let (combined, labels) = (Combined::new(profile.clone()), self.labels_of(profile));
+        for Measure { name, .. } in Measure::all_in(profile) {
+            let (series, query) = (series::of(&name), Query { measure: Some(name), ..Query::default() });
+            let Some((series, message)) = series.zip(scoville_export::pprof_message(&combined, &query).ok()) else {
+                continue;
+            };
+            for piece in pieces::of(message) {
+                self.queue.add(match self.format {
+                    Format::Pyroscope => pyroscope::request(piece, series, &labels),
+                    Format::Otlp => otlp::request(&piece, series, &labels),
+                });
+            }
+        }
+    }
+
+    fn labels_of(&self, Profile { meta, .. }: &Profile) -> Labels {
+        let [service, host] = match self.format {
+            Format::Pyroscope => ["service_name", "hostname"],
+            Format::Otlp => ["service.name", "host.name"],
+        };
+        // A server may rewrite its command line into a title, as in `puma 6.4 (tcp://0.0.0.0:3000)`.
+        let program = meta.command.first().and_then(|word| word.split([' ', ':']).next()).map(text::file_name);
+        let usual = [
+            (service, Some(program.filter(|name| !name.is_empty()).unwrap_or("unknown").to_owned())),
+            (host, Some(meta.host.clone()).filter(|host| !host.is_empty())),
+            ("rank", meta.rank.map(|rank| rank.to_string())),
+        ];
+        usual.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).chain(self.labels.clone()).collect()
+    }
+
+    /// Waits a few seconds for what is still queued.
+    pub fn finish(self) -> Tally {
+        self.queue.close()
+    }
+}

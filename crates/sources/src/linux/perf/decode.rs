@@ -1,0 +1,138 @@
+//! From the records of one CPU's buffer to events.
+
+use super::attr::LAYOUT;
+use super::{Throttle, faults};
+use crate::linux::procfs;
+use crate::perf_record::{PERF_RECORD_LOST, PERF_RECORD_SAMPLE, RawRecord, Record};
+use rustc_hash::FxHashMap;
+use scoville_events::{Arch, Event, EventKind, Fields, Origin, State, Touch};
+use std::sync::LazyLock;
+
+static OWN_PID: LazyLock<u32> = LazyLock::new(std::process::id);
+/// Records have the kernel's own time, even in a time namespace.
+static CLOCK_OFFSET_NS: LazyLock<i64> = LazyLock::new(procfs::monotonic_offset_ns);
+
+/// What an event writes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Stream {
+    /// Samples, and all that is no sample.
+    Clock,
+    Fine {
+        period_ns: u64,
+    },
+    /// Of page faults.
+    Sizes,
+    Stacks,
+    /// What the BPF program has copied for the sample that follows.
+    Copies,
+}
+
+#[derive(Default)]
+pub struct Decoder {
+    cpu: u32,
+    period_ns: u64,
+    /// By id. Any other is [`Stream::Clock`].
+    streams: FxHashMap<u64, Stream>,
+    /// Fine clocks that are closed, whose last records may be in the buffer.
+    retired: Vec<u64>,
+    /// A thread born while we attach can get both its parent's event and its own. This has the one that counts.
+    chosen: Option<FxHashMap<u32, Vec<(Stream, u64)>>>,
+    /// With its thread.
+    copy: Option<(u32, Vec<u8>)>,
+}
+
+impl Decoder {
+    pub fn new(cpu: u32, period_ns: u64) -> Self {
+        Self { cpu, period_ns, ..Self::default() }
+    }
+
+    pub fn add_event(&mut self, id: u64, stream: Stream) {
+        self.streams.insert(id, stream);
+    }
+
+    pub fn expect_twins(&mut self) {
+        self.chosen.get_or_insert_default();
+    }
+
+    pub fn forget_thread(&mut self, tid: u32) {
+        self.chosen.iter_mut().for_each(|chosen| _ = chosen.remove(&tid));
+    }
+
+    pub fn retire_fine_clocks(&mut self) {
+        self.retired.iter().for_each(|id| _ = self.streams.remove(id));
+        let fine = self.streams.iter().filter(|(_, stream)| matches!(stream, Stream::Fine { .. }));
+        self.retired = fine.map(|(&id, _)| id).collect();
+    }
+
+    fn is_chosen(&mut self, tid: u32, stream: Stream, id: u64) -> bool {
+        let Some(chosen) = &mut self.chosen else { return true };
+        let events = chosen.entry(tid).or_default();
+        events.retain(|(_, id)| !self.retired.contains(id));
+        if events.iter().all(|&(known, _)| known != stream) {
+            events.push((stream, id));
+        }
+        events.contains(&(stream, id))
+    }
+
+    /// Appends what a record means. `None` if it is malformed.
+    pub fn decode(
+        &mut self,
+        bytes: &[u8],
+        throttle: &mut Throttle,
+        is_old: &dyn Fn(u32) -> bool,
+        out: &mut Vec<Event>,
+    ) -> Option<()> {
+        /// The pid and tid, the time, and the id.
+        const IDENTITY_BYTES: usize = 24;
+        let (copy, raw, cpu) = (self.copy.take(), RawRecord::new(bytes)?, self.cpu);
+        let mut identity = LAYOUT.identity(raw)?;
+        let stream = self.streams.get(&identity.id).copied().unwrap_or(Stream::Clock);
+        match (raw.kind, stream) {
+            (PERF_RECORD_LOST, _) => {}
+            (PERF_RECORD_SAMPLE, Stream::Copies) => {
+                let mut fields = Fields(raw.body.get(IDENTITY_BYTES..)?);
+                let length = fields.u32()? as usize;
+                self.copy = Some((identity.tid, fields.bytes(length)?.to_vec()));
+                return Some(());
+            }
+            (_, Stream::Fine { .. }) if raw.kind != PERF_RECORD_SAMPLE || is_old(identity.tid) => return Some(()),
+            _ if !self.is_chosen(identity.tid, stream, identity.id) => return Some(()),
+            (PERF_RECORD_SAMPLE, Stream::Sizes) => {
+                identity.time_ns = identity.time_ns.saturating_add_signed(*CLOCK_OFFSET_NS);
+                faults::append(faults::decode(raw)?, identity, out);
+                return Some(());
+            }
+            _ => {}
+        }
+        let record = LAYOUT.parse(raw, &mut identity)?;
+        identity.time_ns = identity.time_ns.saturating_add_signed(*CLOCK_OFFSET_NS);
+        let switch = |state| identity.event(EventKind::Switch { cpu: Some(cpu), state });
+        match &record {
+            // Switching the clock on again starts it on scoville's own threads too.
+            Record::Sample(_) if identity.pid == *OWN_PID => {}
+            Record::Sample(sample) => {
+                let copy = copy.filter(|&(tid, _)| tid == identity.tid);
+                out.extend(copy.map(|(_, bytes)| identity.event(EventKind::Copied(bytes))));
+                let on_the_clock = || sample.snapshot(Arch::HOST, Origin::Clock { cpu });
+                out.push(identity.event(match stream {
+                    Stream::Clock => EventKind::cpu_sample(self.period_ns, on_the_clock()),
+                    Stream::Fine { period_ns } => EventKind::cpu_sample(period_ns, on_the_clock()),
+                    _ => {
+                        let snapshot = Some(sample.snapshot(Arch::HOST, Origin::Fault));
+                        EventKind::Touch(Touch { bytes: 0, snapshot }.into())
+                    }
+                }));
+            }
+            Record::Throttle => throttle.begin(cpu, identity.time_ns),
+            Record::Unthrottle => {
+                out.extend(throttle.end(cpu, identity.time_ns, self.period_ns).map(|lost| identity.event(lost)))
+            }
+            Record::Switch(state) => out.push(switch(*state)),
+            // Counting may begin here, with the thread already on its CPU.
+            Record::Comm { is_exec: true, .. } => out.extend([State::Ready, State::Running].map(switch)),
+            _ => {}
+        }
+        record.append_events(identity, Some(cpu), out);
+        Some(())
+    }
+}
