@@ -5,3 +5,6 @@ debian libvips-tools chromium firefox-esr fonts-dejavu-core golang-go openmpi-bi
 debian linux-perf
 # shellcheck source=scripts/node.sh
 source scripts/node.sh
+# What decodes pushed profiles.
+debian python3-venv openssl
+venv otlp /usr/bin/python3 'opentelemetry-proto==1.45.*'

@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod host;
+mod listening;
 mod report;
 mod scratch;
 mod terminal;
@@ -11,6 +12,7 @@ mod tools;
 mod ways;
 
 pub use host::{in_turn, undisturbed};
+pub use listening::Listening;
 pub use report::{Report, assert_near};
 pub use scratch::{Background, Scratch, User, output_of, text, users, wait_until};
 pub use terminal::Terminal;

@@ -126,7 +126,13 @@ impl Import<'_> {
         stack
     }
 
-    pub fn listings(&mut self) {
+    /// What views need, and no stack refers to.
+    pub fn extras(&mut self) {
+        for (function, id) in self.from.names.functions.iter().zip(0..) {
+            if phase::STAND_INS.contains(&&*function.name) {
+                self.function(id);
+            }
+        }
         for listing in &self.from.names.listings {
             let function = self.function(listing.function);
             if self.to.listed.insert((function, listing.instructions.first().map(|first| first.address))) {

@@ -135,7 +135,7 @@ impl Sum {
                 self.aggregator.add(&mut self.profile.samples, moved);
             }
         }
-        import.listings();
+        import.extras();
         if self.aggregator.detail == Detail::TimesButCpu {
             self.placements.push(Placement { run, shift_ns, threads: threads.clone(), stacks: import.stacks });
         }

@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 /// A binary is closed once no stack of this many windows has passed through it.
 const IDLE_WINDOWS: u32 = 8;
+/// What has been parsed of a binary only grows, so it is read afresh after this many.
+const MOST_WINDOWS: u32 = 100;
 
 struct Files {
     image: Arc<Image>,
@@ -32,6 +34,7 @@ struct Entry {
     symbolizers: Symbolizers,
     has_asked_servers: bool,
     idle_windows: u32,
+    windows: u32,
 }
 
 #[derive(Default)]
@@ -47,7 +50,7 @@ impl Entry {
         let files = Files { store: DebugStore::find(&image, search), image, context };
         let parsed = Parsed::new(files, |files| native::load(module, &files.image, &files.store, &files.context));
         let symbolizers = parsed.with_dependent(|_, binary| Symbolizers::of(binary));
-        Self { parsed, symbolizers, has_asked_servers, idle_windows: 0 }
+        Self { parsed, symbolizers, has_asked_servers, idle_windows: 0, windows: 0 }
     }
 }
 
@@ -71,8 +74,8 @@ impl Cache {
 
     pub(crate) fn end_window(&mut self) {
         self.binaries.retain(|_, entry| {
-            entry.idle_windows += 1;
-            entry.idle_windows <= IDLE_WINDOWS
+            (entry.idle_windows, entry.windows) = (entry.idle_windows + 1, entry.windows + 1);
+            entry.idle_windows <= IDLE_WINDOWS && entry.windows < MOST_WINDOWS
         });
     }
 }

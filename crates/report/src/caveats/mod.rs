@@ -48,6 +48,7 @@ pub fn findings(
         let idle = idle(profile, total).filter(|_| starved.is_none());
         derived.extend([starved, idle.or_else(|| too_short(total).filter(|_| is_short))]);
         derived.extend(unplaced.into_iter().flatten());
+        derived.push(threads::brief(profile, total));
     }
     if is_imported && query.measure.is_none() {
         derived.push(other_measures(profile, measure));

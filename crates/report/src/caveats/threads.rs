@@ -2,7 +2,7 @@
 
 use crate::text::duration;
 use crate::{Amount, Measure, MeasureName, Query, Total};
-use scoville_profile::{Finding, Frame, Label, Link, Profile, SampleType, StackId, Unit, WAIT, WaitReason};
+use scoville_profile::{Finding, Frame, Label, Link, Profile, SampleType, StackId, Thread, Unit, WAIT, WaitReason};
 
 /// A smaller share changes no ranking.
 const REAL_PERCENT: f64 = 5.0;
@@ -36,6 +36,28 @@ pub fn findings(
             vec![inferred(percent(Link::Inferred), whole), unlinked(percent(Link::Unknown), whole)]
         }
     }
+}
+
+/// A thread is first sampled after a whole period, and its last sample stands for the rest of its life.
+pub fn brief(profile: &Profile, total: &Total) -> Option<Finding> {
+    const FEW_SAMPLES: u64 = 6;
+    const LARGE_PERCENT: f64 = 30.0;
+    let mut by_thread = vec![Amount::default(); profile.threads.len()];
+    for sample in profile.samples.iter().filter(|sample| sample.sample_type == SampleType::Cpu) {
+        by_thread[sample.thread as usize].add(Amount::of(sample));
+    }
+    let is_brief = |(amount, thread): &(Amount, &Thread)| {
+        let is_coarse = amount.weight >= (profile.meta.period_ns / 2).saturating_mul(amount.samples);
+        thread.age_ns == 0 && thread.end_ns.is_some() && (1..=FEW_SAMPLES).contains(&amount.samples) && is_coarse
+    };
+    let brief: Vec<_> = by_thread.into_iter().zip(&profile.threads).filter(is_brief).collect();
+    let percent = total.percent(brief.iter().fold(0, |sum, (amount, _)| amount.weight.saturating_add(sum)));
+    let message = format!(
+        "{percent:.0}% of the time is in threads or processes with only a few samples each. \
+         Their first lines get too little of it, and their last lines too much."
+    );
+    (percent >= LARGE_PERCENT && brief.len() >= 10)
+        .then(|| Finding::new("brief-threads", message).with_fix("Raise --rate."))
 }
 
 fn inferred(percent: f64, whole: &str) -> Option<Finding> {

@@ -91,7 +91,10 @@ impl Accounting {
             EventKind::Lost { cpu: Some(cpu), records } => self.overflow(cpu, records),
             EventKind::Lost { cpu: None, records } => self.lose(records),
             EventKind::Tick { cpu } => self.tick(cpu, pid, tid, time_ns),
-            EventKind::FineClock(period_ns) => self.account(pid, tid).fine_period_ns = period_ns,
+            EventKind::Start { .. } => _ = self.account(pid, tid),
+            EventKind::FineClock(period_ns) if let Some(account) = self.accounts.get_mut(&tid) => {
+                account.fine_period_ns = period_ns;
+            }
             EventKind::Sample(ref sample) => {
                 if let Origin::Clock { cpu } = sample.snapshot.origin {
                     self.tick(cpu, pid, tid, time_ns);

@@ -241,16 +241,16 @@ impl Perf {
         out.push(Event::finding(Finding::new("cpus-changed", message)));
     }
 
-    fn review_short_threads(&mut self) {
+    fn review_short_threads(&mut self, out: &mut Vec<Event>) {
         let Some(short_lived) = &mut self.short_lived else { return };
-        match short_lived.review(sys::now_ns()) {
+        match short_lived.review(sys::now_ns(), out) {
             Some(Wish::Start(creators)) => {
                 for tid in creators {
                     let start = |buffer: &mut Buffer| buffer.start_fine_clock(tid, short_lived.fine_period_ns);
                     match self.buffers.iter_mut().try_for_each(start) {
                         Ok(()) => {
                             log::debug!("thread {tid} starts short threads, which get a finer clock");
-                            short_lived.note_clock(tid, sys::now_ns());
+                            short_lived.note_clock(tid, sys::now_ns(), out);
                         }
                         Err(error) => log::debug!("thread {tid} gets no finer clock: {error}"),
                     }
@@ -291,7 +291,7 @@ impl Source for Perf {
         if sys::now_ns() >= self.next_look_ns {
             self.follow_affinity(out);
         }
-        self.review_short_threads();
+        self.review_short_threads(out);
     }
 
     fn obey(&mut self, command: &Command, _: &mut Vec<Event>) {

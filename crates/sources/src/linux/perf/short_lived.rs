@@ -1,7 +1,8 @@
 //! A new thread's clock starts a whole period, so one that ends sooner is never sampled. While such threads take a
 //! real share of the time, whoever starts them gets a second, finer clock, which they inherit.
 //!
-//! Its samples count for a thread until the ordinary clock first fires there. They already stand for that sample.
+//! Its samples count for a thread in place of the ordinary ones, until it has run for two periods. The kernel lets a
+//! thread trade clocks with those that it starts, so the starter has only the fine samples too.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_events::{Event, EventKind, Origin, State};
@@ -21,6 +22,7 @@ const MOST_CREATORS: usize = 16;
 
 #[derive(Default)]
 struct Thread {
+    pid: u32,
     /// The nearest thread that led to it and has been sampled, or that was there from the start. 0 for one of those.
     creator: u32,
     running_since_ns: Option<u64>,
@@ -29,6 +31,7 @@ struct Thread {
     /// Since when it has had the fine clock, and passed it on.
     fine_since_ns: Option<u64>,
     counts_fine_samples: bool,
+    owns_fine_clock: bool,
 }
 
 pub enum Wish {
@@ -79,21 +82,29 @@ impl ShortLived {
         match event.kind {
             EventKind::Start { parent_pid, parent_tid } => {
                 self.ignored.extend(self.ignored.contains(&parent_pid).then_some(pid));
-                if self.start(tid, parent_tid, time_ns) {
+                if self.start((pid, tid), parent_tid, time_ns) {
                     out.push(Event::new(time_ns, pid, tid, EventKind::FineClock(Some(self.fine_period_ns))));
                 }
             }
-            EventKind::Exec => _ = self.ignored.remove(&pid),
+            EventKind::Exec => {
+                self.ignored.remove(&pid);
+                self.threads.entry(tid).or_insert(Thread { pid, ..Thread::default() });
+            }
             EventKind::Switch { cpu: Some(_), state } => {
                 self.switch(tid, (state == State::Running).then_some(time_ns), time_ns)
             }
             EventKind::Sample(ref sample) if matches!(sample.snapshot.origin, Origin::Clock { .. }) => {
-                let (thread, is_fine) = (self.threads.entry(tid).or_default(), sample.weight == self.fine_period_ns);
-                if is_fine != thread.counts_fine_samples {
-                    event.kind = EventKind::FineClock(None);
+                let thread = self.threads.entry(tid).or_insert(Thread { pid, ..Thread::default() });
+                let is_fine = sample.weight == self.fine_period_ns;
+                let counts = is_fine == thread.counts_fine_samples;
+                let ran_ns =
+                    thread.ran_ns + thread.running_since_ns.map_or(0, |since_ns| time_ns.saturating_sub(since_ns));
+                if !is_fine && (counts || ran_ns >= 2 * self.period_ns) {
+                    (thread.is_sampled, thread.counts_fine_samples) = (true, thread.owns_fine_clock);
                 }
-                thread.is_sampled |= !is_fine;
-                thread.counts_fine_samples &= is_fine;
+                if !counts {
+                    event.kind = EventKind::FineClock(thread.counts_fine_samples.then_some(self.fine_period_ns));
+                }
             }
             EventKind::Exit => {
                 self.switch(tid, None, time_ns);
@@ -106,7 +117,7 @@ impl ShortLived {
     }
 
     /// Returns whether the thread has inherited the fine clock.
-    fn start(&mut self, tid: u32, parent_tid: u32, time_ns: u64) -> bool {
+    fn start(&mut self, (pid, tid): (u32, u32), parent_tid: u32, time_ns: u64) -> bool {
         if self.threads.contains_key(&tid) {
             return false;
         }
@@ -115,28 +126,27 @@ impl ShortLived {
             parent.filter(|parent| !parent.is_sampled && parent.creator != 0).map_or(parent_tid, |it| it.creator);
         let fine_since_ns = parent.and_then(|parent| parent.fine_since_ns).filter(|&since_ns| since_ns < time_ns);
         let counts_fine_samples = fine_since_ns.is_some();
-        self.threads.insert(tid, Thread { creator, fine_since_ns, counts_fine_samples, ..Thread::default() });
+        self.threads.insert(tid, Thread { pid, creator, fine_since_ns, counts_fine_samples, ..Thread::default() });
         counts_fine_samples
     }
 
     fn switch(&mut self, tid: u32, running_since_ns: Option<u64>, time_ns: u64) {
-        let thread = self.threads.entry(tid).or_default();
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
         let since_ns = std::mem::replace(&mut thread.running_since_ns, running_since_ns);
         let ran_ns = since_ns.map_or(0, |since_ns| time_ns.saturating_sub(since_ns));
         thread.ran_ns += ran_ns;
         self.all_ns += ran_ns;
     }
 
-    /// Each CPU has its own clock, so a thread that moves can go unsampled for longer than a period.
     fn end(&mut self, thread: &Thread) {
-        if !thread.is_sampled && thread.creator != 0 && thread.ran_ns < 2 * self.period_ns {
+        if thread.creator != 0 && thread.ran_ns < 2 * self.period_ns {
             self.short_ns += thread.ran_ns;
             self.creators.insert(thread.creator);
         }
     }
 
     /// Call it after each round of events.
-    pub fn review(&mut self, now_ns: u64) -> Option<Wish> {
+    pub fn review(&mut self, now_ns: u64, out: &mut Vec<Event>) -> Option<Wish> {
         if now_ns < self.review_ns {
             return None;
         }
@@ -148,9 +158,12 @@ impl ShortLived {
         (self.all_ns, self.short_ns) = (all_ns - all_ns.div_ceil(MEMORY), short_ns - short_ns.div_ceil(MEMORY));
         if self.clocks > 0 && (short_ns * STOP_AT < all_ns || short_ns < self.fine_period_ns) {
             self.clocks = 0;
-            self.threads
-                .values_mut()
-                .for_each(|thread| (thread.fine_since_ns, thread.counts_fine_samples) = (None, false));
+            for (&tid, thread) in &mut self.threads {
+                if std::mem::take(&mut thread.counts_fine_samples) {
+                    out.push(Event::new(now_ns, thread.pid, tid, EventKind::FineClock(None)));
+                }
+                (thread.fine_since_ns, thread.owns_fine_clock) = (None, false);
+            }
             return Some(Wish::Stop);
         }
         if short_ns * START_AT < all_ns || short_ns < LEAST_PERIODS * self.period_ns {
@@ -160,8 +173,13 @@ impl ShortLived {
         Some(Wish::Start(creators.into_iter().filter(lacks_clock).take(MOST_CREATORS - self.clocks).collect()))
     }
 
-    pub fn note_clock(&mut self, tid: u32, now_ns: u64) {
-        self.threads.entry(tid).or_default().fine_since_ns = Some(now_ns);
+    pub fn note_clock(&mut self, tid: u32, now_ns: u64, out: &mut Vec<Event>) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        thread.fine_since_ns = Some(now_ns);
+        if !self.ignored.contains(&thread.pid) {
+            (thread.owns_fine_clock, thread.counts_fine_samples) = (true, true);
+            out.push(Event::new(now_ns, thread.pid, tid, EventKind::FineClock(Some(self.fine_period_ns))));
+        }
         self.clocks += 1;
     }
 }

@@ -44,7 +44,7 @@ impl Throttle {
 
 #[cfg(test)]
 mod tests {
-    use super::super::decode;
+    use super::super::decode::Decoder;
     use super::*;
     use crate::perf_record::{PERF_RECORD_THROTTLE, PERF_RECORD_UNTHROTTLE};
 
@@ -58,7 +58,7 @@ mod tests {
         let (mut throttle, mut events) = (Throttle::default(), Vec::new());
         assert!(throttle.finding().is_none());
         for bytes in [record(PERF_RECORD_THROTTLE, MILLISECOND), record(PERF_RECORD_UNTHROTTLE, 4 * MILLISECOND)] {
-            decode(&bytes, 0, MILLISECOND / 10, |_, _| (None, true), &mut throttle, &mut events).unwrap();
+            Decoder::new(0, MILLISECOND / 10).decode(&bytes, &mut throttle, &|_| false, &mut events).unwrap();
         }
         assert!(matches!(events[..], [ref event] if matches!(event.kind, EventKind::Lost { cpu: None, records: 30 })));
         assert!(throttle.finding().unwrap().message.contains("throttled sampling 1 times"));
