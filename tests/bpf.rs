@@ -101,7 +101,8 @@ fn dead_code_gets_no_other_codes_name_and_a_deep_stack_keeps_its_top() {
         let stacks = scratch.report(&["--stacks"]);
         let samples = |path: &[&str]| stacks.sum("samples", |row| Report::passes(row, path));
         assert_eq!(samples(&["calls_one", "two"]) + samples(&["calls_two", "one"]), 0.0, "{version}: {stacks}");
-        assert!(samples(&["calls_one", "one"]) > 20.0, "{version}: {stacks}{}", text(&output.stderr));
+        let [one, two] = ["calls_one", "calls_two"].map(|caller| samples(&["<module>", caller]));
+        assert!(one + two > 0.6 * stacks.total("samples"), "{version}: {stacks}{}", text(&output.stderr));
         assert!(
             stacks.percent_through("reborn.py", scratch.marked_line("reborn.py", "DEEP")) > 15.0,
             "{version}: {stacks}"

@@ -201,7 +201,7 @@ fn zsh_and_fish_complete_a_program_and_its_files_without_the_word_run() {
     let in_fish =
         |line: &str| scratch.sh(&format!("fish -N -c './scoville completions fish | source; complete -C \"{line}\"'"));
     assert_eq!(in_fish("scoville completions "), "bash\nelvish\nfish\npowershell\nzsh\n");
-    assert_eq!(in_fish("scoville --sampler "), "agent\nauto\npause\nperf\n");
+    assert_eq!(in_fish("scoville --sampler "), "agent\nauto\nbpf\npause\nperf\n");
     for (typed, offered) in [("cat scr", "script.txt"), ("./pro", "./program"), ("run sha256s", "sha256sum")] {
         assert!(in_fish(&format!("scoville {typed}")).contains(offered), "{typed}");
     }

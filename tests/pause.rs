@@ -38,7 +38,9 @@ fn an_attach_that_must_pause_says_so_first_and_slows_down() {
             let running = Background::start(way.scratch.command(&python).args(["-c", BUSY]));
             wait_until("Python is ready", || way.scratch.path("ready").exists());
             for (option, rate) in [("", 100.0), ("--rate 400", 400.0)] {
-                let said = way.record(&format!("attach {} --duration 1 {option}", running.pid()));
+                let attach = format!("./deny bpf {} ./scoville attach {} --duration 1", way.before, running.pid());
+                let said = way.scratch.sh(&format!("{attach} {option}"));
+                assert!(!way.has_perf || said.lines().next().unwrap().contains("BPF would not either, but "), "{said}");
                 assert!(said.lines().next().unwrap().contains(&format!("ptrace {rate} times a second")), "{said}");
                 let lines = way.scratch.report(&["--from", "0.4"]);
                 let found = 1000.0 * lines.total("samples") / lines.total("time_ms");

@@ -1,6 +1,8 @@
 //! Keeps a running total small, by sampling its samples.
 
 use crate::{Numbered, Profile};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 
 impl Profile {
     /// Leaves about `most` totals, and only their threads. A light total is kept by a chance that is in proportion to
@@ -8,7 +10,9 @@ impl Profile {
     pub fn thin(&mut self, most: usize) {
         if self.samples.len() > most {
             let whole: u64 = self.samples.iter().fold(0, |sum, sample| sum.saturating_add(sample.weight));
-            let (least, mut owed, mut count) = ((whole / most as u64).max(1), 0, 0u32);
+            let least = (whole / most as u64).max(1);
+            // A fixed start would favour the same totals each time.
+            let (mut owed, mut count) = (FxBuildHasher.hash_one(whole) % least, 0u32);
             // Stacks that begin alike lie side by side, so a total mostly stands for its like.
             self.samples.sort_by_key(|sample| sample.stack);
             self.samples.retain_mut(|sample| {

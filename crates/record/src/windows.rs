@@ -109,7 +109,7 @@ fn finish_each(waiting: &Receiver<Ended>, mut cutting: Cutting, lookup: &Options
             }
         }
         (cutting.on_window)(&profile);
-        last = Some((profile, path));
+        last = Some((profile, path.filter(|_| cutting.keep != Some(0))));
     }
     last
 }

@@ -14,6 +14,10 @@ pub enum WalkError {
 }
 
 impl WalkError {
+    pub(crate) fn is_replaced(self) -> bool {
+        matches!(self, Self::Read(ReadError { fault: Fault::Replaced, .. }))
+    }
+
     /// Whether a bad pointer or a wrong type explains it, rather than a process that cannot be read at all.
     pub(crate) fn is_bad_data(self) -> bool {
         matches!(self, Self::Mismatch(_) | Self::Read(ReadError { fault: Fault::Unmapped | Fault::NotCopied, .. }))

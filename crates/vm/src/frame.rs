@@ -55,6 +55,9 @@ pub struct VmState {
 
 impl RawFrame {
     pub const WORDS: usize = 6;
+    /// A frame whose code could not be read.
+    pub const NAMELESS: Self =
+        Self { kind: FrameKind::Bytecode, code: 0, owner: 0, fingerprint: 0, offset: -1, anchor: None };
 
     /// Its form in the agent's channel.
     pub fn to_words(self) -> [u64; Self::WORDS] {

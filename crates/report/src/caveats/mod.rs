@@ -128,8 +128,12 @@ fn past_the_end(profile: &Profile, query: &Query) -> Option<Finding> {
 fn truncated(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)]) -> Option<Finding> {
     let (&gap, _) = total.truncated.iter().max_by_key(|&(_, samples)| samples)?;
     let share = total.truncated_samples() as f64 / total.amount.samples.max(1) as f64;
+    let result = match gap == Gap::StackNotCopied && !profile.scripts.is_empty() {
+        true => "Native callers' totals are too low. Script frames do not depend on that copy",
+        false => "Callers' totals are too low",
+    };
     let message = format!(
-        "{:.0}% of the stacks do not reach their root, mostly for this reason: {}. Callers' totals are too low.",
+        "{:.0}% of the stacks do not reach their root, mostly for this reason: {}. {result}.",
         share * 100.0,
         gap.reason()
     );
@@ -187,7 +191,8 @@ fn unread_scripts(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)
     };
     let unread: u64 = amounts.iter().filter(is_unread).map(|(_, amount)| amount.samples).sum();
     let message = format!(
-        "{unread} of {} samples lack their script frames, which only the agent or a pause can read.",
+        "{unread} of {} samples lack script frames. The agent or a pause reads them all, BPF only those whose code \
+         is still there a moment later, and perf events alone none.",
         total.amount.samples
     );
     (unread > FEW_SAMPLES.max(total.amount.samples / 10))

@@ -140,7 +140,16 @@ impl Walk<'_, '_> {
         Ok(Head::read(self.memory, frame, head_length(self.layout))?)
     }
 
+    /// Code that has been freed since a copy was made has no name. Its callers still have theirs.
     fn frame(&mut self, frame: &FrameHead) -> Result<RawFrame, WalkError> {
+        let is_copy = !core::ptr::addr_eq(self.memory, self.lasting);
+        match self.frame_with_code(frame) {
+            Err(error) if is_copy && (error.is_bad_data() || error.is_replaced()) => Ok(RawFrame::NAMELESS),
+            result => result,
+        }
+    }
+
+    fn frame_with_code(&mut self, frame: &FrameHead) -> Result<RawFrame, WalkError> {
         let Self { layout, lasting: memory, .. } = *self;
         let code = frame.field(layout.frame_code) & !STACK_REF_TAG_BITS;
         let offset = bytecode_offset(layout, memory, code, |offset| frame.field(offset))?;

@@ -26,7 +26,6 @@ pub struct Buffer {
     pub allowed_ns: u64,
     bpf: Option<Arc<Loaded>>,
     events: Vec<OwnedFd>,
-    fine_clocks: Vec<OwnedFd>,
 }
 
 /// Which threads an event is for.
@@ -48,7 +47,7 @@ impl Buffer {
     pub fn open(cpu: u32, size: usize, attr: perf_event_attr, own: perf_event_attr) -> io::Result<Self> {
         let ring = Ring::map(open_event(own, 0, Some(cpu))?, size)?;
         let (decoder, allowed_ns) = (Decoder::new(cpu, attr.sample_period), crate::linux::sys::now_ns());
-        Ok(Self { cpu, attr, ring, decoder, allowed_ns, bpf: None, events: Vec::new(), fine_clocks: Vec::new() })
+        Ok(Self { cpu, attr, ring, decoder, allowed_ns, bpf: None, events: Vec::new() })
     }
 
     /// Opens an event that writes here, and is not yet enabled.
@@ -111,17 +110,10 @@ impl Buffer {
         Ok(())
     }
 
-    pub fn start_fine_clock(&mut self, tid: u32, period_ns: u64) -> io::Result<()> {
+    pub fn start_fine_clock(&mut self, tid: u32, period_ns: u64) -> io::Result<OwnedFd> {
         let mut attr = attr::only_samples(self.attr);
         (attr.sample_period, attr.sample_stack_user) = (period_ns, attr.sample_stack_user.min(LARGEST_FINE_COPY));
-        let event = self.start(attr, Whom::Thread(tid), Stream::Fine { period_ns })?;
-        self.fine_clocks.push(event);
-        Ok(())
-    }
-
-    pub fn stop_fine_clocks(&mut self) {
-        self.fine_clocks.clear();
-        self.decoder.retire_fine_clocks();
+        self.start(attr, Whom::Thread(tid), Stream::Fine { period_ns })
     }
 
     /// `is_old` says of a thread that its fine samples are not needed.

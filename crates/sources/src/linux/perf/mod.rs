@@ -30,7 +30,7 @@ use scoville_events::{Command, Event, EventKind, Progress, Source};
 use scoville_profile::Finding;
 use short_lived::{ShortLived, Wish};
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
 use throttle::Throttle;
 
@@ -55,6 +55,7 @@ pub struct Perf {
     faults: Option<bool>,
     bpf: Option<Arc<Loaded>>,
     short_lived: Option<ShortLived>,
+    fine_clocks: Vec<OwnedFd>,
     throttle: Throttle,
 }
 
@@ -89,6 +90,7 @@ impl Perf {
             faults: None,
             bpf: None,
             short_lived: ShortLived::new(options.period_ns()).filter(|_| is_sampling),
+            fine_clocks: Vec::new(),
             throttle: Throttle::default(),
         };
         perf.buffers = perf.open_buffers(cpus, config, for_child)?;
@@ -247,8 +249,9 @@ impl Perf {
             Some(Wish::Start(creators)) => {
                 for tid in creators {
                     let start = |buffer: &mut Buffer| buffer.start_fine_clock(tid, short_lived.fine_period_ns);
-                    match self.buffers.iter_mut().try_for_each(start) {
-                        Ok(()) => {
+                    match self.buffers.iter_mut().map(start).collect::<io::Result<Vec<_>>>() {
+                        Ok(clocks) => {
+                            self.fine_clocks.extend(clocks);
                             log::debug!("thread {tid} starts short threads, which get a finer clock");
                             short_lived.note_clock(tid, sys::now_ns(), out);
                         }
@@ -256,7 +259,10 @@ impl Perf {
                     }
                 }
             }
-            Some(Wish::Stop) => self.buffers.iter_mut().for_each(Buffer::stop_fine_clocks),
+            Some(Wish::Stop) => {
+                self.fine_clocks.clear();
+                self.buffers.iter_mut().for_each(|buffer| buffer.decoder.retire_fine_clocks());
+            }
             None => {}
         }
     }

@@ -121,7 +121,7 @@ impl Reader {
         memory: &dyn Memory,
         emit: &mut dyn FnMut(EventKind),
     ) -> Result<(), WalkError> {
-        for &frame in frames.iter().filter(|frame| frame.kind != FrameKind::Empty) {
+        for &frame in frames.iter().filter(|frame| frame.code != 0) {
             if self.sent.get(&(frame.code, frame.owner)) != Some(&frame.fingerprint) {
                 let spans = self.walker.describe(&frame, memory)?;
                 let code = spans.try_map(|span| read_bytes(memory, span.address, span.length as usize))?;
