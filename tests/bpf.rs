@@ -127,3 +127,41 @@ fn several_processes_are_recorded_together_with_their_forks() {
     let stacks = scratch.report(&["--stacks"]);
     assert!(stacks.percent_through("forks.py", 5) > 30.0 && stacks.percent_under(&["Object#heavy"]) > 15.0, "{stacks}");
 }
+
+#[test]
+fn freed_ruby_code_gets_no_other_codes_file() {
+    let (Some(scratch), Some(ruby)) = (as_root(&["fixtures/fleet/reborn.rb"]), installed("ruby-3.4/bin/ruby")) else {
+        return;
+    };
+    let (stacks, _) = attach(&scratch, "", &format!("{} reborn.rb", ruby.display()), "");
+    let is_crossed = |row: &serde_json::Value, function, file: &str| {
+        let has_file = |frame: &serde_json::Value| frame["file"].as_str().is_some_and(|path| path.ends_with(file));
+        Report::passes(row, &[function]) && row["frames"].as_array().unwrap().iter().any(has_file)
+    };
+    assert_eq!(
+        stacks.sum("samples", |row| is_crossed(row, "Object#one", "two.rb") || is_crossed(row, "Object#two", "one.rb")),
+        0.0,
+        "{stacks}"
+    );
+    assert!(stacks.sum("samples", |row| Report::passes(row, &["<main>", "Object#one"])) > 50.0, "{stacks}");
+}
+
+#[test]
+fn programs_at_the_same_addresses_and_one_without_its_main_thread_are_read() {
+    let Some(scratch) = as_root(&[]) else { return };
+    let [Some(one), Some(other)] = ["3.11", "3.13"].map(|version| installed(&format!("python-{version}/bin/python")))
+    else {
+        return;
+    };
+    let script = "import ctypes, os, threading, time\ndef work():\n    while time.thread_time() < 0.6: sum(range(9999))\n    os._exit(0)\n\
+                  threading.Thread(target=work).start()\nctypes.CDLL(None).pthread_exit(0)\n";
+    scratch.write("orphan.py", script);
+    let start = |python: &std::path::Path| format!("setarch -R {} orphan.py &", python.display());
+    scratch.sh(&format!(
+        "{} first=$!; {} sleep 0.2; ./deny ptrace ./scoville attach $first $!; wait",
+        start(&one),
+        start(&other)
+    ));
+    let stacks = scratch.report(&["--stacks"]);
+    assert!(stacks.percent_through("orphan.py", 3) > 80.0, "{stacks}");
+}

@@ -30,7 +30,7 @@ fn each_window_opens_alone_and_their_sum_is_the_recording() {
             scratch.sh("rm -f profile.*");
             let said = way.record("--every 0.25 bin/split");
             let names = files(scratch);
-            assert!(names.len() >= 4 && said.contains("the last window"), "{names:?} {said}");
+            assert!(names.len() >= 4 && said.contains("the last windows"), "{names:?} {said}");
             let alone: Vec<Report> = names.iter().map(|name| scratch.report(&[name, "--stacks"])).collect();
             assert!(alone.iter().all(|window| !window.codes().contains(&"incomplete-profile")));
             assert!(alone[1].percent_under(&["main"]) > 80.0, "{}", alone[1]);
@@ -47,6 +47,7 @@ fn each_window_opens_alone_and_their_sum_is_the_recording() {
             let second = sum(scratch, &["--from", "0.25", "--to", "0.5"]).total("time_ms");
             assert!((second - alone[1].total("time_ms")).abs() < 60.0, "{second} {}", alone[1]);
             assert!(scratch.report(&[&names[2], &names[0]]).codes().contains(&"windows-missing"));
+            assert!(scratch.report(&[&names[0], &names[0]]).codes().contains(&"windows-repeated"));
             assert!(!all.codes().contains(&"windows-missing"), "{all}");
             scratch.sh("./scoville export profile.2*.scov --format html -o all.html");
         });

@@ -114,3 +114,18 @@ fn a_fibers_stack_is_whole_and_a_thread_has_its_ruby_name() {
         assert_near(threads.sum("percent", |row| row["thread"] == "a name of more than 15 bytes"), 25.0, &threads);
     }
 }
+
+#[test]
+fn a_suspension_is_seen_though_the_last_thread_to_run_has_ended() {
+    let Some(python) = installed("python-3.12/bin/python") else { return };
+    let scratch = Scratch::with(&[]);
+    let script = "import asyncio, threading\nasync def main():\n    for _ in range(10):\n        threading.Thread(target=int).start()\n        \
+                  await asyncio.sleep(0.05)\n        threading.Thread(target=int).start()\n        await asyncio.sleep(0.05)\nasyncio.run(main())\n";
+    scratch.write("brief.py", script);
+    undisturbed(|| {
+        scratch.sh(&format!("./scoville --waits {} brief.py", python.display()));
+        let awaits = scratch.report(&["--measure", "await", "--stacks"]);
+        let [first, second] = [5, 7].map(|line| awaits.percent_through("brief.py", line));
+        assert!(awaits.total("time_ms") > 900.0 && (first - second).abs() < 10.0, "{awaits}");
+    });
+}

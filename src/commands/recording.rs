@@ -38,7 +38,7 @@ pub fn record_and_show(
         recording.continuous.finish_pushing(pusher, &mut recorded.profile);
     }
     if recording.continuous.every.is_some() && !showing.json {
-        console::say("this is the last window; give `scoville report` several of the files to add them up");
+        console::say("this is one of the last windows; give `scoville report` several of the files to add them up");
     }
 
     let Recorded { ending, has_failed, .. } = recorded;

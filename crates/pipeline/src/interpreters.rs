@@ -120,6 +120,7 @@ impl Loaded {
             format!("The frames of {} could not be read, so only native ones are shown: {error}.", interpreter.name());
         let fix = match error.fault {
             Fault::Refused(_) => "Run scoville as the program's owner, and allow it the process_vm_readv system call.",
+            Fault::PastTheCopy => "The process has more threads than BPF can search. Give `--sampler pause`.",
             _ => interpreter.supported_builds(),
         };
         Finding::new("unreadable-runtime", message).in_module(module).with_fix(fix)

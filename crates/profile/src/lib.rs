@@ -8,6 +8,7 @@ mod carry;
 pub mod chunk;
 mod dump;
 mod finding;
+mod findings_of_sum;
 mod frame;
 pub mod held;
 pub mod limits;

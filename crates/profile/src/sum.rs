@@ -1,6 +1,7 @@
 //! Adds named profiles up, in time that is linear in their number. The windows of one recording join into one run.
 
 use crate::aggregate::Aggregator;
+use crate::findings_of_sum::FindingsOfSum;
 use crate::shared_tables::SharedTables;
 use crate::*;
 use rustc_hash::FxHashMap;
@@ -59,8 +60,8 @@ pub struct Sum {
     aggregator: Aggregator,
     attributes: Numbered<Attributes>,
     span_names: Numbered<String>,
-    findings: Numbered<Finding>,
-    findings_of_names: Numbered<Finding>,
+    findings: FindingsOfSum,
+    findings_of_names: FindingsOfSum,
     events: Numbered<EventType>,
     /// The events that every profile so far has had.
     common_events: Option<Vec<EventType>>,
@@ -91,8 +92,8 @@ impl Sum {
             aggregator: Aggregator::new(detail),
             attributes: Numbered::default(),
             span_names: Numbered::default(),
-            findings: Numbered::default(),
-            findings_of_names: Numbered::default(),
+            findings: FindingsOfSum::default(),
+            findings_of_names: FindingsOfSum::default(),
             events: Numbered::default(),
             common_events: None,
             peaks: BTreeMap::new(),
@@ -168,8 +169,9 @@ impl Sum {
         self.profile.summary.lost_samples =
             self.profile.summary.lost_samples.saturating_add(other.summary.lost_samples);
         self.profile.whole &= other.whole;
-        other.findings.iter().for_each(|finding| _ = self.findings.id_of(finding));
-        other.names.findings.iter().for_each(|finding| _ = self.findings_of_names.id_of(finding));
+        let is_window = other.meta.recording_id != 0;
+        other.findings.iter().for_each(|finding| self.findings.add(finding, is_window));
+        other.names.findings.iter().for_each(|finding| self.findings_of_names.add(finding, is_window));
         other.span_names.iter().for_each(|name| _ = self.span_names.id_of(name));
     }
 
@@ -229,7 +231,7 @@ impl Sum {
         let Self { mut profile, mut runs, run_by_thread, placements, .. } = self;
         self.tables.move_into(&mut profile);
         (profile.attributes, profile.span_names) = (self.attributes.items, self.span_names.items);
-        (profile.findings, profile.names.findings) = (self.findings.items, self.findings_of_names.items);
+        (profile.findings, profile.names.findings) = (self.findings.finish(), self.findings_of_names.finish());
         let Meta { started_unix_ns, recording_id, offset_ns, .. } = runs[0].meta;
         profile.meta.started_unix_ns = started_unix_ns;
         (profile.meta.recording_id, profile.meta.offset_ns) =
@@ -237,6 +239,10 @@ impl Sum {
         if runs.iter().any(|run| run.covered_ns < run.span.end - run.span.start) {
             let message = "Some windows of the recording are not among these files. The wall time includes them.";
             profile.findings.push(Finding::new("windows-missing", message));
+        }
+        if runs.iter().any(|run| run.covered_ns > run.span.end - run.span.start) {
+            let finding = Finding::new("windows-repeated", "Some windows were given twice, and count twice.");
+            profile.findings.push(finding.with_fix("Give each file once."));
         }
         let close = |open: &mut Open| {
             let (first, duration_ns) = (profile.counters.len(), open.span.end - open.span.start);

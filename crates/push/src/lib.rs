@@ -52,6 +52,12 @@ pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.to_owned(), value.to_owned()))
 }
 
+/// A server may rewrite its command line into a title, as in `puma 6.4 (tcp://0.0.0.0:3000)`.
+fn program_name(first_word: &str) -> &str {
+    let is_title = !first_word.starts_with(['/', '.']);
+    text::file_name(first_word.split([' ', ':']).next().filter(|name| is_title && name.len() > 1).unwrap_or(first_word))
+}
+
 fn random_id() -> [u8; 16] {
     let half = || u128::from(RandomState::new().hash_one(0));
     (half() << 64 | half()).to_be_bytes()
@@ -65,7 +71,9 @@ impl Pusher {
         }
         let name = |key: &str| match format {
             Format::Pyroscope => key.replace('.', "_"),
-            Format::Otlp => key.replace("service_name", "service.name"),
+            Format::Otlp if key == "service_name" => "service.name".to_owned(),
+            Format::Otlp if key == "hostname" => "host.name".to_owned(),
+            Format::Otlp => key.to_owned(),
         };
         let labels = labels.iter().map(|(key, value)| (name(key), value.clone())).collect();
         Ok(Self { format, labels, queue: Queue::new(Server::new(url, format)?, warn) })
@@ -93,8 +101,7 @@ impl Pusher {
             Format::Pyroscope => ["service_name", "hostname"],
             Format::Otlp => ["service.name", "host.name"],
         };
-        // A server may rewrite its command line into a title, as in `puma 6.4 (tcp://0.0.0.0:3000)`.
-        let program = meta.command.first().and_then(|word| word.split([' ', ':']).next()).map(text::file_name);
+        let program = meta.command.first().map(|word| program_name(word));
         let usual = [
             (service, Some(program.filter(|name| !name.is_empty()).unwrap_or("unknown").to_owned())),
             (host, Some(meta.host.clone()).filter(|host| !host.is_empty())),
@@ -106,5 +113,23 @@ impl Pusher {
     /// Waits a few seconds for what is still queued.
     pub fn finish(self) -> Tally {
         self.queue.close()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_is_named_after_its_program_or_its_title() {
+        let words = ["/opt/a b/shop", "bin/shop", "puma 6.4 (tcp://0.0.0.0:3000) [app]", "gunicorn: master [a/b]"];
+        assert_eq!(words.map(program_name), ["shop", "shop", "puma", "gunicorn"]);
+    }
+
+    #[test]
+    fn only_whole_keys_take_otlps_names() {
+        let labels = ["hostname", "my_service_name", "service_name"].map(|key| (key.to_owned(), "x".to_owned()));
+        let pusher = Pusher::new("127.0.0.1:1", Format::Otlp, &labels, |_| ()).unwrap();
+        assert_eq!(Vec::from_iter(pusher.labels.keys()), ["host.name", "my_service_name", "service.name"]);
     }
 }

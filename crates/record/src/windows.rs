@@ -27,7 +27,7 @@ pub struct Ended {
     pub is_whole: bool,
 }
 
-/// The last window, and its file.
+/// The last window of some length, and its file.
 type Last = Option<(Profile, Option<PathBuf>)>;
 
 pub struct Windows {
@@ -92,7 +92,6 @@ impl Windows {
 fn finish_each(waiting: &Receiver<Ended>, mut cutting: Cutting, lookup: &Options, warn: fn(&str)) -> Last {
     let (mut cache, mut files, mut last, mut is_failing) = (Cache::default(), VecDeque::new(), None, false);
     for Ended { builder, inputs, destination, is_whole } in waiting {
-        drop(last.take());
         let file = destination.file();
         let (profile, path) =
             destination.finish(builder, is_whole, |profile| symbolize_window(profile, &inputs, lookup, &mut cache));
@@ -109,7 +108,10 @@ fn finish_each(waiting: &Receiver<Ended>, mut cutting: Cutting, lookup: &Options
             }
         }
         (cutting.on_window)(&profile);
-        last = Some((profile, path.filter(|_| cutting.keep != Some(0))));
+        // The scrap at the end of a recording says little, unless it says that something failed.
+        if last.is_none() || profile.summary.duration_ns >= nanoseconds(cutting.every) / 2 || !is_whole || is_failing {
+            last = Some((profile, path));
+        }
     }
-    last
+    last.map(|(profile, path)| (profile, path.filter(|path| path.is_file())))
 }

@@ -14,8 +14,9 @@ pub enum WalkError {
 }
 
 impl WalkError {
-    pub(crate) fn is_replaced(self) -> bool {
-        matches!(self, Self::Read(ReadError { fault: Fault::Replaced, .. }))
+    /// Whether an object that was freed after its frame had been copied explains it.
+    pub fn is_of_freed_code(self) -> bool {
+        self.is_bad_data() || matches!(self, Self::Read(ReadError { fault: Fault::Replaced, .. }))
     }
 
     /// Whether a bad pointer or a wrong type explains it, rather than a process that cannot be read at all.

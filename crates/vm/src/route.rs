@@ -19,8 +19,6 @@ pub const END: u8 = MOST_STEPS as u8;
 /// As the next step: the way is not known.
 const NOWHERE: u8 = END + 1;
 pub const LONGEST_PIECE: u64 = 248;
-/// A short-lived function is mostly near the top of the stack, so these frames get a closer check of their code.
-pub(crate) const CHECKED_FRAMES: u8 = 4;
 
 /// What becomes of the bytes that a step reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

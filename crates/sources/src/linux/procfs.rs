@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 /// Fields of a `stat` file, counted as proc(5) counts them.
 const STAT_PPID: usize = 4;
 const STAT_STARTTIME: usize = 22;
+const STAT_ENDCODE: usize = 27;
 const STAT_STARTSTACK: usize = 28;
 
 /// Whether an id of ours means another process in /proc, or nothing at all.
@@ -86,6 +87,11 @@ fn stat_field(tid: u32, number: usize) -> Option<u64> {
 /// Where the main thread's stack began: arguments and environment lie above it.
 pub fn main_stack_top(tid: u32) -> Option<u64> {
     stat_field(tid, STAT_STARTSTACK).filter(|&top| top != 0)
+}
+
+/// Where the code of the process's program ends.
+pub fn code_end(tid: u32) -> Option<u64> {
+    stat_field(tid, STAT_ENDCODE)
 }
 
 pub fn parent_of(pid: u32) -> Option<u32> {

@@ -144,7 +144,7 @@ impl Walk<'_, '_> {
     fn frame(&mut self, frame: &FrameHead) -> Result<RawFrame, WalkError> {
         let is_copy = !core::ptr::addr_eq(self.memory, self.lasting);
         match self.frame_with_code(frame) {
-            Err(error) if is_copy && (error.is_bad_data() || error.is_replaced()) => Ok(RawFrame::NAMELESS),
+            Err(error) if is_copy && error.is_of_freed_code() => Ok(RawFrame::NAMELESS),
             result => result,
         }
     }

@@ -2,7 +2,7 @@
 
 use super::frames::{LARGEST_TSTATE, STACK_REF_TAG_BITS, head_length};
 use super::layout::{Chain, Layout};
-use crate::route::{CHECKED_FRAMES, END, FIRST_FREE, Keep, Route, Slot, Step, THREAD_POINTER};
+use crate::route::{END, FIRST_FREE, Keep, Route, Slot, Step, THREAD_POINTER};
 
 const INTERPRETER: Slot = FIRST_FREE;
 const TSTATE: Slot = FIRST_FREE + 1;
@@ -81,6 +81,8 @@ fn add_tstate(route: &mut Route, layout: &Layout) {
 }
 
 fn add_frames(route: &mut Route, layout: &Layout) {
+    /// A short-lived function is mostly near the top of the stack, so these frames have their names checked too.
+    const CHECKED_FRAMES: u8 = 4;
     const CHECKED_TEXT: u64 = 96;
     let frame = Step::read(FRAME, 0, head_length(layout), Keep::Moving);
     let frame = frame.load(layout.frame_previous, FRAME).load(layout.frame_code, CODE);

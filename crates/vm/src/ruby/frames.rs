@@ -113,15 +113,21 @@ fn read_frame(
     if code == 0 || (pc == 0 && scope.flags & env::VM_FRAME_FLAG_FINISH != 0) {
         return Ok(None);
     }
+    let anchor = if scope.flags & env::VM_FRAME_FLAG_FINISH != 0 { Some(Anchor::Loop) } else { None };
+    let iseq = match iseqs.get_or_read(code, || code::read_iseq(objects, code)) {
+        // Code that has been freed since a copy was made has no name. Its callers still have theirs.
+        Err(error) if !core::ptr::addr_eq(stack, objects.memory) && error.is_of_freed_code() => {
+            return Ok(Some(RawFrame { anchor, ..RawFrame::NAMELESS }));
+        }
+        iseq => iseq?,
+    };
     let owner = match scope.method_entry(objects, stack)? {
         Some(entry) => objects.memory.field(entry, method::OWNER)?,
         None => 0,
     };
-    let iseq = iseqs.get_or_read(code, || code::read_iseq(objects, code))?;
     // `pc` has moved past the instruction that is running. A JIT may leave it unset.
     let next = pc.wrapping_sub(iseq.iseq_encoded) / 8;
     let offset = if next <= iseq.iseq_size { next.saturating_sub(1) as i64 } else { -1 };
-    let anchor = if scope.flags & env::VM_FRAME_FLAG_FINISH != 0 { Some(Anchor::Loop) } else { None };
     Ok(Some(RawFrame { kind: FrameKind::Bytecode, code, owner, fingerprint: iseq.fingerprint, offset, anchor }))
 }
 

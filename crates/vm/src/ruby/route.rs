@@ -1,7 +1,7 @@
 //! The way from a thread's own storage to its control frames.
 
 use super::layout::{Layout, cfp, ec, env, iseq};
-use crate::route::{CHECKED_FRAMES, END, FIRST_FREE, Keep, Route, Slot, Step, THREAD_POINTER, ZERO};
+use crate::route::{END, FIRST_FREE, Keep, Route, Slot, Step, THREAD_POINTER, ZERO};
 
 const CONTEXT: Slot = FIRST_FREE;
 const STACK: Slot = FIRST_FREE + 1;
@@ -29,16 +29,12 @@ pub fn of(layout: &Layout, context_slot: i64, during_gc_byte: Option<u64>) -> Ro
         fields.load(cfp::ISEQ, ISEQ).load(cfp::EP, EP)
     };
     let scope = Step::read(EP, env::FLAGS.wrapping_neg(), env::FLAGS + 8, Keep::Moving);
-    let mut number = 6;
-    for depth in 0..CHECKED_FRAMES {
-        // A method that is written in C has no instruction sequence.
-        route.set(number, frame(if depth == 0 { 0 } else { size }).if_null(ISEQ, number + 3, number + 1));
-        route.set(number + 1, Step::follow(ISEQ, iseq::BODY, BODY).then(number + 2));
-        route.set(number + 2, Step::read(BODY, 0, iseq::ISEQ_ENCODED + 8, Keep::Lasting).then(number + 3));
-        route.set(number + 3, scope.branch(is_outermost, END, number + 4));
-        number += 4;
-    }
-    route.set(number, frame(size).then(number + 1));
-    route.set(number + 1, scope.branch(is_outermost, END, number));
+    // A method that is written in C has no instruction sequence.
+    route.set(6, frame(0).if_null(ISEQ, 10, 8));
+    route.set(7, frame(size).if_null(ISEQ, 10, 8));
+    route.set(8, Step::read(ISEQ, iseq::BODY, 8, Keep::Lasting).load(0, BODY).then(9));
+    let location = iseq::LOCATION_CODE_LOCATION + 8 - iseq::LOCATION_PATHOBJ;
+    route.set(9, Step::read(BODY, iseq::LOCATION_PATHOBJ, location, Keep::Lasting).then(10));
+    route.set(10, scope.branch(is_outermost, END, 7));
     route
 }

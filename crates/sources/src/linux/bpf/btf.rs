@@ -1,4 +1,4 @@
-//! Where the running kernel keeps three fields of a task, from its own description of its types.
+//! Where the running kernel keeps a few fields of a task, from its own description of its types.
 //!
 //! The format is <https://docs.kernel.org/bpf/btf.html>.
 
@@ -12,6 +12,7 @@ pub struct TaskOffsets {
     pub mm: i32,
     /// Within `mm_struct`.
     pub mm_start_stack: i32,
+    pub mm_end_code: i32,
     pub thread_pointer: i32,
 }
 
@@ -98,6 +99,7 @@ impl TaskOffsets {
         Some(Self {
             mm: btf.offset("task_struct", &["mm"])?,
             mm_start_stack: btf.offset("mm_struct", &["start_stack"])?,
+            mm_end_code: btf.offset("mm_struct", &["end_code"])?,
             thread_pointer: btf.offset("task_struct", to_thread_pointer)?,
         })
     }

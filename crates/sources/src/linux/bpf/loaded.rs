@@ -108,9 +108,9 @@ impl Loaded {
         self.program.as_raw_fd()
     }
 
-    /// With no route, the processes whose stack starts there are left alone.
-    pub fn set_route(&self, stack_start: u64, route: Option<&Route>) -> io::Result<()> {
-        let (key, value) = (stack_start.to_le_bytes(), route.map(program::encode));
+    /// With no route, the processes with that key are left alone.
+    pub fn set_route(&self, key: u64, route: Option<&Route>) -> io::Result<()> {
+        let (key, value) = (key.to_le_bytes(), route.map(program::encode));
         // SAFETY: The map was made for keys and values of these sizes.
         unsafe { set(&self.maps.routes, &key, value.as_deref()) }
     }

@@ -22,7 +22,7 @@ const REVIEW_ROUTE_EVERY_NS: u64 = 100 * sys::MILLISECOND;
 
 #[derive(Clone, Copy)]
 struct Process {
-    stack_start: u64,
+    key: u64,
     route: Route,
     review_ns: u64,
 }
@@ -41,12 +41,12 @@ impl Bpf {
         Self { loaded, scripts, processes: FxHashMap::default(), walked: None }
     }
 
-    fn install(&mut self, pid: u32, stack_start: u64, out: &mut Vec<Event>) {
+    fn install(&mut self, pid: u32, key: u64, out: &mut Vec<Event>) {
         let route = self.scripts.lock().route(pid);
         let review_ns = if route == Route::default() { 0 } else { sys::now_ns() + REVIEW_ROUTE_EVERY_NS };
-        let earlier = self.processes.insert(pid, Process { stack_start, route, review_ns });
+        let earlier = self.processes.insert(pid, Process { key, route, review_ns });
         if earlier.is_none_or(|earlier| earlier.route != route)
-            && let Err(error) = self.loaded.set_route(stack_start, Some(&route))
+            && let Err(error) = self.loaded.set_route(key, Some(&route))
         {
             let message = format!("The script frames of a process cannot be read in the kernel: {error}.");
             out.push(Event::finding(
@@ -60,7 +60,7 @@ impl Bpf {
         let mut emit = |kind| out.push(Event::new(time_ns, pid, tid, kind));
         self.walked = Some((tid, self.scripts.lock().walk_copy((pid, tid), &copied, &mut emit)));
         if process.review_ns <= time_ns {
-            self.install(pid, process.stack_start, out);
+            self.install(pid, process.key, out);
         }
     }
 }
@@ -94,18 +94,19 @@ impl Source for Bpf {
 
     fn obey(&mut self, command: &Command, out: &mut Vec<Event>) {
         let Command::ReadScripts { pid, interpreter, walker, inspector, .. } = command else { return };
-        let Some(stack_start) = procfs::live_thread(*pid).and_then(procfs::main_stack_top) else { return };
+        let key_of = |tid| Some(program::key(procfs::main_stack_top(tid)?, procfs::code_end(tid)?));
+        let Some(key) = procfs::live_thread(*pid).and_then(key_of) else { return };
         self.scripts.lock().add(*pid, *interpreter, **walker, **inspector);
-        self.install(*pid, stack_start, out);
+        self.install(*pid, key, out);
     }
 }
 
 impl LiveSource for Bpf {
     fn on_process_end(&mut self, pid: u32) {
         self.scripts.lock().forget_process(pid);
-        if let Some(Process { stack_start, .. }) = self.processes.remove(&pid)
-            && self.processes.values().all(|other| other.stack_start != stack_start)
-            && let Err(error) = self.loaded.set_route(stack_start, None)
+        if let Some(Process { key, .. }) = self.processes.remove(&pid)
+            && self.processes.values().all(|other| other.key != key)
+            && let Err(error) = self.loaded.set_route(key, None)
         {
             log::debug!("cannot remove the route of process {pid}: {error}");
         }

@@ -52,6 +52,8 @@ mod helper {
     pub const PROBE_READ_KERNEL: i32 = 113;
 }
 
+const KEY_SHIFT: i32 = 32;
+
 const ROUNDS: Register = R6;
 const STEP: Register = R7;
 const ROUTE: Register = R8;
@@ -63,12 +65,18 @@ const KEY: i16 = -16;
 const PIECE: i16 = -24;
 
 pub struct Maps {
-    /// By the start of a process's stack, which a fork keeps, an exec changes, and no PID namespace hides.
+    /// By [`key`].
     pub routes: OwnedFd,
     /// By CPU, the room for one copy.
     pub copies: OwnedFd,
     /// By CPU, the perf event that takes it.
     pub outputs: OwnedFd,
+}
+
+/// A fork keeps it, an exec changes it, and no PID namespace hides it. Without address randomisation, two programs
+/// can have the same stack.
+pub fn key(stack_start: u64, code_end: u64) -> u64 {
+    stack_start ^ code_end << KEY_SHIFT
 }
 
 pub fn encode(route: &Route) -> Vec<u8> {
@@ -137,7 +145,14 @@ fn begin(code: &mut Assembler, maps: &Maps, task: TaskOffsets, leave: Label) {
     code.set(R3, TASK);
     read_kernel(code, task.mm, (R10, KEY));
     code.load(Word, R3, R10, KEY);
+    read_kernel(code, task.mm_end_code, (R10, PIECE));
+    code.load(Word, R3, R10, KEY);
     read_kernel(code, task.mm_start_stack, (R10, KEY));
+    code.load(Word, R1, R10, PIECE);
+    code.compute(ShiftLeft, R1, KEY_SHIFT);
+    code.load(Word, R2, R10, KEY);
+    code.compute(Xor, R1, R2);
+    code.store(R10, KEY, R1);
     look_up(code, &maps.routes, ROUTE, leave);
     code.call(helper::GET_SMP_PROCESSOR_ID);
     code.store(R10, KEY, R0);

@@ -40,6 +40,7 @@ struct Reader {
     sent: FxHashMap<(u64, u64), u64>,
     /// By thread, [`Thread::hint`].
     hints: FxHashMap<u32, u64>,
+    has_main_thread: bool,
 }
 
 #[derive(Default)]
@@ -61,7 +62,7 @@ fn empty_prefetch() -> Box<Prefetch> {
 
 impl Reader {
     fn new(id: InterpreterId, walker: Walker, inspector: Inspector) -> Self {
-        Self { id, walker, inspector, sent: FxHashMap::default(), hints: FxHashMap::default() }
+        Self { id, walker, inspector, sent: FxHashMap::default(), hints: FxHashMap::default(), has_main_thread: true }
     }
 
     fn walk(
@@ -104,7 +105,12 @@ impl Reader {
                 result => (result?, false),
             };
         self.make_room(emit);
-        self.send_code(frames.filled(), lasting, emit)?;
+        for frame in frames.filled().chunks(1) {
+            match self.send_code(frame, lasting, emit) {
+                Err(error) if error.is_of_freed_code() => log::trace!("a frame stays nameless: {error}"),
+                result => result?,
+            }
+        }
         Ok(ScriptStack { frames: frames.filled().to_vec(), state, is_cut })
     }
 
@@ -139,7 +145,8 @@ impl Reader {
 
 impl Scripts {
     pub fn add(&mut self, pid: u32, id: InterpreterId, walker: Walker, inspector: Inspector) {
-        self.by_process.entry(pid).or_default().push(Reader::new(id, walker, inspector));
+        let reader = Reader { has_main_thread: super::procfs::is_alive(pid), ..Reader::new(id, walker, inspector) };
+        self.by_process.entry(pid).or_default().push(reader);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -186,6 +193,7 @@ impl Scripts {
         self.thread_pointers.remove(&tid);
         for reader in self.by_process.get_mut(&pid).into_iter().flatten() {
             reader.hints.remove(&tid);
+            reader.has_main_thread &= tid != pid;
         }
     }
 
@@ -211,7 +219,7 @@ impl Scripts {
         };
         self.slots.resize(MOST_FRAMES, RawFrame::default());
         // A short thread has ended by now.
-        let process = ProcessMemory(pid);
+        let process = ProcessMemory(if reader.has_main_thread { pid } else { tid });
         let memory = self.prefetch.get_or_insert_with(empty_prefetch).begin(&process);
         let result = reader.walk_copy(copied, &memory, Frames::new(&mut self.slots), emit);
         vec![ScriptWalk { interpreter: reader.id, result }]

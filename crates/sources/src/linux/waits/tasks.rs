@@ -62,6 +62,10 @@ impl Source for TaskReader {
             let mut emit = |kind| out.push(Event::new(sys::now_ns(), pid, tid, kind));
             let readings = self.scripts.lock().tasks((pid, tid), &mut emit);
             let failing_since_ns = process.failing_since_ns.take().unwrap_or(began_ns);
+            // The thread has ended, and the change must not go unread.
+            if readings.is_empty() && tid != pid {
+                process.changed_by = Some(pid);
+            }
             for reading in readings {
                 let tasks = match reading {
                     Ok(tasks) => tasks,
