@@ -10,8 +10,7 @@ use rustc_hash::FxHashMap;
 use scoville_events::{CodeCopy, EventKind, InterpreterId, Memory, ScriptStack, ScriptWalk, read_bytes};
 use scoville_vm::route::Route;
 use scoville_vm::{
-    Fault, FrameKind, Frames, Inspector, MOST_FRAMES, Prefetch, RawFrame, ReadError, Split, Thread, VmState, WalkError,
-    Walker,
+    Fault, Frames, Inspector, MOST_FRAMES, Prefetch, RawFrame, ReadError, Split, Thread, VmState, WalkError, Walker,
 };
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
