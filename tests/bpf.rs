@@ -103,11 +103,14 @@ fn dead_code_gets_no_other_codes_name_and_a_deep_stack_keeps_its_top() {
         assert_eq!(samples(&["calls_one", "two"]) + samples(&["calls_two", "one"]), 0.0, "{version}: {stacks}");
         let [one, two] = ["calls_one", "calls_two"].map(|caller| samples(&["<module>", caller]));
         assert!(one + two > 0.6 * stacks.total("samples"), "{version}: {stacks}{}", text(&output.stderr));
-        assert!(
-            stacks.percent_through("reborn.py", scratch.marked_line("reborn.py", "DEEP")) > 15.0,
-            "{version}: {stacks}"
-        );
-        assert_eq!(stacks.percent_under(&["deep"; 10]), 0.0, "{version}: a cut stack is called whole in {stacks}");
+        let bottom = scratch.marked_line("reborn.py", "DEEP");
+        assert!(stacks.percent_through("reborn.py", bottom) > 15.0, "{version}: {stacks}");
+        // A sample on the way down or up can be whole.
+        let is_whole_at_the_bottom = |row: &serde_json::Value| {
+            let frames = row["frames"].as_array().unwrap();
+            row["complete"] == true && frames.iter().any(|frame| Report::is_at(frame, "reborn.py", bottom))
+        };
+        assert_eq!(stacks.sum("samples", is_whole_at_the_bottom), 0.0, "{version}: a cut stack is whole in {stacks}");
     }
 }
 

@@ -101,9 +101,16 @@ fn under_sudo_files_belong_to_the_caller_and_hold_no_kernel_address() {
     let table = scratch.sh("setpriv --reuid=65534 --regid=65534 --clear-groups ./scoville report --stacks");
     assert!(table.contains("vfs_read"), "{table}");
     let file = std::fs::File::open(scratch.path("profile.scov")).unwrap();
-    let profile = format!("{:x?}", scoville_profile::read(file, scoville_profile::Detail::Times).unwrap());
+    let mut profile = scoville_profile::read(file, scoville_profile::Detail::Times).unwrap();
+    // The program's disassembly has negative constants, which look like kernel addresses.
+    for frame in &mut profile.names.frames {
+        frame.instruction = None;
+    }
+    for instruction in profile.names.listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
+        instruction.text.clear();
+    }
+    let profile = format!("{profile:x?}");
     let words = profile.split(|character: char| !character.is_ascii_hexdigit());
     let addresses: Vec<_> = words.filter(|word| word.len() == 16 && word.starts_with("ffff")).collect();
-    // Small negative numbers are constants in the disassembly.
-    assert!(addresses.iter().all(|word| word.starts_with("ffffffffffff")), "{addresses:?}");
+    assert!(addresses.is_empty(), "{addresses:?}");
 }
