@@ -81,7 +81,7 @@ impl Takeover {
             Method::Nothing => false,
             Method::Timer => true,
             Method::Clock(_) if snapshot.kernel.is_empty() => true,
-            Method::Clock(_) => snapshot.copy().is_some_and(|(registers, _)| tracee.was_pausing(time_ns, registers.pc)),
+            Method::Clock(_) => snapshot.copy().is_some_and(|(registers, _)| tracee.was_pausing(time_ns, registers)),
         }
     }
 

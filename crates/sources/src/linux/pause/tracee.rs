@@ -5,6 +5,7 @@ use crate::linux::perf::Trigger;
 use crate::linux::procfs::Status;
 use crate::linux::stack::StackPlan;
 use crate::linux::sys::MILLISECOND;
+use scoville_events::Registers;
 use std::collections::VecDeque;
 use std::os::fd::RawFd;
 
@@ -32,8 +33,8 @@ pub struct Tracee {
     pub method: Method,
     /// When the method began.
     pub since_ns: u64,
-    /// The time and program counter of the latest pauses, newest last.
-    pauses: VecDeque<(u64, u64)>,
+    /// The time and registers of the latest pauses, newest last.
+    pauses: VecDeque<(u64, Registers)>,
     /// The signal that our clock sends or sent, and the descriptor that marks it as ours.
     pub clock_signal: Option<(i32, RawFd)>,
     /// Where page faults are sampled, their counter sends the clock's signal too. Its descriptor outlives it here.
@@ -116,19 +117,21 @@ impl Tracee {
         Status::of(self.tid).is_some_and(|status| status.has_signal(set, signal))
     }
 
-    pub fn note_pause(&mut self, time_ns: u64, pc: u64) {
+    pub fn note_pause(&mut self, time_ns: u64, registers: Registers) {
         const REMEMBERED: usize = 32;
         self.unanswered_ticks = 0;
         if self.pauses.len() == REMEMBERED {
             self.pauses.pop_front();
         }
-        self.pauses.push_back((time_ns, pc));
+        self.pauses.push_back((time_ns, registers));
     }
 
     /// Whether time in the kernel was our doing: spent on the way into or out of a pause.
-    pub fn was_pausing(&self, time_ns: u64, pc: u64) -> bool {
+    ///
+    /// The program counter alone cannot tell: a pause just after a system call shares it with all of that call.
+    pub fn was_pausing(&self, time_ns: u64, registers: &Registers) -> bool {
         let mut pauses = self.pauses.iter();
-        pauses.any(|&(paused_ns, paused_pc)| paused_pc == pc && paused_ns.abs_diff(time_ns) < 5 * MILLISECOND)
+        pauses.any(|(paused_ns, paused)| paused == registers && paused_ns.abs_diff(time_ns) < 5 * MILLISECOND)
     }
 
     /// Hears of a perf tick in user code. Returns whether the thread has blocked its clock's signal.
@@ -142,5 +145,19 @@ impl Tracee {
         }
         self.unanswered_ticks = 0;
         self.has_clock_signal_in("SigBlk")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_system_call_is_not_taken_for_the_pause_at_its_end() {
+        let with_result = |result: i32| Registers::in_order(0x1000, [result as u64]);
+        let mut tracee = Tracee::new(std::process::id(), std::process::id());
+        tracee.note_pause(2 * MILLISECOND, with_result(4096));
+        assert!(tracee.was_pausing(MILLISECOND, &with_result(4096)));
+        assert!(!tracee.was_pausing(MILLISECOND, &with_result(-libc::ENOSYS)));
     }
 }

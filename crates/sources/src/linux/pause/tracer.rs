@@ -253,7 +253,7 @@ impl Tracer {
     ) -> Option<(u64, u32, Snapshot)> {
         let (time_ns, tracee) = (sys::now_ns(), self.tracees.get_mut(&tid)?);
         let (pid, registers, thread_pointer) = (tracee.pid, context.registers(), context.thread_pointer());
-        tracee.note_pause(time_ns, registers.pc);
+        tracee.note_pause(time_ns, registers);
         let stack = tracee.stack.copy(ProcessMemory(tid), registers.get(Arch::HOST.stack_pointer())?, thread_pointer);
         let mut snapshot = Snapshot::new(Origin::Pause, UserStack::Copied { registers, stack });
         if let Some(pointer) = thread_pointer {
