@@ -1,8 +1,8 @@
 //! The options of a long recording: its windows, and the server that gets them.
 
 use crate::arguments::Misuse;
-use crate::console;
 use crate::options::{one_of, seconds};
+use crate::{console, memory};
 use clap::Args;
 use scoville_profile::{Finding, Profile};
 use scoville_push::{Format, Pusher};
@@ -46,7 +46,10 @@ impl Continuous {
     }
 
     pub fn cutting(&self, pusher: Option<Pusher>) -> Option<Cutting> {
-        let on_window = Box::new(move |window: &Profile| pusher.iter().for_each(|pusher| pusher.send(window)));
+        let on_window = Box::new(move |window: &Profile| {
+            pusher.iter().for_each(|pusher| pusher.send(window));
+            memory::give_back();
+        });
         Some(Cutting { every: self.every?, keep: self.keep, on_window })
     }
 

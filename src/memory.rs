@@ -1,4 +1,4 @@
-//! Ends scoville with one clear line when memory runs out. Rust's own answer is an abort.
+//! Scoville's own memory. When it runs out, scoville ends with one clear line, where Rust would abort.
 
 #![allow(unsafe_code)]
 
@@ -15,6 +15,17 @@ struct OrExit;
 
 #[global_allocator]
 static ALLOCATOR: OrExit = OrExit;
+
+/// Call it after each window. Otherwise glibc keeps the freed pages between live blocks, and a long recording grows.
+pub fn give_back() {
+    // SAFETY: Both calls take plain numbers, lock the allocator, and leave live blocks alone.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        // This is the default, which glibc would raise each time that a larger block is freed.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+        libc::malloc_trim(0);
+    }
+}
 
 fn or_exit(block: *mut u8) -> *mut u8 {
     if block.is_null() {

@@ -5,7 +5,7 @@ use crate::arguments::Misuse;
 use crate::console::{self, Stream};
 use crate::options::{Lookup, Views};
 use crate::screen::{Key, Screen};
-use crate::show;
+use crate::{memory, show};
 use anyhow::{Context, Result, bail};
 use scoville_profile::{Detail, Profile, Sum};
 use scoville_record::{Cutting, Recorded, Recording, Request, SamplingOptions, Target};
@@ -171,7 +171,10 @@ pub fn main(top: Top) -> Result<ExitCode> {
         bail!(Misuse("spans are recorded only by `scoville run`; choose another view".into()));
     }
     let (sender, windows) = channel();
-    let on_window = Box::new(move |window: &Profile| _ = sender.send(window.clone()));
+    let on_window = Box::new(move |window: &Profile| {
+        _ = sender.send(window.clone());
+        memory::give_back();
+    });
     let request = Request {
         cutting: Some(Cutting { every: REFRESH, keep: None, on_window }),
         wants_jit_lines: false,
