@@ -53,10 +53,15 @@ fn the_users_own_setting_is_kept_and_a_jitdump_serves_too() {
 fn julias_compiler_has_whole_stacks_and_phases() {
     for julia in every_julia() {
         let scratch = Scratch::with(&["workloads/julia"]);
+        let started = std::time::Instant::now();
         scratch.sh(&format!("./scoville {julia} compile.jl"));
+        let settled = (started.elapsed() / 3).as_secs_f64().to_string();
         let main = scratch.report(&["--threads"]).rows()[0]["tid"].to_string();
+        // The first deep stacks are cut, which makes the agent take over. How many depends on the machine's load.
+        let later = scratch.report(&["--stacks", "--thread", &main, "--from", &settled]);
+        let samples = later.total("samples");
+        assert!(samples > 300.0 && later.total("truncated") <= 0.005 * samples, "{later}");
         let stacks = scratch.report(&["--stacks", "--thread", &main]);
-        assert!(stacks.total("truncated") <= 0.02 * stacks.total("samples"), "{stacks}");
         let names: Vec<&str> = stacks.rows().iter().flat_map(Report::functions).collect();
         assert!(names.iter().any(|name| name.starts_with("llvm::")) && names.iter().any(|name| name.ends_with('!')));
         let mangled: Vec<_> = names
