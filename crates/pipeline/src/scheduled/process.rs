@@ -42,6 +42,7 @@ pub struct Process {
     pub sampled_ns: u64,
     counted_ns: u64,
     rests_until_ns: u64,
+    last_census_ns: u64,
 }
 
 fn snapshot((registers, stack): (Registers, StackCopy)) -> Snapshot {
@@ -54,7 +55,15 @@ impl Process {
         if reader.is_none() {
             log::info!("the layout of {}'s tasks is not known, so their launchers are not", loaded.scheduler.name());
         }
-        Self { loaded, launchers: Launchers::default(), reader, sampled_ns: 0, counted_ns: 0, rests_until_ns: 0 }
+        Self {
+            loaded,
+            launchers: Launchers::default(),
+            reader,
+            sampled_ns: 0,
+            counted_ns: 0,
+            rests_until_ns: 0,
+            last_census_ns: 0,
+        }
     }
 
     fn landmark(&self, native: &NativeFrame) -> Option<Landmark> {
@@ -129,7 +138,10 @@ impl Process {
             self.launchers.history.count(time_ns..counted_ns, &counted, census.has_missed_some);
         }
         self.counted_ns = host.now_ns();
-        let rest_ns = self.counted_ns.saturating_sub(began_ns).saturating_mul(TIME_SHARE).min(LONGEST_REST_NS);
+        let took_ns = self.counted_ns.saturating_sub(began_ns);
+        // One slow census may only have lost its core, and a long rest leaves brief tasks without a launcher.
+        let rest_ns = took_ns.min(self.last_census_ns).saturating_mul(TIME_SHARE).min(LONGEST_REST_NS);
+        self.last_census_ns = took_ns;
         self.rests_until_ns = self.counted_ns.saturating_add(rest_ns);
     }
 }
