@@ -102,11 +102,31 @@ fn a_task_stands_under_its_own_launcher_or_under_none() {
 }
 
 #[test]
+fn tasks_keep_their_launcher_from_one_top_level_statement_to_the_next() {
+    const FILE: &str = "julia_statements.jl";
+    let check = |julia: &str| {
+        let scratch = Scratch::with(&["fixtures/pools/julia_statements.jl"]);
+        scratch.sh(&format!("./scoville {julia} -t 2 {FILE}"));
+        let stacks = scratch.report(&["--stacks"]);
+        let [spawn, left, right] = ["SPAWN", "LEFT", "RIGHT"].map(|mark| scratch.marked_line(FILE, mark));
+        let is_launched = |row: &Value| launcher(row).is_some_and(|frame| Report::is_at(frame, FILE, spawn));
+        let launched = stacks.sum("time_ms", |row| is_launched(row) && Report::passes(row, &["burn"]));
+        assert_about(launched, 800.0, "brief tasks", &stacks);
+        for (line, of_the_other) in [(left, "for_right"), (right, "for_left")] {
+            let is_on_line = |row: &Value| frames(row).iter().any(|frame| Report::is_at(frame, FILE, line));
+            let wrong = stacks.sum("time_ms", |row| is_on_line(row) && Report::passes(row, &[of_the_other]));
+            assert_eq!(wrong, 0.0, "{stacks}");
+        }
+    };
+    undisturbed(|| in_turn(false, || every_julia().for_each(|julia| check(&julia))));
+}
+
+#[test]
 fn tasks_on_the_main_thread_have_rows_and_no_time_on_other_threads() {
     for julia in every_julia() {
         let scratch = Scratch::with(&["workloads/threads/julia_threads.jl"]);
         undisturbed(|| {
-            scratch.sh(&format!("./scoville {julia} -t 1 julia_threads.jl"));
+            in_turn(true, || drop(scratch.sh(&format!("./scoville {julia} -t 1 julia_threads.jl"))));
             let (mine, tasks) = (scratch.report(&["--mine"]), scratch.report(&["--tasks"]));
             let is_hot = |row: &Value| row["function"] == "threaded" || row["function"] == "spawned";
             assert!(mine.sum("time_ms", is_hot) > 700.0 && mine.sum("on_other_threads_ms", is_hot) == 0.0, "{mine}");

@@ -3,6 +3,7 @@
 use crate::Resolved;
 use scoville_binary::Image;
 use scoville_events::{Memory, Registers, StackCopy};
+use scoville_profile::ScriptFunction;
 use std::ops::Range;
 
 /// What a frame of the scheduler's binary says of its stack.
@@ -71,4 +72,7 @@ pub trait Scheduler {
 
     /// Whether this is code outside any function, whose lines cannot be trusted.
     fn is_top_level(&self, place: &Resolved) -> bool;
+
+    /// Whether its frames only say what the native frame before them works on.
+    fn is_subject(&self, function: &ScriptFunction) -> bool;
 }

@@ -5,12 +5,14 @@ use scoville_runtimes::{Line, Resolved};
 use std::path::Path;
 use std::rc::Rc;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Caller {
     /// `None` once `places` no longer say all that the frame did.
     pub frame: Option<Frame>,
     /// Outermost first. Empty where the frame has not been named.
     pub places: Rc<[Resolved]>,
+    /// What the frame works on, such as a top-level statement. It cannot be read once the process has ended.
+    pub subject: Option<Frame>,
 }
 
 pub fn at(line: &Option<Line>) -> Option<(&Path, u32)> {
@@ -22,12 +24,14 @@ pub fn is_same_function(a: &Resolved, b: &Resolved) -> bool {
     a.name == b.name && at(&a.defined) == at(&b.defined) && (a.defined.is_some() || file(&a.line) == file(&b.line))
 }
 
-/// Keeps of `agreed` what `other` also says: a function that they are in at different lines loses its line.
+/// Keeps of `agreed` what `other` also says: a function that they are in at different lines loses its line, and a
+/// frame loses its subject.
 /// Returns whether the two pass through the same functions to the end.
 pub fn agree(agreed: &mut Vec<Caller>, other: &[Caller]) -> bool {
     for index in 0..agreed.len().min(other.len()) {
         let (ours, theirs) = (&agreed[index], &other[index]);
         if ours.frame.is_some() && ours.frame == theirs.frame {
+            agreed[index].subject = ours.subject.filter(|_| ours.subject == theirs.subject);
             continue;
         }
         let pairs = ours.places.iter().zip(&*theirs.places).take_while(|(a, b)| is_same_function(a, b));
@@ -37,7 +41,7 @@ pub fn agree(agreed: &mut Vec<Caller>, other: &[Caller]) -> bool {
         };
         let places: Rc<[Resolved]> = pairs.map(shared).collect();
         let is_whole = !places.is_empty() && places.len() == ours.places.len().max(theirs.places.len());
-        agreed[index] = Caller { frame: None, places };
+        agreed[index] = Caller { places, ..Caller::default() };
         if !is_whole {
             agreed.truncate(index + 1);
             return false;
@@ -67,6 +71,9 @@ pub fn store(callers: &[Caller], builder: &mut Builder) -> StackId {
     for caller in callers {
         if let Some(frame) = caller.frame {
             stack = builder.child(stack, frame);
+            if let Some(subject) = caller.subject {
+                stack = builder.child(stack, subject);
+            }
             continue;
         }
         for place in caller.places.iter().filter(|place| place.role == Role::Code) {

@@ -246,7 +246,7 @@ impl Search<'_> {
             let launch = self.launch(seen);
             let link = launch.as_ref().map_or(Link::Unknown, |launch| launch.link);
             callers.extend(launch.iter().flat_map(|launch| launch.callers.iter().cloned()));
-            callers.push(Caller { frame: Some(Frame::Handover { to: self.pool, link }), places: Rc::default() });
+            callers.push(Caller { frame: Some(Frame::Handover { to: self.pool, link }), ..Caller::default() });
         }
         callers.extend(inside.callers.iter().cloned());
         callers

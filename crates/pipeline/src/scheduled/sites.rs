@@ -55,8 +55,19 @@ impl Sites {
     fn callers(&mut self, stack: StackId, most: usize, books: Books) -> Vec<Caller> {
         let Books { scheduler, profile, inputs } = books;
         let frames: Vec<Frame> = profile.frames_of(stack).map(|id| profile.frames[id as usize]).collect();
-        let caller = |frame| Caller { frame: Some(frame), places: self.names.of(frame, scheduler, profile, inputs) };
-        frames.into_iter().rev().take(most).map(caller).collect()
+        let mut callers: Vec<Caller> = Vec::new();
+        for frame in frames.into_iter().rev().take(most) {
+            if let Frame::Script { function, .. } = frame
+                && scheduler.is_subject(&profile.scripts[function as usize])
+                && let Some(worker) = callers.last_mut()
+            {
+                worker.subject = Some(frame);
+                continue;
+            }
+            let places = self.names.of(frame, scheduler, profile, inputs);
+            callers.push(Caller { frame: Some(frame), places, subject: None });
+        }
+        callers
     }
 
     /// False for a task of the runtime's own.
@@ -180,9 +191,9 @@ impl Inside {
         let mut last = callers[frame].places[..=depth].to_vec();
         last[depth].line = line;
         callers.truncate(frame);
-        let frames: Vec<_> = callers.iter().map(|caller| caller.frame).collect();
+        let frames: Vec<_> = callers.iter().map(|caller| (caller.frame, caller.subject)).collect();
         let call = FxBuildHasher.hash_one((frames, last.iter().map(|place| at(&place.line)).collect::<Vec<_>>()));
-        callers.push(Caller { frame: None, places: last.into() });
+        callers.push(Caller { places: last.into(), ..Caller::default() });
         Self { callers: callers.into(), call, is_joining: false, is_nested: false }
     }
 }

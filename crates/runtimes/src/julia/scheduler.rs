@@ -1,10 +1,11 @@
 //! What a stack says of Julia's tasks.
 
+use super::NAME;
 use super::layout::Layout;
 use super::tasks::Reader;
 use crate::{Landmark, Resolved, Scheduler, TaskReader};
 use scoville_binary::{Image, inspect};
-use scoville_profile::Role;
+use scoville_profile::{Role, ScriptFunction};
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
@@ -80,5 +81,9 @@ impl Scheduler for Tasks {
     /// Where it expands a macro, it has the macro's line in the program's file.
     fn is_top_level(&self, place: &Resolved) -> bool {
         &*place.name == "top-level scope"
+    }
+
+    fn is_subject(&self, function: &ScriptFunction) -> bool {
+        function.language == NAME
     }
 }
