@@ -66,11 +66,9 @@ fn tracemalloc_sees_what_it_sees_alone() {
 fn numpy_arrow_and_objects_share_the_peak_in_every_view() {
     let Some(python) = installed(SCIENCE) else { return };
     let scratch = Scratch::with(&["workloads/memory"]);
-    // Arrow imports pandas at its first use, which is no part of the answer.
-    scratch.sh(&format!(
-        "sed -i 's/^import ctypes/import pandas, ctypes/' memory_lines.py; ./scoville --heap {} memory_lines.py",
-        python.display()
-    ));
+    // At its first use Arrow imports modules, which stay in memory and are no part of the answer.
+    scratch.sh("sed -i '/^import ctypes/a pa.repeat(1.5, 1)' memory_lines.py");
+    scratch.sh(&format!("./scoville --heap {} memory_lines.py", python.display()));
     let lines = [("HOT 200", 200e6), ("HOT 100", 100e6), ("HOT 80", 80e6), ("LEAK 40", 40e6)];
     let stacks = scratch.assert_bytes("--measure peak", "memory_lines.py", &lines);
     assert!(!stacks.codes().contains(&"heap-incomplete"), "{stacks}");

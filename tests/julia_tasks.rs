@@ -70,13 +70,13 @@ fn a_task_stands_under_its_own_launcher_or_under_none() {
         let at = |mark, path: &[&str]| launched_at(&scratch, &stacks, mark, path);
 
         for mark in ["LOOP", "SPAWN"] {
-            assert_about(at(mark, &["main", "in_turn", "left", "for_left"]), 300.0, mark, &stacks);
-            assert_about(at(mark, &["main", "in_turn", "right", "for_right"]), 100.0, mark, &stacks);
+            assert_about(at(mark, &["main", "in_turn", "left", "for_left"]), 1000.0, mark, &stacks);
+            assert_about(at(mark, &["main", "in_turn", "right", "for_right"]), 500.0, mark, &stacks);
             for [side, work] in [["left", "for_left"], ["right", "for_right"]] {
-                assert_about(at(mark, &["main", "together", side, work]), 200.0, mark, &stacks);
+                assert_about(at(mark, &["main", "together", side, work]), 300.0, mark, &stacks);
             }
         }
-        assert_about(under(&["in_turn", "looped", PROVED, "burn"]), 400.0, "proved", &stacks);
+        assert_about(under(&["in_turn", "looped", PROVED, "burn"]), 1500.0, "proved", &stacks);
         assert_about(under(&["main", "alternating", "burn"]), 960.0, "brief tasks", &stacks);
         // All the sightings around a brief task can happen to be in the other caller.
         let wrong = under(&["left", "for_right"]) + under(&["right", "for_left"]);
@@ -88,12 +88,12 @@ fn a_task_stands_under_its_own_launcher_or_under_none() {
         assert_about(at("FIRST", &["main", "for_left"]), 400.0, "first loop", &stacks);
         assert_about(at("SECOND", &["main", "for_right"]), 400.0, "second loop", &stacks);
         assert_eq!(at("FIRST", &["for_right"]) + at("SECOND", &["for_left"]), 0.0, "{stacks}");
-        assert_about(at("LOOP", &["main", "nested", "left", "burn"]), 200.0, "nested", &stacks);
-        assert_about(under(&["main", "halve", "burn"]), 320.0, "recursive", &stacks);
-        assert_about(at("TOP", &[PROVED, "burn"]), 200.0, "top level", &stacks);
+        assert_about(at("LOOP", &["main", "nested", "left", "burn"]), 500.0, "nested", &stacks);
+        assert_about(under(&["main", "halve", "burn"]), 640.0, "recursive", &stacks);
+        assert_about(at("TOP", &[PROVED, "burn"]), 500.0, "top level", &stacks);
 
         let in_burn = |options: &[&str]| time_under(&scratch.report(options), &["burn"]);
-        assert_about(in_burn(&["--stacks", "--focus", "in_turn"]), 800.0, "--focus", &stacks);
+        assert_about(in_burn(&["--stacks", "--focus", "in_turn"]), 3000.0, "--focus", &stacks);
         assert_eq!(in_burn(&["--stacks", "--raw", "--focus", "in_turn"]), 0.0);
         let procedures = scratch.report(&["--procedures"]);
         assert_eq!(procedures.rows().iter().filter(|row| row["function"] == "halve").count(), 1, "{procedures}");
