@@ -35,7 +35,10 @@ fn assert_launchers(stacks: &Report, pool: &str, [heavy, light]: [&str; 2]) {
     assert!(linked > 200.0 && unknown < linked / 10.0, "{pool}: {linked} ms linked, {unknown} ms not, in {stacks}");
     assert_eq!(work(&|row| Report::passes(row, &["bystander"])), 0.0, "{pool}: {stacks}");
 
-    for row in stacks.rows() {
+    // One frame stands for all of an interpreter's start-up or exit, and so for a handover within it.
+    let is_folded =
+        |row: &&Value| row["function"] == "[interpreter start-up]" || row["function"] == "[interpreter exit]";
+    for row in stacks.rows().iter().filter(|row| !is_folded(row)) {
         let handover = Report::functions(row).iter().position(|function| function.contains(" pool"));
         for (depth, frame) in frames(row).iter().enumerate() {
             assert_eq!(frame["logical"], handover.is_some_and(|handover| depth <= handover), "{row}");

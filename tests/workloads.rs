@@ -218,8 +218,11 @@ fn lockstep() {
         if run.mode == Mode::PerfDenied {
             return assert!(run.stderr.contains("can misjudge work on that beat"), "{}", run.stderr);
         }
-        // Its clock readings are kernel time, which not every user can place.
-        let [thirty, seventy] = ["phase_thirty", "phase_seventy"].map(|function| run.stacks.percent_under(&[function]));
+        // An ordinary user's `[kernel]` comes from that timer too, so the clock readings are left out.
+        let under = |function| {
+            run.stacks.sum("time_ms", |row| row["function"] != "[kernel]" && Report::passes(row, &[function]))
+        };
+        let [thirty, seventy] = ["phase_thirty", "phase_seventy"].map(under);
         assert_near(100.0 * thirty / (thirty + seventy), 30.0, &run.stacks);
     });
 }
