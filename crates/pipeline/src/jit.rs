@@ -47,6 +47,8 @@ pub struct Jit {
     dump: Option<(Growing, jit::dump::Reader)>,
     map: Option<Growing>,
     next_look_for_map_ns: u64,
+    /// Whether its code has run with no map. A process can outlive the map that it writes at its exit.
+    has_lacked_map: bool,
     table: Table,
     read_ns: u64,
     /// The addresses that had no description when a sample met them, by their module.
@@ -63,8 +65,8 @@ fn damaged() -> Finding {
 }
 
 fn late_map() -> Finding {
-    let message = "A JIT listed its code only at its exit. Code that it had thrown away by then has no name, or has \
-                   that of the code which took its place.";
+    let message = "A JIT listed its code only after it had run. Code that it had thrown away by then has no name, or \
+                   has that of the code which took its place.";
     Finding::new("late-jit-map", message)
 }
 
@@ -106,6 +108,7 @@ impl Jit {
         if self.map.is_none() && at.time_ns >= self.next_look_for_map_ns {
             self.next_look_for_map_ns = at.time_ns.saturating_add(LOOK_FOR_MAP_EVERY_NS);
             self.map = host.perf_map(at.pid, at.tid).map(|file| Growing::new(file.into()));
+            self.has_lacked_map |= self.map.is_none();
             self.read(host, builder);
         }
     }
@@ -149,8 +152,8 @@ impl Jit {
 
     /// Names what was described only after its samples, by a map that is written at the exit or from a buffer.
     pub fn close(&mut self, pid: u32, modules: &mut Modules, host: &dyn Host, builder: &mut Builder) {
-        let is_map_late = self.map.is_none() && self.dump.is_none() && !self.nameless.is_empty();
-        if is_map_late {
+        let is_map_late = self.has_lacked_map && self.dump.is_none() && !self.nameless.is_empty();
+        if is_map_late && self.map.is_none() {
             self.map = host.perf_map(pid, self.tid).map(|file| Growing::new(file.into()));
         }
         self.read(host, builder);

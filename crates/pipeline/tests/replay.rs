@@ -3,6 +3,7 @@
 use scoville_events::*;
 use scoville_pipeline::{Output, Pipeline, Setup};
 use scoville_profile::{Builder, Detail, Frame, Gap, Label, MAX_STACK_DEPTH, Meta, Profile, SampleType, WaitReason};
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{Seek, Write};
 
@@ -29,8 +30,26 @@ impl Host for WithJit {
     }
 }
 
-/// Each event is a time since the start, a process, a thread and what happened.
+/// The same process, whose map is missing for this many looks.
+struct WithLateMap(Cell<u32>);
+
+impl Host for WithLateMap {
+    fn memory(&self, tid: u32) -> Box<dyn Memory> {
+        WithJit.memory(tid)
+    }
+
+    fn perf_map(&self, pid: u32, tid: u32) -> Option<File> {
+        let misses = self.0.replace(self.0.get().saturating_sub(1));
+        WithJit.perf_map(pid, tid).filter(|_| misses == 0)
+    }
+}
+
 fn replay(events: Vec<(u64, u32, u32, EventKind)>) -> (Profile, Vec<Output>) {
+    replay_on(&WithJit, events)
+}
+
+/// Each event is a time since the start, a process, a thread and what happened.
+fn replay_on(host: &dyn Host, events: Vec<(u64, u32, u32, EventKind)>) -> (Profile, Vec<Output>) {
     let setup = Setup {
         arch: Arch::X86_64,
         start_ns: START_NS,
@@ -41,7 +60,7 @@ fn replay(events: Vec<(u64, u32, u32, EventKind)>) -> (Profile, Vec<Output>) {
     };
     let (mut pipeline, mut outputs) = (Pipeline::new(Builder::new(Meta::default(), Detail::Times), setup), Vec::new());
     let events = events.into_iter().map(|(time_ns, pid, tid, kind)| Event::new(START_NS + time_ns, pid, tid, kind));
-    pipeline.consume(events.collect(), START_NS + 1000, &WithJit, &mut |output| outputs.push(output));
+    pipeline.consume(events.collect(), START_NS + 1000, host, &mut |output| outputs.push(output));
     (pipeline.finish().0.profile().clone(), outputs)
 }
 
@@ -241,4 +260,20 @@ fn a_cut_stack_asks_for_more_and_an_unreadable_one_says_why() {
     let gaps = [2, 3].map(|index| profile.gap_of(profile.samples[index].stack));
     assert_eq!(gaps, [Some(Gap::StackNotCopied), Some(Gap::StackUnreadable)]);
     assert_eq!(profile.findings[0].code, "unreadable-stacks");
+}
+
+#[test]
+fn a_map_is_late_whether_it_is_found_at_the_exit_or_just_before() {
+    const LATER_NS: u64 = 1_000_000_000;
+    for (misses, is_late) in [(0, false), (1, true), (2, true)] {
+        let events = vec![
+            (0, 1, 1, start(1)),
+            (1, 1, 1, map(Backing::Anonymous, false)),
+            (2, 1, 1, sample(snapshot(Origin::Pause, 0))),
+            (LATER_NS, 1, 1, sample(snapshot(Origin::Pause, 0))),
+            (LATER_NS + 1, 1, 1, EventKind::Exit),
+        ];
+        let (profile, _) = replay_on(&WithLateMap(Cell::new(misses)), events);
+        assert_eq!(profile.findings.iter().any(|finding| finding.code == "late-jit-map"), is_late, "{misses} misses");
+    }
 }
