@@ -42,7 +42,7 @@ fn main() -> ExitCode {
         console::say(&format!("{error:#}"));
         if error.is::<arguments::Misuse>() {
             ExitCode::from(arguments::MISUSE)
-        } else if error.is::<commands::recording::SamplerFailed>() {
+        } else if error.is::<commands::recording::Failed>() {
             ExitCode::from(commands::run::FAILED)
         } else {
             ExitCode::FAILURE

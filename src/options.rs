@@ -13,7 +13,7 @@ use std::time::Duration;
 
 pub const DEFAULT_PROFILE: &str = "profile.scov";
 const DEFAULT_WINDOWS: &str = "profile.%t.scov";
-const SAMPLERS: [(&str, Sampler); 5] = [
+pub const SAMPLERS: [(&str, Sampler); 5] = [
     ("auto", Sampler::Auto),
     ("perf", Sampler::Perf),
     ("agent", Sampler::Agent),
@@ -88,7 +88,7 @@ fn folder(path: OsString) -> Result<PathBuf, &'static str> {
     std::path::absolute(path).ok().filter(|path| path.is_dir()).ok_or("there is no such folder")
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Finding debug info and sources")]
 pub struct Lookup {
     /// Another folder to look in for debug files
@@ -121,10 +121,11 @@ pub struct Recording {
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_PROFILE)]
     #[arg(default_value_if("every", clap::builder::ArgPredicate::IsPresent, DEFAULT_WINDOWS))]
     pub output: PathBuf,
-    /// Samples per CPU second of each thread [default: 1000, or 100 where attaching must pause it]
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..=50_000))]
-    rate: Option<u32>,
-    /// `auto` uses perf events, with an agent inside a program that it starts, or with BPF; `pause` uses ptrace, which can change what a program does
+    /// Samples per CPU second of each thread
+    #[arg(short, long, value_name = "N", default_value_t = SamplingOptions::default().rate)]
+    #[arg(value_parser = value_parser!(u32).range(1..=50_000))]
+    rate: u32,
+    /// `auto` never stops a thread; `pause` uses ptrace, which can change what a program does
     #[arg(long, default_value = "auto", value_parser = one_of(&SAMPLERS))]
     sampler: Sampler,
     /// Stop recording after this long, and leave the program running
@@ -154,8 +155,7 @@ pub struct Recording {
 impl Recording {
     pub fn request(&self, target: Target, detail: Detail) -> Request {
         let sampling = SamplingOptions {
-            rate: self.rate.unwrap_or(SamplingOptions::default().rate),
-            is_rate_chosen: self.rate.is_some(),
+            rate: self.rate,
             sampler: self.sampler,
             duration: self.duration,
             waits: self.waits,

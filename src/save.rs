@@ -52,6 +52,9 @@ pub fn to(path: &Path, contents: &[u8]) -> Result<()> {
     };
     match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other if path.is_file() => {
+            other.with_context(|| format!("cannot write {}, which is still the old one", from_path(path)))
+        }
         other => other.with_context(|| format!("cannot write {}", from_path(path))),
     }
 }

@@ -18,12 +18,16 @@ from typing import Any
 import pytest
 
 from . import _binary
+from ._gauge import Gauge
 from ._recording import profile
 from ._spans import span
 
 _LISTED_TESTS = 10
 # A shorter test has too few samples for a hottest line.
 _SHORTEST_MS = 10
+_UNCOUNTED = ("heap-incomplete", "heap-unavailable")
+# What counting the heap may take in the process.
+_OWN_BYTES = 8 << 20
 _UNITS = {"": 1, "K": 1000, "M": 1000**2, "G": 1000**3, "KI": 1 << 10, "MI": 1 << 20, "GI": 1 << 30}
 
 
@@ -91,8 +95,10 @@ class Session:
             limit = _limit(marker)
             self._end_part()
             with self._new_part(heap=True) as recording, span(item.nodeid):
+                gauge = Gauge()
                 yield
-            self._judge(recording, limit)
+                gauge.stop()
+            self._judge(recording, limit, gauge)
             return
         if self._output and self._recording is None:
             try:
@@ -117,13 +123,21 @@ class Session:
         source = "".join(letter if letter.isprintable() else " " for letter in row["source"] or row["function"])
         return f"{shown}:{row['line']}  {source}"
 
-    def _judge(self, recording: profile, limit: int) -> None:
+    def _judge(self, recording: profile, limit: int, gauge: Gauge) -> None:
         report = self._report(recording.path, "--mine", "--measure=peak", "--num-lines=3")
         held = report["total"]["bytes"]
         if held > limit:
             rows = [row for row in report["rows"] if row["percent"] >= 1]
             lines = "".join(f"\n{_size(row['bytes']):>12}  {self._place(row)}" for row in rows)
             pytest.fail(f"held {_size(held)} at its peak, over max_heap={_size(limit)}:{lines}", pytrace=False)
+        causes = [finding["message"] for finding in report["findings"] if finding["code"] in _UNCOUNTED]
+        if gauge.grown > max(limit, held * 3 // 2) + _OWN_BYTES:
+            causes.append(f"Its process grew by {_size(gauge.grown)}, and {_size(held)} was counted.")
+        if not causes and gauge.has_children and len(self._report(recording.path, "--processes")["rows"]) < 2:
+            causes.append("It ran another program, whose memory is not counted.")
+        if causes:
+            text = "".join(f"\n  {cause}" for cause in causes)
+            pytest.fail(f"max_heap cannot be checked, since not all of its memory was counted:{text}", pytrace=False)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

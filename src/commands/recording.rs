@@ -2,6 +2,7 @@
 
 use crate::arguments::Misuse;
 use crate::console::{self, Stream};
+use crate::continuous::Continuous;
 use crate::options::{self, Showing};
 use crate::{save, show};
 use anyhow::{Result, bail};
@@ -14,8 +15,12 @@ use scoville_report::{Combined, MeasureName};
 
 /// Every command that records exits with [`super::run::FAILED`] for this.
 #[derive(Debug, thiserror::Error)]
-#[error("the sampler failed, so the profile is incomplete")]
-pub struct SamplerFailed;
+pub enum Failed {
+    #[error("the sampler failed, so the profile is incomplete")]
+    Sampling,
+    #[error("not all of this run was saved")]
+    Saving,
+}
 
 pub fn record_and_show(
     target: Target,
@@ -24,7 +29,7 @@ pub fn record_and_show(
     stream: Stream,
 ) -> Result<Ending> {
     let is_attach = matches!(target, Target::Attach(_));
-    let pusher = recording.continuous.pusher()?;
+    let pusher = recording.continuous.pusher(&target)?;
     let request =
         Request { cutting: recording.continuous.cutting(pusher.clone()), ..request(target, recording, showing)? };
     let is_open_ended = request.sampling.duration.is_none();
@@ -34,8 +39,12 @@ pub fn record_and_show(
     }
     while running.advance(console::say) {}
     let mut recorded = console::with_progress(|progress| running.finish(progress));
+    if let Err(error) = recording.continuous.add_up(&mut recorded) {
+        console::say(&format!("{error:#}"));
+        recorded.has_failed_to_save = true;
+    }
     if let Some(pusher) = pusher {
-        recording.continuous.finish_pushing(pusher, &mut recorded.profile);
+        Continuous::finish_pushing(pusher, &mut recorded.profile);
     }
     if recording.continuous.every.is_some() && !showing.json {
         console::say("this is one of the last windows; give `scoville report` several of the files to add them up");
@@ -45,9 +54,14 @@ pub fn record_and_show(
     if let (Ending::Signalled(signal), false) = (ending, showing.json) {
         console::say(&format!("the program was ended by {}", signal_name(signal)));
     }
-    let _ = stream.print(&present(recorded, recording, showing, stream.columns()));
+    let (text, is_saved) = present(recorded, recording, showing, stream.columns());
+    let _ = stream.print(&text);
     if has_failed {
-        bail!(SamplerFailed);
+        bail!(Failed::Sampling);
+    }
+    // A program that has failed keeps its own status.
+    if !is_saved && matches!(ending, Ending::Exited(0) | Ending::NotSeen) {
+        bail!(Failed::Saving);
     }
     Ok(ending)
 }
@@ -72,6 +86,7 @@ pub fn request(target: Target, recording: &options::Recording, showing: &Showing
         Some(MeasureName::Event(_)) => bail!(Misuse("--measure event:NAME is for perf.data and pprof files".into())),
         Some(measure) => {
             request.sampling.heap |= measure.needs_heap();
+            request.sampling.needs_frees = measure.needs_frees();
             request.sampling.touched |= *measure == MeasureName::Touched;
             request.sampling.waits |= measure.needs_waits();
         }
@@ -80,8 +95,14 @@ pub fn request(target: Target, recording: &options::Recording, showing: &Showing
     Ok(request)
 }
 
-/// Writes any page, and returns what to print. The program has run, so a failure here must not hide its status.
-pub fn present(recorded: Recorded, recording: &options::Recording, showing: &Showing, columns: usize) -> String {
+/// Writes any page, and returns what to print, and whether every file was saved.
+pub fn present(
+    recorded: Recorded,
+    recording: &options::Recording,
+    showing: &Showing,
+    columns: usize,
+) -> (String, bool) {
+    let mut is_saved = !recorded.has_failed_to_save;
     let (combined, saved) = (Combined::new(recorded.profile), recorded.path.as_deref());
     let is_summary = showing.views.named().is_none() && !showing.json;
     let shown = match is_summary {
@@ -96,10 +117,12 @@ pub fn present(recorded: Recorded, recording: &options::Recording, showing: &Sho
     let mut out = shown.map_err(say).unwrap_or_default();
     if let Some(path) = &recording.html {
         let write = || save::to(path, html::of_profile(&combined, &showing.query()?, Opening::default())?.as_bytes());
-        remarks.extend(write().map(|()| format!("Wrote {}.", from_path(path))).map_err(say));
+        let written = write().map_err(say);
+        remarks.extend(written.map(|()| format!("Wrote {}.", from_path(path))));
+        is_saved &= written.is_ok();
     }
     for remark in remarks.iter().filter(|_| !showing.json) {
         out += &(paint(FAINT, remark) + "\n");
     }
-    out
+    (out, is_saved)
 }

@@ -44,7 +44,13 @@ pub fn main(run: Run) -> ExitCode {
         // A status has 32 bits there, which `ExitCode` cannot hold.
         Ok(Ending::Exited(code)) if cfg!(windows) => std::process::exit(code),
         Ok(Ending::Exited(code)) => code as u8,
-        Ok(Ending::Signalled(signal)) => 128 + signal as u8,
+        Ok(Ending::Signalled(signal)) => {
+            #[cfg(target_os = "linux")]
+            if signal == libc::SIGINT {
+                scoville_record::die_of_an_interrupt();
+            }
+            128 + signal as u8
+        }
         Ok(Ending::NotSeen) => 0,
         Err(error) => {
             let code = match error.downcast_ref() {

@@ -1,14 +1,14 @@
 //! `scoville top`
 
-use super::recording::SamplerFailed;
+use super::recording::Failed;
 use crate::arguments::Misuse;
 use crate::console::{self, Stream};
-use crate::options::{Lookup, Views};
+use crate::options::{Lookup, SAMPLERS, Views, one_of};
 use crate::screen::{Key, Screen};
 use crate::{memory, show};
 use anyhow::{Context, Result, bail};
 use scoville_profile::{Detail, Profile, Sum};
-use scoville_record::{Cutting, Recorded, Recording, Request, SamplingOptions, Target};
+use scoville_record::{Cutting, Recorded, Recording, Request, Sampler, SamplingOptions, Target};
 use scoville_report::text::{self, FAINT, HEADING, Printer, paint};
 use scoville_report::{Query, View, table};
 use std::collections::VecDeque;
@@ -29,7 +29,6 @@ const VIEWS: [(char, &str, View); 10] = [
     ('h', "phases", View::Phases),
     ('k', "tasks", View::Tasks),
 ];
-const DEFAULT_RATE: u32 = 250;
 const REFRESH: Duration = Duration::from_secs(1);
 /// How many refreshes the table looks back over.
 const RECENT: usize = 5;
@@ -41,9 +40,12 @@ pub struct Top {
     /// The process; its threads and its children are shown too
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pid: u32,
-    /// Samples per CPU second of each thread [default: 250, or 100 where it must be paused]
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=50_000))]
-    rate: Option<u32>,
+    /// Samples per CPU second of each thread
+    #[arg(short, long, value_name = "N", default_value_t = 250, value_parser = clap::value_parser!(u32).range(1..=50_000))]
+    rate: u32,
+    /// `auto` never stops a thread; `pause` uses ptrace, which can change what a program does
+    #[arg(long, default_value = "auto", value_parser = one_of(&SAMPLERS))]
+    sampler: Sampler,
     #[command(flatten)]
     views: Views,
     #[command(flatten)]
@@ -176,14 +178,10 @@ pub fn main(top: Top) -> Result<ExitCode> {
         memory::give_back();
     });
     let request = Request {
-        cutting: Some(Cutting { every: REFRESH, keep: None, on_window }),
+        cutting: Some(Cutting { every: REFRESH, keep: None, is_for_one_file: false, on_window }),
         wants_jit_lines: false,
         target: Target::Attach(vec![top.pid]),
-        sampling: SamplingOptions {
-            rate: top.rate.unwrap_or(DEFAULT_RATE),
-            is_rate_chosen: top.rate.is_some(),
-            ..SamplingOptions::default()
-        },
+        sampling: SamplingOptions { rate: top.rate, sampler: top.sampler, ..SamplingOptions::default() },
         lookup: top.lookup.options(),
         output: None,
         detail: Detail::Totals,
@@ -208,7 +206,7 @@ pub fn main(top: Top) -> Result<ExitCode> {
         console::say(&notice);
     }
     if has_failed {
-        bail!(SamplerFailed);
+        bail!(Failed::Sampling);
     }
     if !watched? {
         windows.try_iter().for_each(|window| live.add(window));

@@ -6,7 +6,9 @@ use std::sync::{PoisonError, RwLock};
 
 /// Less than this cannot move a share of a one-second recording out of its room.
 const DISTURBING_MS: u64 = 20;
-const MOST_RUNS: usize = 4;
+const MOST_RUNS: usize = 3;
+/// The start of the only failure that may be repeated.
+pub const BENT_SHARE: &str = "a share is a little off: ";
 
 /// The `steal` column, which counts hundredths of a second.
 fn stolen_ms() -> u64 {
@@ -14,13 +16,14 @@ fn stolen_ms() -> u64 {
     10 * stat.split_whitespace().nth(8).unwrap().parse::<u64>().unwrap()
 }
 
-/// Runs a test again if it failed while the host was taking time. Any other failure stands.
+/// Runs a test again if a share was a little off while the host was taking time. Any other failure stands.
 pub fn undisturbed(test: impl Fn()) {
     for run in 1.. {
         let before = stolen_ms();
         let Err(failure) = catch_unwind(AssertUnwindSafe(&test)) else { return };
         let stolen = stolen_ms() - before;
-        if stolen < DISTURBING_MS || run == MOST_RUNS {
+        let is_bent = failure.downcast_ref::<String>().is_some_and(|message| message.starts_with(BENT_SHARE));
+        if !is_bent || stolen < DISTURBING_MS || run == MOST_RUNS {
             resume_unwind(failure);
         }
         // Written past the harness, which would hide it for a passing test.

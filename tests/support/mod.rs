@@ -1,10 +1,9 @@
 //! What the end-to-end tests share: scratch folders, users, tools and parsed reports.
 
-// Each test program uses its own part of this.
-#![allow(dead_code, unused_imports)]
-
 mod host;
 mod listening;
+pub mod made;
+pub mod readers;
 mod report;
 mod scratch;
 mod terminal;

@@ -1,5 +1,6 @@
 //! The JSON of a report, and sums over its rows.
 
+use super::host::BENT_SHARE;
 use serde_json::Value;
 
 /// Samples come at a fixed period, so they scatter less than the random draws that this counts on.
@@ -15,7 +16,9 @@ pub fn assert_near(found: f64, expected: f64, report: &Report) {
     let standard_error = (expected * (100.0 - expected) / report.total("samples")).sqrt();
     let room = LEAST_ROOM.max(STANDARD_ERRORS * standard_error);
     assert!(room <= MOST_ROOM, "too few samples to test a share of {expected}% in {report}");
-    assert!((found - expected).abs() <= room, "expected {expected}% ± {room:.1}, found {found:.1}% in {report}");
+    // Noise bends a share a little. One that is far off has a wrong name or a wrong line behind it.
+    let kind = if (found - expected).abs() <= 3.0 * room { BENT_SHARE } else { "" };
+    assert!((found - expected).abs() <= room, "{kind}expected {expected}% ± {room:.1}, found {found:.1}% in {report}");
 }
 
 pub struct Report(pub Value);

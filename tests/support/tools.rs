@@ -10,12 +10,8 @@ pub fn skip(reason: &str) {
 }
 
 fn or_skip(found: Option<PathBuf>, name: &str) -> Option<PathBuf> {
-    if std::env::var_os("SCOVILLE_QUICK_TESTS").is_some() {
-        skip(&format!("--quick leaves out what needs {name}"));
-        return None;
-    }
     if found.is_none() {
-        skip(&format!("{name} is missing; scripts/setup installs it"));
+        skip(&format!("{name} is missing; scripts/test installs it for its suite"));
     }
     found
 }
@@ -26,7 +22,7 @@ pub fn on_path(name: &str) -> Option<PathBuf> {
     or_skip(std::env::split_paths(&path).map(|dir| dir.join(name)).find(|path| path.exists()), name)
 }
 
-/// A file that scripts/setup put in the tools folder, such as `python-3.12/bin/python`.
+/// A file that scripts/test put in the tools folder, such as `python-3.12/bin/python`.
 pub fn installed(path: &str) -> Option<PathBuf> {
     let tools = PathBuf::from(std::env::var_os("SCOVILLE_TOOLS").unwrap_or("/var/tmp/scoville-tools".into()));
     or_skip(Some(tools.join(path)).filter(|path| path.exists()), path)

@@ -4,7 +4,7 @@
 use crate::shared::layout::REGISTERS;
 use core::arch::{asm, global_asm};
 
-pub const THREAD_BYTES: usize = 256;
+pub const THREAD_BYTES: usize = 192;
 
 // Without `std`, stable Rust has no thread-local storage. This kind needs no allocation to reach.
 global_asm!(
@@ -31,6 +31,23 @@ pub fn thread_storage() -> (usize, usize) {
             out(reg) pointer, out(reg) offset, options(nostack, readonly, preserves_flags));
     }
     (pointer, pointer.wrapping_add(offset))
+}
+
+/// The register itself. Unlike [`thread_storage`], this reads no memory, so it may point anywhere.
+pub fn thread_pointer() -> u64 {
+    let mut pointer = 0u64;
+    // SAFETY: `arch_prctl` writes one word, and the instruction only reads a register.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        {
+            const ARCH_PRCTL: usize = 158;
+            const ARCH_GET_FS: usize = 0x1003;
+            let _ = crate::shared::syscall::syscall(ARCH_PRCTL, [ARCH_GET_FS, &raw mut pointer as usize]);
+        }
+        #[cfg(target_arch = "aarch64")]
+        asm!("mrs {}, tpidr_el0", inout(reg) pointer, options(nomem, nostack, preserves_flags));
+    }
+    pointer
 }
 
 /// That of the function that this is inlined into.
@@ -106,11 +123,13 @@ macro_rules! jump_to_chosen {
             );
             #[cfg(target_arch = "aarch64")]
             core::arch::naked_asm!(
-                ".cfi_startproc", "stp x0, x1, [sp, -64]!", ".cfi_adjust_cfa_offset 64",
-                "stp x2, x3, [sp, 16]", "stp x4, x5, [sp, 32]", "stp x6, x30, [sp, 48]", ".cfi_rel_offset x30, 56",
+                ".cfi_startproc", "stp x0, x1, [sp, -80]!", ".cfi_adjust_cfa_offset 80",
+                "stp x2, x3, [sp, 16]", "stp x4, x5, [sp, 32]", "stp x6, x7, [sp, 48]",
+                "str x30, [sp, 64]", ".cfi_rel_offset x30, 64",
                 "bl {}", "mov x16, x0",
-                "ldp x2, x3, [sp, 16]", "ldp x4, x5, [sp, 32]", "ldp x6, x30, [sp, 48]", ".cfi_restore x30",
-                "ldp x0, x1, [sp], 64", ".cfi_adjust_cfa_offset -64", "br x16", ".cfi_endproc",
+                "ldp x2, x3, [sp, 16]", "ldp x4, x5, [sp, 32]", "ldp x6, x7, [sp, 48]",
+                "ldr x30, [sp, 64]", ".cfi_restore x30",
+                "ldp x0, x1, [sp], 80", ".cfi_adjust_cfa_offset -80", "br x16", ".cfi_endproc",
                 sym $choose
             );
         }

@@ -3,36 +3,22 @@
 //! Nothing stands in front of its calls then, so the few that matter are redirected while it is recorded. The library
 //! is loaded once, and serves one recording after another. The caller lets only one thread at a time in here.
 
-use crate::heap::{self, Binary};
 use crate::next::{self, Next};
 use crate::shared::layout::{Channel, mode};
-use crate::{channel, sampler, sys};
+use crate::{channel, heap, sampler, sys};
 use core::ffi::{CStr, c_char};
-use core::sync::atomic::Ordering::Relaxed;
 
-static THREAD_MAKERS: [&Next; 2] = [&next::PTHREAD_CREATE, &next::THRD_CREATE];
-
-/// Leads the program's calls of a function to the library's namesake.
-pub fn hook(next: &Next) -> Option<()> {
-    let (hook, binary) = (Binary::own()?.function(next.name)?, Binary::exporting_besides_own(next.name)?);
-    // `RTLD_NEXT` would pass by whatever the program has put in front of the C library.
-    next.set(binary.function(next.name).filter(|&real| real != hook)?);
-    binary.redirect_while_running(next.name, hook).then_some(())
-}
-
-pub fn unhook(next: &Next) -> Option<()> {
-    let (hook, binary) = (Binary::own()?.function(next.name)?, Binary::exporting_besides_own(next.name)?);
-    (binary.function(next.name)? == hook && binary.redirect_while_running(next.name, next.address())).then_some(())
-}
+static HOOKED: [&Next; 5] = [&next::PTHREAD_CREATE, &next::PRCTL, &next::SYSCALL, &next::MLOCKALL, &next::THRD_CREATE];
 
 fn start(path: &CStr) -> Option<()> {
     heap::pause();
     let channel: &Channel = channel::replace(path)?;
     sampler::start_as_guest(channel)?;
-    // A C library may lack the second.
-    hook(THREAD_MAKERS[0])?;
-    hook(THREAD_MAKERS[1]);
-    if channel.settings.mode.load(Relaxed) & mode::HEAP != 0 {
+    // A C library may lack the last.
+    let [needed @ .., last] = HOOKED;
+    needed.into_iter().try_for_each(Next::hook)?;
+    last.hook();
+    if channel.has_mode(mode::HEAP) {
         heap::start_as_guest()?;
     }
     Some(())
@@ -59,7 +45,7 @@ pub extern "C" fn scoville_guest_add_thread(tid: u32) {
 pub extern "C" fn scoville_guest_stop() {
     sys::keeping_errno(|| {
         heap::stop_as_guest();
-        THREAD_MAKERS.iter().for_each(|next| _ = unhook(next));
+        HOOKED.iter().for_each(|next| _ = next.unhook());
         sampler::stop_as_guest();
     });
 }

@@ -1,12 +1,11 @@
 //! Gives a runtime an option through its environment, and hides the option and the files that it causes.
 
-#![allow(clippy::missing_safety_doc, reason = "each function has the contract of its namesake in C")]
-
+use crate::loaded::Binary;
 use crate::shared::layout::{Channel, OPTION_BYTES};
 use crate::shared::loadable::join;
 use crate::shared::number;
 use crate::shared::syscall::{AT_FDCWD, syscall};
-use crate::{call_next, next, sys};
+use crate::sys;
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
@@ -44,7 +43,6 @@ impl HiddenOption<'_> {
     }
 
     fn is_for<'a>(&self, mut arguments: impl Iterator<Item = &'a [u8]>) -> bool {
-        const RTLD_DEFAULT: isize = 0;
         let name = arguments.next().and_then(|path| path.rsplit(|&byte| byte == b'/').next()).unwrap_or_default();
         if self.program.is_empty() || !name.starts_with(self.program.to_bytes()) {
             return false;
@@ -59,8 +57,7 @@ impl HiddenOption<'_> {
                 break;
             }
         }
-        // SAFETY: The symbol is a C string.
-        !unsafe { sys::dlsym(RTLD_DEFAULT, self.symbol.as_ptr()) }.is_null()
+        true
     }
 }
 
@@ -68,9 +65,9 @@ impl HiddenOption<'_> {
 pub fn give<'a>(channel: &'static Channel, arguments: impl Iterator<Item = &'a [u8]>) {
     let shared = &channel.settings.hidden_option;
     with_option(shared, |option| {
-        if !option.is_for(arguments) {
+        let Some(runtime) = option.is_for(arguments).then(|| Binary::exporting(option.symbol)).flatten() else {
             return;
-        }
+        };
         // SAFETY: The name is a C string, and so is any value. The first environment's strings are never freed.
         let old = unsafe { sys::getenv(option.variable.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) };
         let (own, mut room) = (old.unwrap_or_default().to_bytes(), [0; LONGEST_VALUE]);
@@ -78,8 +75,10 @@ pub fn give<'a>(channel: &'static Channel, arguments: impl Iterator<Item = &'a [
             return;
         }
         let Some(value) = join(&[own, b" ", option.text.to_bytes()], &mut room) else { return };
+        let are_hooked =
+            [c"fopen", c"fopen64"].map(|name| runtime.redirect_calls(name, on_fopen as *const () as usize));
         // SAFETY: Both are C strings, which `setenv` copies.
-        if unsafe { sys::setenv(option.variable.as_ptr(), value.as_ptr(), 1) } == 0 {
+        if are_hooked.contains(&true) && unsafe { sys::setenv(option.variable.as_ptr(), value.as_ptr(), 1) } == 0 {
             OLD_VALUE.store(old.map_or(core::ptr::null_mut(), |old| old.as_ptr().cast_mut()), SeqCst);
             IS_VISIBLE.store(true, SeqCst);
             GIVEN.store((&raw const *shared).cast_mut(), SeqCst);
@@ -129,26 +128,12 @@ fn open_caused(shared: &[AtomicU8; OPTION_BYTES], path: &[u8], mode: *const c_ch
     })
 }
 
-#[inline(always)]
-unsafe fn open(real: &next::Next, path: *const c_char, mode: *const c_char) -> usize {
-    // SAFETY: The pointer is null, or into the channel, which is never unmapped. The program passed a C string.
-    let given = unsafe {
-        GIVEN.load(Relaxed).as_ref().filter(|_| !path.is_null()).map(|shared| (shared, CStr::from_ptr(path)))
-    };
-    match given.and_then(|(shared, path)| open_caused(shared, path.to_bytes(), mode)) {
-        Some(stream) => stream,
-        None => call_next!(real, (path: *const c_char, mode: *const c_char) -> usize, 0),
+/// Only the runtime's own binary calls it.
+unsafe extern "C" fn on_fopen(path: *const c_char, mode: *const c_char) -> usize {
+    // SAFETY: The pointer is null, or into the channel, which is never unmapped. The runtime passed C strings.
+    unsafe {
+        let given = GIVEN.load(Relaxed).as_ref().filter(|_| !path.is_null());
+        let stream = given.and_then(|shared| open_caused(shared, CStr::from_ptr(path).to_bytes(), mode));
+        stream.unwrap_or_else(|| sys::fopen(path, mode))
     }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> usize {
-    // SAFETY: As for the caller.
-    unsafe { open(&next::FOPEN, path, mode) }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn fopen64(path: *const c_char, mode: *const c_char) -> usize {
-    // SAFETY: As for the caller.
-    unsafe { open(&next::FOPEN64, path, mode) }
 }

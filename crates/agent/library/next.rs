@@ -1,37 +1,39 @@
 //! Finds the function that the program would have reached if the library did not stand in front of it.
 
-use crate::sys;
-use core::ffi::{CStr, c_char, c_void};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use crate::exports;
+#[cfg(heap)]
+use crate::loaded::Binary;
+use core::ffi::CStr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-const RTLD_NEXT: isize = -1;
-
+/// The next definition of a function in `wrapped.rs`.
 pub struct Next {
     pub name: &'static CStr,
-    address: AtomicUsize,
+    version: Option<&'static str>,
+    found: Found,
+    is_glibcs: AtomicBool,
 }
 
-/// A function that was found in some other way.
-#[cfg(heap)]
+/// The address of a function, or 0.
 pub struct Found(AtomicUsize);
 
-#[cfg(heap)]
 impl Found {
     pub const fn new() -> Self {
         Self(AtomicUsize::new(0))
     }
 
     pub fn set(&self, address: Option<usize>) {
-        self.0.store(address.unwrap_or(0), core::sync::atomic::Ordering::Release);
+        self.0.store(address.unwrap_or(0), Release);
     }
 
     #[inline(always)]
     pub fn address(&self) -> usize {
-        self.0.load(core::sync::atomic::Ordering::Acquire)
+        self.0.load(Acquire)
     }
 }
 
-/// Calls a [`Next`] or the like, or gives `$otherwise` if there is none.
+/// Calls a [`Next`] or a [`Found`], or gives `$otherwise` if there is none.
 #[macro_export]
 macro_rules! call_next {
     ($next:expr, ($($argument:ident: $kind:ty),*) -> $result:ty, $otherwise:expr) => {
@@ -45,88 +47,76 @@ macro_rules! call_next {
     };
 }
 
-pub static EXECVE: Next = Next::new(c"execve");
-pub static EXECVPE: Next = Next::new(c"execvpe");
-pub static FEXECVE: Next = Next::new(c"fexecve");
-pub static FOPEN: Next = Next::new(c"fopen");
-pub static FOPEN64: Next = Next::new(c"fopen64");
-pub static MLOCKALL: Next = Next::new(c"mlockall");
-pub static POPEN: Next = Next::new(c"popen");
-pub static POSIX_SPAWN: Next = Next::new(c"posix_spawn");
-pub static POSIX_SPAWNP: Next = Next::new(c"posix_spawnp");
-pub static PRCTL: Next = Next::new(c"prctl");
-pub static PTHREAD_CREATE: Next = Next::new(c"pthread_create");
-pub static SIGACTION: Next = Next::new(c"sigaction");
-pub static SIGALTSTACK: Next = Next::new(c"sigaltstack");
-pub static SYSCALL: Next = Next::new(c"syscall");
-pub static SYSTEM: Next = Next::new(c"system");
-pub static THRD_CREATE: Next = Next::new(c"thrd_create");
-
-/// These may be called where `dlsym` may not: in a signal handler, between a fork and an exec, or before `dlerror`.
-pub fn find_all() {
-    let execs = [&EXECVE, &EXECVPE, &FEXECVE, &POSIX_SPAWN, &POSIX_SPAWNP];
-    for next in execs.into_iter().chain([&FOPEN, &FOPEN64, &PRCTL, &SIGACTION, &SIGALTSTACK, &SYSCALL]) {
-        next.address();
-    }
+macro_rules! wrapped {
+    ($($next:ident $name:literal $(on_x86_64 $version:literal)?;)* #[heap] $($heap_next:ident $heap_name:literal;)*) => {
+        $(pub static $next: Next = Next::new(concat!($name, "\0"), &[$($version)?]);)*
+        $(#[cfg(heap)] pub static $heap_next: Next = Next::new(concat!($heap_name, "\0"), &[]);)*
+        static ALL: &[&Next] = &[$(&$next,)* $(#[cfg(heap)] &$heap_next,)*];
+    };
 }
 
-/// The next `dlsym`. Only glibc's own has a version, and it is asked for any other that stands between.
-pub fn dlsym() -> usize {
-    const FIRST_VERSION: &CStr = if cfg!(target_arch = "aarch64") { c"GLIBC_2.17" } else { c"GLIBC_2.2.5" };
-    static ADDRESS: AtomicUsize = AtomicUsize::new(0);
-    if ADDRESS.load(Relaxed) == 0 {
-        // SAFETY: Every glibc has that version of `dlsym`, which has this type. The names are C strings.
-        unsafe {
-            let glibcs = sys::dlvsym(RTLD_NEXT, c"dlsym".as_ptr(), FIRST_VERSION.as_ptr());
-            let look_up = core::mem::transmute::<*mut c_void, extern "C" fn(isize, *const c_char) -> usize>(glibcs);
-            ADDRESS.store(look_up(RTLD_NEXT, c"dlsym".as_ptr()), Relaxed);
+include!("wrapped.rs");
+
+/// It runs at the start, and again at a call of a function that was missing then. Before glibc 2.34, a plugin may bring
+/// libpthread in later.
+#[cold]
+pub fn find_all() {
+    // SAFETY: The process has one thread, unless it has called a function that a later library defines. The search
+    // then races only with a `dlclose`, and only until that function is found.
+    for binary in unsafe { exports::after_own() } {
+        for next in ALL.iter().filter(|next| next.found.address() == 0) {
+            if let Some(definition) = binary.function(next.name, next.version) {
+                next.is_glibcs.store(definition.is_glibcs, Relaxed);
+                next.found.set(Some(definition.address));
+            }
         }
     }
-    ADDRESS.load(Relaxed)
 }
 
 impl Next {
-    pub const fn new(name: &'static CStr) -> Self {
-        Self { name, address: AtomicUsize::new(0) }
-    }
-
-    #[cfg(heap)]
-    pub fn set(&self, address: usize) {
-        self.address.store(address, core::sync::atomic::Ordering::SeqCst);
-    }
-
-    pub fn is_at(&self, address: usize) -> bool {
-        self.address.load(Relaxed) == address
+    const fn new(name: &'static str, version: &[&'static str]) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!() };
+        let version = if cfg!(target_arch = "x86_64") { version.first().copied() } else { None };
+        Self { name, version, found: Found::new(), is_glibcs: AtomicBool::new(false) }
     }
 
     #[inline(always)]
     pub fn address(&self) -> usize {
-        match self.address.load(Relaxed) {
-            0 => self.look_up(),
-            known => known,
+        if self.found.address() == 0 {
+            find_all();
         }
+        self.found.address()
     }
 
-    /// Before 2.34, glibc's `dlsym` itself calls `calloc`, and copes when that fails.
-    #[cold]
-    fn look_up(&self) -> usize {
-        static SEEKER: AtomicUsize = AtomicUsize::new(0);
-        let thread = crate::arch::thread_storage().0;
-        if SEEKER.swap(thread, Relaxed) == thread {
-            return 0;
-        }
-        // On x86-64 there is an older `posix_spawn`, which `dlsym` finds first before glibc 2.36.
-        let has_versions = cfg!(target_arch = "x86_64") && self.name.to_bytes().starts_with(b"posix_spawn");
-        // SAFETY: The name and the version are C strings.
-        let found = unsafe {
-            if has_versions {
-                sys::dlvsym(RTLD_NEXT, self.name.as_ptr(), c"GLIBC_2.15".as_ptr())
-            } else {
-                sys::dlsym(RTLD_NEXT, self.name.as_ptr())
-            }
-        } as usize;
-        self.address.store(found, Relaxed);
-        SEEKER.store(0, Relaxed);
-        found
+    /// False where another library stands between this one and glibc.
+    pub fn is_glibcs(&self) -> bool {
+        self.address() != 0 && self.is_glibcs.load(Relaxed)
+    }
+
+    /// It makes no search.
+    pub fn found(&self) -> &Found {
+        &self.found
+    }
+}
+
+#[cfg(heap)]
+impl Next {
+    /// None if only one of the two is glibc's. glibc must not be given another allocator's block.
+    #[inline(always)]
+    pub fn beside(&self, other: &Self) -> &Found {
+        static NONE: Found = Found::new();
+        if other.is_glibcs() == self.is_glibcs.load(Relaxed) { &self.found } else { &NONE }
+    }
+
+    /// For a program that has loaded the library itself: leads its calls of this function to the library's namesake.
+    pub fn hook(&self) -> Option<()> {
+        let (hook, binary) = (Binary::own()?.function(self.name)?, Binary::exporting_besides_own(self.name)?);
+        self.found.set(Some(binary.function(self.name).filter(|&real| real != hook)?));
+        binary.redirect_while_running(self.name, hook).then_some(())
+    }
+
+    pub fn unhook(&self) -> Option<()> {
+        let (hook, binary) = (Binary::own()?.function(self.name)?, Binary::exporting_besides_own(self.name)?);
+        (binary.function(self.name)? == hook && binary.redirect_while_running(self.name, self.address())).then_some(())
     }
 }

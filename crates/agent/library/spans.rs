@@ -2,6 +2,7 @@
 
 use crate::channel;
 use crate::shared::layout::kind;
+use crate::thread::with_thread;
 use core::sync::atomic::Ordering::Relaxed;
 
 const LONGEST_NAME: usize = 255;
@@ -22,7 +23,7 @@ pub unsafe extern "C" fn scoville_span_v1(operation: u32, name: *const u8, lengt
         }
         length
     };
-    let is_written = channel::with_thread(|thread| {
+    let is_written = with_thread(|thread| {
         let is_in_step = !thread.has_lost_marks || thread.write(channel, kind::MARKS_LOST, &[], 0, |_| 0);
         let is_written = is_in_step
             && match operation {

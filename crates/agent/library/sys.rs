@@ -3,20 +3,20 @@
 use crate::shared::file::PROT_READ_WRITE;
 use crate::shared::number;
 use crate::shared::syscall::syscall;
-use core::ffi::{c_char, c_void};
+use core::ffi::c_char;
 use core::sync::atomic::{AtomicPtr, Ordering};
 use scoville_vm::{Fault, Gather, Memory, ReadError, Span};
 
-#[link(name = "dl")]
-#[link(name = "c")]
 unsafe extern "C" {
     pub safe fn abort() -> !;
     pub safe fn geteuid() -> u32;
     pub safe fn getpagesize() -> i32;
     #[cfg(heap)]
-    pub fn dlopen(path: *const c_char, flags: i32) -> *mut c_void;
-    pub fn dlsym(library: isize, name: *const c_char) -> *mut c_void;
-    pub fn dlvsym(library: isize, name: *const c_char, version: *const c_char) -> *mut c_void;
+    pub fn dlopen(path: *const c_char, flags: i32) -> *mut core::ffi::c_void;
+    #[cfg(heap)]
+    pub fn dlsym(library: isize, name: *const c_char) -> *mut core::ffi::c_void;
+    pub safe fn getauxval(entry: usize) -> usize;
+    pub fn fopen(path: *const c_char, mode: *const c_char) -> usize;
     pub fn fdopen(fd: i32, mode: *const c_char) -> usize;
     pub fn getenv(name: *const c_char) -> *const c_char;
     pub fn setenv(name: *const c_char, value: *const c_char, overwrites: i32) -> i32;
@@ -29,6 +29,8 @@ unsafe extern "C" {
 }
 
 pub const CLOCK_MONOTONIC: i32 = 1;
+pub const ESRCH: i32 = 3;
+const EFAULT: i32 = 14;
 
 pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: The C library gives the address of this thread's `errno`.
@@ -92,6 +94,55 @@ pub fn nap(nanoseconds: u64) {
     let _ = unsafe { syscall(number::NANOSLEEP, [&raw const time as usize]) };
 }
 
+/// Returns the mask that there was.
+#[cfg(heap)]
+#[inline(always)]
+pub fn set_signal_mask(mask: u64) -> u64 {
+    const SIG_SETMASK: usize = 2;
+    let mut old = 0u64;
+    // SAFETY: `rt_sigprocmask` reads one word and writes another.
+    let _ =
+        unsafe { syscall(number::RT_SIGPROCMASK, [SIG_SETMASK, &raw const mask as usize, &raw mut old as usize, 8]) };
+    old
+}
+
+/// Whether the word that holds an address can be read. The kernel reads a mask before it refuses the request.
+pub fn is_readable(address: usize) -> bool {
+    const NO_SUCH_REQUEST: usize = 99;
+    // SAFETY: `rt_sigprocmask` only reads there, and checks the address.
+    address >= 8 && unsafe { syscall(number::RT_SIGPROCMASK, [NO_SUCH_REQUEST, address & !7, 0, 8]) } != Err(EFAULT)
+}
+
+/// `stack_t`
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct SignalStack {
+    pub start: usize,
+    pub flags: i32,
+    pub size: usize,
+}
+
+pub const SS_ONSTACK: i32 = 1;
+pub const SS_DISABLE: i32 = 2;
+
+/// Returns the stack that the calling thread had.
+pub fn swap_signal_stack(new: Option<&SignalStack>) -> SignalStack {
+    let mut old = SignalStack::default();
+    let new = new.map_or(0, |stack| &raw const *stack as usize);
+    // SAFETY: `sigaltstack` reads and writes the two descriptions. Ours is memory that only this thread's signals use.
+    let _ = unsafe { syscall(number::SIGALTSTACK, [new, &raw mut old as usize]) };
+    old
+}
+
+/// Room for a stack, above a page that ends an overflow.
+pub fn map_stack(length: usize) -> Option<usize> {
+    let guard = getpagesize() as usize;
+    let start = map_anonymous(guard + length)?;
+    // SAFETY: `mprotect` touches only the first page of the new mapping.
+    let _ = unsafe { syscall(number::MPROTECT, [start, guard, 0]) };
+    Some(start + guard)
+}
+
 pub fn map_anonymous(length: usize) -> Option<usize> {
     const PRIVATE_ANONYMOUS_NORESERVE: usize = 0x4022;
     const MADV_NOHUGEPAGE: usize = 15;
@@ -143,7 +194,6 @@ pub struct OwnMemory(pub u64);
 impl Gather for OwnMemory {
     /// It writes to itself rather than reads, since the kernel takes many local ranges far faster than remote ones.
     fn gather(&self, spans: &[Span], buffer: &mut [u8]) -> Result<usize, Fault> {
-        const EFAULT: i32 = 14;
         let target = Span { address: buffer.as_mut_ptr() as u64, length: buffer.len() as u64 };
         let arguments = [self.0 as usize, spans.as_ptr() as usize, spans.len(), &raw const target as usize, 1];
         // SAFETY: `process_vm_writev` writes within `buffer`, and stops at memory that cannot be read.

@@ -3,6 +3,8 @@
 //! Each thread appends records to a chunk of its own, so none ever waits, and one that is killed
 //! in the middle of a record holds up nobody. All zeroes is the empty state.
 
+use core::ffi::CStr;
+use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicI64, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 pub const CHUNK_BYTES: usize = 128 << 10;
@@ -27,6 +29,14 @@ pub const WALKER_WORDS: usize = 63;
 /// The signal that makes a thread take a sample of itself. It is glibc's `SIGSETXID`, which glibc lets no program
 /// handle, block or wait for. glibc's own handler ignores any that glibc did not send.
 pub const SIGNAL: i32 = 33;
+
+/// A process gets no signal until it has run this long since its exec, or its fork. Until then it may be on its way to
+/// an exec, and reset its signals by a call that no hook sees.
+pub const QUIET_AFTER_EXEC_NS: u64 = 10_000_000;
+pub const QUIET_AFTER_FORK_NS: u64 = 30_000_000;
+
+/// It comes and goes with an `LD_PRELOAD` that names only the library. `library/environment.rs` says why.
+pub const PADDING: &CStr = c"SCOVILLE_PADDING=";
 
 /// The chunks' bytes follow it in the file, from [`DATA_OFFSET`] on.
 #[repr(C)]
@@ -53,6 +63,12 @@ pub struct Channel {
     pub walkers: [WalkerEntry; WALKERS],
 }
 
+impl Channel {
+    pub fn has_mode(&self, bit: u32) -> bool {
+        self.settings.mode.load(Relaxed) & bit != 0
+    }
+}
+
 pub const DATA_OFFSET: usize = size_of::<Channel>().next_multiple_of(CHUNK_BYTES);
 
 /// scoville writes them before the program starts.
@@ -76,7 +92,7 @@ pub mod mode {
     pub const SAMPLES: u32 = 2;
     /// The kernel raises a CPU timer's signal only on the way back to user code, so such a timer is harmless.
     pub const MAY_USE_TIMERS: u32 = 4;
-    /// Every thread has a timer from its start, and samples its time in the kernel.
+    /// Every thread starts a timer by itself, and samples its time in the kernel.
     pub const TIMES_ALL: u32 = 8;
     /// Every thread samples its time in user code too.
     pub const SERVES_ALL: u32 = 16;
@@ -137,10 +153,16 @@ pub enum Refusal {
     TinySignalStack,
     /// It may have little memory, or few pending signals.
     Limited,
+    /// It is started through a loader that is not scoville's, or with options for the loader.
+    Loader,
+    /// Another library stands in front of the call that starts it.
+    Intercepted,
+    /// It resets or blocks the library's signal, past glibc.
+    RawSignals,
 }
 
 impl Refusal {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 13] = [
         Self::Missing,
         Self::Unreadable,
         Self::Static,
@@ -151,6 +173,9 @@ impl Refusal {
         Self::Sandboxed,
         Self::TinySignalStack,
         Self::Limited,
+        Self::Loader,
+        Self::Intercepted,
+        Self::RawSignals,
     ];
 }
 

@@ -25,13 +25,20 @@ const PT_INTERP: u32 = 3;
 const DT_NEEDED: u64 = 1;
 const DT_STRTAB: u64 = 5;
 const DT_STRSZ: u64 = 10;
+const DT_SONAME: u64 = 14;
 
-/// `loader` is the identity of scoville's own. The library is known to load only under that one.
-pub fn check(path: &CStr, loader: [u64; 2]) -> Result<(), Refusal> {
+/// `loader` is the identity of scoville's own. The library is known to load only under that one. Where the program is
+/// that loader itself, its first `argument` is what will run.
+pub fn check(path: &CStr, argument: Option<&CStr>, loader: [u64; 2]) -> Result<(), Refusal> {
     let mut line = [0; BINPRM_BUF_SIZE + 1];
-    let mut path = path;
+    let (mut path, mut argument) = (path, argument.filter(|word| word.to_bytes().contains(&b'/')));
     for _ in 0..=MOST_INTERPRETERS {
         let stat = Stat::of(path).filter(|stat| stat.is_file()).ok_or(Refusal::Missing)?;
+        if stat.identity == loader {
+            path = argument.take().filter(|word| !word.to_bytes().starts_with(b"-")).ok_or(Refusal::Loader)?;
+            continue;
+        }
+        argument = None;
         let file = File::open(path, false).ok_or(Refusal::Unreadable)?;
         let length = file.read(&mut line[..BINPRM_BUF_SIZE]);
         if !line[..length].starts_with(b"#!") {
@@ -49,10 +56,15 @@ pub fn check(path: &CStr, loader: [u64; 2]) -> Result<(), Refusal> {
 }
 
 /// Checks the program that `execvp` would run for this name.
-pub fn check_on_path(name: &CStr, search_path: Option<&CStr>, loader: [u64; 2]) -> Result<(), Refusal> {
+pub fn check_on_path(
+    name: &CStr,
+    argument: Option<&CStr>,
+    search_path: Option<&CStr>,
+    loader: [u64; 2],
+) -> Result<(), Refusal> {
     const X_OK: usize = 1;
     if name.to_bytes().contains(&b'/') {
-        return check(name, loader);
+        return check(name, argument, loader);
     }
     let mut buffer = [0; LONGEST_PATH];
     for folder in search_path.unwrap_or(c"/bin:/usr/bin").to_bytes().split(|&byte| byte == b':') {
@@ -61,7 +73,7 @@ pub fn check_on_path(name: &CStr, search_path: Option<&CStr>, loader: [u64; 2]) 
         // SAFETY: `faccessat` reads the path.
         let is_executable = unsafe { syscall(number::FACCESSAT, [AT_FDCWD, path.as_ptr() as usize, X_OK]) }.is_ok();
         if is_executable && Stat::of(path).is_some_and(Stat::is_file) {
-            return check(path, loader);
+            return check(path, argument, loader);
         }
     }
     Err(Refusal::Missing)
@@ -138,6 +150,9 @@ fn dynamic_strings(elf: &[u8]) -> Option<&[u8]> {
 fn check_elf(elf: &[u8], loader: [u64; 2]) -> Result<(), Refusal> {
     if !elf.starts_with(ELF_64_LITTLE_ENDIAN) {
         return Err(Refusal::Foreign);
+    }
+    if contents(elf, PT_INTERP).is_none() && dynamic_value(elf, DT_SONAME).is_some() {
+        return Err(Refusal::Loader);
     }
     if loader_of(elf)? != loader {
         return Err(Refusal::Foreign);

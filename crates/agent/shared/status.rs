@@ -1,14 +1,17 @@
 //! Digests of a process's `/proc/self/status`. The library acts only in a process that is placed as scoville is.
 
 use super::file::File;
+use super::number;
+use super::syscall::syscall;
 use core::ffi::CStr;
 
 /// They decide whether the loader may open the library after an exec.
-const CREDENTIALS: [&[u8]; 4] = [b"Uid", b"Gid", b"CapPrm", b"CapBnd"];
+const CREDENTIALS: [&[u8]; 6] = [b"Uid", b"Gid", b"CapPrm", b"CapBnd", b"CapInh", b"CapAmb"];
 /// A filter may kill a process for a system call of ours, and a tracer would show our signals.
 const SANDBOX: [&[u8]; 4] = [b"TracerPid", b"NoNewPrivs", b"Seccomp", b"Seccomp_filters"];
 /// It has a number for each PID namespace that the process is in.
 const NAMESPACES: &[u8] = b"NSpid";
+const PR_GET_SECUREBITS: usize = 27;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Status {
@@ -55,6 +58,9 @@ impl Status {
                 _ => {}
             }
         })?;
+        // With some of these bits, root loses its capabilities at the exec.
+        // SAFETY: The call takes no pointers.
+        add(&mut status.credentials, unsafe { syscall(number::PRCTL, [PR_GET_SECUREBITS]) }.unwrap_or(0) as u8);
         // In another time namespace, the times of its records would be wrong. Older kernels have no such file.
         for_each_byte(c"/proc/self/timens_offsets", |byte| add(&mut status.sandbox, byte));
         Some(status)

@@ -138,21 +138,29 @@ impl Agent {
         ("SCOVILLE_SPANS_V1".into(), OsString::from(&self.library_path))
     }
 
-    /// The variable that loads the library into a program, if that program will take it.
-    pub fn preload_variable(&self, program: &Path) -> Result<(OsString, OsString), Refusal> {
+    /// The variables that load the library into a program, if that program will take it.
+    pub fn preload_variables(
+        &self,
+        program: &Path,
+        argument: Option<&OsString>,
+    ) -> Result<Vec<(OsString, OsString)>, Refusal> {
         let program = CString::new(program.as_os_str().as_bytes()).map_err(|_| Refusal::Missing)?;
-        loadable::check(&program, self.channel.settings.loader.each_ref().map(|word| word.load(Relaxed)))?;
+        let argument = argument.and_then(|word| CString::new(word.as_bytes()).ok());
+        let loader = self.channel.settings.loader.each_ref().map(|word| word.load(Relaxed));
+        loadable::check(&program, argument.as_deref(), loader)?;
         if limit::has_little_memory() {
             return Err(Refusal::Limited);
         }
         let mut list = OsString::from(&self.library_path);
-        if let Some(others) = std::env::var_os("LD_PRELOAD") {
-            if loadable::names_a_sanitizer(others.as_bytes()) {
-                return Err(Refusal::Sanitizer);
-            }
-            list.extend([":".into(), others]);
+        let Some(others) = std::env::var_os("LD_PRELOAD") else {
+            let padding = PADDING.to_string_lossy().trim_end_matches('=').into();
+            return Ok(vec![("LD_PRELOAD".into(), list), (padding, OsString::new())]);
+        };
+        if loadable::names_a_sanitizer(others.as_bytes()) {
+            return Err(Refusal::Sanitizer);
         }
-        Ok(("LD_PRELOAD".into(), list))
+        list.extend([":".into(), others]);
+        Ok(vec![("LD_PRELOAD".into(), list)])
     }
 
     /// The file that processes know as [`AGENT_PATH`].

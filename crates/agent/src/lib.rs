@@ -17,6 +17,6 @@ mod thread;
 
 pub use agent::Agent;
 pub use message::{Messages, Note, NoteKind};
-pub use shared::layout::{Refusal, SIGNAL, mode};
+pub use shared::layout::{QUIET_AFTER_EXEC_NS, QUIET_AFTER_FORK_NS, Refusal, SIGNAL, mode};
 pub use shared::stack;
 pub use thread::ReadyThread;

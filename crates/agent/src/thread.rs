@@ -22,9 +22,13 @@ impl ReadyThread {
 
     /// For a thread that has ended or runs another program. It leaves an entry that was made after `time_ns`.
     pub fn withdraw(self, time_ns: u64) {
-        if self.entry.ready_ns.load(SeqCst) <= time_ns {
+        if self.was_ready_by(time_ns) {
             let _ = self.entry.owner.compare_exchange(self.owner, 0, SeqCst, SeqCst);
         }
+    }
+
+    pub fn was_ready_by(self, time_ns: u64) -> bool {
+        self.entry.ready_ns.load(SeqCst) <= time_ns
     }
 
     pub fn thread_pointer(self) -> u64 {

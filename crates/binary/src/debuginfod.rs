@@ -40,6 +40,10 @@ fn cache_dir() -> Option<PathBuf> {
     env::var_os("DEBUGINFOD_CACHE_PATH").map(PathBuf::from).or_else(usual)
 }
 
+fn has_credentials(url: &Url) -> bool {
+    !url.username().is_empty() || url.password().is_some()
+}
+
 /// Each server, or why it is not asked. A policy word holds for the servers after it.
 fn servers(list: &str) -> Vec<Result<Url, String>> {
     let (mut servers, mut is_enforcing) = (Vec::new(), false);
@@ -52,6 +56,10 @@ fn servers(list: &str) -> Vec<Result<Url, String>> {
         servers.push(match url {
             Ok(url) if is_enforcing => Err(format!(
                 "{}: it is marked ima:enforcing, and scoville checks no signatures",
+                scoville_http::shown(&url)
+            )),
+            Ok(url) if has_credentials(&url) && !scoville_http::keeps_secrets(&url) => Err(format!(
+                "{}: its password would cross the network unencrypted; use https://",
                 scoville_http::shown(&url)
             )),
             url => url.map_err(|error| format!("an entry of DEBUGINFOD_URLS: {error}")),
@@ -84,7 +92,11 @@ pub fn fetch(id: &[u8], errors: &mut Vec<String>) -> Option<PathBuf> {
             continue;
         }
         let name = scoville_http::shown(server);
-        match download(server, id, &cached) {
+        let mut answer = download(server, id, &cached);
+        for _ in 0..limit("DEBUGINFOD_RETRY_LIMIT", 2).unwrap_or(0) {
+            answer = answer.or_else(|_| download(server, id, &cached));
+        }
+        match answer {
             Ok(Answer::Stored) => return Some(cached),
             Ok(Answer::Missing) => misses += 1,
             Ok(Answer::TooLarge(most)) => {
@@ -115,15 +127,22 @@ fn download(server: &Url, id: &[u8], cached: &Path) -> Result<Answer, Box<dyn Er
         };
     }
     let seconds = |variable, default| limit(variable, default).map_or(NO_LIMIT, Duration::from_secs).min(NO_LIMIT);
-    let request = scoville_http::request(Method::GET, &url, seconds("DEBUGINFOD_TIMEOUT", 10))?;
-    let mut request = request.timeout(seconds("DEBUGINFOD_MAXTIME", 300));
-    if let Some(most) = most {
-        request = request.try_header("X-DEBUGINFOD-MAXSIZE", most)?;
+    let get = |url: &Url| {
+        let request = scoville_http::request(Method::GET, url, seconds("DEBUGINFOD_TIMEOUT", 90))?;
+        let mut request = request.timeout(seconds("DEBUGINFOD_MAXTIME", 300));
+        if let Some(most) = most {
+            request = request.try_header("X-DEBUGINFOD-MAXSIZE", most)?;
+        }
+        if has_credentials(url) && scoville_http::keeps_secrets(url) {
+            request = scoville_http::for_secrets(request.basic_auth(url.username(), url.password()), url);
+        }
+        request.send()
+    };
+    let mut response = get(&url)?;
+    // A request with credentials follows no redirect by itself. Another server's URL does not have them.
+    if let Some(location) = response.headers().get("Location").filter(|_| response.status().is_redirection()) {
+        response = get(&url.join(location.to_str()?)?)?;
     }
-    if !url.username().is_empty() {
-        request = request.basic_auth(url.username(), url.password());
-    }
-    let response = request.send()?;
     let length = response.headers().get("Content-Length").and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
     match (response.status().as_u16(), most) {
         (404, _) => Ok(Answer::Missing),

@@ -1,6 +1,6 @@
 //! The events that every source produces.
 
-use crate::{AwaitedLock, Faults, HeapEvent, InterpreterId, Mapping, Marks, Snapshot, Tasks, Touch, Wait};
+use crate::{AwaitedLock, Faults, HeapEvent, InterpreterId, Mapping, Marks, Reading, Snapshot, Tasks, Touch, Wait};
 use scoville_profile::{EventId, Finding};
 use scoville_vm::{Code, RawFrame, Text};
 
@@ -39,6 +39,8 @@ pub enum EventKind {
     FineClock(Option<u64>),
     /// What the kernel copied of an interpreter's frames, for the sample that follows. A source walks it.
     Copied(Vec<u8>),
+    /// A source turns it into a sample.
+    Reading(Box<Reading>),
     /// CPU time that no sample stands for.
     Unplaced {
         weight_ns: u64,
@@ -120,7 +122,12 @@ impl EventKind {
     /// About how much memory it holds.
     pub fn size(&self) -> usize {
         let marks = if let Self::Marks(marks) = self { size_of_val(&marks.marks[..]) + marks.names.len() } else { 0 };
-        size_of::<Event>() + marks + self.snapshot().and_then(Snapshot::copy).map_or(0, |(_, stack)| stack.size())
+        let later =
+            self.snapshot().and_then(|snapshot| snapshot.later.as_ref()).map_or(0, |later| later.stack.bytes.len());
+        size_of::<Event>()
+            + marks
+            + later
+            + self.snapshot().and_then(Snapshot::copy).map_or(0, |(_, stack)| stack.size())
     }
 }
 

@@ -29,7 +29,7 @@ pub use mapping::{Backing, Content, Mapping, Root, is_jit_dump};
 pub use memory::{Region, StackCopy, read_bytes};
 pub use registers::{Arch, Registers};
 pub use scoville_vm::{Fault, Memory, ReadError};
-pub use snapshot::{InterpreterId, Origin, ScriptStack, ScriptWalk, Snapshot, UserStack};
+pub use snapshot::{InterpreterId, Later, Origin, Reading, ScriptStack, ScriptWalk, Snapshot, UserStack};
 pub use sorter::Sorter;
 pub use source::{Command, Progress, Source};
 pub use waits::{AwaitedLock, LockKind, Standing, Task, Tasks, Wait};

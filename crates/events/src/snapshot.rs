@@ -1,6 +1,6 @@
 //! One thread at one moment: all that is needed to build its stack.
 
-use crate::{Registers, StackCopy};
+use crate::{Region, Registers, StackCopy};
 use scoville_vm::{RawFrame, VmState, WalkError};
 
 #[derive(Clone, Debug)]
@@ -15,11 +15,49 @@ pub struct Snapshot {
     pub lacks_kernel_callers: bool,
     /// One for each interpreter of the process that was walked.
     pub scripts: Vec<ScriptWalk>,
+    /// Set where the script frames were read later than the native stack, while the thread ran on.
+    pub later: Option<Box<Later>>,
+}
+
+/// What shows whether a thread stood in the same place at a perf sample and at a later [`Reading`].
+#[derive(Clone, Debug)]
+pub struct Later {
+    /// Its native stack at the reading.
+    pub stack: Region,
+    /// How many readings in a row before the sample had the very same script frames.
+    pub steady: u32,
+}
+
+/// A running thread's script frames, read from outside.
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// Its CPU time since its last reading.
+    pub weight_ns: u64,
+    /// Empty if the frames did not hold still.
+    pub walks: Vec<ScriptWalk>,
+    /// A part of its native stack at that moment.
+    pub stack: Region,
+}
+
+impl Reading {
+    /// False only where it shows that the thread runs no script.
+    pub fn is_of_a_script(&self) -> bool {
+        let is_empty = |walk: &ScriptWalk| walk.result.as_ref().is_ok_and(|stack| stack.frames.is_empty());
+        self.walks.is_empty() || !self.walks.iter().all(is_empty)
+    }
 }
 
 impl Snapshot {
     pub fn new(origin: Origin, user: UserStack) -> Self {
-        Self { origin, user, kernel: Vec::new(), is_in_kernel: false, lacks_kernel_callers: false, scripts: Vec::new() }
+        Self {
+            origin,
+            user,
+            kernel: Vec::new(),
+            is_in_kernel: false,
+            lacks_kernel_callers: false,
+            scripts: Vec::new(),
+            later: None,
+        }
     }
 
     /// The registers and the stack, if they were copied.
@@ -40,6 +78,8 @@ pub enum Origin {
     Fault,
     /// By the agent, in its signal handler.
     Signal,
+    /// From outside, while the thread ran. Any native stack is that of an earlier perf sample.
+    Outside,
     /// While the thread was paused.
     Pause,
     /// While the thread was blocked.
@@ -75,13 +115,13 @@ pub enum UserStack {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct InterpreterId(pub u32);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ScriptWalk {
     pub interpreter: InterpreterId,
     pub result: Result<ScriptStack, WalkError>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScriptStack {
     /// Innermost first. Empty for a thread that runs no script.
     pub frames: Vec<RawFrame>,

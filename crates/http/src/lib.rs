@@ -17,6 +17,23 @@ pub fn request(method: Method, url: &Url, patience: Duration) -> Result<RequestB
     Ok(request)
 }
 
+/// Whether credentials may be sent there: over TLS, or to this machine.
+pub fn keeps_secrets(url: &Url) -> bool {
+    url.scheme() == "https"
+        || match url.host() {
+            Some(url::Host::Domain(name)) => name == "localhost",
+            Some(url::Host::Ipv4(address)) => address.is_loopback(),
+            Some(url::Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+            None => false,
+        }
+}
+
+/// Keeps a request with credentials from a proxy that could read it, and from any other server.
+pub fn for_secrets(request: RequestBuilder, url: &Url) -> RequestBuilder {
+    let request = request.follow_redirects(false);
+    if url.scheme() == "https" { request } else { request.proxy_settings(attohttpc::ProxySettings::builder().build()) }
+}
+
 /// The system's, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
 #[cfg(target_os = "linux")]
 static ROOTS: std::sync::LazyLock<Vec<rustls::pki_types::CertificateDer>> = std::sync::LazyLock::new(|| {

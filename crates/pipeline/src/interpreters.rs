@@ -2,10 +2,11 @@
 
 use crate::detect::unknown_runtime;
 use crate::interpreter_binary::InterpreterBinary;
+use crate::joining::{Joining, Proved};
 use rustc_hash::FxHashMap;
-use scoville_events::{CodeCopy, InterpreterId, Origin, ScriptStack, Snapshot};
+use scoville_events::{CodeCopy, InterpreterId, Origin, ScriptStack, Snapshot, UserStack};
 use scoville_profile::{
-    Builder, Carry, Finding, Frame, Gap, Label, ModuleKind, Profile, ScriptId, StackId, WaitReason,
+    Builder, Finding, Frame, Gap, Label, ModuleKind, Profile, ScriptFunction, ScriptId, StackId, WaitReason,
 };
 use scoville_runtimes::Lines;
 use scoville_unwind::{BytecodeJit, Interpreted, Merged, NativeFrame, Unwound, merge};
@@ -16,11 +17,15 @@ use std::rc::Rc;
 const FAILURES_TO_REPORT: u32 = 50;
 /// And after this many without a line because of a JIT.
 const UNPLACED_TO_REPORT: u32 = 20;
+/// And after this many whose native callees are not known.
+const UNJOINED_TO_REPORT: u32 = 100;
 
 struct NamedCode {
     fingerprint: u64,
     /// `None` for a helper of the interpreter's own, which is left out of stacks.
-    function: Option<(ScriptId, Lines)>,
+    function: Option<(ScriptFunction, Lines)>,
+    /// Its function in the current window, once that has a frame of it. The code may be long gone from the process.
+    id: Option<ScriptId>,
 }
 
 /// Whether an interpreter's frames have ever been read.
@@ -63,8 +68,8 @@ impl Loaded {
             .filter(|code| code.fingerprint == raw.fingerprint)
         {
             Some(code) => {
-                let (function, lines) = code.function.as_ref()?;
-                Some(Frame::Script { function: *function, line: lines.at(raw.offset) })
+                let (_, lines) = code.function.as_ref()?;
+                Some(Frame::Script { function: code.id?, line: lines.at(raw.offset) })
             }
             None => Some(Frame::Gap(Gap::ScriptNotRead)),
         }
@@ -80,7 +85,7 @@ impl Loaded {
     ) {
         let Health::Failing(count, earlier) = self.health else { return };
         let is_inside = unwound.frames.iter().any(|frame| self.binary.address_of(frame).is_some());
-        let has_stack = unwound.gap != Some(Gap::StackUnreadable);
+        let has_stack = !matches!(unwound.gap, Some(Gap::StackUnreadable | Gap::ScriptNotRead));
         let error = match walk {
             Ok(stack) if !stack.frames.is_empty() => return self.health = Health::Proven,
             Ok(_) if has_gap && is_inside => earlier,
@@ -127,62 +132,146 @@ impl Loaded {
     }
 }
 
+fn native_frames_missing(has_perf: bool) -> Finding {
+    let message = match has_perf {
+        true => {
+            "Script frames were read from outside. A call into native code that lasts less than about 2 ms has no \
+             frames of its own, and its time stands on the script's line."
+        }
+        false => "Script frames were read from outside, with no native frames. Their time stands on the script's line.",
+    };
+    Finding::new("native-frames-missing", message)
+        .with_fix("Start the program directly under scoville, or attach with sudo.")
+}
+
 #[derive(Default)]
-pub struct Interpreters(Vec<Loaded>);
+pub struct Interpreters {
+    loaded: Vec<Loaded>,
+    joining: Joining,
+    unjoined: u32,
+}
 
 impl Interpreters {
     /// False if the process has this binary already.
     pub fn add(&mut self, id: InterpreterId, binary: &Rc<InterpreterBinary>, bias: u64) -> bool {
-        if self.0.iter().any(|loaded| Rc::ptr_eq(&loaded.binary, binary)) {
+        if self.loaded.iter().any(|loaded| Rc::ptr_eq(&loaded.binary, binary)) {
             return false;
         }
         let (codes, health) = (FxHashMap::default(), Health::Failing(0, None));
-        self.0.push(Loaded { id, binary: binary.clone(), bias, codes, health, unplaced: 0 });
+        self.loaded.push(Loaded { id, binary: binary.clone(), bias, codes, health, unplaced: 0 });
         true
     }
 
     /// The source sends each code object again for the child.
     pub fn forked(&self) -> Self {
         let copy = |loaded: &Loaded| Loaded { binary: loaded.binary.clone(), codes: FxHashMap::default(), ..*loaded };
-        Self(self.0.iter().map(copy).collect())
+        Self { loaded: self.loaded.iter().map(copy).collect(), ..Self::default() }
     }
 
-    pub fn learn(&mut self, copy: &CodeCopy, builder: &mut Builder) -> Option<ScriptId> {
-        let loaded = self.0.iter_mut().find(|loaded| loaded.id == copy.interpreter)?;
+    pub fn learn(&mut self, copy: &CodeCopy) -> Option<()> {
+        let loaded = self.loaded.iter_mut().find(|loaded| loaded.id == copy.interpreter)?;
         let CodeCopy { frame, code, .. } = copy;
         if frame.kind == FrameKind::Bytecode && code.native_address != 0 {
             loaded.binary.find_loop(code.native_address.wrapping_sub(loaded.bias));
         }
         let named = loaded.binary.interpreter.name_code(frame.kind, code, loaded.bias);
-        let function = named.map(|named| (builder.script(&named.function), named.lines));
-        let script = function.as_ref().map(|&(script, _)| script);
+        let function = named.map(|named| (named.function, named.lines));
         loaded.codes.insert(
             (frame.code, frame.owner, copy.is_from_agent),
-            NamedCode { fingerprint: frame.fingerprint, function },
+            NamedCode { fingerprint: frame.fingerprint, function, id: None },
         );
-        script
+        Some(())
     }
 
-    pub fn carry(&mut self, carry: &mut Carry) {
-        let codes = self.0.iter_mut().flat_map(|loaded| loaded.codes.values_mut());
-        codes.filter_map(|code| code.function.as_mut()).for_each(|(script, _)| *script = carry.script(*script));
+    /// Adds the functions of these frames to the profile. Call it before they are named. Returns those that are new.
+    pub fn add_functions(
+        &mut self,
+        (id, frames): (InterpreterId, &[RawFrame]),
+        origin: Origin,
+        builder: &mut Builder,
+    ) -> Vec<ScriptId> {
+        let Some(loaded) = self.loaded.iter_mut().find(|loaded| loaded.id == id) else { return Vec::new() };
+        let add = |raw: &RawFrame| {
+            let code = loaded.codes.get_mut(&(raw.code, raw.owner, origin.is_agent()))?;
+            let (function, _) = code.function.as_ref().filter(|_| code.id.is_none())?;
+            Some(*code.id.insert(builder.script(function)))
+        };
+        frames.iter().filter_map(add).collect()
+    }
+
+    pub fn end_window(&mut self) {
+        self.loaded.iter_mut().flat_map(|loaded| loaded.codes.values_mut()).for_each(|code| code.id = None);
     }
 
     pub fn forget(&mut self, id: InterpreterId) {
-        if let Some(loaded) = self.0.iter_mut().find(|loaded| loaded.id == id) {
+        if let Some(loaded) = self.loaded.iter_mut().find(|loaded| loaded.id == id) {
             loaded.codes.retain(|&(.., is_from_agent), _| is_from_agent);
         }
     }
 
     /// Names frames that are on no thread's stack. They are given innermost first, and returned outermost first.
     pub fn script_frames(&self, id: InterpreterId, frames: &[RawFrame]) -> Vec<Frame> {
-        let Some(loaded) = self.0.iter().find(|loaded| loaded.id == id) else { return Vec::new() };
+        let Some(loaded) = self.loaded.iter().find(|loaded| loaded.id == id) else { return Vec::new() };
         frames.iter().rev().filter_map(|raw| loaded.frame(raw, Origin::Blocked)).collect()
+    }
+
+    /// For script frames that were read later than the native stack: cuts that stack to what still stood then.
+    /// Returns the snapshot to go on with, if that is another. `has_jit_code` is whether the process has made any.
+    pub fn join(
+        &mut self,
+        unwound: &mut Unwound,
+        snapshot: &Snapshot,
+        has_jit_code: bool,
+        builder: &mut Builder,
+    ) -> Option<Snapshot> {
+        let later = snapshot.later.as_ref()?;
+        let mut read = self.loaded.iter().filter_map(|loaded| Some((loaded, loaded.stack_in(snapshot)?))).peekable();
+        if read.peek().is_none() {
+            if snapshot.copy().is_none() {
+                unwound.gap = Some(Gap::ScriptNotRead);
+            }
+            return None;
+        }
+        let (mut depth, mut has_same_calls) = (usize::MAX, true);
+        for (loaded, stack) in read {
+            let is_call = |frame: &&RawFrame| matches!(frame.anchor, Some(Anchor::Loop | Anchor::Stack(_)));
+            let (loops, calls) = (loaded.binary.loops(unwound), stack.frames.iter().filter(is_call).count());
+            has_same_calls &= loops.len() == calls || (unwound.gap.is_some() && loops.len() < calls);
+            depth = depth.min(loops.last().map_or(usize::MAX, |index| unwound.frames.len() - 1 - index));
+        }
+        let proved = match has_same_calls && depth != usize::MAX {
+            true => self.joining.prove(snapshot, later, unwound, depth),
+            false => Proved::Nothing,
+        };
+        match proved {
+            Proved::All => return None,
+            // A line gets page faults by chance, and not for as long as it runs. So a later reading says nothing.
+            _ if snapshot.origin == Origin::Fault => return Some(Snapshot { scripts: Vec::new(), ..snapshot.clone() }),
+            Proved::From(depth) => _ = unwound.frames.drain(..depth),
+            Proved::Nothing => *unwound = Unwound::default(),
+        }
+        unwound.watched.clear();
+        self.unjoined = self.unjoined.saturating_add((proved != Proved::From(0)).into());
+        if self.unjoined == UNJOINED_TO_REPORT {
+            builder.add_finding(native_frames_missing(snapshot.copy().is_some()));
+        }
+        let mut scripts = snapshot.scripts.clone();
+        // Only the native frames could show that a JIT has stored the innermost position.
+        for (walk, loaded) in scripts.iter_mut().zip(&self.loaded) {
+            if let Ok(stack) = &mut walk.result
+                && let Some(innermost) = stack.frames.iter_mut().find(|frame| frame.kind != FrameKind::Empty)
+                && has_jit_code
+                && loaded.binary.interpreter.jit().is_some()
+            {
+                innermost.offset = -1;
+            }
+        }
+        Some(Snapshot { scripts, ..Snapshot::new(snapshot.origin, UserStack::Absent) })
     }
 
     /// Where only the innermost script frames were read, keeps only the native frames that run those.
     pub fn cut_to_scripts(&self, unwound: &mut Unwound, snapshot: &Snapshot) {
-        for loaded in &self.0 {
+        for loaded in &self.loaded {
             let Some(stack) = loaded.stack_in(snapshot).filter(|stack| stack.is_cut) else { continue };
             let is_loop = |frame: &&RawFrame| matches!(frame.anchor, Some(Anchor::Loop | Anchor::Stack(_)));
             // The outermost frames lack their anchor, and go before any native frame that is kept.
@@ -197,22 +286,23 @@ impl Interpreters {
     /// The user-space frames of a snapshot, outermost first.
     pub fn frames(&mut self, unwound: &Unwound, snapshot: &Snapshot, builder: &mut Builder) -> Vec<Frame> {
         // Nobody has tried to read the script frames of another profiler's sample, so nothing is missing from its stack.
-        if self.0.is_empty() || snapshot.origin == Origin::File {
+        if self.loaded.is_empty() || snapshot.origin == Origin::File {
             let native = unwound.frames.iter().rev().map(|native| native.frame);
             return unwound.gap.map(Frame::Gap).into_iter().chain(native).collect();
         }
         let merged = self.merge(unwound, snapshot);
         let has_gap = merged.contains(&Merged::Other(Frame::Gap(Gap::ScriptNotRead)));
-        for loaded in &mut self.0 {
+        for loaded in &mut self.loaded {
             let Some(walk) = loaded.walk_in(snapshot) else { continue };
             if let Err(error) = walk {
                 log::debug!("a walk of {} failed: {error}", loaded.binary.interpreter.name());
             }
-            if matches!(snapshot.origin, Origin::Pause | Origin::Signal | Origin::Clock { .. }) {
+            if matches!(snapshot.origin, Origin::Pause | Origin::Signal | Origin::Outside | Origin::Clock { .. }) {
                 loaded.judge(walk, unwound, has_gap, builder);
             }
         }
-        let lost: Vec<bool> = self.0.iter_mut().map(|one| one.has_lost_the_line(unwound, snapshot, builder)).collect();
+        let lost: Vec<bool> =
+            self.loaded.iter_mut().map(|one| one.has_lost_the_line(unwound, snapshot, builder)).collect();
         merged.into_iter().filter_map(|item| self.name(item, snapshot, &lost, builder.profile())).collect()
     }
 
@@ -221,8 +311,8 @@ impl Interpreters {
             frames: loaded.stack_in(snapshot).map(|stack| &stack.frames[..]),
             loops: loaded.binary.loops(unwound),
         };
-        let mut merged = merge(unwound, &self.0.iter().map(part).collect::<Vec<_>>());
-        for loaded in &self.0 {
+        let mut merged = merge(unwound, &self.loaded.iter().map(part).collect::<Vec<_>>());
+        for loaded in &self.loaded {
             if loaded.stack_in(snapshot).is_some_and(|stack| stack.state.is_collecting)
                 && let Some(start) = loaded.binary.start_of_collection(&merged)
             {
@@ -243,7 +333,7 @@ impl Interpreters {
             Merged::Native(&NativeFrame { frame, .. }) | Merged::Other(frame) => return Some(frame),
             Merged::Script(index, raw) => (index, raw),
         };
-        let loaded = &self.0[index];
+        let loaded = &self.loaded[index];
         let has_stale_line =
             lost[index] && loaded.innermost_in(snapshot).is_some_and(|innermost| std::ptr::eq(innermost, raw));
         match loaded.frame(raw, snapshot.origin)? {
@@ -255,7 +345,9 @@ impl Interpreters {
     pub fn is_in_a_callback(&self, stack: StackId, profile: &Profile) -> bool {
         profile.frames_of(stack).any(|id| {
             let Frame::Script { function, .. } = profile.frames[id as usize] else { return false };
-            self.0.iter().any(|loaded| loaded.binary.interpreter.runs_callbacks(&profile.scripts[function as usize]))
+            self.loaded
+                .iter()
+                .any(|loaded| loaded.binary.interpreter.runs_callbacks(&profile.scripts[function as usize]))
         })
     }
 
@@ -269,7 +361,7 @@ impl Interpreters {
     ) -> Option<WaitReason> {
         /// A wait for an interpreter's lock is within this many frames of its system call.
         const NEAR_THE_CALL: usize = 8;
-        for loaded in &self.0 {
+        for loaded in &self.loaded {
             let interpreter = &loaded.binary.interpreter;
             let mut innermost = unwound.frames.iter().take(NEAR_THE_CALL);
             if by_call == Some(WaitReason::Lock)

@@ -10,6 +10,7 @@ mod holders;
 mod interpreter_binary;
 mod interpreters;
 mod jit;
+mod joining;
 mod libraries;
 mod modules;
 mod off_cpu;

@@ -212,7 +212,7 @@ impl Stacks {
         self.recent.clear();
         let mut codes = Vec::new();
         for process in self.processes.values_mut() {
-            process.interpreters.carry(carry);
+            process.interpreters.end_window();
             carry.keys(&mut process.subjects, Carry::module);
             if let Some(loaded) = &mut process.scheduler {
                 loaded.module = carry.module(loaded.module);
@@ -231,12 +231,8 @@ impl Stacks {
         }
     }
 
-    pub fn learn_code(&mut self, pid: u32, copy: &CodeCopy, builder: &mut Builder) {
-        if let Some(process) = self.processes.get_mut(&pid) {
-            let Some(script) = process.interpreters.learn(copy, builder) else { return };
-            let file = text::to_path(&builder.profile().scripts[script as usize].file);
-            self.modules.inputs.script_files.add(file, process.root.as_ref().map(|root| &*root.path));
-        }
+    pub fn learn_code(&mut self, pid: u32, copy: &CodeCopy) {
+        self.processes.get_mut(&pid).and_then(|process| process.interpreters.learn(copy));
     }
 
     pub fn forget_code(&mut self, pid: u32, interpreter: InterpreterId) {
@@ -245,10 +241,15 @@ impl Stacks {
         }
     }
 
-    pub fn script_frames(&self, pid: u32, interpreter: InterpreterId, frames: &[RawFrame]) -> Vec<Frame> {
-        self.processes
-            .get(&pid)
-            .map_or_else(Vec::new, |process| process.interpreters.script_frames(interpreter, frames))
+    pub fn script_frames(
+        &mut self,
+        pid: u32,
+        frames: (InterpreterId, &[RawFrame]),
+        builder: &mut Builder,
+    ) -> Vec<Frame> {
+        let Some(process) = self.processes.get_mut(&pid) else { return Vec::new() };
+        process.add_functions(frames, Origin::Blocked, &mut self.modules, builder);
+        process.interpreters.script_frames(frames.0, frames.1)
     }
 
     pub fn is_in_a_callback(&self, pid: u32, stack: StackId, profile: &Profile) -> bool {
@@ -278,7 +279,13 @@ impl Stacks {
             doubt_the_caller_of_jit_code(&mut unwound.frames, builder.profile());
         }
         self.detector.libraries.cut_at_coroutine(&mut unwound);
-        let has_no_code = unwound.frames.is_empty();
+        let has_no_code = unwound.frames.is_empty() && snapshot.later.is_none();
+        let joined = process.interpreters.join(&mut unwound, snapshot, process.anonymous.is_some(), builder);
+        let snapshot = joined.as_ref().unwrap_or(snapshot);
+        for walk in &snapshot.scripts {
+            let frames = walk.result.as_ref().map_or(&[][..], |stack| &stack.frames);
+            process.add_functions((walk.interpreter, frames), snapshot.origin, &mut self.modules, builder);
+        }
         process.interpreters.cut_to_scripts(&mut unwound, snapshot);
         let mut frames = process.interpreters.frames(&unwound, snapshot, builder);
         if !unwound.watched.is_empty() {
@@ -337,6 +344,19 @@ impl Stacks {
 }
 
 impl Process {
+    fn add_functions(
+        &mut self,
+        frames: (InterpreterId, &[RawFrame]),
+        origin: Origin,
+        modules: &mut Modules,
+        builder: &mut Builder,
+    ) {
+        for script in self.interpreters.add_functions(frames, origin, builder) {
+            let file = text::to_path(&builder.profile().scripts[script as usize].file);
+            modules.inputs.script_files.add(file, self.root.as_ref().map(|root| &*root.path));
+        }
+    }
+
     fn anonymous(&mut self, builder: &mut Builder) -> Rc<Code> {
         self.anonymous.get_or_insert_with(|| Modules::anonymous(builder)).clone()
     }

@@ -40,7 +40,7 @@ impl Steering {
                     send(Command::TakeOver { pid, tid });
                 }
             }
-            Origin::Blocked | Origin::File => {}
+            Origin::Outside | Origin::Blocked | Origin::File => {}
         }
     }
 

@@ -2,6 +2,7 @@
 
 use crate::stacks::Moment;
 use rustc_hash::FxHashMap;
+use scoville_profile::secrets::mask_line;
 use scoville_profile::{Builder, Carry, Counter, CounterKind, StackId, Thread, ThreadId};
 
 #[derive(Default)]
@@ -84,7 +85,7 @@ impl Threads {
 
     pub fn set_command(&mut self, pid: u32, line: String, builder: &mut Builder) {
         if let Some(id) = self.live_id(pid) {
-            builder.update_thread(id, |thread| thread.command = line.trim_end_matches('\0').to_owned());
+            builder.update_thread(id, |thread| thread.command = mask_line(line.trim_end_matches('\0')));
         }
     }
 

@@ -18,6 +18,7 @@ mod numbered;
 pub mod phase;
 mod reader;
 mod sample;
+pub mod secrets;
 mod shared_tables;
 mod sink;
 mod sum;

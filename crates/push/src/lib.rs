@@ -8,15 +8,18 @@ mod pyroscope;
 mod queue;
 mod series;
 mod server;
+mod services;
 
 pub use queue::Tally;
 
 use queue::Queue;
-use scoville_profile::{Profile, text};
-use scoville_report::{Combined, Measure, Query};
+use scoville_profile::Profile;
+use scoville_report::{Combined, Filter, Measure, Query};
 use server::Server;
+use services::Services;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// Pyroscope takes 30 labels for a series, and it and we add some.
 const MOST_LABELS: usize = 20;
@@ -34,6 +37,7 @@ type Labels = BTreeMap<String, String>;
 pub struct Pusher {
     format: Format,
     labels: Labels,
+    services: Arc<Mutex<Services>>,
     queue: Queue,
 }
 
@@ -50,12 +54,6 @@ pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
         return Err("a key has at most 1024 bytes, and a value 2048");
     }
     Ok((key.to_owned(), value.to_owned()))
-}
-
-/// A server may rewrite its command line into a title, as in `puma 6.4 (tcp://0.0.0.0:3000)`.
-fn program_name(first_word: &str) -> &str {
-    let is_title = !first_word.starts_with(['/', '.']);
-    text::file_name(first_word.split([' ', ':']).next().filter(|name| is_title && name.len() > 1).unwrap_or(first_word))
 }
 
 fn random_id() -> [u8; 16] {
@@ -76,34 +74,51 @@ impl Pusher {
             Format::Otlp => key.to_owned(),
         };
         let labels = labels.iter().map(|(key, value)| (name(key), value.clone())).collect();
-        Ok(Self { format, labels, queue: Queue::new(Server::new(url, format)?, warn) })
+        Ok(Self { format, labels, services: Arc::default(), queue: Queue::new(Server::new(url, format)?, warn) })
+    }
+
+    /// For a recording of several programs: these processes, and their later children, are a service of that name.
+    pub fn add_service(&self, program: &str, pids: &[u32]) {
+        // One name for all would make several profiles of one series and one time.
+        if !self.labels.contains_key(self.label_names()[0]) {
+            self.services.lock().unwrap_or_else(PoisonError::into_inner).add(program, pids);
+        }
     }
 
     /// Queues each measure of a named profile. It never waits for the server.
     pub fn send(&self, profile: &Profile) {
-        let (combined, labels) = (Combined::new(profile.clone()), self.labels_of(profile));
-        for Measure { name, .. } in Measure::all_in(profile) {
-            let (series, query) = (series::of(&name), Query { measure: Some(name), ..Query::default() });
-            let Some((series, message)) = series.zip(scoville_export::pprof_message(&combined, &query).ok()) else {
-                continue;
-            };
-            for piece in pieces::of(message) {
-                self.queue.add(match self.format {
-                    Format::Pyroscope => pyroscope::request(piece, series, &labels),
-                    Format::Otlp => otlp::request(&piece, series, &labels),
-                });
+        let combined = Combined::new(profile.clone());
+        let services = self.services.lock().unwrap_or_else(PoisonError::into_inner).split(profile);
+        for (service, pids) in services {
+            let labels = self.labels_of(profile, service);
+            let filter = Filter { processes: pids.iter().map(u32::to_string).collect(), ..Filter::default() };
+            for Measure { name, .. } in Measure::all_in(profile) {
+                let series = series::of(&name);
+                let query = Query { measure: Some(name), filter: filter.clone(), ..Query::default() };
+                let message = scoville_export::pprof_message(&combined, &query).ok();
+                let Some((series, message)) = series.zip(message) else { continue };
+                for piece in pieces::of(message) {
+                    self.queue.add(match self.format {
+                        Format::Pyroscope => pyroscope::request(piece, series, &labels),
+                        Format::Otlp => otlp::request(&piece, series, &labels),
+                    });
+                }
             }
         }
     }
 
-    fn labels_of(&self, Profile { meta, .. }: &Profile) -> Labels {
-        let [service, host] = match self.format {
+    /// Those of the service and of the host.
+    fn label_names(&self) -> [&'static str; 2] {
+        match self.format {
             Format::Pyroscope => ["service_name", "hostname"],
             Format::Otlp => ["service.name", "host.name"],
-        };
-        let program = meta.command.first().map(|word| program_name(word));
+        }
+    }
+
+    fn labels_of(&self, Profile { meta, .. }: &Profile, program: String) -> Labels {
+        let [service, host] = self.label_names();
         let usual = [
-            (service, Some(program.filter(|name| !name.is_empty()).unwrap_or("unknown").to_owned())),
+            (service, Some(program)),
             (host, Some(meta.host.clone()).filter(|host| !host.is_empty())),
             ("rank", meta.rank.map(|rank| rank.to_string())),
         ];
@@ -119,12 +134,6 @@ impl Pusher {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_service_is_named_after_its_program_or_its_title() {
-        let words = ["/opt/a b/shop", "bin/shop", "puma 6.4 (tcp://0.0.0.0:3000) [app]", "gunicorn: master [a/b]"];
-        assert_eq!(words.map(program_name), ["shop", "shop", "puma", "gunicorn"]);
-    }
 
     #[test]
     fn only_whole_keys_take_otlps_names() {

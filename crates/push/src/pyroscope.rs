@@ -49,13 +49,17 @@ pub fn request(mut profile: Profile, series: Series, labels: &Labels) -> Vec<u8>
         profile.string_table.extend([name.into(), unit.into()]);
         ValueType { name: first, unit: first + 1 }
     };
-    profile.sample_type = vec![value_type(series.count, "count"), value_type(series.weight, series.unit)];
+    let count = series.count.map(|count| value_type(count, "count"));
+    profile.sample_type = count.into_iter().chain([value_type(series.weight, series.unit)]).collect();
     // These make the names that Grafana knows.
     profile.period_type = Some(match series.name {
         "memory" => value_type("space", "bytes"),
         "mutex" => value_type("contentions", "count"),
         _ => value_type(series.weight, series.unit),
     });
+    for sample in profile.sample.iter_mut().filter(|_| series.count.is_none()) {
+        sample.value.remove(0);
+    }
     // Without `__delta__`, the server takes allocations for running totals.
     let own = [("__delta__", "false"), ("__name__", series.name)];
     let labels = own.into_iter().chain(labels.iter().map(|(name, value)| (&**name, &**value)));

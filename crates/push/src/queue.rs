@@ -12,6 +12,7 @@ const FIRST_REST: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_secs(60);
 /// Pyroscope refuses a profile that is an hour old.
 const LONGEST_WAIT: Duration = Duration::from_secs(55 * 60);
+const MOST_TRIES: u32 = 10;
 const LAST_CHANCE: Duration = Duration::from_secs(5);
 /// Pyroscope takes 4 MB a second, counted after it has unpacked them to about four times this.
 const BYTES_PER_SECOND: f64 = 500e3;
@@ -25,9 +26,22 @@ pub struct Tally {
     pub last_failure: Option<String>,
 }
 
+struct Request {
+    body: Vec<u8>,
+    queued: Instant,
+    /// How often the server has answered that it should come again.
+    tries: u32,
+}
+
+impl Request {
+    fn new(body: Vec<u8>) -> Self {
+        Self { body, queued: Instant::now(), tries: 0 }
+    }
+}
+
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<(Vec<u8>, Instant)>,
+    waiting: VecDeque<Request>,
     is_sending: bool,
     has_thread: bool,
     is_closing: bool,
@@ -46,8 +60,8 @@ pub struct Queue(Arc<Shared>);
 
 impl State {
     fn trim(&mut self) {
-        let mut bytes: usize = self.waiting.iter().map(|(body, _)| body.len()).sum();
-        while let Some((body, queued)) = self.waiting.front()
+        let mut bytes: usize = self.waiting.iter().map(|request| request.body.len()).sum();
+        while let Some(Request { body, queued, .. }) = self.waiting.front()
             && (bytes > MOST_BYTES || self.waiting.len() > MOST_REQUESTS || queued.elapsed() > LONGEST_WAIT)
         {
             bytes -= body.len();
@@ -65,7 +79,7 @@ impl Queue {
 
     pub fn add(&self, body: Vec<u8>) {
         let mut state = self.0.lock();
-        state.waiting.push_back((body, Instant::now()));
+        state.waiting.push_back(Request::new(body));
         state.trim();
         if !state.has_thread {
             let shared = self.0.clone();
@@ -91,12 +105,18 @@ impl Queue {
     }
 }
 
+/// The next rest. It is a little longer by chance, so that many machines do not come back at one moment.
+fn back_off(backoff: &mut Duration) -> Duration {
+    let rest = std::mem::replace(backoff, LONGEST_REST.min(2 * *backoff));
+    rest + rest * u32::from(crate::random_id()[0]) / 1024
+}
+
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn take(&self) -> Option<(Vec<u8>, Instant)> {
+    fn take(&self) -> Option<Request> {
         let state = self.changed.wait_while(self.lock(), |state| state.waiting.is_empty());
         let mut state = state.unwrap_or_else(PoisonError::into_inner);
         state.trim();
@@ -108,8 +128,8 @@ impl Shared {
         let (mut backoff, mut was_failing) = (FIRST_REST, false);
         loop {
             let Some(request) = self.take() else { continue };
-            let result = self.server.post(&request.0);
-            let (mut rest, mut asked) = (Duration::from_secs_f64(request.0.len() as f64 / BYTES_PER_SECOND), None);
+            let result = self.server.post(&request.body);
+            let (mut rest, mut asked) = (Duration::from_secs_f64(request.body.len() as f64 / BYTES_PER_SECOND), None);
             let mut state = self.lock();
             let failure = match result {
                 Ok(()) => {
@@ -120,9 +140,19 @@ impl Shared {
                     state.tally.dropped += 1;
                     Some((cause, "That profile is dropped"))
                 }
+                Err(Failure::Passing(cause, _)) if request.tries + 1 == MOST_TRIES => {
+                    state.tally.dropped += 1;
+                    Some((cause, "That profile is dropped"))
+                }
+                // The fault may be this request's, so it must not hold the others up.
                 Err(Failure::Passing(cause, wait)) => {
+                    state.waiting.push_back(Request { tries: request.tries + 1, ..request });
+                    (rest, asked) = (back_off(&mut backoff), wait);
+                    Some((cause, "It will be tried again"))
+                }
+                Err(Failure::Absent(cause)) => {
                     state.waiting.push_front(request);
-                    (rest, backoff, asked) = (backoff, LONGEST_REST.min(2 * backoff), wait);
+                    rest = back_off(&mut backoff);
                     Some((cause, "It will be tried again"))
                 }
             };
@@ -155,7 +185,7 @@ mod tests {
         let mut state = State::default();
         for (size, count, left) in [(1, 300, MOST_REQUESTS), (1 << 20, 20, 8)] {
             for _ in 0..count {
-                state.waiting.push_back((vec![0; size], Instant::now()));
+                state.waiting.push_back(Request::new(vec![0; size]));
                 state.trim();
             }
             assert_eq!(state.waiting.len(), left);

@@ -5,8 +5,9 @@ use scoville_report::MeasureName;
 #[derive(Clone, Copy, PartialEq)]
 pub struct Series {
     pub name: &'static str,
-    /// The sample types of the count and of the weight.
-    pub count: &'static str,
+    /// The sample types of the count and of the weight. A server would show a count of sampled stacks as one of objects
+    /// or of contentions, so those series have none.
+    pub count: Option<&'static str>,
     pub weight: &'static str,
     pub unit: &'static str,
 }
@@ -15,11 +16,11 @@ pub const CPU: Series = of_time("process_cpu", "samples", "cpu");
 pub const WAIT: Series = of_time("off_cpu", "waits", "off_cpu");
 
 const fn of_time(name: &'static str, count: &'static str, weight: &'static str) -> Series {
-    Series { name, count, weight, unit: "nanoseconds" }
+    Series { name, count: Some(count), weight, unit: "nanoseconds" }
 }
 
-const fn of_memory(count: &'static str, weight: &'static str) -> Series {
-    Series { name: "memory", count, weight, unit: "bytes" }
+const fn of_memory(weight: &'static str) -> Series {
+    Series { name: "memory", count: None, weight, unit: "bytes" }
 }
 
 /// Only an imported file has other events.
@@ -29,11 +30,11 @@ pub fn of(measure: &MeasureName) -> Option<Series> {
         MeasureName::Wait => WAIT,
         MeasureName::Wall => of_time("wall", "samples", "wall"),
         MeasureName::Await => of_time("await", "awaits", "await"),
-        MeasureName::Blocking => of_time("mutex", "contentions", "delay"),
-        MeasureName::Alloc => of_memory("alloc_objects", "alloc_space"),
-        MeasureName::Peak => of_memory("inuse_objects", "inuse_space"),
-        MeasureName::Leak => of_memory("leaked_objects", "leaked_space"),
-        MeasureName::Touched => of_memory("touched_samples", "touched_space"),
+        MeasureName::Blocking => Series { count: None, ..of_time("mutex", "", "delay") },
+        MeasureName::Alloc => of_memory("alloc_space"),
+        MeasureName::Peak => of_memory("inuse_space"),
+        MeasureName::Leak => of_memory("leaked_space"),
+        MeasureName::Touched => of_memory("touched_space"),
         MeasureName::Event(_) => return None,
     })
 }

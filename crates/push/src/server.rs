@@ -4,7 +4,7 @@ use crate::{Format, otlp, pyroscope};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use scoville_http::{HeaderMap, HeaderName, HeaderValue, Method, Url};
 use std::io::Read;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
@@ -19,6 +19,8 @@ pub struct Server {
 }
 
 pub enum Failure {
+    /// The server could not be reached, which says nothing of the request.
+    Absent(String),
     /// It may work later. The server may have said when.
     Passing(String, Option<Duration>),
     Refused(String),
@@ -26,6 +28,12 @@ pub enum Failure {
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// `Retry-After` gives seconds or a date.
+fn wait_in(text: &str) -> Option<Duration> {
+    let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
+    text.parse().map(Duration::from_secs).ok().or_else(|| httpdate::parse_http_date(text).ok().map(until))
 }
 
 impl Format {
@@ -55,7 +63,18 @@ impl Server {
         url.set_path(&(base + path));
         let mut server = Self { url, format, headers: HeaderMap::new(), secrets: Vec::new() };
         server.read_environment()?;
+        if server.has_credentials() && !scoville_http::keeps_secrets(&server.url) {
+            let name = server.name();
+            return Err(format!(
+                "credentials would cross the network unencrypted to {name}; give --push an https:// URL"
+            ));
+        }
         Ok(server)
+    }
+
+    /// Any header but the tenant's name may be one.
+    fn has_credentials(&self) -> bool {
+        self.headers.keys().any(|name| name != "x-scope-orgid")
     }
 
     fn read_environment(&mut self) -> Result<(), String> {
@@ -100,6 +119,7 @@ impl Server {
         let send = || {
             // A redirect would turn the request into one that sends nothing.
             let request = scoville_http::request(Method::POST, &self.url, PATIENCE)?.follow_redirects(false);
+            let request = if self.has_credentials() { scoville_http::for_secrets(request, &self.url) } else { request };
             let mut request = request.timeout(LONGEST_REQUEST);
             request.headers_mut().extend(self.headers.clone());
             let request = match self.format {
@@ -110,9 +130,9 @@ impl Server {
             };
             request.bytes(body).send()
         };
-        let response = send().map_err(|error| Failure::Passing(scoville_http::explain(&error), None))?;
+        let response = send().map_err(|error| Failure::Absent(scoville_http::explain(&error)))?;
         let (status, retry_after) = (response.status(), response.headers().get("Retry-After"));
-        let wait = retry_after.and_then(|value| value.to_str().ok()?.trim().parse().ok()).map(Duration::from_secs);
+        let wait = retry_after.and_then(|value| wait_in(value.to_str().ok()?.trim()));
         let mut answer = Vec::new();
         if let Err(error) = response.take(LONGEST_ANSWER).read_to_end(&mut answer) {
             log::debug!("the server's answer was cut short: {error}");
@@ -123,7 +143,9 @@ impl Server {
                 Some(reason) => Err(Failure::Refused(format!("it refused a profile{}", self.quote(&reason)))),
                 None => Ok(()),
             },
-            408 | 429 | 500 | 502..=504 => Err(Failure::Passing(answered, wait)),
+            429 | 502..=504 => Err(Failure::Passing(answered, wait)),
+            // OTLP allows no other retries, and its collector answers 500 for what can never work.
+            408 | 500 if self.format == Format::Pyroscope => Err(Failure::Passing(answered, wait)),
             401 | 403 => Err(Failure::Refused(format!("{answered}; check {}", self.format.credentials()))),
             300..=399 | 404 => Err(Failure::Refused(format!("{answered}; check the URL and --push-format"))),
             _ => Err(Failure::Refused(answered + &self.quote(&String::from_utf8_lossy(&answer)))),

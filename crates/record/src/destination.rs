@@ -43,7 +43,7 @@ impl Destination {
         let Some(mut output) = self.output else { return (profile, None) };
         let Err(error) = written.and_then(|()| output.confirm(self.pid)) else { return (profile, Some(output.path)) };
         let path = text::from_path(&output.path);
-        let message = format!("{path} could not be written to its end: {error}. This table is whole; the file is not.");
+        let message = format!("{path} could not be written: {error}. {}.", output.what_is_left());
         let fix = match error.kind() {
             std::io::ErrorKind::NotFound => "Choose a folder that the program does not remove, with --output.",
             _ => "Free some space, or choose another place with --output.",
@@ -52,8 +52,12 @@ impl Destination {
         (profile, None)
     }
 
+    pub fn has_file(&self) -> bool {
+        self.output.is_some()
+    }
+
     /// Where its file is, whole or not.
     pub fn file(&self) -> Option<PathBuf> {
-        self.output.as_ref().map(|output| output.path.clone()).filter(|path| path.is_file())
+        self.output.as_ref().filter(|output| output.is_in_place()).map(|output| output.path.clone())
     }
 }

@@ -6,8 +6,7 @@ use scoville_pipeline::{Output, Pipeline, Setup};
 use scoville_profile::{Builder, Detail, Dump, Meta};
 use scoville_symbolize::symbolize;
 
-/// `warn` gets what the user must be told before a thread is paused.
-pub fn dump(pid: u32, lookup: &scoville_symbolize::Options, warn: fn(&str)) -> Result<Dump, StartError> {
+pub fn dump(pid: u32, lookup: &scoville_symbolize::Options, may_pause: bool) -> Result<Dump, StartError> {
     let setup = Setup {
         arch: Arch::HOST,
         start_ns: 0,
@@ -26,7 +25,7 @@ pub fn dump(pid: u32, lookup: &scoville_symbolize::Options, warn: fn(&str)) -> R
         });
         commands
     };
-    let found = scoville_sources::dump(pid, warn, &mut consume)?;
+    let found = scoville_sources::dump(pid, may_pause, &mut consume)?;
     let threads = found.threads.iter().map(|thread| pipeline.dump_thread(thread, &*found.host)).collect();
     let mut tasks: Vec<_> = found.tasks.iter().flat_map(|(pid, tasks)| pipeline.dump_tasks(*pid, tasks)).collect();
     tasks.extend(pipeline.dump_parked_tasks(&*found.host));

@@ -5,6 +5,7 @@
 mod destination;
 mod dump;
 mod import;
+mod kept;
 mod output;
 mod rank;
 mod recording;
@@ -19,8 +20,10 @@ pub use recording::{RecordError, Recorded, Recording, Request};
 pub use replace::Draft;
 pub use saved::symbolize_later;
 #[cfg(target_os = "linux")]
-pub use scoville_launch::linux::leave_parent;
+pub use scoville_launch::linux::{die_of_an_interrupt, leave_parent};
 pub use scoville_launch::{Ending, Launch, StartError, Target, signal_name};
+#[cfg(target_os = "linux")]
+pub use scoville_sources::family_of;
 pub use scoville_sources::perf_data::is_perf_data;
 pub use scoville_sources::{Options as SamplingOptions, Sampler};
 pub use windows::Cutting;

@@ -113,8 +113,7 @@ impl Output {
                 return Ok((None, File::options().write(true).open(&path)?));
             }
             check_replaceable(&path)?;
-            // Stacks and source lines can be private.
-            let draft = Draft::beside(&path, true)?;
+            let draft = Draft::beside(&path)?;
             let file = draft.file.try_clone()?;
             Ok((Some(draft), file))
         };
@@ -150,6 +149,23 @@ impl Output {
         ))
     }
 
+    pub fn is_in_place(&self) -> bool {
+        self.draft.as_ref().is_some_and(|draft| is_at(&draft.file, &self.path))
+    }
+
+    /// What the disk holds, after a write has failed.
+    pub fn what_is_left(&self) -> String {
+        let (path, old) = (text::from_path(&self.path), self.path.with_added_extension("old"));
+        match self.is_in_place() {
+            true if is_whole(&old) => {
+                format!("{path} is cut short, and the earlier run is in {}", text::from_path(&old))
+            }
+            true => format!("{path} is cut short"),
+            false if self.path.is_file() => format!("Nothing was saved, and {path} is still the earlier run"),
+            false => "Nothing was saved".to_owned(),
+        }
+    }
+
     /// Makes sure that the finished profile is where [`Output::path`] says. The program may have removed it.
     pub fn confirm(&mut self, pid: u32) -> io::Result<()> {
         let Some(mut draft) = self.draft.take().filter(|draft| !is_at(&draft.file, &self.path)) else { return Ok(()) };
@@ -157,7 +173,7 @@ impl Output {
             self.path = with_pid(&self.path, pid);
         }
         check_replaceable(&self.path)?;
-        let mut copy = Draft::beside(&self.path, true)?;
+        let mut copy = Draft::beside(&self.path)?;
         draft.file.rewind()?;
         io::copy(&mut draft.file, &mut copy.file)?;
         copy.move_to(&self.path)

@@ -2,12 +2,12 @@
 
 use crate::destination::Destination;
 use crate::output::OutputError;
-use crate::windows::{self, Cutting, Ended, Windows};
+use crate::windows::{self, Cutting, Ended, Finished, Windows};
 use scoville_events::{Arch, Command};
 use scoville_launch::{Ending, StartError, Target};
 use scoville_pipeline::{Output, Pipeline, Setup};
-use scoville_profile::{Builder, Detail, Finding, HEAP_STILL_IN_USE, INCOMPLETE, Meta, Profile, text};
-use scoville_runtimes::Settings;
+use scoville_profile::{Builder, Detail, Finding, HEAP_STILL_IN_USE, INCOMPLETE, Meta, Profile, secrets, text};
+use scoville_runtimes::{Detection, RUNTIMES, Settings};
 use scoville_sources::{Session, machine};
 use scoville_symbolize::{Progress, symbolize};
 use std::hash::{BuildHasher, RandomState};
@@ -44,6 +44,10 @@ pub struct Recorded {
     pub ending: Ending,
     /// `None` when the file could not be finished.
     pub path: Option<PathBuf>,
+    /// Of a recording that was cut, the files of its windows.
+    pub windows: Vec<PathBuf>,
+    /// Whether a file that was asked for is missing or cut short.
+    pub has_failed_to_save: bool,
     /// Whether a fault of scoville's own cut the sampling short.
     pub has_failed: bool,
 }
@@ -58,6 +62,7 @@ pub struct Recording {
     windows: Option<Windows>,
     /// Whether the current window has no file, and the user has been told.
     lacks_file: bool,
+    has_lacked_file: bool,
     /// A line for the user that has not been passed on yet.
     notice: Option<String>,
     flushed_ns: u64,
@@ -73,18 +78,21 @@ fn apply_settings(target: &mut Target, wants_jit_lines: bool) -> Settings {
 
 impl Recording {
     /// Starts the program, or attaches. Call it before this process has other threads.
-    /// `warn` gets what the user must be told before the program is touched.
+    /// `warn` gets the lines for the user that come from another thread.
     pub fn start(mut request: Request, warn: fn(&str)) -> Result<Self, RecordError> {
         let (now, every) = (SystemTime::now(), request.cutting.as_ref().map(|cutting| cutting.every));
         let mut destination = Destination::reserve(request.output.as_deref(), windows::stamp(now, every))?;
         let settings = apply_settings(&mut request.target, request.wants_jit_lines);
         request.sampling.hidden_option = settings.hidden_option();
+        request.sampling.is_interpreter =
+            |image| RUNTIMES.iter().any(|runtime| matches!(runtime.detect(image), Some(Detection::Interpreter(_))));
         let started_unix_ns = now.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
-        let session = scoville_sources::start(&request.target, request.sampling, warn)?;
+        let session = scoville_sources::start(&request.target, request.sampling)?;
         let started = &session.started;
         log::info!("recording process {} with the {} sampler", started.pid, started.sampler);
+        let words: Vec<_> = started.command.iter().map(|word| text::from_bytes(word.as_encoded_bytes())).collect();
         let meta = Meta {
-            command: started.command.iter().map(|word| text::from_bytes(word.as_encoded_bytes())).collect(),
+            command: secrets::mask_words(&words),
             sampler: started.sampler.to_owned(),
             period_ns: started.period_ns,
             host: machine::host_name(),
@@ -102,6 +110,9 @@ impl Recording {
             ..Meta::default()
         };
         let notice = destination.begin(&meta, started.pid);
+        if request.cutting.as_ref().is_some_and(|cutting| cutting.is_for_one_file) {
+            request.output = destination.file().map(|file| windows::beside(&file));
+        }
         let times = (now, request.sampling.duration);
         let windows = request.cutting.map(|cutting| Windows::start(cutting, times, request.lookup.clone(), warn));
         let windows = windows.transpose().unwrap_or_else(|error| {
@@ -127,6 +138,7 @@ impl Recording {
             destination,
             windows,
             lacks_file: false,
+            has_lacked_file: false,
             notice,
             flushed_ns: 0,
         })
@@ -173,6 +185,7 @@ impl Recording {
         let (builder, inputs) = self.pipeline.next_window(&*self.session.host);
         let reserved = Destination::reserve(self.output.as_deref(), stamp);
         let is_news = !std::mem::replace(&mut self.lacks_file, reserved.is_err());
+        self.has_lacked_file |= self.lacks_file;
         let mut next = reserved.unwrap_or_else(|error| {
             self.notice = is_news.then(|| format!("{error}. Windows are not saved until that is mended"));
             Destination::nowhere()
@@ -215,21 +228,23 @@ impl Recording {
         }
         let (ending, has_failed, destination) = (outcome.ending, outcome.failure.is_some(), self.destination);
         let Some(windows) = self.windows else {
+            let is_wanted = destination.has_file();
             let (profile, path) =
                 destination.finish(builder, !has_failed, |profile| symbolize(profile, &inputs, &self.lookup, progress));
-            return Recorded { profile, ending, path, has_failed };
+            let has_failed_to_save = is_wanted && path.is_none();
+            return Recorded { profile, ending, path, windows: Vec::new(), has_failed_to_save, has_failed };
         };
         let meta = builder.profile().meta.clone();
         windows.finish(Ended { builder, inputs, destination, is_whole: !has_failed });
-        match windows.close() {
-            Ok((profile, path)) => Recorded { profile, ending, path, has_failed },
-            Err(cause) => Recorded {
-                profile: Profile { findings: vec![failure(&cause)], ..Profile::new(meta) },
-                ending,
-                path: None,
-                has_failed: true,
-            },
-        }
+        let (cause, Finished { last, files: windows, has_failed_to_save }) = match windows.close() {
+            Ok(finished) => ("no window came".to_owned(), finished),
+            Err(cause) => (cause, Finished::default()),
+        };
+        let (has_failed, has_failed_to_save) =
+            (has_failed || last.is_none(), has_failed_to_save || self.has_lacked_file);
+        let (profile, path) =
+            last.unwrap_or_else(|| (Profile { findings: vec![failure(&cause)], ..Profile::new(meta) }, None));
+        Recorded { profile, ending, path, windows, has_failed_to_save, has_failed }
     }
 }
 

@@ -12,8 +12,8 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// With `is_private`, only its owner may read it.
-    pub fn beside(place: &Path, is_private: bool) -> io::Result<Self> {
+    /// Only its owner may read it, since command lines, stacks and source lines can be private.
+    pub fn beside(place: &Path) -> io::Result<Self> {
         // A file that may not be written may not be replaced either.
         if place.exists() {
             File::options().write(true).open(place)?;
@@ -21,21 +21,17 @@ impl Draft {
         let path = place.with_added_extension(format!("{}.new", std::process::id()));
         let mut options = File::options();
         #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, if is_private { 0o600 } else { 0o666 });
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let draft = Self { file: options.read(true).write(true).create_new(true).open(&path)?, path, is_kept: false };
-        if !is_private && let Ok(old) = place.metadata() {
-            draft.file.set_permissions(old.permissions())?;
-        }
         #[cfg(unix)]
         give_to_the_caller_of_sudo(&draft.file, place);
         Ok(draft)
     }
 
-    /// Makes or replaces a file that is not private.
     pub fn replace(place: &Path, contents: &[u8]) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         scoville_launch::linux::survive_the_file_size_limit();
-        let mut draft = Self::beside(place, false)?;
+        let mut draft = Self::beside(place)?;
         draft.file.write_all(contents)?;
         draft.move_to(place)
     }

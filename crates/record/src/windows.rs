@@ -1,10 +1,10 @@
 //! Cuts a recording into whole profiles. A thread of its own finishes them, so the samples keep flowing.
 
 use crate::destination::Destination;
+use crate::kept::Kept;
 use scoville_profile::{Builder, Profile, text};
 use scoville_symbolize::{Cache, Inputs, Options, symbolize_window};
-use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
@@ -14,8 +14,10 @@ const MOST_WAITING: usize = 16;
 
 pub struct Cutting {
     pub every: Duration,
-    /// How many finished files stay.
+    /// How many finished files stay. Without it, as many as fit a bound.
     pub keep: Option<usize>,
+    /// The user has asked for one profile. Windows after the first then go beside its file, for the caller to add up.
+    pub is_for_one_file: bool,
     /// Gets each finished profile, the last one too.
     pub on_window: Box<dyn FnMut(&Profile) + Send>,
 }
@@ -27,8 +29,14 @@ pub struct Ended {
     pub is_whole: bool,
 }
 
-/// The last window of some length, and its file.
-type Last = Option<(Profile, Option<PathBuf>)>;
+#[derive(Default)]
+pub struct Finished {
+    /// The last window of some length, and its file.
+    pub last: Option<(Profile, Option<PathBuf>)>,
+    /// Those that are left, oldest first.
+    pub files: Vec<PathBuf>,
+    pub has_failed_to_save: bool,
+}
 
 pub struct Windows {
     every: Duration,
@@ -38,7 +46,7 @@ pub struct Windows {
     /// The recording's own end, which needs no cut.
     deadline_ns: u64,
     ended: SyncSender<Ended>,
-    finisher: JoinHandle<Last>,
+    finisher: JoinHandle<Finished>,
 }
 
 /// `20261229T225022Z`, with milliseconds where windows may share a second.
@@ -48,6 +56,12 @@ pub fn stamp(time: SystemTime, every: Option<Duration>) -> String {
         false => humantime::format_rfc3339_seconds(time),
     };
     text.to_string().replace(['-', ':'], "")
+}
+
+/// The pattern for windows that lie beside a file, such as `profile.scov.20261229T225022Z.part`.
+pub fn beside(file: &Path) -> PathBuf {
+    let escaped = file.as_os_str().as_encoded_bytes().split(|&byte| byte == b'%').collect::<Vec<_>>().join(&b"%%"[..]);
+    text::to_path(&escaped).with_added_extension("%t.part")
 }
 
 fn nanoseconds(duration: Duration) -> u64 {
@@ -83,35 +97,40 @@ impl Windows {
     }
 
     /// Waits until every window is finished.
-    pub fn close(self) -> Result<(Profile, Option<PathBuf>), String> {
+    pub fn close(self) -> Result<Finished, String> {
         drop(self.ended);
-        self.finisher.join().map_err(|panic| text::from_panic(&*panic))?.ok_or_else(|| "no window came".to_owned())
+        self.finisher.join().map_err(|panic| text::from_panic(&*panic))
     }
 }
 
-fn finish_each(waiting: &Receiver<Ended>, mut cutting: Cutting, lookup: &Options, warn: fn(&str)) -> Last {
-    let (mut cache, mut files, mut last, mut is_failing) = (Cache::default(), VecDeque::new(), None, false);
+fn finish_each(waiting: &Receiver<Ended>, mut cutting: Cutting, lookup: &Options, warn: fn(&str)) -> Finished {
+    let (mut cache, mut kept, mut is_failing) = (Cache::default(), Kept::new(cutting.keep), false);
+    let mut finished = Finished::default();
     for Ended { builder, inputs, destination, is_whole } in waiting {
-        let file = destination.file();
+        let (file, is_wanted) = (destination.file(), destination.has_file());
         let (profile, path) =
             destination.finish(builder, is_whole, |profile| symbolize_window(profile, &inputs, lookup, &mut cache));
-        let was_failing = std::mem::replace(&mut is_failing, file.is_some() && path.is_none());
+        let was_failing = std::mem::replace(&mut is_failing, is_wanted && path.is_none());
+        finished.has_failed_to_save |= is_failing;
         if let Some(finding) = profile.findings.last().filter(|_| is_failing && !was_failing) {
             warn(finding.message.split_inclusive(". ").next().unwrap_or_default().trim_end());
         }
-        if let Some(keep) = cutting.keep {
-            files.extend(path.clone().or(file).filter(|path| path.is_file()));
-            for old in files.drain(..files.len().saturating_sub(keep)) {
-                if let Err(error) = std::fs::remove_file(&old) {
-                    log::info!("cannot remove {}: {error}", text::from_path(&old));
-                }
-            }
+        match path.clone().or(file) {
+            Some(file) if cutting.is_for_one_file && finished.last.is_none() => finished.files.push(file),
+            Some(file) => _ = kept.add(file).inspect(|line| warn(line)),
+            None => {}
         }
         (cutting.on_window)(&profile);
         // The scrap at the end of a recording says little, unless it says that something failed.
-        if last.is_none() || profile.summary.duration_ns >= nanoseconds(cutting.every) / 2 || !is_whole || is_failing {
-            last = Some((profile, path));
+        if finished.last.is_none()
+            || profile.summary.duration_ns >= nanoseconds(cutting.every) / 2
+            || !is_whole
+            || is_failing
+        {
+            finished.last = Some((profile, path));
         }
     }
-    last.map(|(profile, path)| (profile, path.filter(|path| path.is_file())))
+    finished.last.iter_mut().for_each(|(_, path)| _ = path.take_if(|path| !path.is_file() && cutting.keep.is_some()));
+    finished.files.extend(kept.files());
+    finished
 }

@@ -61,6 +61,10 @@ impl MeasureName {
         matches!(self, Self::Wait | Self::Wall | Self::Await | Self::Blocking)
     }
 
+    pub fn needs_frees(&self) -> bool {
+        matches!(self, Self::Peak | Self::Leak)
+    }
+
     pub fn needs_heap(&self) -> bool {
         matches!(self, Self::Alloc | Self::Peak | Self::Leak)
     }
@@ -122,6 +126,7 @@ impl Measure {
         match (exact, &held.iter().filter(is_stem).collect::<Vec<_>>()[..]) {
             (Some(found), _) | (None, &[found]) => Ok(found.clone()),
             _ if wanted.needs_waits() && !profile.meta.is_imported() => Err(QueryError::NotRecorded("--waits")),
+            _ if wanted.needs_frees() && has_fallen_back => Err(QueryError::OnlyFaults),
             _ if wanted.needs_heap() && has_fallen_back => Self::of(profile, Some(&MeasureName::Touched)),
             _ if *wanted == MeasureName::Touched && !profile.meta.is_imported() => {
                 Err(QueryError::NotRecorded("--measure touched"))

@@ -100,6 +100,10 @@ pub enum QueryError {
     NoMatch { what: &'static str, given: String, listed_by: &'static str },
     #[error("this profile does not hold that measure; record it with {0}")]
     NotRecorded(&'static str),
+    #[error(
+        "this profile knows only page faults, which see no frees, so it has no peak and no leak; give --measure touched"
+    )]
+    OnlyFaults,
     #[error("this profile does not hold {wanted}; give --measure one of: {held}")]
     NoSuchMeasure { wanted: String, held: String },
     #[error("these profiles have no measure in common, so they cannot be added up; give one at a time")]

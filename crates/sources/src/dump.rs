@@ -14,7 +14,7 @@ pub struct Dumped {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn dump(_: u32, _: fn(&str), _: Consume) -> Result<Dumped, scoville_launch::StartError> {
+pub fn dump(_: u32, _: bool, _: Consume) -> Result<Dumped, scoville_launch::StartError> {
     Err(scoville_launch::StartError::Failed(
         "dump works only on Linux; record with `scoville attach` instead".to_owned(),
     ))

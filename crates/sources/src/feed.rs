@@ -21,7 +21,7 @@ pub struct Started {
     /// The process that was launched or attached to.
     pub pid: u32,
     pub start_ns: u64,
-    /// `perf`, `agent`, `bpf` or `pause`.
+    /// `perf`, `agent`, `bpf`, `outside` or `pause`.
     pub sampler: &'static str,
     pub period_ns: u64,
     pub command: Vec<OsString>,

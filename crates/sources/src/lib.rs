@@ -19,7 +19,7 @@ mod unsupported;
 mod windows;
 
 #[cfg(target_os = "linux")]
-pub use linux::{dump, preflight, start};
+pub use linux::{dump, family_of, preflight, start};
 #[cfg(not(any(target_os = "linux", all(windows, target_arch = "x86_64"))))]
 pub use unsupported::start;
 #[cfg(all(windows, target_arch = "x86_64"))]

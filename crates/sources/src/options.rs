@@ -1,11 +1,12 @@
 //! How to sample.
 
+use scoville_binary::Image;
 use scoville_events::HiddenOption;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sampler {
-    /// Perf events, and the agent in a program that we start. Any other gets BPF, or is paused if nothing else can serve it.
+    /// Perf events, and the agent in a program that we start. Any other gets BPF, or is read from outside.
     Auto,
     Perf,
     Agent,
@@ -17,45 +18,42 @@ pub enum Sampler {
 pub struct Options {
     /// Samples per CPU second of each thread.
     pub rate: u32,
-    /// Whether the user gave the rate.
-    pub is_rate_chosen: bool,
     pub sampler: Sampler,
     pub duration: Option<Duration>,
     /// Whether to record when and where threads block.
     pub waits: bool,
     /// Whether to record allocations.
     pub heap: bool,
+    /// Whether page faults will not do in their place.
+    pub needs_frees: bool,
     /// Whether those include a runtime's objects even where counting them is costly.
     pub objects: bool,
     /// Whether to sample page faults.
     pub touched: bool,
     /// For the agent to set, in a program that we start.
     pub hidden_option: Option<&'static HiddenOption>,
+    /// Whether a binary holds an interpreter whose frames can be read.
+    pub is_interpreter: fn(&Image) -> bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
             rate: 1000,
-            is_rate_chosen: false,
             sampler: Sampler::Auto,
             duration: None,
             waits: false,
             heap: false,
+            needs_frees: false,
             objects: false,
             touched: false,
             hidden_option: None,
+            is_interpreter: |_| false,
         }
     }
 }
 
 impl Options {
-    /// Pauses that nobody asked for are kept rare.
-    pub fn for_pausing(self) -> Self {
-        const UNASKED_RATE: u32 = 100;
-        if self.sampler == Sampler::Auto && !self.is_rate_chosen { Self { rate: UNASKED_RATE, ..self } } else { self }
-    }
-
     /// The time between samples. A round period would keep hitting the same phase of periodic work;
     /// the golden ratio's digits keep it furthest from every simple fraction of one.
     pub fn period_ns(&self) -> u64 {

@@ -3,25 +3,27 @@
 #![allow(clippy::missing_safety_doc, reason = "each function has the contract of its namesake in C")]
 
 use super::blocks::{allocating, count, releasing, resizing};
-use super::loaded::Binary;
-use super::{malloc, mapping};
-use crate::channel::{Thread, with_thread};
-use crate::next::{Found, Next};
+use super::{malloc, mmap};
+use crate::loaded::Binary;
+use crate::next::{ARROW_FREE, ARROW_MALLOC, ARROW_REALLOC, Found, MALLOC, Next};
+use crate::thread::{Thread, with_thread};
 use crate::{call_next, sys};
 use core::ffi::CStr;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Release};
 
 /// Call it while the process has one thread.
 pub fn redirect() -> Option<()> {
     let (own, libc) = (Binary::own()?, Binary::exporting(c"gnu_get_libc_version")?);
     // Where another library stands between, a caller that asks for glibc's own must still get that.
-    let is_glibcs = |family: &[&Next]| family.iter().all(|next| libc.holds(next.address()));
-    for family in [&malloc::FAMILY[..], &mapping::FAMILY].into_iter().filter(|family| is_glibcs(family)) {
+    let is_glibcs = |family: &[&Next]| family.iter().all(|next| next.is_glibcs());
+    for family in [&malloc::FAMILY[..], &mmap::FAMILY].into_iter().filter(|family| is_glibcs(family)) {
         for next in family {
             libc.export_instead(next.name, own.function(next.name)?);
         }
     }
-    if !libc.holds(malloc::MALLOC.address()) {
-        redirect_entries(Binary::at(malloc::MALLOC.address())?);
+    if !MALLOC.is_glibcs() {
+        redirect_entries(Binary::at(MALLOC.address())?);
     }
     Some(())
 }
@@ -104,40 +106,34 @@ fn new_block(size: usize, allocate: impl Fn() -> usize) -> Option<usize> {
     with_thread(counting).flatten()
 }
 
-static ARROW_MALLOC: Found = Found::new();
-static ARROW_REALLOC: Found = Found::new();
-static ARROW_FREE: Found = Found::new();
+static ARROW: [&Next; 3] = [&ARROW_FREE, &ARROW_REALLOC, &ARROW_MALLOC];
+static IS_ARROW_KEPT: AtomicBool = AtomicBool::new(false);
 
-/// Arrow exports its mimalloc under these names, so that a profiler can stand in front of it.
-/// The first library that has them serves every call, so the blocks of two copies never mix.
+/// The first library that has Arrow's functions serves every call, so the blocks of two copies never mix.
 #[inline(always)]
 fn find_arrow() {
-    if ARROW_FREE.address() == 0 {
+    if !IS_ARROW_KEPT.load(Acquire) {
         sys::keeping_errno(look_for_arrow);
     }
 }
 
 /// For a program that has bound its calls to Arrow's own functions already.
 pub fn redirect_arrow(is_hooked: bool) -> Option<()> {
-    let (own, arrow) = (Binary::own()?, Binary::exporting_besides_own(c"arrow_mi_free")?);
+    Binary::exporting_besides_own(ARROW_FREE.name)?;
     find_arrow();
-    let entries = [c"arrow_mi_free", c"arrow_mi_realloc_aligned", c"arrow_mi_malloc_aligned"];
-    for (name, real) in entries.into_iter().zip([&ARROW_FREE, &ARROW_REALLOC, &ARROW_MALLOC]) {
-        let target = if is_hooked { own.function(name)? } else { real.address() };
-        (real.address() != 0).then(|| arrow.redirect_while_running(name, target))?;
-    }
-    Some(())
+    ARROW.into_iter().try_for_each(if is_hooked { Next::hook } else { Next::unhook })
 }
 
 #[cold]
 fn look_for_arrow() -> Option<()> {
     const RTLD_LAZY_NOLOAD_NODELETE: i32 = 0x1005;
-    let arrow = Binary::exporting_besides_own(c"arrow_mi_free")?;
+    let arrow = Binary::exporting_besides_own(ARROW_FREE.name)?;
     // SAFETY: The path is a C string. The library is loaded already, and this only keeps it so.
     unsafe { sys::dlopen(arrow.path().as_ptr(), RTLD_LAZY_NOLOAD_NODELETE) };
-    ARROW_MALLOC.set(arrow.function(c"arrow_mi_malloc_aligned"));
-    ARROW_REALLOC.set(arrow.function(c"arrow_mi_realloc_aligned"));
-    ARROW_FREE.set(arrow.function(c"arrow_mi_free"));
+    for next in ARROW {
+        next.found().set(arrow.function(next.name));
+    }
+    IS_ARROW_KEPT.store(true, Release);
     Some(())
 }
 

@@ -1,10 +1,11 @@
 //! Counts the blocks of any allocator.
 
-use super::account::{Account, Change};
-use super::picker::Pick;
+use super::changes::Change;
 use super::sizes::{self, Cell, Sent};
-use crate::channel::{Thread, with_thread};
+use crate::account::Account;
+use crate::picker::Pick;
 use crate::shared::layout::{class, kind};
+use crate::thread::{Thread, with_thread};
 use core::sync::atomic::Ordering::Relaxed;
 
 #[inline(always)]
@@ -66,7 +67,7 @@ fn send_release(account: Account, thread: &mut Thread, address: usize, size: u64
         return false;
     }
     if sent == Sent::Exact {
-        super::mapping::survey_if_due(account, thread);
+        super::tracker::survey_if_due(account, thread);
     }
     let class = if sent == Sent::Exact { class::EXACT } else { class::ESTIMATE };
     account.send(thread, kind::RELEASED, Change { class, address, size, weight: 0 }) && sent == Sent::Exact
@@ -85,6 +86,8 @@ pub fn allocating(size: usize, allocate: impl Fn() -> usize) -> usize {
 
 #[inline(always)]
 pub fn resizing(old: usize, size: usize, resize: impl Fn() -> usize) -> usize {
+    // A jump out of a stack overflow after the call would leave the caller with a block that has been freed.
+    crate::sampler::probe_the_stack();
     let counting = |thread: &mut Thread| {
         let old_size = discount(thread, old);
         let new = resize();

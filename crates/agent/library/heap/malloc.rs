@@ -3,18 +3,8 @@
 #![allow(clippy::missing_safety_doc, reason = "each function has the contract of its namesake in C")]
 
 use super::blocks::{allocating, releasing, resizing};
-use crate::next::Next;
-use crate::{call_next, channel, sys};
-
-pub static MALLOC: Next = Next::new(c"malloc");
-static CALLOC: Next = Next::new(c"calloc");
-static MEMALIGN: Next = Next::new(c"memalign");
-static ALIGNED_ALLOC: Next = Next::new(c"aligned_alloc");
-static VALLOC: Next = Next::new(c"valloc");
-static PVALLOC: Next = Next::new(c"pvalloc");
-static POSIX_MEMALIGN: Next = Next::new(c"posix_memalign");
-static REALLOC: Next = Next::new(c"realloc");
-static FREE: Next = Next::new(c"free");
+use crate::next::*;
+use crate::{call_next, sys, thread};
 
 pub static FAMILY: [&Next; 9] =
     [&MALLOC, &CALLOC, &MEMALIGN, &ALIGNED_ALLOC, &VALLOC, &PVALLOC, &POSIX_MEMALIGN, &REALLOC, &FREE];
@@ -28,7 +18,7 @@ pub fn is_in_use() -> bool {
             core::mem::transmute(sys::dlsym(FIRST, c"malloc".as_ptr()));
         let release: unsafe extern "C" fn(usize) = core::mem::transmute(sys::dlsym(FIRST, c"free".as_ptr()));
         let mut block = 0;
-        let is_ours = channel::comes_back(|| block = allocate(1));
+        let is_ours = thread::comes_back(|| block = allocate(1));
         release(block);
         is_ours
     }
@@ -79,7 +69,7 @@ pub unsafe extern "C" fn posix_memalign(place: *mut usize, alignment: usize, siz
     const NO_MEMORY: i32 = 12;
     let call = || call_next!(POSIX_MEMALIGN, (place: *mut usize, alignment: usize, size: usize) -> i32, NO_MEMORY);
     if super::runtimes::is_for_page(alignment, size) {
-        return channel::with_thread(|_| call()).unwrap_or_else(call);
+        return thread::with_thread(|_| call()).unwrap_or_else(call);
     }
     let error = core::cell::Cell::new(0);
     allocating(size, || {
@@ -101,14 +91,15 @@ pub unsafe extern "C" fn free(address: usize) {
     release(address);
 }
 
+/// Where the allocator lacks these two, C allows `free` for the same blocks.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn free_sized(address: usize, _size: usize) {
-    // SAFETY: C allows `free` for the same blocks.
-    unsafe { free(address) }
+pub unsafe extern "C" fn free_sized(address: usize, size: usize) {
+    let plain = || call_next!(FREE, (address: usize) -> (), ());
+    releasing(address, || call_next!(FREE_SIZED.beside(&FREE), (address: usize, size: usize) -> (), plain()));
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn free_aligned_sized(address: usize, _alignment: usize, _size: usize) {
-    // SAFETY: C allows `free` for the same blocks.
-    unsafe { free(address) }
+pub unsafe extern "C" fn free_aligned_sized(address: usize, alignment: usize, size: usize) {
+    let (plain, real) = (|| call_next!(FREE, (address: usize) -> (), ()), FREE_ALIGNED_SIZED.beside(&FREE));
+    releasing(address, || call_next!(real, (address: usize, alignment: usize, size: usize) -> (), plain()));
 }

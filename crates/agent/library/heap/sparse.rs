@@ -3,7 +3,7 @@
 //! It is a tree of three levels. Its nodes come from slabs that grow in size, so that there are few mappings.
 //! A forked child starts with all zeroes.
 
-use super::account::Account;
+use crate::account::Account;
 use crate::shared::limit;
 use crate::sys::{self, PerProcess};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};

@@ -1,78 +1,18 @@
-//! A thread's CPU timer, and the weight that each signal gives a sample.
+//! The weight that each signal gives a sample.
 
-use super::threads::Slot;
-use crate::shared::layout::SIGNAL;
-use crate::shared::number;
-use crate::shared::syscall::syscall;
 use crate::sys;
-use core::sync::atomic::Ordering::SeqCst;
 
 /// The calling thread's `CPUCLOCK_PROF` and `CPUCLOCK_VIRT`: all its time, and its time in user code. They advance by
 /// whole ticks, which the timer fires at. Weighing by the precise clock would favour whatever follows a long call.
-const ALL_TIME: i32 = -4;
+pub const ALL_TIME: i32 = -4;
 const USER_TIME: i32 = -3;
 /// `CLOCK_THREAD_CPUTIME_ID`
 const PRECISE_TIME: i32 = 3;
 /// Two ticks of the slowest kernel. More user time between two signals means that the signal was blocked.
 const LONGEST_STEP_NS: u64 = 20_000_000;
-/// Intervals of the timer. The first is less than any tick.
-pub const EVERY_TICK_NS: u64 = 100_000;
-/// A perf clock cannot wake the agent in a thread that hardly leaves the kernel. So a dormant main thread looks this
-/// often whether it is wanted, for as long as scoville may need to recognise an interpreter.
-pub const DOZING_NS: u64 = 12_000_000;
-pub const LONGEST_DOZE_NS: u64 = 2_000_000_000;
 /// A thread spends no more than one part in this many on its samples.
 const LARGEST_SHARE: u64 = 4;
 const LONGEST_REST_NS: u64 = 50_000_000;
-
-/// `struct sigevent`
-#[repr(C)]
-struct Notification {
-    value: usize,
-    signal: i32,
-    kind: i32,
-    tid: [i32; 12],
-}
-
-/// Returns whether the thread has one now.
-pub fn create_timer(slot: &Slot) -> bool {
-    const SIGEV_THREAD_ID: i32 = 4;
-    if slot.timer.load(SeqCst) != 0 {
-        return true;
-    }
-    let tid = slot.owner.load(SeqCst) as i32;
-    let notification = Notification { value: 0, signal: SIGNAL, kind: SIGEV_THREAD_ID, tid: [tid; 12] };
-    // Another thread's clock has its id, inverted, above the same three bits.
-    let clock = if tid as u64 == sys::tid() { ALL_TIME } else { !tid << 3 | ALL_TIME & 7 };
-    let mut id = 0u32;
-    // SAFETY: `timer_create` reads the notification, and writes the id.
-    let created = unsafe {
-        syscall(number::TIMER_CREATE, [clock as usize, &raw const notification as usize, &raw mut id as usize])
-    };
-    if created.is_ok() {
-        slot.timer.store(id + 1, SeqCst);
-    }
-    created.is_ok()
-}
-
-/// Does nothing if the thread has none.
-pub fn start_timer(slot: &Slot, interval_ns: u64) {
-    let Some(id) = slot.timer.load(SeqCst).checked_sub(1) else { return };
-    let interval_and_first = [0, interval_ns, 0, interval_ns];
-    // SAFETY: `timer_settime` reads an `itimerspec`.
-    let _ = unsafe { syscall(number::TIMER_SETTIME, [id as usize, 0, &raw const interval_and_first as usize]) };
-    // The process may have retired meanwhile, and missed this timer.
-    if !super::is_active() {
-        delete_timer(slot);
-    }
-}
-
-pub fn delete_timer(slot: &Slot) {
-    if let Some(id) = slot.timer.swap(0, SeqCst).checked_sub(1) {
-        // SAFETY: `timer_delete` takes no pointers, and the timer is ours.
-        let _ = unsafe { syscall(number::TIMER_DELETE, [id as usize]) };
-    }
-}
 
 /// The time that a sample stands for.
 #[derive(Clone, Copy, Default)]

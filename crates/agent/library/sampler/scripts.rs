@@ -1,10 +1,9 @@
 //! Walks the process's interpreters, and sends each code object when it is first seen.
 
-use super::handler::Records;
-use super::threads::SERVES_NEW_THREADS;
-use super::workspace::WORKSPACES;
+use super::records::Records;
 use crate::shared::layout::{CHUNK_BYTES, Channel, WALKER_WORDS, WALKERS, WALKERS_IN_A_PROCESS, kind, outcome};
 use crate::sys::{OwnMemory, PerProcess};
+use crate::workspace::{Memo, WORKSPACES};
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -34,12 +33,6 @@ struct Adopted {
 
 static ADOPTED: [Adopted; WALKERS_IN_A_PROCESS] =
     [const { Adopted { id: AtomicU32::new(0), words: [const { AtomicU64::new(0) }; _] } }; _];
-
-/// What a thread's walks tell the next ones.
-pub struct Hints {
-    threads: [u64; WALKERS_IN_A_PROCESS],
-    shallow_until_ns: u64,
-}
 
 /// A workspace's part for scripts.
 struct Scratch {
@@ -84,15 +77,18 @@ pub fn adopt(channel: &Channel, offered: &[AtomicU32; WALKERS_IN_A_PROCESS]) {
             word.store(offered.load(SeqCst), Relaxed);
         }
         place.id.store(if was_there && offered.id.load(SeqCst) == u64::from(id) { id } else { 0 }, Release);
-        SERVES_NEW_THREADS.store(true, Relaxed);
     }
 }
 
-/// The caller holds the workspace. `None` if the channel was full.
-pub fn walk(records: &mut Records, thread_pointer: u64, hints: &mut Hints, workspace: usize) -> Option<()> {
+pub fn has_interpreter() -> bool {
+    ADOPTED[0].id.load(Acquire) != 0
+}
+
+/// The caller holds the workspace that `memo` names. `None` if the channel was full.
+pub fn walk(records: &mut Records, thread_pointer: u64, memo: &mut Memo) -> Option<()> {
     let ids = ADOPTED.each_ref().map(|adopted| adopted.id.load(Acquire));
     let count = ids.iter().take_while(|&&id| id != 0 && id != BEING_WRITTEN).count();
-    let Some(scratch) = (count > 0).then(|| SCRATCH.get(workspace)?.get()).flatten() else { return Some(()) };
+    let Some(scratch) = (count > 0).then(|| SCRATCH.get(memo.workspace)?.get()).flatten() else { return Some(()) };
     // SAFETY: The scratch belongs to the workspace.
     let Scratch { prefetch, walkers, walkers_copied, frames, frames_set_up } = unsafe { &mut *scratch.get() };
     let own_memory = OwnMemory(records.tid);
@@ -106,13 +102,13 @@ pub fn walk(records: &mut Records, thread_pointer: u64, hints: &mut Hints, works
         }
         // SAFETY: It has been copied.
         let walker = unsafe { walkers[index].assume_init_mut() };
-        let mut thread = Thread { thread_pointer, hint: hints.threads[index] };
-        let slots = &mut frames[..if records.time_ns < hints.shallow_until_ns { FIRST_FRAMES } else { MOST_FRAMES }];
+        let mut thread = Thread { thread_pointer, hint: memo.hints[index] };
+        let slots = &mut frames[..if records.time_ns < memo.shallow_until_ns { FIRST_FRAMES } else { MOST_FRAMES }];
         let most = slots.len();
         let (found, result) = walk_deep_enough(walker, &mut thread, &memory, slots, frames_set_up);
-        hints.threads[index] = thread.hint;
+        memo.hints[index] = thread.hint;
         if found.len() == MOST_FRAMES {
-            hints.shallow_until_ns = records.time_ns + SHALLOW_FOR_NS;
+            memo.shallow_until_ns = records.time_ns + SHALLOW_FOR_NS;
         }
         send(records, (ids[index] - 1).into(), walker, &memory, (found, found.len() == most), result)?;
     }

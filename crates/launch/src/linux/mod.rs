@@ -4,7 +4,7 @@ mod signals;
 mod spawn;
 mod supervisor;
 
-pub use signals::{Received, Signals, restore_signals, survive_the_file_size_limit};
+pub use signals::{Received, Signals, die_of_an_interrupt, restore_signals, survive_the_file_size_limit};
 pub use spawn::{Inherited, locate, spawn};
 pub use supervisor::Supervisor;
 

@@ -2,6 +2,9 @@
 //!
 //! A signal does not say if it went to one process or to its whole group. A witness in the same
 //! group, which nobody addresses alone, does: it holds the same signal only in the second case.
+//!
+//! scoville stops when the program does, so that its shell sees the job stop. Whoever knows the program's id may
+//! continue it alone. So the witness then watches the program, and continues scoville too.
 
 use super::{check_call as check, pid};
 use rustix::process::{self, Signal, WaitOptions};
@@ -130,7 +133,7 @@ impl Signals {
     pub fn forward(&mut self, Received { signal, code, value, .. }: Received, process_id: u32) {
         let Some(target) = pid(process_id) else { return };
         let mut answer = [0];
-        let asked = self.witness.write_all(&[signal as u8]).and_then(|()| self.witness.read_exact(&mut answer));
+        let asked = self.witness.write_all(&signal.to_ne_bytes()).and_then(|()| self.witness.read_exact(&mut answer));
         let shares_group = process::getpgid(Some(target)) == Ok(process::getpgrp());
         if !(asked.is_ok() && answer[0] == 1 && shares_group) {
             // SAFETY: Neither call follows a pointer. They fail only for a program that has just ended.
@@ -144,8 +147,12 @@ impl Signals {
         }
     }
 
-    /// Stops this process as the signal would have, unless it has been told to continue since.
-    pub fn suspend(&self, signal: i32) {
+    /// Stops this process as the signal would have, unless it has been told to continue since. It also goes on once a
+    /// `program` that has stopped does.
+    pub fn suspend(&mut self, signal: i32, program: Option<u32>) {
+        if let Some(program) = program {
+            let _ = self.witness.write_all(&(-(program as i32)).to_ne_bytes());
+        }
         let mut pending = set_of([]);
         // SAFETY: `pending` is a valid set, and `raise` takes no pointers.
         unsafe {
@@ -156,12 +163,25 @@ impl Signals {
         }
         mask(libc::SIG_UNBLOCK, &set_of([signal]));
         mask(libc::SIG_BLOCK, &set_of([signal]));
+        if program.is_some() {
+            let _ = self.witness.write_all(&0i32.to_ne_bytes());
+        }
     }
 }
 
 /// Lets Ctrl-C and Ctrl-Z act on the calling thread again.
 pub fn restore_signals() {
     mask(libc::SIG_UNBLOCK, &set_of(ENDING.into_iter().chain(SUSPENDING)));
+}
+
+/// Ends this process by SIGINT. A shell goes on with its loop after a program that only exits with 130.
+pub fn die_of_an_interrupt() {
+    // SAFETY: Neither call takes a pointer.
+    unsafe {
+        libc::signal(libc::SIGINT, libc::SIG_DFL);
+        libc::raise(libc::SIGINT);
+    }
+    mask(libc::SIG_UNBLOCK, &set_of([libc::SIGINT]));
 }
 
 /// From now on, a write of this thread's past `ulimit -f` fails, and does not end scoville.
@@ -179,7 +199,33 @@ impl Drop for Signals {
     }
 }
 
-/// Answers, for each signal number that it is sent, whether it holds that signal. Ends with scoville.
+/// It allocates nothing, since the witness is a fork.
+fn is_stopped(process_id: i32) -> bool {
+    let (mut path, mut stat) = ([0; 32], [0; 128]);
+    let _ = write!(&mut path[..], "/proc/{process_id}/stat");
+    let open = |path| rustix::fs::open(path, rustix::fs::OFlags::RDONLY, rustix::fs::Mode::empty()).ok();
+    let file = std::ffi::CStr::from_bytes_until_nul(&path).ok().and_then(open);
+    let length = file.and_then(|file| rustix::io::read(file, &mut stat).ok()).unwrap_or(0);
+    let after_name = stat[..length].iter().rposition(|&byte| byte == b')');
+    after_name.is_none_or(|end| matches!(stat.get(end + 2), Some(b'T' | b't')))
+}
+
+/// Continues scoville whenever the program is not stopped, until scoville's next request.
+fn watch(socket: RawFd, process_id: i32) {
+    const LOOK_EVERY_MS: i32 = 20;
+    let mut request = libc::pollfd { fd: socket, events: libc::POLLIN, revents: 0 };
+    // SAFETY: `poll` gets one live entry, and the other calls take no pointers.
+    unsafe {
+        while libc::poll(&mut request, 1, LOOK_EVERY_MS) <= 0 {
+            if !is_stopped(process_id) {
+                libc::kill(libc::getppid(), libc::SIGCONT);
+            }
+        }
+    }
+}
+
+/// A request is a number. For a signal, it answers whether it holds that. The negative of a process id has it
+/// [`watch`] that process. It ends with scoville.
 fn bear_witness(socket: RawFd, near_end: RawFd) -> ! {
     mask(libc::SIG_BLOCK, &set_of(catchable()));
     // SAFETY: Only system calls follow, with pointers to live locals and to a static string.
@@ -188,10 +234,14 @@ fn bear_witness(socket: RawFd, near_end: RawFd) -> ! {
         for fd in [0, 1, 2, near_end].into_iter().filter(|&fd| fd != socket) {
             libc::close(fd);
         }
-        let mut byte = 0u8;
-        while libc::read(socket, (&raw mut byte).cast(), 1) == 1 {
-            byte = u8::from(take(&set_of([byte.into()]), 0).is_some());
-            libc::write(socket, (&raw const byte).cast(), 1);
+        let mut request = 0i32;
+        while libc::read(socket, (&raw mut request).cast(), 4) == 4 {
+            if request < 0 {
+                watch(socket, -request);
+            } else if request > 0 {
+                let answer = u8::from(take(&set_of([request]), 0).is_some());
+                libc::write(socket, (&raw const answer).cast(), 1);
+            }
         }
         libc::_exit(0)
     }

@@ -168,7 +168,7 @@ impl Pipeline {
             EventKind::AwaitedLock(lock) => self.change_lock(at, lock),
             EventKind::Woke => self.pools.woke(at),
             EventKind::Tasks(tasks) => self.update_tasks(at, &tasks),
-            EventKind::Code(copy) => self.stacks.learn_code(pid, &copy, builder),
+            EventKind::Code(copy) => self.stacks.learn_code(pid, &copy),
             EventKind::ForgetCode(interpreter) => self.stacks.forget_code(pid, interpreter),
             EventKind::Map(mapping) => self.stacks.map(at, *mapping, host, builder, &mut self.outputs),
             EventKind::Start { parent_pid, parent_tid } => {
@@ -212,7 +212,11 @@ impl Pipeline {
             EventKind::LostMarks(count) => self.spans.lost_marks = count,
             EventKind::Finding(finding) => builder.add_finding(*finding),
             EventKind::Notice(line) => self.outputs.push(Output::Notice(line)),
-            EventKind::Tick { .. } | EventKind::FineClock(_) | EventKind::Copied(_) | EventKind::Faults(_) => {}
+            EventKind::Tick { .. }
+            | EventKind::FineClock(_)
+            | EventKind::Copied(_)
+            | EventKind::Reading(_)
+            | EventKind::Faults(_) => {}
         }
     }
 

@@ -97,8 +97,10 @@ impl Pipeline {
         Some(Sighting { thread: live.id, stack, time_ns })
     }
 
-    pub(super) fn name_tasks<'a>(&self, pid: u32, tasks: &'a Tasks) -> Vec<Named<'a>> {
-        let name = |task: &'a Task| (task, self.stacks.script_frames(pid, tasks.interpreter, &task.frames));
+    pub(super) fn name_tasks<'a>(&mut self, pid: u32, tasks: &'a Tasks) -> Vec<Named<'a>> {
+        let name = |task: &'a Task| {
+            (task, self.stacks.script_frames(pid, (tasks.interpreter, &task.frames), &mut self.builder))
+        };
         tasks.tasks.iter().map(name).collect()
     }
 

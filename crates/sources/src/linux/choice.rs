@@ -2,11 +2,13 @@
 
 use super::agent::Abilities;
 use super::bpf::Loaded;
+use super::files::Files;
 use super::perf::{Clock, Perf};
-use super::{pause, permission, procfs};
+use super::{pause, permission, procfs, sys};
 use crate::feed::Feed;
 use crate::{Options, Sampler};
-use scoville_events::Event;
+use scoville_binary::Image;
+use scoville_events::{Backing, Content, Event};
 use scoville_launch::{StartError, Target};
 use scoville_profile::Finding;
 use std::sync::Arc;
@@ -15,14 +17,12 @@ const FOREIGN_PROC: &str = "/proc belongs to another PID namespace, or is not mo
 const MOUNT_PROC: &str = "Mount this namespace's own, as `unshare --mount-proc` does";
 
 pub struct Choice {
-    /// With the rate that will be used.
-    pub options: Options,
     pub perf: Option<Perf>,
     /// The clock of `perf`, if the agent may switch it.
     pub clock: Option<Clock>,
     /// The program that `perf` runs at each sample.
     pub bpf: Option<Arc<Loaded>>,
-    /// `perf`, `agent`, `bpf` or `pause`.
+    /// `perf`, `agent`, `bpf`, `outside` or `pause`.
     pub sampler: &'static str,
     pub period_ns: u64,
     pub script_warning: Option<String>,
@@ -30,21 +30,15 @@ pub struct Choice {
 
 impl Choice {
     fn new(options: Options, perf: Option<Perf>, sampler: &'static str) -> Self {
-        Self { options, perf, clock: None, bpf: None, sampler, period_ns: options.period_ns(), script_warning: None }
+        Self { perf, clock: None, bpf: None, sampler, period_ns: options.period_ns(), script_warning: None }
     }
 }
 
 /// `witness` is a child of ours, on which ptrace can be tried. It fails if no sampler is left.
-pub fn choose(
-    target: &Target,
-    options: Options,
-    witness: u32,
-    warn: fn(&str),
-    feed: &mut Feed,
-) -> Result<Choice, StartError> {
+pub fn choose(target: &Target, options: Options, witness: u32, feed: &mut Feed) -> Result<Choice, StartError> {
     let choice = match (target, options.sampler) {
         (Target::Launch(_), Sampler::Auto | Sampler::Agent) => with_agent(options, feed),
-        _ => without_agent(target, options, witness, warn)?,
+        _ => without_agent(target, options, witness, feed)?,
     };
     if procfs::is_foreign() {
         let message = format!("{FOREIGN_PROC}, so script frames, waits and the heap cannot be read.");
@@ -89,7 +83,7 @@ fn with_agent(options: Options, feed: &mut Feed) -> Choice {
     }
 }
 
-fn without_agent(target: &Target, options: Options, witness: u32, warn: fn(&str)) -> Result<Choice, StartError> {
+fn without_agent(target: &Target, options: Options, witness: u32, feed: &mut Feed) -> Result<Choice, StartError> {
     let pids = if let Target::Attach(pids) = target { &pids[..] } else { &[] };
     let attached: Vec<u32> = pids.iter().copied().filter_map(procfs::live_thread).collect();
     let mut perf = Perf::open(options, pids)
@@ -100,6 +94,7 @@ fn without_agent(target: &Target, options: Options, witness: u32, warn: fn(&str)
         Err(error) => Some(permission::explain_ptrace(&error)),
         Ok(()) => attached.iter().copied().find_map(permission::ptrace_obstacle),
     };
+    let no_reading = || attached.iter().copied().find_map(permission::reading_obstacle);
     let refuse = |message| Err(StartError::Failed(message));
     let mut no_bpf = String::new();
     if let (Sampler::Auto | Sampler::Bpf, Ok(events)) = (options.sampler, &mut perf) {
@@ -123,30 +118,44 @@ fn without_agent(target: &Target, options: Options, witness: u32, warn: fn(&str)
         },
         (_, None) => {
             log::info!("cannot use BPF: {no_bpf}");
-            let will_pause = will_pause("to read script frames", options);
-            let warning = format!("{will_pause}. `--sampler perf` traces nothing. BPF would not either, but {no_bpf}");
-            Ok(Choice {
-                script_warning: no_ptrace().is_none().then_some(warning),
-                ..Choice::new(options, perf.ok(), "perf")
-            })
+            let script_warning = no_reading()
+                .map(|(cause, remedy)| format!("script frames cannot be read: {cause}. To get them, {remedy}"));
+            Ok(Choice { script_warning, ..Choice::new(options, perf.ok(), "perf") })
         }
         (_, Some((cause, allow_perf))) => {
-            if let Some((ptrace, allow_ptrace)) = no_ptrace() {
-                return refuse(format!("cannot sample: {cause}, and {ptrace}. Either {allow_perf}, or {allow_ptrace}"));
+            let obstacle = no_reading();
+            if obstacle.is_none() && has_interpreter(pids, options) {
+                feed.notify(format!(
+                    "perf events are denied ({cause}), so only script frames are recorded; for native ones, {allow_perf}"
+                ));
+                return Ok(Choice::new(options, None, "outside"));
             }
-            warn(&format!(
-                "{}. To avoid that, {allow_perf}",
-                will_pause(&format!("since perf events are denied ({cause})"), options)
-            ));
-            Ok(Choice::new(options.for_pausing(), None, "pause"))
+            let other = match obstacle.or_else(no_ptrace) {
+                Some((cause, remedy)) => {
+                    format!("`--sampler pause` would serve, but {cause}; for that, {remedy}")
+                }
+                None => "Or give `--sampler pause`, which stops threads with ptrace and can change what they do".into(),
+            };
+            refuse(format!("cannot sample: perf events are denied ({cause}). To allow them, {allow_perf}. {other}"))
         }
     }
 }
 
-fn will_pause(reason: &str, options: Options) -> String {
-    let rate = options.for_pausing().rate;
-    let also = if options.touched || options.heap { " and at some page faults" } else { "" };
-    format!(
-        "{reason}, scoville will pause the process with ptrace {rate} times a second{also}, which can change what it does"
-    )
+/// Whether any of these processes, or of their descendants, has script frames that can be read.
+fn has_interpreter(pids: &[u32], options: Options) -> bool {
+    let (mut files, mut seen) = (Files::default(), rustc_hash::FxHashSet::default());
+    let mut processes = pids.iter().copied().chain(procfs::descendants(pids, &[]));
+    processes.any(|pid| {
+        let Some(tid) = procfs::live_thread(pid) else { return false };
+        procfs::code_maps(tid).into_iter().filter(|entry| seen.insert((entry.inode, entry.path.clone()))).any(|entry| {
+            let mut mapping = entry.mapping();
+            files.open(pid, tid, &mut mapping, sys::now_ns());
+            let image = match mapping.backing {
+                Backing::File { path, content: Content::Open(file), .. } => Image::from_file(&file, &path),
+                Backing::File { path, content: Content::Loaded(bytes), .. } => Image::from_loaded_parts(bytes, &path),
+                _ => return false,
+            };
+            image.is_ok_and(|image| (options.is_interpreter)(&image))
+        })
+    })
 }

@@ -27,6 +27,9 @@ pub trait LiveSource: Source + Send {
         false
     }
 
+    /// Hears of time in the kernel that no sample stands for.
+    fn on_kernel_time(&mut self, _event: &Event) {}
+
     /// The source that traces threads has more duties.
     fn tracing(&mut self) -> Option<&mut dyn Tracing> {
         None

@@ -22,6 +22,11 @@ pub fn choose(
         }),
         None => Some(("the process is already running".to_owned(), "Start the program with `scoville run --heap`.")),
     };
+    if let Some((cause, fix)) = obstacle.as_ref().filter(|_| options.needs_frees) {
+        return Err(StartError::Failed(format!(
+            "peak and leak need a count of the heap, and {cause}. {fix} Or give `--measure touched`, which sees no frees"
+        )));
+    }
     if !options.touched && obstacle.is_none() {
         return Ok((options.heap, false));
     }
@@ -38,8 +43,8 @@ pub fn choose(
     let finding = match &sampled {
         Ok(()) => {
             let message = format!(
-                "--heap cannot count, since {cause}. So alloc, peak and leak all show `touched`: memory by the line \
-                 that first touched it, freed or not."
+                "--heap cannot count, since {cause}. So alloc shows `touched`: memory by the line that first touched \
+                 it, freed or not. There is no peak and no leak."
             );
             Finding::new(HEAP_UNAVAILABLE, message)
         }

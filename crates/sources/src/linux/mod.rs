@@ -7,10 +7,12 @@ mod choice;
 mod dump;
 mod files;
 mod guest;
+mod kernel;
 mod live;
 mod maps;
 mod memory;
 mod memory_measures;
+mod outside;
 mod pause;
 mod perf;
 mod permission;
@@ -33,7 +35,7 @@ pub use preflight::preflight;
 
 use crate::feed::{self};
 use crate::{Options, Sampler, Session, Started};
-use agent::Launched;
+use agent::{AgentSource, Launched};
 use choice::Choice;
 use live::{LiveSource, ProcessTree};
 use perf::Perf;
@@ -63,8 +65,15 @@ impl Host for ThisMachine {
     }
 }
 
+/// The first word of a running process's command line, and the ids of that process and of its descendants.
+pub fn family_of(id: u32) -> (String, Vec<u32>) {
+    let pid = procfs::process_of(id).unwrap_or(id);
+    let program = procfs::describe(pid).0.first().map(|word| word.to_string_lossy().into_owned());
+    (program.unwrap_or_default(), [pid].into_iter().chain(procfs::descendants(&[pid], &[])).collect())
+}
+
 /// Starts recording. Call it before this process has other threads, which would take its signals.
-pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Session, StartError> {
+pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
     choice::check_proc(target, options.sampler)?;
     let failed = |what: &str, error| StartError::Failed(format!("cannot {what}: {error}"));
     let program = match target {
@@ -79,8 +88,8 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
     let inherited = Inherited::save_and_change();
     let signals = Signals::take_over().map_err(|error| failed("set up signal handling", error))?;
     let helpers = Vec::from_iter(agent.iter().filter_map(Launched::holder_pid).chain([signals.witness_pid()]));
-    let Choice { options, mut perf, clock, bpf, sampler, period_ns, script_warning } =
-        choice::choose(target, options, signals.witness_pid(), warn, &mut feed)?;
+    let Choice { mut perf, clock, bpf, sampler, period_ns, script_warning } =
+        choice::choose(target, options, signals.witness_pid(), &mut feed)?;
     let sees_kernel = perf.as_ref().map(Perf::sees_kernel);
     let mut prepared = None;
     if let (Target::Launch(launch), Some(agent), Some(program)) = (target, &mut agent, &program) {
@@ -122,9 +131,14 @@ pub fn start(target: &Target, options: Options, warn: fn(&str)) -> Result<Sessio
 
     let scripts = scripts::Shared::default();
     let bpf = bpf.map(|loaded| bpf::Bpf::new(loaded, scripts.clone()));
-    let agent = agent.map(|agent| {
-        agent.into_source(pid, sees_kernel.map(|sees| (clock, sees)), scripts.clone(), feed.backlog.clone())
-    });
+    let (shared, backlog) = (scripts.clone(), feed.backlog.clone());
+    let agent = match agent {
+        Some(agent) => Some(agent.into_source(pid, sees_kernel.map(|sees| (clock, sees)), shared, backlog)),
+        None if sampler == "outside" => {
+            Some(AgentSource::without_agent([&[pid], &others[..]].concat(), shared, backlog))
+        }
+        None => None,
+    };
     let accounting = sees_kernel.map(|sees_kernel| accounting::Accounting::new(options.period_ns(), !sees_kernel));
     let stream = Stream::new(sources(options, perf, bpf, agent, scripts), accounting, options.waits, start_ns, feed);
     let tree = ProcessTree { pid, others, is_child: program.is_some(), is_first: true, helpers };
@@ -139,13 +153,12 @@ fn sources(
     options: Options,
     perf: Option<Perf>,
     bpf: Option<bpf::Bpf>,
-    agent: Option<agent::AgentSource>,
+    agent: Option<AgentSource>,
     scripts: scripts::Shared,
 ) -> Vec<Box<dyn LiveSource>> {
     let has_perf = perf.is_some();
-    // A program that we start is traced only by request.
-    let may_pause =
-        options.sampler == Sampler::Pause || (options.sampler == Sampler::Auto && agent.is_none() && bpf.is_none());
+    let pauses = options.sampler == Sampler::Pause;
+    let reads_from_outside = matches!(options.sampler, Sampler::Auto | Sampler::Agent) && bpf.is_none();
     let mut sources: Vec<Box<dyn LiveSource>> = Vec::new();
     if let Some(perf) = perf {
         sources.push(Box::new(perf));
@@ -153,13 +166,16 @@ fn sources(
     if let Some(bpf) = bpf {
         sources.push(Box::new(bpf));
     }
-    if may_pause && has_perf {
-        sources.push(Box::new(pause::Takeover::new(options.for_pausing(), scripts.clone())));
-    } else if may_pause {
+    if pauses && has_perf {
+        sources.push(Box::new(pause::Takeover::new(options, scripts.clone())));
+    } else if pauses {
         sources.push(Box::new(pause::TraceAll::new(options, scripts.clone())));
     }
     if let Some(agent) = agent {
         sources.push(Box::new(agent));
+    }
+    if reads_from_outside {
+        sources.push(Box::new(outside::Outside::new(scripts.clone(), options.period_ns())));
     }
     if options.waits {
         sources.push(Box::new(waits::TaskReader::new(scripts.clone())));

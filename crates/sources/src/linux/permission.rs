@@ -1,7 +1,9 @@
 //! Explains a refusal by the kernel: its cause, and the least that would lift it.
 
+use super::memory::ProcessMemory;
 use super::procfs::{self, Status};
 use crate::{Sampler, machine};
+use scoville_events::{Fault, Memory};
 use scoville_launch::StartError;
 use scoville_profile::Finding;
 use std::io;
@@ -69,6 +71,20 @@ pub fn ptrace_obstacle(tid: u32) -> Option<(String, &'static str)> {
     })
 }
 
+/// Why a process's memory cannot be read. The kernel asks for the right to trace it.
+pub fn reading_obstacle(tid: u32) -> Option<(String, &'static str)> {
+    let Fault::Refused(number) = ProcessMemory(tid).u8_at(procfs::main_stack_top(tid)?).err()?.fault else {
+        return None;
+    };
+    Some(match level("yama/ptrace_scope") {
+        1 => ("kernel.yama.ptrace_scope is 1".into(), "start the program under scoville, or attach with sudo"),
+        _ if is_filtered() => {
+            ("a seccomp filter blocks process_vm_readv".into(), "start the container with `--cap-add SYS_PTRACE`")
+        }
+        _ => explain_ptrace(&io::Error::from_raw_os_error(number)),
+    })
+}
+
 /// The line for a program that the agent samples alone.
 /// `tick_ns` is `None` if it has no timer.
 pub fn without_perf(error: &io::Error, tick_ns: Option<u64>) -> String {
@@ -78,7 +94,7 @@ pub fn without_perf(error: &io::Error, tick_ns: Option<u64>) -> String {
             "the agent samples at most {} times a second, and can misjudge work on that beat",
             1_000_000_000 / tick_ns.max(1)
         ),
-        None => "only the total CPU time is recorded".to_owned(),
+        None => "only script frames and the total CPU time are recorded".to_owned(),
     };
     format!("perf events are denied ({cause}), so {result}; for more, {remedy}")
 }

@@ -68,7 +68,7 @@ pub fn preflight() -> (Vec<(&'static str, String)>, Vec<Finding>) {
     };
     let bpf_answer = match Loaded::new(1) {
         Ok(_) => "allowed, so attaching traces nothing".to_owned(),
-        Err(cause) => format!("not available, so attaching pauses an interpreter: {cause}"),
+        Err(cause) => format!("not available, so attaching reads script frames from outside: {cause}"),
     };
     let sampler = if perf.is_ok() {
         "perf"

@@ -11,9 +11,13 @@ use std::sync::LazyLock;
 
 /// Fields of a `stat` file, counted as proc(5) counts them.
 const STAT_PPID: usize = 4;
+const STAT_UTIME: usize = 14;
+const STAT_STIME: usize = 15;
 const STAT_STARTTIME: usize = 22;
 const STAT_ENDCODE: usize = 27;
 const STAT_STARTSTACK: usize = 28;
+const STAT_PROCESSOR: usize = 39;
+const STAT_POLICY: usize = 41;
 
 /// Whether an id of ours means another process in /proc, or nothing at all.
 pub fn is_foreign() -> bool {
@@ -79,9 +83,12 @@ fn stat_fields(stat: &[u8]) -> impl Iterator<Item = &[u8]> {
     stat[after_name..].split(|&byte| byte == b' ').skip(1)
 }
 
+fn field_in(stat: &[u8], number: usize) -> Option<u64> {
+    std::str::from_utf8(stat_fields(stat).nth(number - 3)?).ok()?.parse().ok()
+}
+
 fn stat_field(tid: u32, number: usize) -> Option<u64> {
-    let stat = fs::read(thread_file(tid, "stat")).ok()?;
-    std::str::from_utf8(stat_fields(&stat).nth(number - 3)?).ok()?.parse().ok()
+    field_in(&fs::read(thread_file(tid, "stat")).ok()?, number)
 }
 
 /// Where the main thread's stack began: arguments and environment lie above it.
@@ -169,6 +176,11 @@ impl Status {
         self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
     }
 
+    fn own_id(&self, tid: u32) -> Option<u32> {
+        let innermost = self.field("NSpid").and_then(|ids| ids.split_whitespace().next_back());
+        innermost.map_or(Some(tid), |innermost| innermost.parse().ok())
+    }
+
     pub fn has_exited(&self) -> bool {
         self.field("State").is_none_or(|state| state.starts_with(['Z', 'X']))
     }
@@ -193,18 +205,25 @@ pub fn cpu_ns(tid: u32) -> Option<u64> {
 
 /// Some kernels, such as gVisor, have no `schedstat`, and count a thread's time only in hundredths of a second.
 fn coarse_cpu_ns(tid: u32) -> Option<u64> {
-    const STAT_UTIME: usize = 14;
-    const STAT_STIME: usize = 15;
-    Some((stat_field(tid, STAT_UTIME)? + stat_field(tid, STAT_STIME)?) * 10_000_000)
+    user_and_kernel_ns(tid).map(|(user_ns, kernel_ns)| user_ns + kernel_ns)
+}
+
+/// Each is a multiple of 10 ms.
+pub fn user_and_kernel_ns(tid: u32) -> Option<(u64, u64)> {
+    let stat = fs::read(thread_file(tid, "stat")).ok()?;
+    Some((field_in(&stat, STAT_UTIME)? * 10_000_000, field_in(&stat, STAT_STIME)? * 10_000_000))
+}
+
+/// The id that a thread has in its own namespace.
+pub fn own_id_of(tid: u32) -> Option<u32> {
+    Status::of(tid)?.own_id(tid)
 }
 
 /// The thread of a process that has this id in the process's own namespace.
 pub fn thread_known_to_itself_as(pid: u32, id: u32) -> Option<u32> {
     let is_it = |&tid: &u32| {
         let Some(status) = Status::of(tid) else { return false };
-        let innermost = status.field("NSpid").and_then(|ids| ids.split_whitespace().next_back());
-        innermost.map_or(Some(tid), |innermost| innermost.parse().ok()) == Some(id)
-            && status.field("Tgid").and_then(|group| group.parse().ok()) == Some(pid)
+        status.own_id(tid) == Some(id) && status.field("Tgid").and_then(|group| group.parse().ok()) == Some(pid)
     };
     Some(id).filter(is_it).or_else(|| threads(pid).into_iter().find(is_it))
 }
@@ -245,18 +264,36 @@ impl CachedFile {
         self.read(&mut [0; 128]).is_some_and(|stat| stat_fields(stat).next() == Some(b"R"))
     }
 
+    /// For `stat`: the CPU that the thread is on or waits for, and its policy for scheduling.
+    pub fn cpu_and_policy(&mut self) -> Option<(usize, i32)> {
+        let mut buffer = [0; 1024];
+        let stat = self.read(&mut buffer)?;
+        Some((field_in(stat, STAT_PROCESSOR)? as usize, field_in(stat, STAT_POLICY)? as i32))
+    }
+
+    /// For `schedstat`: as [`CachedFile::cpu_ns`], with how often the thread has been given a CPU, if that is known.
+    pub fn cpu_ns_and_turns(&mut self) -> Option<(u64, Option<u64>)> {
+        match self.numbers() {
+            Some([cpu_ns, _, turns]) if turns > 0 => Some((cpu_ns, Some(turns))),
+            _ => Some((coarse_cpu_ns(self.tid)?, None)),
+        }
+    }
+
     /// For `schedstat`: the thread's CPU time, which is exact while it is off the CPU.
     pub fn cpu_ns(&mut self) -> Option<u64> {
-        self.number(0).filter(|&cpu_ns| cpu_ns > 0).or_else(|| coarse_cpu_ns(self.tid))
+        self.numbers().map(|[cpu_ns, ..]| cpu_ns).filter(|&cpu_ns| cpu_ns > 0).or_else(|| coarse_cpu_ns(self.tid))
     }
 
     /// For `schedstat`: how long it has waited for a CPU, less any wait that is still going on.
     pub fn queued_ns(&mut self) -> Option<u64> {
-        self.number(1)
+        self.numbers().map(|[_, queued_ns, _]| queued_ns)
     }
 
-    fn number(&mut self, index: usize) -> Option<u64> {
-        std::str::from_utf8(self.read(&mut [0; 96])?).ok()?.split(' ').nth(index)?.parse().ok()
+    fn numbers(&mut self) -> Option<[u64; 3]> {
+        let mut buffer = [0; 96];
+        let mut words = std::str::from_utf8(self.read(&mut buffer)?).ok()?.split_whitespace();
+        let mut next = || words.next()?.parse().ok();
+        Some([next()?, next()?, next()?])
     }
 }
 
@@ -274,6 +311,7 @@ pub struct MapEntry {
     pub offset: u64,
     pub inode: u64,
     pub is_executable: bool,
+    pub is_private_data: bool,
     pub path: Vec<u8>,
 }
 
@@ -303,8 +341,7 @@ fn parse_map(line: &[u8]) -> Option<MapEntry> {
     let mut text = || std::str::from_utf8(fields.next()?).ok();
     let hex = |text: &str| u64::from_str_radix(text, 16).ok();
     let (start, end) = text()?.split_once('-')?;
-    let (is_executable, offset, _device, inode) =
-        (text()?.contains('x'), hex(text()?)?, text()?, text()?.parse().ok()?);
+    let (access, offset, _device, inode) = (text()?, hex(text()?)?, text()?, text()?.parse().ok()?);
     let mut escaped = fields.next().unwrap_or_default().trim_ascii_start();
     let mut path = Vec::new();
     while let Some((&byte, rest)) = escaped.split_first() {
@@ -313,7 +350,8 @@ fn parse_map(line: &[u8]) -> Option<MapEntry> {
         path.push(byte);
         escaped = rest;
     }
-    Some(MapEntry { range: hex(start)?..hex(end)?, offset, inode, is_executable, path })
+    let (is_executable, is_private_data) = (access.contains('x'), access == "rw-p");
+    Some(MapEntry { range: hex(start)?..hex(end)?, offset, inode, is_executable, is_private_data, path })
 }
 
 pub fn mapped_file_link(tid: u32, range: &Range<u64>) -> String {

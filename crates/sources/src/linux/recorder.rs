@@ -36,11 +36,15 @@ pub struct Recorder {
 }
 
 /// Passes a wait status on to the source that traces threads.
-fn tell_tracer(stream: &mut Stream) -> impl FnMut(u32, i32) {
+fn tell_tracer(stream: &mut Stream) -> impl FnMut(u32, i32) -> bool {
     |tid, status| {
-        if let Some((tracing, out)) = stream.tracing() {
+        let Some((tracing, out)) = stream.tracing() else { return false };
+        let is_traced = tracing.tracer().tracees.contains_key(&tid);
+        // Only a tracee's stops are the tracer's business.
+        if is_traced || !libc::WIFSTOPPED(status) || status >> 16 != 0 {
             tracing.on_status(tid, status, out);
         }
+        is_traced
     }
 }
 
@@ -80,7 +84,7 @@ impl Recorder {
                 tracing.tracer().forget_all();
             }
             match reason {
-                Break::Suspend(signal) => self.supervisor.signals.suspend(signal),
+                Break::Suspend(signal) => self.supervisor.suspend(signal, sys::now_ns()),
                 Break::Done => return Ok(()),
             }
             is_first = false;
@@ -89,13 +93,13 @@ impl Recorder {
 
     /// A program that we started still needs its signals, and its shell still waits for us.
     fn supervise_to_the_end(&mut self) {
-        self.supervisor.collect_statuses(sys::now_ns(), &mut |_, _| ());
+        self.supervisor.collect_statuses(sys::now_ns(), &mut |_, _| false);
         while self.supervisor.is_child && !self.is_done(sys::now_ns()) {
             if let Some(received) = self.supervisor.signals.receive(10 * MILLISECOND) {
-                self.supervisor.serve(received, sys::now_ns(), &mut |_, _| ());
+                self.supervisor.serve(received, sys::now_ns(), &mut |_, _| false);
             }
             if let Some(signal) = self.supervisor.forward_signal(sys::now_ns()) {
-                self.supervisor.signals.suspend(signal);
+                self.supervisor.suspend(signal, sys::now_ns());
             }
             self.stream.obey_commands();
         }

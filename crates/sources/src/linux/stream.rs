@@ -116,7 +116,14 @@ impl Stream {
             let settle_began_ns = sys::now_ns();
             if let Some(accounting) = &mut self.accounting {
                 let is_timed = |tid| self.sorter.sources.iter().any(|source| source.times_kernel(tid));
-                accounting.settle(until_ns, sys::process_cpu_ns, is_timed, &mut |event| self.feed.push(event));
+                let mut unplaced = Vec::new();
+                accounting.settle(until_ns, sys::process_cpu_ns, is_timed, &mut |event| unplaced.push(event));
+                for event in unplaced {
+                    if let EventKind::Unplaced { cause: Unplaced::Kernel, .. } = event.kind {
+                        self.sorter.sources.iter_mut().for_each(|source| source.on_kernel_time(&event));
+                    }
+                    self.feed.push(event);
+                }
             }
             self.measure_memory(until_ns);
             if let Some(event) = self.vitals.read_queues() {
@@ -140,6 +147,7 @@ impl Stream {
         self.vitals.observe(&event);
         match &mut event.kind {
             EventKind::Tick { .. } | EventKind::FineClock(_) | EventKind::Copied(_) | EventKind::Faults(_) => return,
+            EventKind::Reading(_) | EventKind::Unplaced { weight_ns: 0, .. } => return,
             EventKind::Touch(touch) if touch.bytes == 0 => return,
             EventKind::Switch { .. } if !self.keeps_switches => return,
             EventKind::Map(mapping) => self.files.open(pid, tid, mapping, time_ns),

@@ -108,7 +108,7 @@ impl PerfData {
         let header = &self.converter.header;
         let clock = header.attrs.iter().find(|attr| attr.is_clock());
         Meta {
-            command: header.command.clone(),
+            command: scoville_profile::secrets::mask_words(&header.command),
             sampler: Meta::PERF_DATA.to_owned(),
             period_ns: clock.map_or(0, Attr::period),
             host: header.host.clone().unwrap_or_default(),

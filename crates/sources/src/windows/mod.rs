@@ -32,7 +32,7 @@ fn open(pid: u32) -> Result<Process, StartError> {
 }
 
 /// Starts recording.
-pub fn start(target: &Target, options: Options, _warn: fn(&str)) -> Result<Session, StartError> {
+pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
     if matches!(options.sampler, Sampler::Perf | Sampler::Bpf) {
         return Err(StartError::Failed("Windows has no perf events; leave out --sampler".to_owned()));
     }

@@ -3,10 +3,11 @@
 //! That profiler would draw from the C library's `rand`, which the program may use, and would keep every record in the
 //! program's memory. So its entry is made to jump here. It still runs if the program starts it.
 
-use crate::channel::with_thread;
-use crate::heap::loaded::{Binary, Symbol, patch};
+use crate::exports::Symbol;
 use crate::heap::{blocks, sizes};
+use crate::loaded::{Binary, patch};
 use crate::shared::file::{File, Stat};
+use crate::thread::with_thread;
 use core::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 const NAMES: [&[u8]; 3] = [b"_maybe_record_alloc_to_profile\0", b"g_alloc_profile_enabled\0", b"g_alloc_profile\0"];

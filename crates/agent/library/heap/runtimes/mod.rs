@@ -8,9 +8,10 @@ mod ruby;
 pub use python::{takes_next_mapping, unhook};
 pub use ruby::is_for_page;
 
-use super::account::{self, Account};
-use super::loaded::Binary;
-use crate::shared::layout::heap_note;
+use super::changes::{note_objects, start_coarsely};
+use crate::account::Account;
+use crate::loaded::Binary;
+use crate::thread::with_thread;
 use crate::{channel, sys};
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -18,27 +19,27 @@ use core::sync::atomic::Ordering::Relaxed;
 pub fn hook(wants_costly: bool) {
     let (python, ruby) = (Binary::exporting(c"PyMem_SetAllocator"), Binary::exporting(c"ruby_options"));
     if python.and_then(python::hook).is_some() {
-        tell("python", true);
+        note_objects("python", true);
     }
     if let Some(ruby) = ruby.filter(|_| wants_costly) {
         ruby::hook(ruby);
     }
     #[cfg(target_arch = "x86_64")]
     if julia::hook().is_some() {
-        account::start_coarsely();
-        tell("julia", true);
+        start_coarsely();
+        note_objects("julia", true);
     }
     if python.or(ruby).is_some() {
-        account::start_coarsely();
+        start_coarsely();
         wait_for_a_walker();
     }
 }
 
 /// Only an interpreter whose hooks can be taken out again is served.
 pub fn hook_as_guest() {
-    account::start_coarsely();
+    start_coarsely();
     if Binary::exporting(c"PyMem_SetAllocator").and_then(python::hook).is_some() {
-        tell("python", true);
+        note_objects("python", true);
     }
 }
 
@@ -46,12 +47,8 @@ pub fn hook_as_guest() {
 pub fn check() {
     #[cfg(target_arch = "x86_64")]
     if julia::was_switched_off() {
-        tell("julia", false);
+        note_objects("julia", false);
     }
-}
-
-fn tell(language: &str, counts_objects: bool) {
-    account::note(heap_note::OBJECTS, counts_objects.into(), language.as_bytes());
 }
 
 /// A short script would be over before scoville has said how to read its frames.
@@ -59,7 +56,7 @@ fn wait_for_a_walker() -> Option<()> {
     const NAP_NS: u64 = 250_000;
     const MOST_NAPS: u32 = 4000;
     let account = Account::get().filter(|account| account.channel.has_waited_in_vain.load(Relaxed) == 0)?;
-    channel::with_thread(|thread| account.lay_out(thread));
+    with_thread(|thread| account.lay_out(thread));
     for _ in 0..MOST_NAPS {
         if account.totals.interpreters[0].load(Relaxed) != 0 || channel::get().is_none() {
             return Some(());

@@ -4,7 +4,7 @@
 
 use crate::call_next;
 use crate::heap::blocks::{allocating, releasing, resizing};
-use crate::heap::loaded::Binary;
+use crate::loaded::Binary;
 use crate::next::Found;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -154,7 +154,7 @@ extern "C" fn free<const SLOT: usize>(context: usize, block: usize) {
 extern "C" fn arena_alloc(context: usize, size: usize) -> usize {
     let allocate = || call_next!(REAL_ARENA_ALLOC, (context: usize, size: usize) -> usize, 0);
     if takes_next_mapping() {
-        return crate::channel::with_thread(|_| allocate()).unwrap_or_else(allocate);
+        return crate::thread::with_thread(|_| allocate()).unwrap_or_else(allocate);
     }
     allocating(size, allocate)
 }

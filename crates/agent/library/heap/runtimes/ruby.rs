@@ -1,11 +1,11 @@
 //! CRuby: counts the slots of objects, through its events for new and for swept objects.
 
+use crate::account::Account;
 use crate::call_next;
-use crate::channel::{Thread, with_thread};
-use crate::heap::account::Account;
-use crate::heap::loaded::Binary;
-use crate::heap::{blocks, mapping};
+use crate::heap::{blocks, changes, tracker};
+use crate::loaded::Binary;
 use crate::next::Found;
+use crate::thread::{Thread, with_thread};
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 const RUBY_INTERNAL_EVENT_NEWOBJ: u32 = 0x10_0000;
@@ -47,7 +47,7 @@ extern "C" fn on_options(count: i32, arguments: usize) -> usize {
         call_next!(ADD_EVENT_HOOK, (hook: Hook, events: u32, data: usize, flags: u32) -> (), ());
     }
     IS_HOOKED.store(true, Relaxed);
-    super::tell("ruby", true);
+    changes::note_objects("ruby", true);
     call_next!(OPTIONS, (count: i32, arguments: usize) -> usize, 0)
 }
 
@@ -83,7 +83,7 @@ fn forget_page(thread: &mut Thread, object: usize) -> Option<()> {
     let (page, recent) = (object - object % SMALL_PAGE_BYTES, recent_page(object));
     if recent.load(Relaxed) != page {
         recent.store(page, Relaxed);
-        mapping::forget(Account::get()?, thread, object, LARGE_PAGE_BYTES);
+        tracker::forget(Account::get()?, thread, object, LARGE_PAGE_BYTES);
     }
     Some(())
 }

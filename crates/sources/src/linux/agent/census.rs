@@ -23,6 +23,7 @@ struct Known {
     cpu_ns: u64,
     unsampled_ns: u64,
     had_agent: bool,
+    stack_top: Option<u64>,
     /// The finding that it has no agent. It waits for the thread's end, since a program may be slow to load.
     complaint: Option<Event>,
 }
@@ -33,6 +34,8 @@ struct Counted {
     tid: u32,
     name: Vec<u8>,
     cpu_ns: u64,
+    /// For a main thread. An exec changes it.
+    stack_top: Option<u64>,
 }
 
 /// Every live thread, parents first.
@@ -44,8 +47,10 @@ pub struct Count {
 
 #[derive(Default)]
 pub struct Census {
-    /// A process that was running already. Otherwise, the program is our descendants.
-    guest: Option<u32>,
+    /// Processes that were running already. With none, the program is our descendants.
+    running: Vec<u32>,
+    /// Whether that is one process, which loads the agent itself.
+    is_guest: bool,
     helpers: Vec<u32>,
     threads: FxHashMap<u32, Known>,
     maps: FxHashMap<u32, MapWatch>,
@@ -53,8 +58,8 @@ pub struct Census {
 }
 
 impl Census {
-    pub fn of_guest(pid: u32) -> Self {
-        Self { guest: Some(pid), ..Self::default() }
+    pub fn of_running(running: Vec<u32>, is_guest: bool) -> Self {
+        Self { running, is_guest, ..Self::default() }
     }
 
     pub fn follow(&mut self, tree: &ProcessTree, out: &mut Vec<Event>) {
@@ -63,16 +68,18 @@ impl Census {
             return;
         }
         self.introduce(0, tree.pid, tree.pid, || tree.pid, out);
-        if self.guest.is_none() {
+        if self.running.is_empty() {
             return out.push(Event::new(0, tree.pid, tree.pid, EventKind::Exec));
         }
         // What its threads have run so far is no part of the recording.
-        for Counted { pid, tid, name, cpu_ns } in self.count().into_iter().flat_map(|count| count.threads) {
+        for Counted { pid, tid, name, cpu_ns, .. } in self.count().into_iter().flat_map(|count| count.threads) {
             self.introduce(0, pid, tid, || pid, out);
             self.rename(0, tid, &name, out);
             self.threads.entry(tid).and_modify(|known| known.cpu_ns = cpu_ns);
+            if tid == pid {
+                self.maps.entry(pid).or_default().read(sys::now_ns(), pid, tid, out);
+            }
         }
-        self.maps.entry(tree.pid).or_default().read(sys::now_ns(), tree.pid, tree.pid, out);
     }
 
     /// Makes the next count due.
@@ -87,11 +94,12 @@ impl Census {
             return None;
         }
         let spent_ns = sys::own_cpu_ns();
-        let descendants = procfs::descendants(&[self.guest.unwrap_or_else(std::process::id)], &self.helpers);
-        for pid in self.guest.into_iter().chain(descendants) {
+        let roots = if self.running.is_empty() { &[std::process::id()] } else { &self.running[..] };
+        for pid in self.running.iter().copied().chain(procfs::descendants(roots, &self.helpers)) {
             for tid in procfs::threads(pid).into_iter().filter(|&tid| tid != pid || procfs::is_alive(tid)) {
                 if let Some(name) = procfs::name(tid) {
-                    threads.push(Counted { pid, tid, name, cpu_ns: procfs::cpu_ns(tid).unwrap_or(0) });
+                    let stack_top = (tid == pid).then(|| procfs::main_stack_top(tid)).flatten();
+                    threads.push(Counted { pid, tid, name, cpu_ns: procfs::cpu_ns(tid).unwrap_or(0), stack_top });
                 }
             }
         }
@@ -106,6 +114,8 @@ impl Census {
             return;
         }
         let parent_pid = if pid == tid { parent() } else { pid };
+        // A child that has run another program since its fork shows another stack.
+        let stack_top = self.threads.get(&parent_pid).filter(|_| parent_pid != pid).and_then(|parent| parent.stack_top);
         if parent_pid != pid {
             let inherited = self.maps.get(&parent_pid).cloned().unwrap_or_default();
             self.maps.insert(pid, inherited);
@@ -119,6 +129,7 @@ impl Census {
                 cpu_ns: 0,
                 unsampled_ns: 0,
                 had_agent: false,
+                stack_top,
                 complaint: None,
             },
         );
@@ -167,6 +178,7 @@ impl Census {
         self.maps.remove(&pid);
         if let Some(known) = self.threads.get_mut(&pid) {
             known.name.clear();
+            known.stack_top = None;
         }
         out.push(Event::new(time_ns, pid, pid, EventKind::Exec));
     }
@@ -198,31 +210,45 @@ impl Census {
         out: &mut Vec<Event>,
     ) {
         let live: rustc_hash::FxHashSet<u32> = counted.iter().map(|thread| thread.tid).collect();
-        for Counted { pid, tid, name, cpu_ns } in counted {
+        for Counted { pid, tid, name, cpu_ns, stack_top } in counted {
             let is_new = !self.threads.contains_key(&tid);
             self.introduce(time_ns, pid, tid, || procfs::parent_of(pid).unwrap_or(pid), out);
-            let has_agent = threads.entry(pid, tid).is_some_and(|thread| thread.is_timed(u64::MAX));
+            let entry = threads.entry(pid, tid);
+            let has_agent = entry.is_some_and(|thread| thread.is_timed(u64::MAX));
             let Some(known) = self.threads.get_mut(&tid) else { continue };
             // A guest stops its agent a moment before the recording ends.
             known.had_agent |= has_agent;
-            let has_agent = has_agent || (known.had_agent && self.guest == Some(pid) && known.name == name);
+            let has_agent =
+                has_agent || (known.had_agent && self.is_guest && self.running == [pid] && known.name == name);
             let ran_ns = cpu_ns.saturating_sub(std::mem::replace(&mut known.cpu_ns, cpu_ns));
             // A program that has only just begun may be about to load the agent.
-            if !has_agent && (!is_new || ran_ns > COUNT_EVERY_NS) && ran_ns > 0 {
+            let is_refused = entry.is_none() && threads.is_refused(pid);
+            if !has_agent && (!is_new || is_refused || ran_ns > COUNT_EVERY_NS) && ran_ns > 0 {
                 out.push(Event::new(
                     time_ns,
                     pid,
                     tid,
                     EventKind::Unplaced { weight_ns: ran_ns, cause: Unplaced::Unsampled },
                 ));
-                known.unsampled_ns += ran_ns;
-                if known.unsampled_ns >= WORTH_REPORTING_NS && known.complaint.is_none() {
+                // A thread that is ready only waits until it has run for a while.
+                known.unsampled_ns += if entry.is_none() { ran_ns } else { 0 };
+                // The last stretch before its end is never counted.
+                let least_ns = WORTH_REPORTING_NS - if is_refused { COUNT_EVERY_NS } else { 0 };
+                if known.unsampled_ns >= least_ns && known.complaint.is_none() {
                     known.complaint = Some(threads.unavailable(pid, "all its time is in [unsampled]"));
                 }
             }
-            // A thread with the agent tells its own name. For any other, a new name is the only sign of an exec.
-            if !has_agent && tid == pid && !known.name.is_empty() && known.name != name {
+            // The agent tells of its own start. Any other exec shows only in /proc, where the name may have to do.
+            let is_other_program = match (std::mem::replace(&mut known.stack_top, stack_top), stack_top) {
+                (Some(before), Some(now)) => before != now,
+                _ => tid == pid && !known.name.is_empty() && known.name != name,
+            };
+            if entry.is_none() && !has_agent && is_other_program {
                 self.exec(time_ns, pid, out);
+            }
+            // Its code may hold an interpreter, whose frames can be read from outside.
+            if entry.is_none() && ran_ns > 0 && self.maps.entry(pid).or_default().is_due(time_ns) {
+                self.maps.entry(pid).or_default().read(time_ns, pid, tid, out);
             }
             if !has_agent || tid != pid {
                 self.rename(time_ns, tid, &name, out);

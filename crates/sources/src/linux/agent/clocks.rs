@@ -7,8 +7,11 @@ use crate::linux::sys::{self, MILLISECOND};
 use rustc_hash::FxHashMap;
 use scoville_agent::{ReadyThread, SIGNAL};
 use scoville_events::{Event, EventKind};
+use std::sync::LazyLock;
 
 pub const RETRY_NS: u64 = 20 * MILLISECOND;
+
+static OWN_STATUS: LazyLock<Option<Status>> = LazyLock::new(Status::own);
 
 /// Tells the thread that no more signals will come.
 struct Promise(ReadyThread);
@@ -25,6 +28,10 @@ pub struct Armed {
     answers: u32,
     /// Where page faults are sampled: their counter, and the same count for it.
     faults: Option<(Trigger, u32)>,
+    /// See [`Armed::wake`]. It has the time at which to give up.
+    waker: Option<(Trigger, u64)>,
+    may_wake: bool,
+    armed_ns: u64,
     /// How many signals may be sent that have not been answered. It bounds what can queue up.
     allowance: u32,
     /// It comes last, so that it is dropped after the clocks.
@@ -36,7 +43,12 @@ fn can_take_signals(tid: u32, allowance: u32) -> bool {
     let Some(status) = Status::of(tid) else { return false };
     let queue = status.field("SigQ").and_then(|queue| queue.split_once('/'));
     let room = queue.and_then(|(used, most)| most.parse::<u64>().ok()?.checked_sub(used.parse().ok()?));
-    status.has_signal("SigCgt", SIGNAL)
+    // A filter that came by a raw system call may kill the thread for any call of the handler's.
+    let has_our_filters = OWN_STATUS.as_ref().is_some_and(|own| {
+        ["Seccomp", "Seccomp_filters", "TracerPid"].into_iter().all(|name| own.field(name) == status.field(name))
+    });
+    has_our_filters
+        && status.has_signal("SigCgt", SIGNAL)
         && !status.has_signal("SigBlk", SIGNAL)
         && room.is_some_and(|room| room > 3 * u64::from(allowance))
 }
@@ -55,7 +67,16 @@ impl Armed {
             .inspect_err(|error| log::debug!("thread {tid} can have no clock of its own: {error}"))
             .ok()?;
         let allowance = (options.rate / 4).clamp(64, 1024);
-        let mut armed = Self { trigger, answers: ready.answers(), faults: None, allowance, thread: Promise(ready) };
+        let mut armed = Self {
+            trigger,
+            answers: ready.answers(),
+            faults: None,
+            waker: None,
+            may_wake: true,
+            armed_ns: sys::now_ns(),
+            allowance,
+            thread: Promise(ready),
+        };
         if options.touched {
             armed.faults =
                 Trigger::at_faults_until_exec(tid, SIGNAL).ok().map(|trigger| (trigger, ready.fault_answers()));
@@ -72,6 +93,20 @@ impl Armed {
         Some(armed)
     }
 
+    /// A clock signals only where it meets user code, which a thread may leave for microseconds at a time. So one that
+    /// has not had its first signal gets a much finer clock, for that one signal. Its timer then finds it in the kernel.
+    pub fn wake(&mut self, tid: u32) {
+        const FINE_PERIOD_NS: u64 = 53_000;
+        const LONGEST_NS: u64 = 2000 * MILLISECOND;
+        if std::mem::take(&mut self.may_wake) && !self.thread.0.is_served(u64::MAX) {
+            let waker = Trigger::until_exec(tid, FINE_PERIOD_NS, SIGNAL).ok();
+            // As for the first clock, which an exec since then has removed.
+            let may_signal = self.thread.0.is_still_ready() && self.thread.0.was_ready_by(self.armed_ns);
+            let waker = waker.filter(|waker| may_signal && can_take_signals(tid, 1) && waker.allow(1).is_ok());
+            self.waker = waker.map(|waker| (waker, sys::now_ns() + LONGEST_NS));
+        }
+    }
+
     pub fn counts_faults(&self) -> bool {
         self.faults.is_some()
     }
@@ -82,6 +117,7 @@ impl Armed {
         if !thread.is_still_ready() {
             return false;
         }
+        self.waker.take_if(|(_, until_ns)| thread.is_served(u64::MAX) || sys::now_ns() > *until_ns);
         top_up(&self.trigger, &mut self.answers, thread.answers(), self.allowance);
         if let Some((trigger, answers)) = &mut self.faults {
             top_up(trigger, answers, thread.fault_answers(), self.allowance);

@@ -102,9 +102,6 @@ impl Source for AgentSource {
         if !self.backlog.is_above(BACKLOG_SHARE) {
             self.read(out);
         }
-        if let Role::Beside(takeover) = &mut self.role {
-            takeover.maintain(&self.threads);
-        }
         self.serve_guest();
         if let Some(clocks) = &mut self.clocks {
             clocks.maintain();
@@ -131,6 +128,12 @@ impl Source for AgentSource {
         self.threads.observe(event);
         if let Some(clocks) = &mut self.clocks {
             clocks.observe(event, &self.threads);
+        }
+    }
+
+    fn caught_up(&mut self, _: &mut Vec<Event>) {
+        if let Role::Beside(takeover) = &mut self.role {
+            takeover.maintain(self.read_until_ns, &self.threads);
         }
     }
 
@@ -174,6 +177,9 @@ impl LiveSource for AgentSource {
     fn on_process_end(&mut self, pid: u32) {
         self.walks.forget(pid);
         self.threads.forget_process(pid);
+        if let Role::Beside(takeover) = &mut self.role {
+            takeover.forget_process(pid);
+        }
     }
 
     fn times_kernel(&self, tid: u32) -> bool {

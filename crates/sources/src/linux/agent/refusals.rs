@@ -15,6 +15,9 @@ pub fn describe(refusal: Refusal) -> &'static str {
         Refusal::Sandboxed => "is traced, or is in a sandbox or a namespace of its own",
         Refusal::TinySignalStack => "uses a signal stack that may be too small for the agent",
         Refusal::Limited => "has a limit on its memory or its pending signals that leaves little room for the agent",
+        Refusal::Loader => "is started through a dynamic loader that is not scoville's, or that is given options",
+        Refusal::Intercepted => "is started by a call that another preloaded library stands in front of",
+        Refusal::RawSignals => "resets or blocks the agent's signal by a raw system call",
     }
 }
 

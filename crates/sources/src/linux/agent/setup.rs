@@ -3,8 +3,8 @@
 use super::{AgentSource, Census, OwnClocks, Role, Takeover, Threads, refusals};
 use crate::feed::Backlog;
 use crate::linux::perf::{Clock, Trigger};
-use crate::linux::{scripts, sys};
-use crate::{Options, Sampler, machine};
+use crate::linux::{kernel, scripts, sys};
+use crate::{Options, Sampler};
 use rustix::time::{ClockId, clock_getres};
 use scoville_agent::{Agent, Refusal, SIGNAL, mode};
 use scoville_events::HiddenOption;
@@ -20,11 +20,8 @@ pub struct Abilities {
 
 /// Whether the kernel has `CONFIG_POSIX_CPU_TIMERS_TASK_WORK`. Without it, a CPU timer cuts system calls short.
 fn has_harmless_timers() -> bool {
-    const FIRST_VERSION: (u32, u32) = if cfg!(target_arch = "aarch64") { (5, 16) } else { (5, 10) };
-    let release = machine::kernel_setting("osrelease").unwrap_or_default();
-    let mut numbers =
-        release.split(|character: char| !character.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= FIRST_VERSION
+    const FIRST_VERSION: kernel::Version = if cfg!(target_arch = "aarch64") { (5, 16, 0) } else { (5, 10, 0) };
+    kernel::version() >= FIRST_VERSION
 }
 
 impl Abilities {
@@ -39,6 +36,18 @@ impl Abilities {
     /// A CPU timer fires no more often than this.
     pub fn tick_ns() -> u64 {
         clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64
+    }
+}
+
+impl AgentSource {
+    /// For processes that are running already, where perf events are denied. It only finds their threads and code.
+    pub fn without_agent(pids: Vec<u32>, scripts: scripts::Shared, backlog: Backlog) -> Self {
+        let threads = Threads::new(None, Some("it was running already, and perf events are denied".into()), scripts);
+        Self::new(threads, Role::Alone(Census::of_running(pids, false)), backlog)
+    }
+
+    fn new(threads: Threads, role: Role, backlog: Backlog) -> Self {
+        Self { threads, role, clocks: None, unserved_guest: None, walks: Default::default(), backlog, read_until_ns: 0 }
     }
 }
 
@@ -80,7 +89,12 @@ impl Launched {
     pub fn into_guest_source(self, pid: u32, scripts: scripts::Shared, backlog: Backlog) -> AgentSource {
         let clocks = self.abilities.has_triggers.then(|| OwnClocks::new(self.options));
         let source = self.into_source(pid, None, scripts, backlog);
-        AgentSource { role: Role::Alone(Census::of_guest(pid)), clocks, unserved_guest: Some(pid), ..source }
+        AgentSource {
+            role: Role::Alone(Census::of_running(vec![pid], true)),
+            clocks,
+            unserved_guest: Some(pid),
+            ..source
+        }
     }
 
     fn error(&self) -> Option<&str> {
@@ -118,8 +132,8 @@ impl Launched {
             (mode::OBJECTS, self.options.objects),
             (mode::SAMPLES, self.can_sample()),
             (mode::MAY_USE_TIMERS, has_timers),
-            // Where perf samples the kernel and can wake the agent, it stays dormant until it is needed.
-            (mode::TIMES_ALL, sees_kernel != Some(true) || !has_triggers),
+            // Where a perf event can wake the agent, no thread gets a signal until it is known to need one.
+            (mode::TIMES_ALL, !has_triggers || self.options.sampler == Sampler::Agent),
             (mode::SERVES_ALL, sees_kernel.is_none() || self.options.sampler == Sampler::Agent),
             (mode::TELLS_ALL, sees_kernel.is_none()),
         ];
@@ -129,8 +143,8 @@ impl Launched {
             agent.set_hidden_option(option);
         }
         if self.options.heap || self.can_sample() || self.options.hidden_option.is_some() {
-            match agent.preload_variable(program) {
-                Ok(variable) => launch.environment.push(variable),
+            match agent.preload_variables(program, launch.arguments.first()) {
+                Ok(variables) => launch.environment.extend(variables),
                 Err(refusal) => self.refusal = Some(refusal),
             }
         }
@@ -188,14 +202,6 @@ impl Launched {
         if let Some(refusal) = self.refusal {
             threads.refuse(pid, 0, refusal);
         }
-        AgentSource {
-            threads,
-            role,
-            clocks: None,
-            unserved_guest: None,
-            walks: Default::default(),
-            backlog,
-            read_until_ns: 0,
-        }
+        AgentSource::new(threads, role, backlog)
     }
 }

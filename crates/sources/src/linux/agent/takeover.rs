@@ -1,17 +1,22 @@
-//! Beside perf events: has a thread sample itself if it runs an interpreter, or if perf's copy of its stack is too small.
+//! Beside perf events: has a thread sample itself, once it is known to need the agent and has run for a while.
+//!
+//! It needs the agent if it runs an interpreter, if perf's copy of its stack is too small, or if it spends much time in
+//! the kernel, where an ordinary user gets no perf samples. No other thread is ever sent a signal.
 //!
 //! Such a thread gets a perf clock of its own, which sends it the agent's signal. From its first signal on it is
 //! served: its own samples stand for its time, and those of the program's perf clock become bare ticks. That clock
-//! costs as much as a sample, so it is switched off while every thread is served.
+//! costs as much as a sample, so it is switched off while no other thread runs.
 
 use super::clocks::{Armed, RETRY_NS};
 use super::kernel_stacks::KernelStacks;
 use super::setup::Abilities;
 use super::threads::Threads;
 use crate::linux::perf::Clock;
+use crate::linux::procfs;
 use crate::linux::sys::{self, MILLISECOND};
 use crate::{Options, Sampler};
 use rustc_hash::FxHashMap;
+use scoville_agent::{QUIET_AFTER_EXEC_NS, QUIET_AFTER_FORK_NS};
 use scoville_events::{Command, Event, EventKind, Origin, Sample, State};
 
 /// The program's clock stays on for this long after it was last needed.
@@ -19,21 +24,61 @@ const LINGER_NS: u64 = 50 * MILLISECOND;
 /// A served thread that runs for this much longer than a period with no sample has lost its signal.
 const SILENCE_NS: u64 = 80 * MILLISECOND;
 /// With more threads than this that are not served, the program's clock stays on.
-const MOST_IDLE_TRIGGERS: usize = 64;
+const MOST_IDLE_THREADS: usize = 64;
 /// A thread that needs the agent and has none is reported after this many samples.
 const SAMPLES_TO_REPORT: u32 = 20;
+/// Much time in the kernel is one part in this many of a thread's time, and at least so long.
+const KERNEL_SHARE: u64 = 20;
+const LEAST_KERNEL_NS: u64 = 10 * MILLISECOND;
 
 #[derive(Default)]
 struct Thread {
-    is_insisted: bool,
+    pid: u32,
+    /// For its deep stacks, or its time in the kernel.
+    needs_agent: bool,
     armed: Option<Armed>,
     retry_ns: u64,
     unserved_samples: u32,
     running_since_ns: Option<u64>,
+    /// How much longer it must run before it may be sent a signal.
+    quiet_ns: u64,
+    /// It has run while no clock sampled it, so it may do so again.
+    was_missed: bool,
+    /// Its run time less its samples, as far as that is more than the usual share of the kernel.
+    unsampled_ns: u64,
+    /// By the kernel's account at the last check: its time in user code, and in the kernel.
+    checked_ns: (u64, u64),
     /// Since its last sample of its own: how long it has run, and how much of that perf saw in user code.
     silent_ns: u64,
     unanswered_ns: u64,
     kernel_stacks: KernelStacks,
+}
+
+impl Thread {
+    fn run_until(&mut self, time_ns: u64) {
+        let Some(since_ns) = &mut self.running_since_ns else { return };
+        let ran_ns = time_ns.saturating_sub(*since_ns);
+        *since_ns += ran_ns;
+        self.quiet_ns = self.quiet_ns.saturating_sub(ran_ns);
+        self.unsampled_ns += ran_ns;
+        self.silent_ns += ran_ns;
+    }
+
+    /// Missing samples may also be time that a virtual machine's host took, so the kernel is asked.
+    fn check_kernel_time(&mut self, tid: u32) {
+        if self.unsampled_ns < LEAST_KERNEL_NS {
+            return;
+        }
+        let Some((user_ns, kernel_ns)) = procfs::user_and_kernel_ns(tid) else { return };
+        let (in_user_ns, in_kernel_ns) =
+            (user_ns.saturating_sub(self.checked_ns.0), kernel_ns.saturating_sub(self.checked_ns.1));
+        if in_kernel_ns >= LEAST_KERNEL_NS.max(in_user_ns / KERNEL_SHARE) {
+            self.needs_agent = true;
+        } else if in_user_ns > KERNEL_SHARE * LEAST_KERNEL_NS {
+            self.checked_ns = (user_ns, kernel_ns);
+        }
+        self.unsampled_ns = LEAST_KERNEL_NS / 2;
+    }
 }
 
 pub struct Takeover {
@@ -42,6 +87,8 @@ pub struct Takeover {
     has_triggers: bool,
     sees_kernel: bool,
     threads: FxHashMap<u32, Thread>,
+    /// Every event up to this time has been observed.
+    observed_ns: u64,
     clock: Clock,
     /// `None` after an exec, which switches it on for one process.
     is_clock_on: Option<bool>,
@@ -58,6 +105,7 @@ impl Takeover {
             has_triggers: abilities.has_triggers,
             sees_kernel,
             threads: FxHashMap::default(),
+            observed_ns: 0,
             clock,
             is_clock_on: Some(true),
             clock_needed_ns: sys::now_ns(),
@@ -65,28 +113,34 @@ impl Takeover {
         }
     }
 
-    fn wants(&self, pid: u32, tid: u32, threads: &Threads) -> bool {
-        self.options.sampler == Sampler::Agent
-            || threads.has_interpreter(pid)
-            || self.threads.get(&tid).is_some_and(|thread| thread.is_insisted)
+    fn wants(&self, tid: u32, threads: &Threads) -> bool {
+        self.threads.get(&tid).is_some_and(|thread| {
+            self.options.sampler == Sampler::Agent || thread.needs_agent || threads.has_interpreter(thread.pid)
+        })
     }
 
-    fn arm(&mut self, pid: u32, tid: u32, threads: &Threads) {
-        let (thread, now_ns) = (self.threads.entry(tid).or_default(), sys::now_ns());
-        if thread.armed.is_some() || now_ns < thread.retry_ns {
+    fn arm_if_wanted(&mut self, tid: u32, threads: &Threads) {
+        let is_wanted = self.wants(tid, threads);
+        let Some(thread) = self.threads.get_mut(&tid).filter(|thread| is_wanted && thread.armed.is_none()) else {
+            return;
+        };
+        let now_ns = sys::now_ns();
+        // A process that has got ready since the last event may be another program by now.
+        let is_known = threads.entry(thread.pid, tid).is_some_and(|ready| ready.was_ready_by(self.observed_ns));
+        if thread.quiet_ns > 0 || now_ns < thread.retry_ns || (tid == thread.pid && !is_known) {
             return;
         }
-        let Some(ready) = threads.ask_to_serve(pid, tid).filter(|_| self.has_triggers) else { return };
-        thread.retry_ns = now_ns + RETRY_NS;
+        let Some(ready) = threads.ask_to_serve(thread.pid, tid).filter(|_| self.has_triggers) else { return };
+        (thread.retry_ns, thread.silent_ns) = (now_ns + RETRY_NS, 0);
         thread.armed = Armed::new(tid, ready, self.options);
     }
 
     pub fn obey(&mut self, command: &Command, threads: &Threads) {
         match *command {
-            Command::ReadScripts { pid, .. } => self.arm(pid, pid, threads),
-            Command::TakeOver { pid, tid } if threads.all().any(|thread| thread == (pid, tid)) => {
-                self.threads.entry(tid).or_default().is_insisted = true;
-                self.arm(pid, tid, threads);
+            Command::ReadScripts { pid, .. } => self.arm_if_wanted(pid, threads),
+            Command::TakeOver { tid, .. } if let Some(thread) = self.threads.get_mut(&tid) => {
+                thread.needs_agent = true;
+                self.arm_if_wanted(tid, threads);
             }
             _ => {}
         }
@@ -94,6 +148,11 @@ impl Takeover {
 
     pub fn observe(&mut self, event: &mut Event, threads: &mut Threads, out: &mut Vec<Event>) {
         let Event { time_ns, pid, tid, .. } = *event;
+        self.observed_ns = self.observed_ns.max(time_ns);
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.run_until(time_ns);
+        }
+        let is_served = || threads.entry(pid, tid).is_some_and(|thread| thread.is_served(u64::MAX));
         match &mut event.kind {
             EventKind::Sample(sample) => match sample.snapshot.origin {
                 Origin::Clock { cpu } => {
@@ -109,26 +168,38 @@ impl Takeover {
                 let armed = self.threads.get(&tid).and_then(|thread| thread.armed.as_ref());
                 if armed.is_some_and(Armed::counts_faults) {
                     touch.snapshot = None;
-                } else if self.wants(pid, tid, threads) {
-                    self.arm(pid, tid, threads);
+                } else {
+                    self.arm_if_wanted(tid, threads);
                 }
             }
-            EventKind::Switch { cpu: Some(_), state } if let Some(thread) = self.threads.get_mut(&tid) => {
-                let since_ns =
-                    std::mem::replace(&mut thread.running_since_ns, (*state == State::Running).then_some(time_ns));
-                thread.silent_ns += since_ns.map_or(0, |since_ns| time_ns.saturating_sub(since_ns));
+            EventKind::Switch { cpu: Some(_), state } => {
+                let thread = self.threads.entry(tid).or_insert_with(|| Thread { pid, ..Thread::default() });
+                thread.running_since_ns = (*state == State::Running).then_some(time_ns);
+                if thread.armed.is_none() && !is_served() {
+                    thread.was_missed |= self.is_clock_on == Some(false);
+                    self.clock_needed_ns = time_ns;
+                }
             }
-            EventKind::Start { .. } if !threads.entry(pid, tid).is_some_and(|thread| thread.is_served(u64::MAX)) => {
-                self.clock_needed_ns = time_ns;
+            EventKind::Start { .. } => {
+                let quiet_ns = if pid == tid { QUIET_AFTER_FORK_NS } else { 0 };
+                self.threads.insert(tid, Thread { pid, quiet_ns, ..Thread::default() });
+                if !is_served() {
+                    self.clock_needed_ns = time_ns;
+                }
             }
             EventKind::Exec => {
-                self.threads.remove(&tid);
+                let (quiet_ns, running_since_ns) = (QUIET_AFTER_EXEC_NS, Some(time_ns));
+                self.threads.insert(tid, Thread { pid, quiet_ns, running_since_ns, ..Thread::default() });
                 self.is_clock_on = self.is_clock_on.filter(|&is_on| is_on);
                 self.clock_needed_ns = time_ns;
             }
             EventKind::Exit => _ = self.threads.remove(&tid),
             _ => {}
         }
+    }
+
+    pub fn forget_process(&mut self, pid: u32) {
+        self.threads.retain(|_, thread| thread.pid != pid);
     }
 
     /// Returns whether the thread's own samples stand in for this one.
@@ -140,32 +211,28 @@ impl Takeover {
         out: &mut Vec<Event>,
     ) -> bool {
         let (ready, is_in_kernel) = (threads.entry(pid, tid), !sample.snapshot.kernel.is_empty());
-        if self.wants(pid, tid, threads) {
-            self.arm(pid, tid, threads);
-        }
-        let longest_silence_ns = SILENCE_NS + 4 * self.period_ns;
+        self.arm_if_wanted(tid, threads);
+        let is_wanted = self.wants(tid, threads);
+        let thread = self.threads.entry(tid).or_insert_with(|| Thread { pid, ..Thread::default() });
+        thread.unsampled_ns = thread.unsampled_ns.saturating_sub(sample.weight + sample.weight / KERNEL_SHARE);
         if let Some(ready) = ready.filter(|ready| ready.is_served(time_ns)) {
-            let thread = self.threads.entry(tid).or_default();
             if is_in_kernel && ready.is_timed(time_ns) {
                 thread.kernel_stacks.keep(&sample.snapshot);
                 return true;
             }
             if !is_in_kernel {
                 thread.unanswered_ns += sample.weight;
-                if thread.unanswered_ns < longest_silence_ns {
+                if thread.unanswered_ns < SILENCE_NS + 4 * self.period_ns {
                     return true;
                 }
             }
         }
         self.clock_needed_ns = time_ns;
-        if let Some(thread) = self.threads.get_mut(&tid).filter(|_| ready.is_none() && !is_in_kernel) {
+        if is_wanted && ready.is_none() && !is_in_kernel {
             thread.unserved_samples = thread.unserved_samples.saturating_add(1);
             if thread.unserved_samples == SAMPLES_TO_REPORT {
-                let loss = if threads.has_interpreter(pid) {
-                    "its script frames are missing"
-                } else {
-                    "its stacks are only as deep as perf copies them"
-                };
+                let loss =
+                    "its stacks are only as deep as perf copies them, and its time in the kernel may have no line";
                 out.push(threads.unavailable(pid, loss));
             }
         }
@@ -184,9 +251,9 @@ impl Takeover {
         if !threads.entry(pid, tid).is_some_and(|thread| thread.is_served(time_ns)) {
             return;
         }
-        self.arm(pid, tid, threads);
-        let thread = self.threads.entry(tid).or_default();
-        (thread.silent_ns, thread.unanswered_ns, thread.running_since_ns) = (0, 0, Some(time_ns));
+        self.arm_if_wanted(tid, threads);
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        (thread.silent_ns, thread.unanswered_ns) = (0, 0);
         if sample.snapshot.is_in_kernel {
             self.kernel_excess_ns = (self.kernel_excess_ns + sample.weight).min(2 * KERNEL_SLACK_NS);
         } else {
@@ -199,22 +266,38 @@ impl Takeover {
         thread.kernel_stacks.share(sample, at, out);
     }
 
-    /// Tops up each clock's allowance, and switches the program's clock.
-    pub fn maintain(&mut self, threads: &Threads) {
-        let now_ns = sys::now_ns();
-        for thread in self.threads.values_mut() {
-            let running_ns = thread.running_since_ns.map_or(0, |since_ns| now_ns.saturating_sub(since_ns));
-            if thread.silent_ns + running_ns > SILENCE_NS + 4 * self.period_ns {
+    /// Arms the threads that give no perf samples, tops up each clock's allowance, and switches the program's clock.
+    pub fn maintain(&mut self, observed_ns: u64, threads: &Threads) {
+        let (now_ns, mut unarmed) = (sys::now_ns(), Vec::new());
+        self.observed_ns = self.observed_ns.max(observed_ns);
+        for (&tid, thread) in &mut self.threads {
+            thread.run_until(observed_ns);
+            let Some(armed) = &mut thread.armed else {
+                if !self.sees_kernel && !thread.needs_agent {
+                    thread.check_kernel_time(tid);
+                }
+                if std::mem::take(&mut thread.silent_ns) > 0 {
+                    unarmed.push(tid);
+                }
+                continue;
+            };
+            if thread.silent_ns > 4 * self.period_ns {
+                armed.wake(tid);
+            }
+            if thread.silent_ns > SILENCE_NS + 4 * self.period_ns {
                 // perf's samples count from the first that comes.
-                thread.unanswered_ns = thread.unanswered_ns.max(thread.silent_ns + running_ns);
+                thread.unanswered_ns = thread.unanswered_ns.max(thread.silent_ns);
                 (self.clock_needed_ns, thread.silent_ns) = (now_ns, 0);
             }
             if thread.armed.take_if(|armed| !armed.top_up()).is_some() {
                 self.clock_needed_ns = now_ns;
             }
         }
+        for tid in unarmed {
+            self.arm_if_wanted(tid, threads);
+        }
         let mut is_needed = now_ns < self.clock_needed_ns + LINGER_NS + 2 * self.period_ns;
-        if !is_needed && self.is_clock_on != Some(false) && !self.serve_the_rest(threads) {
+        if !is_needed && self.is_clock_on != Some(false) && !self.can_do_without_the_clock(threads) {
             (is_needed, self.clock_needed_ns) = (true, now_ns);
         }
         if self.is_clock_on.replace(is_needed) != Some(is_needed) {
@@ -222,9 +305,9 @@ impl Takeover {
         }
     }
 
-    /// Gives the idle threads clocks of their own, so that none wakes unseen. False if that cannot be done, or is not
-    /// worth doing.
-    fn serve_the_rest(&mut self, threads: &Threads) -> bool {
+    /// An idle thread that needs the agent gets a clock of its own, so that it cannot wake unseen. Any other, such as a
+    /// shell that waits for its child, switches the program's clock on when it wakes, and then keeps it on.
+    fn can_do_without_the_clock(&mut self, threads: &Threads) -> bool {
         if !self.threads.values().any(|thread| thread.armed.is_some()) {
             return false;
         }
@@ -232,12 +315,13 @@ impl Takeover {
             threads.entry(pid, tid).is_some_and(|thread| thread.is_served(u64::MAX) && thread.is_timed(u64::MAX))
         };
         let rest: Vec<_> = threads.all().filter(|&(pid, tid)| !is_served(pid, tid)).collect();
-        if rest.len() > MOST_IDLE_TRIGGERS || rest.iter().any(|&(pid, tid)| threads.entry(pid, tid).is_none()) {
-            return false;
-        }
-        rest.into_iter().all(|(pid, tid)| {
-            self.arm(pid, tid, threads);
-            self.threads.get(&tid).is_some_and(|thread| thread.armed.is_some())
-        })
+        rest.len() <= MOST_IDLE_THREADS
+            && rest.into_iter().all(|(_, tid)| {
+                self.arm_if_wanted(tid, threads);
+                self.threads.get(&tid).is_some_and(|thread| match &thread.armed {
+                    Some(_) => thread.running_since_ns.is_none(),
+                    None => thread.running_since_ns.is_none() && !thread.was_missed,
+                })
+            })
     }
 }

@@ -62,11 +62,15 @@ impl Threads {
         Some(thread)
     }
 
-    /// From this time on, the process has no agent. If its exec fails after all, its next signal makes it ready again.
+    /// From this time on, the process has no agent. If its exec fails after all, it says that it is ready again.
     pub fn refuse(&mut self, pid: u32, time_ns: u64, refusal: Refusal) {
         log::debug!("the agent stays out of process {pid}, which {}", refusals::describe(refusal));
         self.processes.entry(pid).or_default().reason = Some(Reason { refusal, is_inherited: false });
         self.withdraw(pid, pid, time_ns);
+    }
+
+    pub fn is_refused(&self, pid: u32) -> bool {
+        self.processes.get(&pid).is_some_and(|process| process.reason.is_some())
     }
 
     fn withdraw(&self, pid: u32, tid: u32, time_ns: u64) {
@@ -80,6 +84,7 @@ impl Threads {
         let process = self.processes.get(&pid);
         let known = process.map(|process| process.name.clone()).filter(|name| !name.is_empty());
         let name = known.unwrap_or_else(|| text::from_bytes(&procfs::name(pid).unwrap_or_default()));
+        let loss = if self.has_interpreter(pid) { "its script frames are read from outside" } else { loss };
         if self.entry(pid, pid).is_some() {
             return Event::finding(refusals::for_other_threads(&name, loss));
         }
@@ -93,7 +98,6 @@ impl Threads {
 
     pub fn forget_process(&mut self, pid: u32) {
         self.processes.remove(&pid);
-        self.scripts.lock().forget_process(pid);
     }
 
     pub fn observe(&mut self, event: &Event) {
@@ -109,13 +113,11 @@ impl Threads {
                 self.threads.insert(tid, Thread { pid, plan: StackPlan::default() });
                 self.withdraw(pid, tid, time_ns);
                 self.processes.entry(pid).or_default().interpreters.clear();
-                self.scripts.lock().forget_process(pid);
             }
             EventKind::Name(name) if tid == pid => self.processes.entry(pid).or_default().name = text::from_bytes(name),
             EventKind::Exit => {
                 self.withdraw(pid, tid, time_ns);
                 self.threads.remove(&tid);
-                self.scripts.lock().forget_thread(pid, tid);
             }
             EventKind::Sample(sample)
                 if sample.snapshot.origin == Origin::Signal
@@ -131,7 +133,6 @@ impl Threads {
     }
 
     fn fork(&mut self, parent_pid: u32, pid: u32) {
-        self.scripts.lock().on_fork(parent_pid, pid);
         let Some(parent) = self.processes.get(&parent_pid) else { return };
         let (name, interpreters) = (parent.name.clone(), parent.interpreters.clone());
         let inherited = parent.reason.map(|reason| Reason { is_inherited: true, ..reason });
@@ -141,8 +142,7 @@ impl Threads {
 
     pub fn obey(&mut self, command: &Command) {
         match command {
-            Command::ReadScripts { pid, interpreter, walker, inspector, .. } => {
-                self.scripts.lock().add(*pid, *interpreter, **walker, **inspector);
+            Command::ReadScripts { pid, interpreter, .. } => {
                 self.processes.entry(*pid).or_default().interpreters.push(*interpreter);
                 for (pid, tid) in self.all().filter(|(own_pid, _)| own_pid == pid) {
                     self.ask_to_serve(pid, tid);

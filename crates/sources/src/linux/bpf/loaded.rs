@@ -2,14 +2,16 @@
 
 use super::btf::TaskOffsets;
 use super::program::{self, Maps, copy};
+use crate::linux::kernel;
 use crate::linux::sys::check;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use scoville_vm::route::Route;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-/// Forked processes share a route.
-const MOST_PROGRAMS: u64 = 16_384;
+/// Forked processes share a route. The table's memory is taken at once, since before Linux 6.1 it must be.
+const MOST_PROGRAMS: u64 = 2048;
 
 /// Commands of the `bpf` call, and kinds of map, from `linux/bpf.h`.
 const MAP_CREATE: i32 = 0;
@@ -37,8 +39,7 @@ unsafe fn bpf(command: i32, attr: &[u64]) -> io::Result<RawFd> {
 }
 
 fn create_map(kind: u64, key_size: u64, value_size: u64, entries: u64) -> io::Result<OwnedFd> {
-    const NO_PREALLOC: u64 = 1;
-    let attr = [pair(kind, key_size), pair(value_size, entries), if kind == HASH { NO_PREALLOC } else { 0 }];
+    let attr = [pair(kind, key_size), pair(value_size, entries)];
     // SAFETY: `attr` holds no address. The new descriptor has no other owner.
     unsafe { Ok(OwnedFd::from_raw_fd(bpf(MAP_CREATE, &attr)?)) }
 }
@@ -73,9 +74,29 @@ fn explain(error: &io::Error) -> String {
     }
 }
 
+/// In these kernels, reading a process's memory from the sampling interrupt takes a lock that the interrupted thread may
+/// hold. Commit d319f344561d mended that.
+fn can_freeze(version: kernel::Version) -> bool {
+    [(5, 19, 0)..(6, 1, 36), (6, 2, 0)..(6, 3, 10)].iter().any(|versions| versions.contains(&version))
+}
+
 impl Loaded {
     /// For the CPUs whose numbers are below `cpus`. An error is the cause, as part of a sentence.
     pub fn new(cpus: u32) -> Result<Self, String> {
+        let version @ (major, minor, patch) = kernel::version();
+        if can_freeze(version) {
+            return Err(format!("it could freeze Linux {major}.{minor}.{patch}; 6.1.36 and 6.3.10 have the fix"));
+        }
+        // Before Linux 5.11, maps count as locked memory. A program that scoville starts must get the limit as it was.
+        let limit = getrlimit(Resource::Memlock);
+        let _ = setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None })
+            .or_else(|_| setrlimit(Resource::Memlock, Rlimit { current: limit.maximum, ..limit }));
+        let loaded = Self::load(cpus);
+        let _ = setrlimit(Resource::Memlock, limit);
+        loaded
+    }
+
+    fn load(cpus: u32) -> Result<Self, String> {
         let create = |kind, key_size, value_size, entries| {
             create_map(kind, key_size, value_size, entries).map_err(|error| explain(&error))
         };
@@ -129,4 +150,17 @@ unsafe fn set(map: &OwnedFd, key: &[u8], value: Option<&[u8]>) -> io::Result<()>
     let attr = [map.as_raw_fd() as u64, key.as_ptr() as u64, value.map_or(0, |value| value.as_ptr() as u64), 0];
     // SAFETY: The kernel only reads the key and the value, and the caller vouches for their sizes.
     unsafe { bpf(if value.is_some() { MAP_UPDATE_ELEM } else { MAP_DELETE_ELEM }, &attr) }.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_kernels_that_could_freeze_are_refused() {
+        assert!([(5, 19, 0), (6, 0, 19), (6, 1, 35), (6, 2, 16), (6, 3, 9)].into_iter().all(can_freeze));
+        assert!(
+            ![(5, 10, 223), (5, 15, 0), (5, 18, 19), (6, 1, 36), (6, 3, 10), (6, 4, 0)].into_iter().any(can_freeze)
+        );
+    }
 }

@@ -1,7 +1,7 @@
 //! The pause sampler: stop one running thread with ptrace, copy, resume.
 //!
 //! [`tracer::Tracer`] does that. Two sources decide which threads it traces. Beside perf events, [`Takeover`]
-//! takes single threads over as they prove busy. Without them, [`TraceAll`] traces every thread, and reports
+//! takes each thread over as it starts or proves busy. Without them, [`TraceAll`] traces every thread, and reports
 //! what perf events would have.
 
 mod held;
@@ -35,7 +35,7 @@ fn traced() -> Event {
         "Threads were paused with ptrace, which can change a program: {calls}; a set-user-ID program gains no privilege; \
          and no debugger or LeakSanitizer can attach."
     );
-    let fix = "Start the program under scoville with no --sampler, which traces nothing.";
+    let fix = "Leave out --sampler, which traces nothing.";
     Event::finding(Finding::new("traced", message).with_fix(fix))
 }
 

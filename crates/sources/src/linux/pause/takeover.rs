@@ -1,16 +1,7 @@
-//! Takes single threads over from the perf sampler. A thread is traced only once it has run, so an
-//! idle one is never touched.
+//! Takes threads over from the perf sampler.
 //!
-//! ```text
-//!             it is wanted, and perf samples it
-//!   perf only ---------------------------------> clock: a perf event of its own signals it, which stops it
-//!     ^   |                                        |
-//!     |   | it is insisted on, and has             | it blocks or handles that signal, or it execs
-//!     |   | a use for every clock signal           |
-//!     |   v                                        |
-//!     | timer: we interrupt it                     |
-//!     +--------------------------------------------+
-//! ```
+//! A thread gets a clock: a perf event of its own that signals it, which stops it. If it has a use for every signal
+//! that a clock can send, scoville interrupts it by a timer instead.
 //!
 //! The perf sampler never stops. While a clock or the timer runs, pauses stand in for its samples, which become
 //! bare ticks. A clock cannot fire in the kernel, so there the perf samples stay.
@@ -19,29 +10,23 @@ use super::ptrace;
 use super::stop::Stop;
 use super::tracee::{Method, Tracee};
 use super::tracer::{Tracer, Tracing};
+use crate::Options;
 use crate::linux::live::LiveSource;
 use crate::linux::perf::Trigger;
 use crate::linux::procfs::{self, Status};
 use crate::linux::{permission, scripts, sys};
-use crate::{Options, Sampler};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use scoville_events::{Command, Event, EventKind, Origin, Snapshot, Source};
 
 /// They are ignored by default. One is used only while the program has no handler for it, so none of the program's
 /// own can be lost by merging with ours, and one that a killed profiler leaves behind does nothing.
 const CLOCK_SIGNALS: [i32; 3] = [libc::SIGWINCH, libc::SIGURG, libc::SIGCHLD];
-/// How many of its ticks pass before a thread that could get no clock is tried again.
-const TICKS_BETWEEN_TRIES: u32 = 20;
 
 pub struct Takeover {
     tracer: Tracer,
-    /// Whether the user asked for every thread to be paused.
-    wants_all: bool,
     wants_faults: bool,
-    /// Threads that must be paused by whatever method works.
-    insisted: FxHashSet<u32>,
-    /// Threads not to try again for this many of their ticks.
-    deferred: FxHashMap<u32, u32>,
+    /// Threads that may not be traced.
+    refused: FxHashSet<u32>,
     /// When a thread may next be taken over at its birth.
     next_birth_ns: u64,
     /// The tracing thread has ended for good.
@@ -59,17 +44,11 @@ impl Takeover {
     pub fn new(options: Options, scripts: scripts::Shared) -> Self {
         Self {
             tracer: Tracer::new(options.period_ns(), scripts),
-            wants_all: options.sampler == Sampler::Pause,
             wants_faults: options.touched,
-            insisted: FxHashSet::default(),
-            deferred: FxHashMap::default(),
+            refused: FxHashSet::default(),
             next_birth_ns: 0,
             is_closed: false,
         }
-    }
-
-    fn wants(&self, pid: u32, tid: u32) -> bool {
-        self.wants_all || self.insisted.contains(&tid) || self.tracer.scripts.lock().has_interpreter(pid)
     }
 
     /// Whether pauses stand in for a perf sample.
@@ -85,7 +64,7 @@ impl Takeover {
         }
     }
 
-    /// Moves a thread along the arrows above, at one of its perf samples.
+    /// Hears of one of its perf samples.
     fn on_tick(&mut self, pid: u32, tid: u32, time_ns: u64, is_in_kernel: bool, out: &mut Vec<Event>) {
         match self.tracer.tracees.get_mut(&tid) {
             Some(Tracee { method: Method::Timer, .. }) => {}
@@ -95,20 +74,13 @@ impl Takeover {
                     self.tracer.stop_method(tid, out);
                 }
             }
-            _ if let Some(ticks @ 1..) = self.deferred.get_mut(&tid) => *ticks -= 1,
-            _ => {
-                if self.wants(pid, tid) {
-                    self.take_over(pid, tid, out);
-                }
-            }
+            _ if self.refused.contains(&tid) => {}
+            _ => self.take_over(pid, tid, out),
         }
     }
 
     fn on_thread_start(&mut self, pid: u32, tid: u32, out: &mut Vec<Event>) {
-        if pid == tid && !self.wants_all {
-            // A traced thread cannot gain privileges by exec, so give a new process time to get there.
-            self.deferred.insert(tid, 1);
-        } else if self.wants(pid, tid) && sys::now_ns() >= self.next_birth_ns {
+        if sys::now_ns() >= self.next_birth_ns {
             // Births can come faster than clocks can be set up. The rest are taken over if they prove busy.
             let began_ns = sys::now_ns();
             self.start_clock(pid, tid, out);
@@ -118,28 +90,16 @@ impl Takeover {
 
     fn forget_thread(&mut self, pid: u32, tid: u32) {
         self.tracer.scripts.lock().forget_thread(pid, tid);
-        self.insisted.remove(&tid);
-        self.deferred.remove(&tid);
+        self.refused.remove(&tid);
     }
 
     fn on_exec(&mut self, pid: u32, out: &mut Vec<Event>) {
         self.tracer.scripts.lock().forget_process(pid);
-        if self.wants_all {
-            self.start_clock(pid, pid, out);
-        } else {
-            self.forget_thread(pid, pid);
-            self.tracer.stop_method(pid, out);
-        }
+        self.start_clock(pid, pid, out);
     }
 
     fn take_over(&mut self, pid: u32, tid: u32, out: &mut Vec<Event>) {
-        if self.start_clock(pid, tid, out) == Clock::Settled {
-            return;
-        }
-        // The timer stops threads inside system calls, so it is only for threads that need it.
-        if !self.wants_all && !self.insisted.contains(&tid) {
-            self.deferred.entry(tid).and_modify(|ticks| *ticks = TICKS_BETWEEN_TRIES).or_insert(0);
-        } else if self.trace(pid, tid, out).is_some() {
+        if self.start_clock(pid, tid, out) == Clock::Unavailable && self.trace(pid, tid, out).is_some() {
             log::info!("thread {tid} is paused by a timer, since it can have no clock");
             self.tracer.start_timer(pid, tid, false);
         }
@@ -175,7 +135,7 @@ impl Takeover {
         if !self.tracer.tracees.contains_key(&tid)
             && let Err(error) = ptrace::seize(tid, false)
         {
-            self.deferred.insert(tid, u32::MAX);
+            self.refused.insert(tid);
             if procfs::is_alive(tid) {
                 out.push(Event::finding(permission::cannot_pause(tid, &error)));
             }
@@ -220,14 +180,8 @@ impl Source for Takeover {
 
     fn obey(&mut self, command: &Command, out: &mut Vec<Event>) {
         self.tracer.obey(command);
-        match *command {
-            Command::ReadScripts { pid, .. } => self.take_over(pid, pid, out),
-            // A deep native stack is no reason to trace a thread unasked.
-            Command::TakeOver { pid, tid } if self.wants(pid, tid) && self.insisted.insert(tid) => {
-                self.deferred.remove(&tid);
-                self.take_over(pid, tid, out);
-            }
-            _ => {}
+        if let Command::ReadScripts { pid, .. } = *command {
+            self.take_over(pid, pid, out);
         }
     }
 
@@ -237,10 +191,9 @@ impl Source for Takeover {
 }
 
 impl LiveSource for Takeover {
-    /// Where new threads must be paused, their first samples depend on our speed.
+    /// A new thread's first samples depend on our speed.
     fn poll_every_ns(&self) -> Option<u64> {
-        (self.wants_all || !self.tracer.scripts.lock().is_empty())
-            .then_some(self.tracer.clock_period_ns().clamp(sys::MILLISECOND, 10 * sys::MILLISECOND))
+        Some(self.tracer.clock_period_ns().clamp(sys::MILLISECOND, 10 * sys::MILLISECOND))
     }
 
     fn on_process_end(&mut self, pid: u32) {
@@ -261,7 +214,7 @@ impl Tracing for Takeover {
         let stop = Stop::of(tid, status);
         if let Stop::Exec { former_tid } = stop {
             self.tracer.scripts.lock().forget_process(tid);
-            if !self.wants_all || former_tid != tid {
+            if former_tid != tid {
                 if let Some(tracee) = self.tracer.tracees.get_mut(&tid) {
                     tracee.on_stop(false);
                 }

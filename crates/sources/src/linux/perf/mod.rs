@@ -7,12 +7,14 @@ mod buffer;
 mod clock;
 mod decode;
 mod faults;
+mod once;
 mod ring;
 mod short_lived;
 mod throttle;
 mod trigger;
 
 pub use clock::Clock;
+pub use once::OneSample;
 pub use trigger::Trigger;
 
 use super::bpf::Loaded;

@@ -1,10 +1,11 @@
-//! Walks the interpreters of threads that are not running, and copies each code object when it is first seen.
+//! Walks a process's interpreters from outside, and copies each code object when it is first seen.
 
 mod inspect;
 mod ration;
 
 use super::bpf::Copied;
 use super::memory::ProcessMemory;
+use super::{sys, thread_pointer};
 use ration::Ration;
 use rustc_hash::FxHashMap;
 use scoville_events::{CodeCopy, EventKind, InterpreterId, Memory, ScriptStack, ScriptWalk, read_bytes};
@@ -49,6 +50,8 @@ pub struct Scripts {
     thread_pointers: FxHashMap<u32, u64>,
     /// By process and `pthread_t`, the thread that last had it.
     pthreads: FxHashMap<(u32, u64), u32>,
+    /// By process: one of musl's control blocks, or else when to search for one again.
+    musl_blocks: FxHashMap<u32, Result<u64, u64>>,
     searches: Ration,
     slots: Vec<RawFrame>,
     prefetch: Option<Box<Prefetch>>,
@@ -64,20 +67,12 @@ impl Reader {
         Self { id, walker, inspector, sent: FxHashMap::default(), hints: FxHashMap::default(), has_main_thread: true }
     }
 
-    fn walk(
-        &mut self,
-        thread: &mut Thread,
-        memory: &dyn Memory,
-        mut frames: Frames,
-        emit: &mut dyn FnMut(EventKind),
-    ) -> Result<ScriptStack, WalkError> {
+    fn walk(&mut self, thread: &mut Thread, memory: &dyn Memory, mut frames: Frames) -> Result<ScriptStack, WalkError> {
         self.walker.attach(thread, memory)?;
         let (state, is_cut) = match self.walker.walk(thread, memory, &mut frames) {
             Err(WalkError::TooDeep) if frames.filled().len() == MOST_FRAMES => (VmState::default(), true),
             result => (result?, false),
         };
-        self.make_room(emit);
-        self.send_code(frames.filled(), memory, emit)?;
         Ok(ScriptStack { frames: frames.filled().to_vec(), state, is_cut })
     }
 
@@ -148,10 +143,6 @@ impl Scripts {
         self.by_process.entry(pid).or_default().push(reader);
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.by_process.is_empty()
-    }
-
     pub fn has_interpreter(&self, pid: u32) -> bool {
         self.by_process.contains_key(&pid)
     }
@@ -161,9 +152,26 @@ impl Scripts {
     }
 
     pub fn find_thread_pointer(&mut self, tid: u32) -> Option<u64> {
-        let pointer = self.thread_pointer(tid).or_else(|| super::thread_pointer::by_robust_list(tid))?;
+        let pointer = self.thread_pointer(tid).or_else(|| thread_pointer::by_robust_list(tid))?;
         self.set_thread_pointer(tid, pointer);
         Some(pointer)
+    }
+
+    /// The same, with a search of the process's memory if need be.
+    pub fn search_thread_pointer(&mut self, (pid, tid): (u32, u32)) -> Option<u64> {
+        const SEARCH_EVERY_NS: u64 = 1000 * sys::MILLISECOND;
+        if let Some(pointer) = self.find_thread_pointer(tid) {
+            return Some(pointer);
+        }
+        let (known, now_ns) = (self.musl_blocks.entry(pid).or_insert(Err(0)), sys::now_ns());
+        let mut pointer = known.ok().and_then(|block| thread_pointer::in_musls_ring(tid, block));
+        if pointer.is_none() && !known.is_err_and(|due_ns| now_ns < due_ns) {
+            let block = thread_pointer::any_of_musl(tid);
+            pointer = block.and_then(|block| thread_pointer::in_musls_ring(tid, block));
+            *known = block.filter(|_| pointer.is_some()).ok_or(now_ns + SEARCH_EVERY_NS);
+        }
+        self.set_thread_pointer(tid, pointer?);
+        pointer
     }
 
     pub fn set_thread_pointer(&mut self, tid: u32, pointer: u64) {
@@ -176,15 +184,12 @@ impl Scripts {
             pid,
             parents.iter().map(|parent| Reader::new(parent.id, parent.walker, parent.inspector)).collect(),
         );
-        // Most forks are the main thread's. A wrong pointer matches no thread of the child.
-        if let Some(pointer) = self.thread_pointer(parent_pid) {
-            self.thread_pointers.insert(pid, pointer);
-        }
     }
 
     /// The process has ended, or runs another program.
     pub fn forget_process(&mut self, pid: u32) {
         self.by_process.remove(&pid);
+        self.musl_blocks.remove(&pid);
         self.pthreads.retain(|&(its_pid, _), _| its_pid != pid);
     }
 
@@ -232,16 +237,42 @@ impl Scripts {
         emit: &mut dyn FnMut(EventKind),
     ) -> Vec<ScriptWalk> {
         self.thread_pointers.insert(tid, thread_pointer);
-        let Some(readers) = self.by_process.get_mut(&pid) else { return Vec::new() };
+        let walks = self.peek((pid, tid));
+        self.name((pid, tid), walks, emit)
+    }
+
+    /// Walks each interpreter of the process, and copies no code.
+    pub fn peek(&mut self, (pid, tid): (u32, u32)) -> Vec<ScriptWalk> {
+        let thread_pointer = self.has_interpreter(pid).then(|| self.search_thread_pointer((pid, tid))).flatten();
+        let Some((readers, thread_pointer)) = self.by_process.get_mut(&pid).zip(thread_pointer) else {
+            return Vec::new();
+        };
         self.slots.resize(MOST_FRAMES, RawFrame::default());
         let process = ProcessMemory(tid);
         let memory = self.prefetch.get_or_insert_with(empty_prefetch).begin(&process);
         let mut walks = Vec::new();
         for reader in readers {
             let mut thread = reader.thread(tid, thread_pointer);
-            let result = reader.walk(&mut thread, &memory, Frames::new(&mut self.slots), emit);
+            let result = reader.walk(&mut thread, &memory, Frames::new(&mut self.slots));
             reader.hints.insert(tid, thread.hint);
             walks.push(ScriptWalk { interpreter: reader.id, result });
+        }
+        walks
+    }
+
+    /// Copies the code that is new in what [`Scripts::peek`] gave. A walk fails if its code cannot be copied.
+    pub fn name(
+        &mut self,
+        (pid, tid): (u32, u32),
+        mut walks: Vec<ScriptWalk>,
+        emit: &mut dyn FnMut(EventKind),
+    ) -> Vec<ScriptWalk> {
+        for (reader, walk) in self.by_process.get_mut(&pid).into_iter().flatten().zip(&mut walks) {
+            let Ok(stack) = &walk.result else { continue };
+            reader.make_room(emit);
+            if let Err(error) = reader.send_code(&stack.frames, &ProcessMemory(tid), emit) {
+                walk.result = Err(error);
+            }
         }
         walks
     }

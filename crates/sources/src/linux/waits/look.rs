@@ -11,7 +11,10 @@ use scoville_events::{Arch, Event, Origin, Snapshot, UserStack, Wait};
 pub fn at(pid: u32, tid: u32, call: &Syscall, since_ns: u64, scripts: &mut Scripts, out: &mut Vec<Event>) -> Wait {
     let (memory, registers) = (ProcessMemory(tid), call.registers());
     let (sp, mut plan) = (registers.get(Arch::HOST.stack_pointer()).unwrap_or(0), StackPlan::generous(pid, tid));
-    let mut pointer = scripts.find_thread_pointer(tid);
+    let mut pointer = match scripts.has_interpreter(pid) {
+        true => scripts.search_thread_pointer((pid, tid)),
+        false => scripts.find_thread_pointer(tid),
+    };
     let mut stack = plan.copy(memory, sp, pointer);
     // A runtime may keep a megabyte of its own between a thread's frames and the top of its stack.
     while pointer.is_none() && pid != tid {

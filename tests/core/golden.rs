@@ -1,0 +1,35 @@
+//! A profile saved by any release opens, whole, in this one. Each format version has a file here, with
+//! the reports that its release made of it. Never rewrite them; fields may only be added.
+
+use crate::support::Scratch;
+use serde_json::Value;
+
+/// Whether all of `old` is still in `new`.
+fn is_kept(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Object(old), _) => old.iter().all(|(key, value)| new.get(key).is_some_and(|new| is_kept(value, new))),
+        (Value::Array(old), Value::Array(new)) => {
+            old.len() == new.len() && old.iter().zip(new).all(|(old, new)| is_kept(old, new))
+        }
+        _ => old == new,
+    }
+}
+
+#[test]
+fn every_format_version_gives_the_reports_that_it_gave() {
+    let scratch = Scratch::with(&["golden"]);
+    for version in 1..=scoville_profile::FORMAT_VERSION {
+        let reports = scratch.read(&format!("v{version}.jsonl"));
+        assert!(reports.lines().count() >= 8, "version {version} has no golden file");
+        for line in reports.lines() {
+            let old: Value = serde_json::from_str(line).unwrap();
+            let (view, measure) = (format!("--{}", old["view"].as_str().unwrap()), old["measure"].as_str().unwrap());
+            let new = scratch.report(&[&format!("v{version}.scov"), &view, "--measure", measure]);
+            assert!(
+                is_kept(&old["total"], &new.0["total"]) && is_kept(&old["rows"], &new.0["rows"]),
+                "{view} {measure}: {new}"
+            );
+            assert!(!new.codes().contains(&"incomplete-profile"));
+        }
+    }
+}

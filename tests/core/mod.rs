@@ -1,0 +1,13 @@
+pub mod agent;
+pub mod architecture;
+pub mod command_line;
+pub mod continuous;
+pub mod defaults;
+pub mod failures;
+pub mod files;
+pub mod golden;
+pub mod invisible;
+pub mod job_control;
+pub mod no_harm;
+pub mod outside;
+pub mod pause;

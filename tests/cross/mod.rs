@@ -1,0 +1,2 @@
+pub mod arm64;
+pub mod windows;

@@ -1,0 +1,3 @@
+pub mod features;
+pub mod jit;
+pub mod julia_tasks;

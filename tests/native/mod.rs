@@ -1,0 +1,12 @@
+pub mod binaries;
+pub mod debuginfod;
+pub mod doctor;
+pub mod heap;
+pub mod languages;
+pub mod large;
+pub mod lines_oracle;
+pub mod machines;
+pub mod refusals;
+pub mod spans;
+pub mod touched;
+pub mod workloads;

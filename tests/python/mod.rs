@@ -1,0 +1,10 @@
+pub mod cpython_suite;
+pub mod cython;
+pub mod debug;
+pub mod doctor;
+pub mod heap_scripts;
+pub mod inside;
+pub mod kinds;
+pub mod pools;
+pub mod python;
+pub mod summary;

@@ -1,0 +1,63 @@
+//! Ruby in the features that serve every language.
+
+use crate::suite_runtimes::runtimes::{assert_whole, record};
+use crate::support::*;
+
+#[test]
+fn under_yjit_c_methods_have_their_names_and_lines() {
+    for ruby in [on_path("/usr/bin/ruby"), installed("ruby-4.0/bin/ruby")].into_iter().flatten() {
+        let scratch = record(&ruby, "./scoville TOOL --yjit yjit_callee.rb");
+        let mine = scratch.report(&["--mine"]);
+        for (line, callee) in [(9, "Array#sort"), (11, "String#gsub")] {
+            let time = mine.sum("time_ms", |row| Report::is_at(row, "yjit_callee.rb", line) && row["callee"] == callee);
+            assert!(time > 500.0, "{mine}");
+        }
+        assert_whole(&mine);
+    }
+    let Some(ruby) = installed("ruby-3.4/bin/ruby") else { return };
+    let mine = record(&ruby, "./scoville TOOL --yjit yjit_lines.rb").report(&["--mine"]);
+    assert!(mine.sum("percent", |row| row["function"] == "Object#work" && row["line"].is_null()) > 60.0, "{mine}");
+    mine.finding("jit-lines-unknown");
+}
+
+#[test]
+fn ruby_has_its_lines_and_with_the_option_its_objects() {
+    let scratch = Scratch::with(&["fixtures/objects"]);
+    let conda = |version| installed(&format!("ruby-{version}/bin/ruby"));
+    let rubies = ["2.7", "3.3", "3.4", "4.0"].into_iter().map(conda);
+    for ruby in rubies.flatten() {
+        println!("{}", ruby.display());
+        assert_eq!(
+            scratch.sh(&format!("./scoville --objects {} objects.rb 2>/dev/null", ruby.display())),
+            "30300000\n"
+        );
+        // The collector's own tables are allocated under these lines too.
+        let report =
+            scratch.assert_bytes("--measure peak --phase running", "objects.rb", &[("KEPT", 12e6), ("TEXT", 30e6)]);
+        assert!(!report.codes().contains(&"heap-incomplete"), "{report}");
+        let churned = scratch.report(&["--measure", "alloc", "--mine"]);
+        let bytes = churned.bytes_at("objects.rb", scratch.marked_line("objects.rb", "CHURNED"));
+        assert!((36e6..44e6).contains(&bytes), "{churned}");
+    }
+    for (option, ruby) in
+        [("--heap", conda("3.4")), ("--objects", conda("3.2")), ("--objects", on_path("/usr/bin/ruby"))]
+    {
+        let Some(ruby) = ruby else { continue };
+        scratch.sh(&format!("./scoville {option} {} objects.rb", ruby.display()));
+        let report = scratch.assert_bytes("--measure peak", "objects.rb", &[("TEXT", 30e6)]);
+        assert!(report.0["findings"].to_string().contains("Record with --objects"), "{report}");
+    }
+}
+
+#[test]
+fn a_rails_view_is_one_row_in_a_diff() {
+    let Some(ruby) = on_path("/usr/bin/ruby") else { return };
+    let scratch = Scratch::with(&["workloads/answers"]);
+    let record = |name| format!("TMPDIR=$PWD ./scoville -o {name}.scov {} erb_diff.rb 2>/dev/null", ruby.display());
+    let diff = scratch.sh(&format!("{}; {}; ./scoville diff a.scov b.scov --mine --json", record("a"), record("b")));
+    let diff = Report::parse(diff.as_bytes());
+    let views: Vec<_> = diff.rows().iter().filter(|row| Report::is_at(row, "page.html.erb", 2)).collect();
+    assert!(views.len() == 1 && views[0]["verdict"] == "noise", "{views:?}");
+    let mine = scratch.report(&["a.scov", "--mine"]);
+    assert!(mine.rows().iter().any(|row| row["callees"].to_string().contains("require action_view")), "{mine}");
+}

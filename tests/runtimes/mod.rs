@@ -1,0 +1,5 @@
+pub mod imports;
+pub mod invisible;
+pub mod jit;
+pub mod runtimes;
+pub mod touched;

@@ -1,0 +1,64 @@
+//! The HTML report, clicked through in Chromium by `readers/report.cjs`.
+
+use crate::support::readers::read_with;
+use crate::support::{Scratch, User, assert_near, on_path, text, undisturbed};
+
+#[test]
+fn every_view_and_filter_gives_the_known_numbers() {
+    let scratch = Scratch::new(User::Ordinary);
+    scratch.write("profile.scov", crate::support::made::profile(None));
+    scratch.sh("./scoville export --format html -o made.html");
+    assert_eq!(scratch.read("made.html").matches("</script>").count(), 3);
+    read_with("report.cjs", &scratch, &["made", "made.html"]);
+    read_with("report.cjs", &scratch, &["address", "made.html"]);
+}
+
+#[test]
+fn a_recording_writes_a_report_with_source_and_assembly() {
+    let scratch = Scratch::native(User::Ordinary, &["split"]);
+    let refused = scratch.scoville(&["--html", "no/such.html", "bin/split"]).output().unwrap();
+    assert!(refused.status.code() == Some(125) && text(&refused.stderr).contains("folder does not exist"));
+    scratch.sh("./scoville --rate 500 --html split.html bin/split; rm -r bin split.c");
+    scratch.sh("./scoville annotate --asm --html asm.html
+    head -c -9 profile.scov >cut.scov; ./scoville export cut.scov --format html -o cut.html");
+    read_with("report.cjs", &scratch, &["asm", "asm.html"]);
+    read_with("report.cjs", &scratch, &["cut", "cut.html"]);
+    let Some(total) = read_with("report.cjs", &scratch, &["native", "split.html"]) else { return };
+    assert!(total.replace(",", "").contains(&format!(" {} samples", scratch.report(&[]).total("samples"))), "{total}");
+}
+
+#[test]
+fn a_libvips_profile_gets_the_same_page() {
+    let scratch = Scratch::with(&["fixtures/vips"]);
+    scratch.sh("./scoville export sharpen-8.14.txt --format html --measure wait -o vips.html");
+    assert!(
+        scratch
+            .sh("! ./scoville export sharpen-8.14.txt --format html --measure peak -o no.html")
+            .contains("wait, wall")
+    );
+    read_with("report.cjs", &scratch, &["vips", "vips.html"]);
+}
+
+#[test]
+fn ranks_under_mpirun_add_up_and_show_their_imbalance() {
+    undisturbed(|| {
+        let (Some(_), Some(_)) = (on_path("mpirun"), on_path("mpicc")) else { return };
+        let scratch = Scratch::with(&["workloads/native/burn.h", "fixtures/ranks.c"]);
+        scratch.sh("mpicc -O2 -g ranks.c -o ranks
+        mpirun --oversubscribe --bind-to none -n 2 --mca btl self,vader --mca oob_tcp_if_include lo ./scoville -o 'run.%r.scov' ./ranks");
+        let files = ["run.0.scov", "run.1.scov"];
+        let (sum, parts) = (scratch.report(&files), files.map(|file| scratch.report(&[file]).total("time_ms")));
+        assert!((sum.total("time_ms") - parts[0] - parts[1]).abs() < 0.01, "{sum}");
+        assert_eq!(sum.0["ranks"][1]["over_mean_percent"], sum.0["imbalance_percent"]);
+        // 200 and 800 ms of work put the second 60% above the mean: it does 80% of it all.
+        let work = scratch.report(&[files[0], files[1], "--focus", "work"]);
+        assert_near((100.0 + work.0["imbalance_percent"].as_f64().unwrap()) / 2.0, 80.0, &work);
+        let timeline =
+            scratch.sh("./scoville timeline run.*.scov; ./scoville export run.*.scov --format html -o ranks.html");
+        assert!(
+            ["rank 0: ranks", "rank 1: ranks", "rank 1 is"].iter().all(|part| timeline.contains(part)),
+            "{timeline}"
+        );
+        read_with("report.cjs", &scratch, &["ranks", "ranks.html"]);
+    });
+}

@@ -1,0 +1,5 @@
+pub mod exports;
+pub mod html;
+pub mod html_rows;
+pub mod timeline;
+pub mod views;
