@@ -29,6 +29,16 @@ debian() {
         missing "Debian's ${wanted[*]} (sudo apt-get install ${wanted[*]})"
 }
 
+# unpack_debian NAME PACKAGE [MORE...]: unpacks packages into the tools folder, with what this system lacks for the first.
+# That suits qemu, since Debian's emulator conflicts with newer builds of qemu's other tools.
+unpack_debian() (
+    mkdir -p "$SCOVILLE_TOOLS/$1/packages" && cd "$SCOVILLE_TOOLS/$1/packages" &&
+        apt-get install -s --no-install-recommends "$2" | awk '/^Inst/ { print $2 }' |
+        xargs apt-get download -qq -o APT::Sandbox::User=root "${@:2}" &&
+        for package in *.deb; do dpkg -x "$package" .. || exit; done &&
+        cd .. && rm -r packages
+)
+
 # once NAME COMMAND...: makes the folder NAME in the tools folder, unless the same command already has.
 once() {
     local stamp="$SCOVILLE_TOOLS/$1/.made-by" name=$1

@@ -5,8 +5,8 @@ scoville=$(realpath "${SCOVILLE:?set SCOVILLE to the binary to measure}")
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 debian build-essential libvips-tools python3-cairo time chromium >&2
-# shellcheck source=scripts/node.sh
-source scripts/node.sh >&2
+source scripts/toolsets.sh
+install_node >&2
 
 repository=$PWD
 work=$(mktemp -d)

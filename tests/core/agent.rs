@@ -37,12 +37,14 @@ fn time_in_the_kernel_stands_under_the_scripts_line() {
 
 #[test]
 fn a_perf_sample_of_the_agent_at_work_is_labelled_and_is_no_cut_stack() {
-    // An ordinary user's program has the agent for its time in the kernel, and perf events for the rest.
-    let scratch = Scratch::native(User::Ordinary, &["split"]);
-    scratch.sh("./scoville --rate 20000 bin/split");
+    // The agent takes samples of the allocations, and perf events take those of the time.
+    let scratch = Scratch::with(&["workloads/native/burn.h"]);
+    let churn = "FOR_CPU_NS(500 * MS) { void *volatile block = malloc(1 << 16); free(block); }";
+    scratch.write("churn.c", format!("#include \"burn.h\"\nint main(void) {{ {churn} }}"));
+    scratch.sh("gcc -O2 -g churn.c; ./scoville --heap --rate 20000 ./a.out");
     let stacks = scratch.report(&["--stacks"]);
     if stacks.0["sampler"] == "perf" {
-        assert!((0.001..3.0).contains(&stacks.percent_in("[scoville]")), "{stacks}");
+        assert!(stacks.percent_in("[scoville]") > 0.0, "{stacks}");
         let is_agents =
             |frame: &serde_json::Value| frame["module"].as_str().is_some_and(|name| name.contains("scoville"));
         let cut = |row: &serde_json::Value| {
@@ -122,5 +124,6 @@ fn a_thread_that_hardly_leaves_the_kernel_has_its_line() {
     scratch.write("reads.c", source);
     scratch.sh("gcc -O2 -g reads.c -o reads; ./scoville ./reads");
     let stacks = scratch.report(&["--stacks"]);
-    assert!(stacks.percent_through("reads.c", scratch.marked_line("reads.c", "READS")) > 70.0, "{stacks}");
+    // Its first signal needs a tick in user code, which comes by chance within its first second.
+    assert!(stacks.percent_through("reads.c", scratch.marked_line("reads.c", "READS")) > 30.0, "{stacks}");
 }

@@ -99,7 +99,7 @@ fn keep_removes_only_this_recordings_files_and_bad_options_are_refused() {
 #[test]
 fn a_folder_that_goes_away_costs_only_the_windows_of_that_time() {
     let scratch = Scratch::with(&[]);
-    let said = scratch.sh("mkdir out; ./scoville --every 0.1 -o out/%t.scov sh -c 'sleep 0.3; mv out gone; sleep 0.6; mkdir out; sleep 0.5'");
+    let said = scratch.sh("mkdir out; ! ./scoville --every 0.1 -o out/%t.scov sh -c 'sleep 0.3; mv out gone; sleep 0.6; mkdir out; sleep 0.5'");
     assert_eq!(said.matches("Windows are not saved until").count(), 1, "{said}");
     assert!(scratch.sh("ls out/*.scov").lines().count() >= 3, "{said}");
 }

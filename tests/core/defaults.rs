@@ -12,7 +12,7 @@ fn every_export_is_private_and_no_file_has_a_password() {
     ));
     let exports = "for format in firefox flamegraph speedscope pprof folded trace html scov; do
         ./scoville export --format $format -o out.$format; done; ./scoville timeline --svg out.svg >/dev/null";
-    scratch.sh(&format!("umask 022; {exports}; chmod 644 out.*; {exports}"));
+    scratch.sh(&format!("umask 022; {exports}; chmod 644 out.*; {exports}; rm out.scov.old"));
     assert_eq!(scratch.sh("stat -c %a page.html out.* | sort -u"), "600\n");
     assert_eq!(scratch.sh("zgrep -l hunter2 page.html out.* profile.scov || true"), "");
     let said = scratch.sh("./scoville report --processes --json; cat out.speedscope");

@@ -24,7 +24,7 @@ fn a_file_that_is_not_ours_is_never_replaced() {
     assert!(!scratch.path("ran").exists() && scratch.read("program") == program && scratch.read("notes.c") == NOTES);
 
     // Nor is one that stands where the last profile would be kept, or that the program itself has made meanwhile.
-    let said = scratch.sh("cp notes.c profile.scov.old; ./scoville --html page sh -c 'cp notes.c page'");
+    let said = scratch.sh("cp notes.c profile.scov.old; ! ./scoville --html page sh -c 'cp notes.c page'");
     assert!(!said.contains("Wrote") && !said.contains("Saved profile.scov"), "{said}");
     assert_eq!([scratch.read("profile.scov.old"), scratch.read("page")], [NOTES, NOTES]);
 }
@@ -48,7 +48,7 @@ fn a_full_disk_keeps_the_last_good_profile() {
     let scratch = Scratch::new(users()[0]);
     let script = "mkdir small; mount -t tmpfs -o size=64k none small; ./scoville -o small/p.scov true 2> /dev/null
         cp small/p.scov good
-        for _ in 1 2; do cat /dev/zero >> small/fill 2> /dev/null || true; ./scoville -o small/p.scov true; done
+        for _ in 1 2; do cat /dev/zero >> small/fill 2> /dev/null || true; ./scoville -o small/p.scov true || [ $? = 125 ]; done
         cmp good small/p.scov; ls small";
     scratch.write("fill.sh", script);
     let said = scratch.sh("unshare -rm bash -e fill.sh");
@@ -76,7 +76,7 @@ fn a_profile_that_the_program_removes_is_made_again_or_reported() {
     let remove = |path| format!("sh -c 'until [ -e {path} ]; do sleep 0.01; done; rm -r {path}'");
     assert!(scratch.sh(&format!("./scoville {}", remove("profile.scov"))).contains("Saved profile.scov"));
     assert!(!scratch.report(&[]).codes().contains(&"incomplete-profile"));
-    let said = scratch.sh("mkdir out; ./scoville -o out/p.scov sh -c 'sleep 0.1; rm -r out'");
+    let said = scratch.sh("mkdir out; ! ./scoville -o out/p.scov sh -c 'sleep 0.1; rm -r out'");
     assert!(!said.contains("Saved") && said.contains("out/p.scov could not be written"), "{said}");
 }
 

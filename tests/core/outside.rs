@@ -79,13 +79,13 @@ fn an_interpreter_that_cannot_have_the_agent_has_its_lines() {
         for program in programs {
             undisturbed(|| {
                 way.record(&format!("{program} split.py 8"));
-                let mine = way.scratch.report(&["--mine"]);
+                let stacks = way.stacks();
+                let total_ms = stacks.total("time_ms");
                 let [heavy, light] = ["HOT75", "HOT25"].map(|mark| {
-                    let line = way.scratch.marked_line("split.py", mark);
-                    mine.sum("time_ms", |row| Report::is_at(row, "split.py", line))
+                    stacks.percent_through("split.py", way.scratch.marked_line("split.py", mark)) * total_ms / 100.0
                 });
-                assert!((700.0..850.0).contains(&(heavy + light)), "{program}: {mine}");
-                assert_near(100.0 * heavy / (heavy + light), 75.0, &mine);
+                assert!((700.0..850.0).contains(&(heavy + light)), "{program}: {stacks}");
+                assert_near(100.0 * heavy / (heavy + light), 75.0, &stacks);
             });
         }
     });

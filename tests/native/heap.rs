@@ -256,8 +256,6 @@ fn a_time_range_has_a_peak_of_its_own() {
     within(0.7, 0.8, 0.0, 0.0);
     within(0.7, 2.0, 0.0, 16.0);
     within(0.2, 2.0, 64.0, 0.0);
-    scratch.sh("./scoville export --format html -o phases.html");
-    crate::support::readers::read_with("report.cjs", &scratch, &["phases", "phases.html"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The Python package: a block, a notebook's cell and pytest. Also spans in Python, Ruby and Julia.
+//! The Python package: a block, a notebook's cell and pytest.
 
 use crate::support::{Report, Scratch, assert_near, each_way, installed, on_path, output_of, undisturbed};
 use serde_json::Value;

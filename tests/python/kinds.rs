@@ -1,7 +1,9 @@
 //! Python code that is made, compiled or run in unusual ways.
 
-use crate::suite_runtimes::runtimes::{SCIENCE, assert_three_to_one, assert_whole, record, through};
+use crate::suite_runtimes::runtimes::{assert_three_to_one, assert_whole, record, through};
 use crate::support::*;
+
+const SCIENCE: &str = "science/bin/python";
 
 #[test]
 fn a_sub_interpreters_frames_stand_under_the_line_that_entered_it() {

@@ -3,8 +3,6 @@
 use crate::support::{Report, Scratch, assert_near, installed, on_path, undisturbed};
 use std::path::Path;
 
-pub const SCIENCE: &str = "science/bin/python";
-
 /// Runs a script in a folder with the workloads. `TOOL` stands for the program.
 pub fn record(tool: &Path, script: &str) -> Scratch {
     let scratch = Scratch::with(&["workloads/runtimes"]);

@@ -62,3 +62,10 @@ fn ranks_under_mpirun_add_up_and_show_their_imbalance() {
         read_with("report.cjs", &scratch, &["ranks", "ranks.html"]);
     });
 }
+
+#[test]
+fn a_time_range_of_the_page_has_a_peak_of_its_own() {
+    let scratch = Scratch::new(User::Ordinary).fixture("allocators", "");
+    scratch.sh("./scoville --heap ./allocators phases; ./scoville export --format html -o phases.html");
+    read_with("report.cjs", &scratch, &["phases", "phases.html"]);
+}

@@ -2,6 +2,10 @@
 
 #![cfg(target_os = "linux")]
 
+#[allow(dead_code)]
+#[path = "../../../tests/support/tools.rs"]
+mod tools;
+
 use scoville_events::{Fault, Memory, ReadError, read_bytes};
 use scoville_runtimes::Interpreter;
 use scoville_runtimes::ruby::CRuby;
@@ -20,28 +24,13 @@ const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 const VERSIONS: [&str; 6] = ["2.7", "3.1", "3.2", "3.3", "3.4", "4.0"];
 const WAITERS: [&str; 4] = ["first", "second", "fiber", "napper"];
 
-fn skip(reason: &str) {
-    assert!(std::env::var_os("CI").is_none(), "{reason}");
-    // Written past the harness, which would hide it for a passing test.
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", std::thread::current().name().unwrap_or_default());
-}
-
 /// Those that are installed. 3.1 is Debian's, which is stripped.
 fn every_ruby() -> Vec<PathBuf> {
-    if std::env::var_os("SCOVILLE_QUICK_TESTS").is_some() {
-        skip("--quick leaves out what needs Ruby");
-        return Vec::new();
-    }
-    let tools = PathBuf::from(std::env::var_os("SCOVILLE_TOOLS").unwrap_or("/var/tmp/scoville-tools".into()));
     let program = |version| match version {
-        "3.1" => PathBuf::from("/usr/bin/ruby"),
-        _ => tools.join(format!("ruby-{version}/bin/ruby")),
+        "3.1" => tools::on_path("/usr/bin/ruby"),
+        _ => tools::installed(&format!("ruby-{version}/bin/ruby")),
     };
-    let (found, missing) = VERSIONS.map(program).into_iter().partition::<Vec<_>, _>(|path| path.exists());
-    for path in missing {
-        skip(&format!("{} is missing; scripts/setup installs it", path.display()));
-    }
-    found
+    VERSIONS.into_iter().filter_map(program).collect()
 }
 
 fn extension() -> &'static Path {

@@ -165,7 +165,7 @@ fn ruby_addresses(pid: u32) -> String {
 }
 
 #[test]
-#[ignore = "rewrites the replays from the interpreters that scripts/setup installs"]
+#[ignore = "rewrites the replays from the interpreters that `scripts/setup python` installs"]
 fn record_replays() {
     let tools = std::env::var("SCOVILLE_TOOLS").unwrap();
     for (language, version) in every_replay() {

@@ -96,8 +96,8 @@ impl Armed {
     /// A clock signals only where it meets user code, which a thread may leave for microseconds at a time. So one that
     /// has not had its first signal gets a much finer clock, for that one signal. Its timer then finds it in the kernel.
     pub fn wake(&mut self, tid: u32) {
-        const FINE_PERIOD_NS: u64 = 53_000;
-        const LONGEST_NS: u64 = 2000 * MILLISECOND;
+        const FINE_PERIOD_NS: u64 = 17_000;
+        const LONGEST_NS: u64 = 1000 * MILLISECOND;
         if std::mem::take(&mut self.may_wake) && !self.thread.0.is_served(u64::MAX) {
             let waker = Trigger::until_exec(tid, FINE_PERIOD_NS, SIGNAL).ok();
             // As for the first clock, which an exec since then has removed.
