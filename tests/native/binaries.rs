@@ -155,8 +155,8 @@ fn debuginfod_is_asked_once_and_not_waited_for() {
 
     let debug_file = std::fs::read(scratch.path("kept")).unwrap();
     let server = std::thread::spawn(move || {
-        // The first connection is the one that timed out.
-        for mut stream in listener.incoming().skip(1).take(8).flatten() {
+        // The first three connections are the tries that timed out.
+        for mut stream in listener.incoming().skip(3).take(8).flatten() {
             let request: Vec<String> =
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             if request.first().is_some_and(|line| line.starts_with("GET /buildid/ab02/debuginfo ")) {

@@ -236,8 +236,8 @@ fn musl_and_sanitizers_run_and_say_what_is_shown_instead() {
         ("gcc -fsanitize=address tsan_heap.c", "AddressSanitizer"),
     ];
     for (build, cause) in builds {
-        scratch.sh(&format!("{build} && ./scoville --heap --measure leak ./a.out"));
-        let report = scratch.report(&["--measure", "leak"]);
+        scratch.sh(&format!("{build} && ./scoville --heap ./a.out"));
+        let report = scratch.report(&["--measure", "alloc"]);
         assert!(report.0["measure"] == "touched" && report.finding("heap-unavailable").to_string().contains(cause));
     }
 }

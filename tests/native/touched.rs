@@ -24,8 +24,9 @@ fn a_static_program_has_its_lines_and_heap_falls_back_to_them() {
         let refused = scratch.scoville(&["report", "--measure", "peak"]).output().unwrap();
         assert!(text(&refused.stderr).contains("record it with --heap"));
 
-        assert!(scratch.sh("./scoville --measure peak ./allocators first_touches").contains("first touched"));
-        let report = scratch.assert_bytes("--measure peak", "allocators.c", &LINES);
+        assert!(scratch.sh("! ./scoville --measure peak ./allocators first_touches").contains("sees no frees"));
+        assert!(scratch.sh("./scoville --measure alloc ./allocators first_touches").contains("first touched"));
+        let report = scratch.assert_bytes("--measure alloc", "allocators.c", &LINES);
         assert!(report.finding("heap-unavailable").to_string().contains("statically linked"), "{report}");
     }
 }
@@ -37,7 +38,8 @@ fn a_running_process_has_them_too() {
     attach(&scratch, &program, "--heap", |_| {
         scratch.path("profile.scov").metadata().is_ok_and(|file| file.len() > 600)
     });
-    let report = scratch.assert_bytes("--measure leak", "allocators.c", &LINES);
+    let report = scratch.assert_bytes("--measure alloc", "allocators.c", &LINES);
+    assert!(scratch.sh("! ./scoville report --measure leak").contains("no peak and no leak"));
     assert!(report.finding("heap-unavailable").to_string().contains("already running"), "{report}");
 }
 
@@ -50,7 +52,7 @@ fn a_script_has_its_own_lines_started_or_attached() {
     scratch.write("fills.py", script);
     let lines = [("STRING", 60e6), ("OBJECTS", 40e6)];
     let program = Background::start(scratch.command(&python).arg("fills.py"));
-    attach(&scratch, &program, "--measure touched", |log| log.contains("paused by a clock"));
+    attach(&scratch, &program, "--measure touched", |log| log.contains("read from outside"));
     scratch.assert_bytes("--measure touched", "fills.py", &lines);
     scratch.sh(&format!("./scoville --measure touched {} fills.py", python.display()));
     scratch.assert_bytes("--measure touched", "fills.py", &lines);

@@ -1,5 +1,5 @@
 //! CPython's own tests of signals, processes and threads end as they do alone. They take forty minutes:
-//! `scripts/test --test cpython_suite -- --ignored`
+//! `cargo test --test main cpython_suite -- --ignored`, after `scripts/setup python`
 
 use crate::support::{Scratch, each_way, on_path, text};
 

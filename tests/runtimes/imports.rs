@@ -102,6 +102,22 @@ fn any_event_is_a_measure_with_perfs_own_total() {
 }
 
 #[test]
+fn the_kinds_of_core_are_added_up_and_an_empty_event_is_not_the_default() {
+    let Some(_) = on_path("perf") else { return };
+    let scratch = Scratch::native(User::Ordinary, &["bin/heap"]);
+    // Software events stand in for a hybrid CPU's, under their names. perf takes no slash in a name.
+    let cores = "-e page-faults/name=cpu_atom_cycles_P/ -e page-faults/name=cpu_core_cycles_P/";
+    scratch.sh(&format!("{RECORD} -c 16 -e alignment-faults {cores} bin/heap"));
+    scratch.sh("LC_ALL=C sed -i 's#_cycles_P#/cycles/P#g' perf.data");
+    let periods = scratch.sh("perf script -i perf.data -F period");
+    let total: f64 = periods.split_whitespace().map(|period| period.parse::<f64>().unwrap()).sum();
+    for options in [&["perf.data"][..], &["perf.data", "--measure", "event:cycles"]] {
+        let report = scratch.report(options);
+        assert!(total > 20_000.0 && report.total("count") == total, "{total} in {report}");
+    }
+}
+
+#[test]
 fn another_build_is_refused_and_perfs_copy_of_the_right_one_is_used() {
     let Some(scratch) = with_split(User::Ordinary, "") else { return };
     scratch.sh(&format!(

@@ -11,5 +11,5 @@ fn go_has_them_too() {
         for i := 0; i < len(block); i += 4096 { block[i] = 1 } // FILLS\n  kept = append(kept, block)\n }\n}\n";
     scratch.write("fills.go", source);
     scratch.sh(&format!("GOCACHE=$PWD/cache {} build fills.go && ./scoville --heap ./fills", go.display()));
-    scratch.assert_bytes("--measure peak", "fills.go", &[("FILLS", 200.0 * MIB)]);
+    scratch.assert_bytes("--measure alloc", "fills.go", &[("FILLS", 200.0 * MIB)]);
 }

@@ -12,7 +12,9 @@ fn nearly_all_of_a_scripts_time_is_placed() {
             way.record(&format!("{} {file}", program.display()));
             // Until scoville has recognised the interpreter, which is starting up then, no script frames are read.
             let stacks = way.scratch.report(&["--stacks", "--from", "0.3"]);
-            assert!(unplaced(&stacks) < 1.0, "{}% in {stacks}", unplaced(&stacks));
+            // Without perf events, nothing samples the first 10 ms and the ticks around them. They are counted later.
+            let quiet = if way.has_perf { 0.0 } else { 100.0 * 18.0 / stacks.total("time_ms") };
+            assert!(unplaced(&stacks) - quiet < 1.0, "{}% in {stacks}", unplaced(&stacks));
             let stacks = way.stacks();
             let [heavy, light] =
                 ["HOT75", "HOT25"].map(|mark| stacks.percent_through(file, way.scratch.marked_line(file, mark)));

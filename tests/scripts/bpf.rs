@@ -78,7 +78,7 @@ fn two_capabilities_are_enough_and_without_them_the_reason_is_given() {
         said.contains("status 1") && said.contains("cannot use BPF: it needs root, or CAP_BPF and CAP_PERFMON"),
         "{said}"
     );
-    assert!(said.contains("will pause") && said.contains("but it needs root, or CAP_BPF"), "{said}");
+    assert!(said.contains("sandwich.py:12") && !said.contains("traced"), "{said}");
 }
 
 #[test]

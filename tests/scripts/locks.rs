@@ -122,7 +122,8 @@ fn a_dump_finds_a_deadlock_and_disturbs_no_blocked_thread() {
         let switches = || scratch.sh(&format!("grep ctxt /proc/{}/task/{}/status", program.pid(), left["tid"]));
         let (before, printed) = (switches(), output_of(&mut scratch.scoville(&["dump", &program.pid()])));
         assert_eq!(switches(), before);
-        assert!(text(&printed.stderr).contains("pausing the running threads"));
+        assert_eq!(text(&printed.stderr), "");
+        assert!(scratch.sh(&format!("./scoville dump --sampler pause {}", program.pid())).contains("mutexes.c"));
         let printed = text(&printed.stdout);
         assert!(
             printed.contains("200 threads: ") && printed.contains("deadlock: ") && printed.lines().count() < 80,

@@ -86,7 +86,7 @@ pub struct Measure {
 }
 
 impl Measure {
-    /// Every measure of a profile, its default first.
+    /// Every measure of a profile. The first is its default, unless that is an empty one of an imported file.
     pub fn all_in(profile: &Profile) -> Vec<Self> {
         let meta = &profile.meta;
         let built_in = [
@@ -116,7 +116,11 @@ impl Measure {
     /// The measure of that name, or with none the profile's default.
     pub fn of(profile: &Profile, wanted: Option<&MeasureName>) -> Result<Self, QueryError> {
         let held = Self::all_in(profile);
-        let Some(wanted) = wanted else { return held.into_iter().next().ok_or(QueryError::NoCommonMeasure) };
+        let Some(wanted) = wanted else {
+            let has_samples = |measure: &&Self| profile.samples.iter().any(|sample| measure.counts(sample.sample_type));
+            let filled = held.iter().filter(|_| profile.meta.is_imported()).find(has_samples);
+            return filled.or(held.first()).cloned().ok_or(QueryError::NoCommonMeasure);
+        };
         let exact = held.iter().find(|measure| measure.name.word() == wanted.word());
         // perf appends modifiers to an event's name, as in `cycles:u`.
         let is_stem =

@@ -74,6 +74,10 @@ impl Launchers {
         }
     }
 
+    pub fn has_launched(&self, tid: u32) -> bool {
+        self.latest.values().any(|launches| launches.contains_key(&tid))
+    }
+
     /// `None` for a thread that is no worker, and where the launcher is not known.
     pub fn find(
         &mut self,

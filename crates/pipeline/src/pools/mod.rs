@@ -66,13 +66,16 @@ impl Pools {
         if libraries.is_empty() {
             return false;
         }
-        let thread = self.processes.entry(at.pid).or_default().threads.entry(at.tid).or_default();
+        let process = self.processes.entry(at.pid).or_default();
+        // As it ends, a launcher runs the pool's destructors, with a stack like a worker's.
+        let is_launcher = at.tid == at.pid || process.has_launched(at.tid);
+        let thread = process.threads.entry(at.tid).or_default();
         match since_ns {
             Some(since_ns) => thread.sightings.blocked(since_ns, stack),
             None => thread.sightings.running(at.time_ns, stack),
         }
         thread.sightings.forget_before(self.held.front().map_or(at.time_ns, |held| held.at.time_ns));
-        if thread.pool.is_some() || at.tid == at.pid {
+        if thread.pool.is_some() || is_launcher {
             return false;
         }
         thread.pool = libraries.worker_of(builder.profile(), stack);

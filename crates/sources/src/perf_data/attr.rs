@@ -78,6 +78,16 @@ impl Attr {
         }
     }
 
+    /// On a hybrid CPU, perf opens an event once for each kind of core, as `cpu_atom/cycles/P` and `cpu_core/cycles/P`.
+    /// This is its name with no kind: `cycles:P`.
+    pub fn name_on_any_core(&self) -> Option<String> {
+        const CORES: [&str; 4] = ["cpu_", "armv8_", "armv9_", "apple_"];
+        let (unit, rest) = self.given_name.as_ref()?.split_once('/')?;
+        let (event, modifiers) = rest.rsplit_once('/').filter(|_| CORES.iter().any(|core| unit.starts_with(core)))?;
+        let modifiers = modifiers.trim_start_matches(':');
+        Some(if modifiers.is_empty() { event.to_owned() } else { format!("{event}:{modifiers}") })
+    }
+
     /// Whether it counts nanoseconds of CPU time.
     pub fn is_clock(&self) -> bool {
         self.kind == PERF_TYPE_SOFTWARE && [PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK].contains(&self.config)

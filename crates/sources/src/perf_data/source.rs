@@ -51,6 +51,14 @@ fn sample_types(attrs: &[Attr]) -> (Vec<Option<Sampled>>, Vec<EventType>) {
             continue;
         }
         let mut name = attr.name();
+        let is_other_kind = |other: &Attr| other.name() != name && other.name_on_any_core() == attr.name_on_any_core();
+        if let Some(common) = attr.name_on_any_core().filter(|_| attrs.iter().any(is_other_kind)) {
+            if let Some(first) = attrs[..index].iter().position(is_other_kind) {
+                sampled.push(sampled[first]);
+                continue;
+            }
+            name = common;
+        }
         if events.iter().any(|event| event.name == name) {
             name = format!("{name}#{}", index + 1);
         }

@@ -114,6 +114,9 @@ impl Source for Outside {
         match &mut event.kind {
             EventKind::Reading(reading) if let Some(thread) = self.threads.get_mut(&tid) => {
                 thread.active_ns = time_ns;
+                if !thread.is_covered && reading.is_of_a_script() {
+                    log::debug!("thread {tid} is read from outside");
+                }
                 if let Some(sample) = thread.take(reading, &mut answer) {
                     event.kind = sample;
                 }
