@@ -11,7 +11,7 @@ pub fn prepared() -> Option<Scratch> {
     let scratch = Scratch::new(users()[0]).copy(&folders).copy(&fixtures.each_ref().map(String::as_str));
     scratch.sh(&format!(
         "cp {} wheel; root={}
-        old=\"--sysroot=$root -B$root/usr/lib64 -L$root/usr/lib64 -L$root/lib64 -idirafter /usr/include\"
+        old=\"--sysroot=$root -B$root/usr/lib64 -L$root/usr/lib64 -L$root/lib64 -idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu\"
         ./build $old
         for name in split deny introspect transfers tight_stacks sandboxed; do
             gcc $old -O2 -g -fno-optimize-sibling-calls $name.c -o $name -pthread -ldl -lrt

@@ -74,8 +74,9 @@ impl Launchers {
         }
     }
 
-    pub fn has_launched(&self, tid: u32) -> bool {
-        self.latest.values().any(|launches| launches.contains_key(&tid))
+    /// A stack that lacks its root may be a worker's, so it does not count.
+    pub fn has_launched(&self, tid: u32, profile: &Profile) -> bool {
+        self.latest.values().filter_map(|launches| launches.get(&tid)).any(|&(stack, _)| !profile.has_gap(stack))
     }
 
     /// `None` for a thread that is no worker, and where the launcher is not known.

@@ -68,7 +68,7 @@ impl Pools {
         }
         let process = self.processes.entry(at.pid).or_default();
         // As it ends, a launcher runs the pool's destructors, with a stack like a worker's.
-        let is_launcher = at.tid == at.pid || process.has_launched(at.tid);
+        let is_launcher = at.tid == at.pid || process.has_launched(at.tid, builder.profile());
         let thread = process.threads.entry(at.tid).or_default();
         match since_ns {
             Some(since_ns) => thread.sightings.blocked(since_ns, stack),
