@@ -124,3 +124,21 @@ fn a_dump_stops_no_running_thread() {
     };
     each_way(|scratch| scratch.copy(&["fixtures/outside"]), check);
 }
+
+#[test]
+fn threads_and_children_that_are_too_short_to_read_are_in_the_total() {
+    let Some(python) = on_path(PYTHON) else { return };
+    let scratch = Scratch::with(&[]).fixture("deny", "");
+    let script = "import os, threading, time\nopen('ready', 'w')\nwhile not os.path.exists('go'): time.sleep(0.01)\n\
+        def work():\n  end = time.thread_time() + 0.002\n  while time.thread_time() < end: pass\n\
+        for _ in range(150):\n  thread = threading.Thread(target=work); thread.start(); thread.join()\n  \
+        if os.fork() == 0: work(); os._exit(0)\n  os.wait()\n\
+        time.sleep(0.5)\nopen('used', 'w').write(str(sum(os.times()[:4])))";
+    scratch.write("brief.py", script);
+    let program = Background::start(scratch.command(python).arg("brief.py"));
+    wait_until("the program is ready", || scratch.path("ready").exists());
+    let attach = format!("./deny perf ./scoville attach {}", program.pid());
+    scratch.sh(&format!("{attach} & until [ -e profile.scov ]; do sleep 0.01; done; sleep 0.2; touch go; wait $!"));
+    let (report, used_ms) = (scratch.report(&[]), 1000.0 * scratch.read("used").parse::<f64>().unwrap());
+    assert!((used_ms - 100.0..used_ms + 50.0).contains(&report.total("time_ms")), "{used_ms} ms in {report}");
+}

@@ -75,6 +75,8 @@ fn rubys_callers_that_alternate_quickly_are_read_from_outside() {
         let [left, right] = ["Object#only_left", "Object#only_right"]
             .map(|name| stacks.sum("percent", |row| Report::passes(row, &["<main>", name])));
         assert!(left > right && right > 10.0 && left + right > 75.0, "{stacks}");
+        let has_no_line = |row: &serde_json::Value| row["file"].is_string() && row["line"].is_null();
+        assert!(stacks.sum("percent", has_no_line) < 5.0, "{stacks}");
     };
     each_way(|scratch| scratch.copy(&["fixtures/outside"]), check);
 }

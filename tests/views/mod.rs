@@ -1,5 +1,6 @@
 pub mod exports;
 pub mod html;
 pub mod html_rows;
+pub mod pages;
 pub mod timeline;
 pub mod views;

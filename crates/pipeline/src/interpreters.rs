@@ -104,8 +104,15 @@ impl Loaded {
             && self.innermost_in(snapshot).is_some_and(|innermost| innermost.kind == FrameKind::Bytecode)
             && !self.stack_in(snapshot).is_some_and(|stack| stack.state.is_collecting)
             && self.binary.is_position_stale(unwound, builder.profile());
-        self.unplaced = self.unplaced.saturating_add(is_lost.into());
-        if let Some(jit) = self.binary.interpreter.jit().filter(|_| is_lost && self.unplaced == UNPLACED_TO_REPORT) {
+        if is_lost {
+            self.note_a_lost_line(builder);
+        }
+        is_lost
+    }
+
+    fn note_a_lost_line(&mut self, builder: &mut Builder) {
+        self.unplaced = self.unplaced.saturating_add(1);
+        if let Some(jit) = self.binary.interpreter.jit().filter(|_| self.unplaced == UNPLACED_TO_REPORT) {
             let message = format!(
                 "{} stores a function's position only for a call, so the time in its own code has no line.",
                 jit.name
@@ -113,7 +120,6 @@ impl Loaded {
             let fix = format!("{} to see those lines.", jit.how_to_switch_off);
             builder.add_finding(Finding::new("jit-lines-unknown", message).with_fix(fix));
         }
-        is_lost
     }
 
     fn finding(&self, error: Option<WalkError>, profile: &Profile) -> Finding {
@@ -141,7 +147,7 @@ fn native_frames_missing(has_perf: bool) -> Finding {
         false => "Script frames were read from outside, with no native frames. Their time stands on the script's line.",
     };
     Finding::new("native-frames-missing", message)
-        .with_fix("Start the program directly under scoville, or attach with sudo.")
+        .with_fix("Those need the agent in the program, or an attach with sudo.")
 }
 
 #[derive(Default)]
@@ -257,13 +263,14 @@ impl Interpreters {
         }
         let mut scripts = snapshot.scripts.clone();
         // Only the native frames could show that a JIT has stored the innermost position.
-        for (walk, loaded) in scripts.iter_mut().zip(&self.loaded) {
+        for (walk, loaded) in scripts.iter_mut().zip(&mut self.loaded) {
             if let Ok(stack) = &mut walk.result
                 && let Some(innermost) = stack.frames.iter_mut().find(|frame| frame.kind != FrameKind::Empty)
                 && has_jit_code
                 && loaded.binary.interpreter.jit().is_some()
             {
                 innermost.offset = -1;
+                loaded.note_a_lost_line(builder);
             }
         }
         Some(Snapshot { scripts, ..Snapshot::new(snapshot.origin, UserStack::Absent) })

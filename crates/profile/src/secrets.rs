@@ -27,14 +27,15 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         client(r"mysql\w*|mariadb[\w-]*|7z[ar]?", "(?-i:-p)", VALUE),
         client(r"sshpass|mongo\w*|(?:docker|podman)[\x00 ]login", r"(?-i:-p)[\x00 ]?", VALUE),
         client("redis-cli|valkey-cli", r"-a[\x00 ]", VALUE),
-        client("curl", r"(?:-u|--user|--proxy-user)[\x00 ]?[^\x00\s:]*:", VALUE),
+        client("openssl", r"(?:-k|-passin|-passout)[\x00 ]", VALUE),
+        client("curl", r"(?:(?-i:-[a-zA-Z#]*[uU])|--user|--proxy-user)[\x00 ]?[^\x00\s:]*:", VALUE),
     ];
     patterns.iter().map(|pattern| Regex::new(&format!("(?i-u){pattern}")).expect("the patterns are fixed")).collect()
 });
 
 /// Most commands have none of these, and so never pay for compiling the patterns.
 fn may_hold_a_secret(line: &str) -> bool {
-    const SIGNS: [&str; 31] = [
+    const SIGNS: [&str; 32] = [
         "pass",
         "pwd",
         "secret",
@@ -63,6 +64,7 @@ fn may_hold_a_secret(line: &str) -> bool {
         "-p",
         "-a",
         "curl",
+        "openssl",
         "mysql",
         "mongo",
         "login",
@@ -117,6 +119,10 @@ mod tests {
             ("curl|-H|Authorization: Basic abc|-u|me:pw|x", "curl|-H|Authorization: ***|-u|me:***|x"),
             ("app|{\"secret\": \"a b\", \"n\": 1}", "app|{\"secret\": ***, \"n\": 1}"),
             ("/usr/bin/mysql|-u|me|-phunter2|-P3306", "/usr/bin/mysql|-u|me|-p***|-P3306"),
+            (
+                "sh|-c|curl -fsSLu me:pw x; openssl enc -k pw -in x",
+                "sh|-c|curl -fsSLu me:*** x; openssl enc -k *** -in x",
+            ),
             ("sshpass|-p|hunter2|ssh|host", "sshpass|-p|***|ssh|host"),
             ("git|clone|https://ghp_0123456789abcdefABCD@example.org/x", "git|clone|https://***@example.org/x"),
         ] {

@@ -192,7 +192,7 @@ fn unread_scripts(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)
     let unread: u64 = amounts.iter().filter(is_unread).map(|(_, amount)| amount.samples).sum();
     let message = format!(
         "{unread} of {} samples lack script frames. The agent or a pause reads them all, BPF only those whose code \
-         is still there a moment later, and perf events alone none.",
+         is still there a moment later, and a reading from outside none in a thread's first few milliseconds.",
         total.amount.samples
     );
     (unread > FEW_SAMPLES.max(total.amount.samples / 10))
@@ -252,7 +252,13 @@ fn unsampled(percent: f64, profile: &Profile, total: &Total) -> Option<Finding> 
     let message = format!(
         "{percent:.0}% of the time was never sampled, as happens in threads and processes that live for less than one period."
     );
-    let fix = if profile.meta.sampler == "agent" { "Raise --rate, with perf events allowed." } else { "Raise --rate." };
+    let fix = match &*profile.meta.sampler {
+        "agent" => "Raise --rate, with perf events allowed.",
+        sampler if sampler == "outside" || has_finding(profile, "native-frames-missing") => {
+            "A short thread's script frames need the agent in the program, or an attach with sudo."
+        }
+        _ => "Raise --rate.",
+    };
     let is_explained = total.lost > 0 || has_finding(profile, "agent-unavailable");
     (percent >= 20.0 && !is_explained).then(|| Finding::new("unsampled-time", message).with_fix(fix))
 }

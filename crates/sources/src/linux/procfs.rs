@@ -13,6 +13,8 @@ use std::sync::LazyLock;
 const STAT_PPID: usize = 4;
 const STAT_UTIME: usize = 14;
 const STAT_STIME: usize = 15;
+const STAT_CUTIME: usize = 16;
+const STAT_CSTIME: usize = 17;
 const STAT_STARTTIME: usize = 22;
 const STAT_ENDCODE: usize = 27;
 const STAT_STARTSTACK: usize = 28;
@@ -214,6 +216,13 @@ pub fn user_and_kernel_ns(tid: u32) -> Option<(u64, u64)> {
     Some((field_in(&stat, STAT_UTIME)? * 10_000_000, field_in(&stat, STAT_STIME)? * 10_000_000))
 }
 
+/// A process's parent, and the CPU time of the children that it has waited for.
+pub fn parent_and_childrens_ns(pid: u32) -> Option<(u32, u64)> {
+    let stat = fs::read(thread_file(pid, "stat")).ok()?;
+    let hundredths = field_in(&stat, STAT_CUTIME)? + field_in(&stat, STAT_CSTIME)?;
+    Some((field_in(&stat, STAT_PPID)? as u32, hundredths * 10_000_000))
+}
+
 /// The id that a thread has in its own namespace.
 pub fn own_id_of(tid: u32) -> Option<u32> {
     Status::of(tid)?.own_id(tid)
@@ -333,7 +342,10 @@ pub fn code_maps(tid: u32) -> Vec<MapEntry> {
 
 /// A last line that is cut short is left out.
 pub fn parse_maps(text: &[u8]) -> impl Iterator<Item = MapEntry> {
-    text.split_inclusive(|&byte| byte == b'\n').filter_map(|line| parse_map(line.strip_suffix(b"\n")?))
+    text.split_inclusive(|&byte| byte == b'\n')
+        .filter_map(|line| parse_map(line.strip_suffix(b"\n")?))
+        // The kernel only emulates this page. It would pass for a JIT's code.
+        .filter(|entry| entry.path != b"[vsyscall]")
 }
 
 fn parse_map(line: &[u8]) -> Option<MapEntry> {

@@ -1,6 +1,7 @@
 //! Without perf events: learns of processes, threads and mappings from the agent and from /proc, and accounts for
 //! the CPU time of the threads that have no agent.
 
+use super::remainder::{Account, Remainder};
 use super::threads::Threads;
 use crate::linux::live::ProcessTree;
 use crate::linux::maps::MapWatch;
@@ -43,6 +44,8 @@ pub struct Count {
     began_ns: u64,
     ended_ns: u64,
     threads: Vec<Counted>,
+    /// Only for an attach, which has no agent to tell of short threads.
+    accounts: Vec<Account>,
 }
 
 #[derive(Default)]
@@ -55,6 +58,7 @@ pub struct Census {
     threads: FxHashMap<u32, Known>,
     maps: FxHashMap<u32, MapWatch>,
     next_count_ns: u64,
+    remainder: Remainder,
 }
 
 impl Census {
@@ -72,7 +76,9 @@ impl Census {
             return out.push(Event::new(0, tree.pid, tree.pid, EventKind::Exec));
         }
         // What its threads have run so far is no part of the recording.
-        for Counted { pid, tid, name, cpu_ns, .. } in self.count().into_iter().flat_map(|count| count.threads) {
+        let Some(count) = self.count() else { return };
+        self.remainder.settle(&count.accounts);
+        for Counted { pid, tid, name, cpu_ns, .. } in count.threads {
             self.introduce(0, pid, tid, || pid, out);
             self.rename(0, tid, &name, out);
             self.threads.entry(tid).and_modify(|known| known.cpu_ns = cpu_ns);
@@ -89,13 +95,16 @@ impl Census {
 
     /// `None` if no count is due.
     pub fn count(&mut self) -> Option<Count> {
-        let (began_ns, mut threads) = (sys::now_ns(), Vec::new());
+        let (began_ns, mut threads, mut accounts) = (sys::now_ns(), Vec::new(), Vec::new());
         if began_ns < self.next_count_ns {
             return None;
         }
         let spent_ns = sys::own_cpu_ns();
         let roots = if self.running.is_empty() { &[std::process::id()] } else { &self.running[..] };
         for pid in self.running.iter().copied().chain(procfs::descendants(roots, &self.helpers)) {
+            if !self.running.is_empty() && !self.is_guest {
+                accounts.extend(Account::of(pid));
+            }
             for tid in procfs::threads(pid).into_iter().filter(|&tid| tid != pid || procfs::is_alive(tid)) {
                 if let Some(name) = procfs::name(tid) {
                     let stack_top = (tid == pid).then(|| procfs::main_stack_top(tid)).flatten();
@@ -105,7 +114,7 @@ impl Census {
         }
         let (ended_ns, cost_ns) = (sys::now_ns(), sys::own_cpu_ns() - spent_ns);
         self.next_count_ns = began_ns + (cost_ns * TIME_SHARE).clamp(COUNT_EVERY_NS, 20 * COUNT_EVERY_NS);
-        Some(Count { began_ns, ended_ns, threads })
+        Some(Count { began_ns, ended_ns, threads, accounts })
     }
 
     /// Reports a thread if it is new. `parent` is asked for only for a new process.
@@ -205,7 +214,7 @@ impl Census {
 
     fn apply(
         &mut self,
-        Count { began_ns, ended_ns: time_ns, threads: counted }: Count,
+        Count { began_ns, ended_ns: time_ns, threads: counted, accounts }: Count,
         threads: &Threads,
         out: &mut Vec<Event>,
     ) {
@@ -230,6 +239,7 @@ impl Census {
                     tid,
                     EventKind::Unplaced { weight_ns: ran_ns, cause: Unplaced::Unsampled },
                 ));
+                self.remainder.tell(pid, ran_ns);
                 // A thread that is ready only waits until it has run for a while.
                 known.unsampled_ns += if entry.is_none() { ran_ns } else { 0 };
                 // The last stretch before its end is never counted.
@@ -262,6 +272,9 @@ impl Census {
             if self.threads.values().all(|known| known.pid != pid) {
                 self.maps.remove(&pid);
             }
+        }
+        for (pid, weight_ns) in self.remainder.settle(&accounts) {
+            out.push(Event::new(time_ns, pid, pid, EventKind::Unplaced { weight_ns, cause: Unplaced::Unsampled }));
         }
     }
 

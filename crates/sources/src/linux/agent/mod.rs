@@ -8,6 +8,7 @@ mod census;
 mod clocks;
 mod kernel_stacks;
 mod refusals;
+mod remainder;
 mod setup;
 mod takeover;
 mod threads;

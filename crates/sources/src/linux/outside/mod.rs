@@ -46,6 +46,8 @@ pub struct Outside {
     scripts: scripts::Shared,
     reader: Reader,
     threads: FxHashMap<u32, Thread>,
+    /// The credit of threads that have ended. Their last time is found later, as that of a main thread.
+    spare_ns: u64,
 }
 
 /// The perf sample's own stack, with the script frames that were read after it.
@@ -80,7 +82,7 @@ impl Thread {
 
 impl Outside {
     pub fn new(scripts: scripts::Shared, period_ns: u64) -> Self {
-        Self { reader: Reader::new(scripts.clone(), period_ns), scripts, threads: FxHashMap::default() }
+        Self { reader: Reader::new(scripts.clone(), period_ns), scripts, threads: FxHashMap::default(), spare_ns: 0 }
     }
 
     /// `None` for a thread that has no interpreter.
@@ -143,6 +145,8 @@ impl Source for Outside {
                     let covered_ns = thread.credit_ns.min(*weight_ns);
                     (thread.credit_ns, *weight_ns) = (thread.credit_ns - covered_ns, *weight_ns - covered_ns);
                 }
+                let covered_ns = if tid == pid { self.spare_ns.min(*weight_ns) } else { 0 };
+                (self.spare_ns, *weight_ns) = (self.spare_ns - covered_ns, *weight_ns - covered_ns);
             }
             EventKind::Start { parent_pid, .. } if *parent_pid != pid => self.scripts.lock().on_fork(*parent_pid, pid),
             EventKind::Exec => {
@@ -151,7 +155,10 @@ impl Source for Outside {
                 scripts.forget_process(pid);
                 scripts.forget_thread(pid, tid);
             }
-            EventKind::Exit => self.forget(tid, &mut answer),
+            EventKind::Exit => {
+                self.spare_ns += self.threads.get(&tid).map_or(0, |thread| thread.credit_ns);
+                self.forget(tid, &mut answer);
+            }
             _ => {}
         }
     }
