@@ -32,7 +32,7 @@ fn a_refused_read_is_told_as_that_and_logged() {
     let Some(python) = on_path("/usr/bin/python3") else { return };
     let scratch = Scratch::with(&[]).fixture("deny", "");
     let command = format!(
-        "./deny reads ./scoville -v --sampler pause {} -c 'for _ in range(20_000_000): pass'",
+        "./deny reads ./scoville -v --sampler pause {} -c 'import time\nwhile time.process_time() < 0.4: sum(range(999))'",
         python.display()
     );
     let output = scratch.sh(&command);

@@ -125,7 +125,7 @@ fn compile_time_belongs_to_the_method_that_was_compiled() {
 fn julia_tasks_and_threads_have_their_own_stacks() {
     for julia in every_julia() {
         let scratch = Scratch::with(&[]);
-        scratch.write("tasks.jl", "@noinline work() = (x = 1.0; for _ in 1:30_000_000; x = sqrt(x + 2); end; GC.gc(false); x)\nforeach(wait, [Threads.@spawn work() for _ in 1:4])\n");
+        scratch.write("tasks.jl", "cpu() = ccall(:clock, Clong, ())\n@noinline work() = (x = 1.0; stop = cpu() + 400_000; while cpu() < stop; for _ in 1:100_000; x = sqrt(x + 2); end; end; GC.gc(false); x)\nforeach(wait, [Threads.@spawn work() for _ in 1:4])\n");
         scratch.sh(&format!("./scoville {julia} -t 2 tasks.jl"));
         let stacks = scratch.report(&["--stacks", "--focus", "work"]);
         assert!(stacks.total("time_ms") > 300.0 && stacks.percent_under(&["start_task", "work"]) > 95.0, "{stacks}");

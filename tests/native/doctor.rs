@@ -3,7 +3,8 @@
 use crate::support::{Report, Scratch, on_path, output_of, text, users};
 
 const PROGRAM: &str = "#include <assert.h>
-int main(int count, char **words) { assert(words); volatile long sum = 0; for (long i = 0; i < 200000000; i++) sum += count; return 0; }\n";
+#include <time.h>
+int main(int count, char **words) { assert(words); volatile long sum = 0; while (clock() < 300000) for (long i = 0; i < 1000000; i++) sum += count; return 0; }\n";
 
 pub fn project() -> Scratch {
     let scratch = Scratch::with(&[]);

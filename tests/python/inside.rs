@@ -99,10 +99,10 @@ fn a_notebooks_cell_has_its_lines_its_result_and_its_report() {
 fn the_magic_works_in_a_terminal() {
     let Some(ipython) = installed("notebook/bin/ipython") else { return };
     let scratch = with_package(Scratch::with(&[]));
-    scratch.write("typed", "%load_ext scoville\n%%scoville --mine\nfor i in range(3_000_000): last = i\n\n\nlast\n");
+    scratch.write("typed", "%load_ext scoville\nfrom time import process_time as now\n%%scoville --mine\nfor end in [now() + 0.2]: last = any(now() > end for _ in iter(int, 1)) * 2999999\n\n\nlast\n");
     let said =
         scratch.sh(&format!("{PATHS} {} --simple-prompt --colors=nocolor --no-banner <typed", ipython.display()));
-    assert!(said.contains("In [2]:2  <module>  for i in range") && said.contains(": 2999999"), "{said}");
+    assert!(said.contains("In [3]:2  <module>  for end in") && said.contains(": 2999999"), "{said}");
     assert!(!said.contains("scoville report>"), "{said}");
 }
 

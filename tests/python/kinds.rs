@@ -39,8 +39,9 @@ fn a_template_has_its_own_lines() {
 #[test]
 fn a_template_that_is_loaded_by_a_relative_path_has_its_text() {
     let Some(python) = installed(SCIENCE) else { return };
-    let page = "mkdir t; echo '{% for i in range(3000000) %}{% endfor %}' >t/a.html";
-    let render = "from jinja2 import *; Environment(loader=FileSystemLoader('t')).get_template('a.html').render()";
+    let page = "mkdir t; echo '{% for i in range(300000) %}{% endfor %}' >t/a.html";
+    let render = "from jinja2 import *; import time; page = Environment(loader=FileSystemLoader('t')).get_template('a.html')\n\
+        while time.process_time() < 0.5: page.render()";
     let mine = record(&python, &format!("{page}; ./scoville TOOL -c \"{render}\"")).report(&["--mine"]);
     assert!(
         mine.rows().iter().any(|row| row["source"].as_str().is_some_and(|text| text.starts_with("{% for"))),
@@ -60,8 +61,12 @@ fn another_file_of_the_same_name_gives_no_text() {
     let Some(python) = on_path("/usr/bin/python3") else { return };
     let scratch = Scratch::with(&[]);
     scratch.write("main.py", "print('an unrelated program')\n".repeat(9));
-    for frozen in ["def work():\\n for _ in range(10**7): pass\\nwork()", "for _ in range(10**7): pass"] {
-        scratch.sh(&format!("./scoville {} -c 'exec(compile(\"{frozen}\", \"main.py\", \"exec\"))'", python.display()));
+    let spin = "while time.process_time() < 0.3: pass";
+    for frozen in [format!("def work():\\n {spin}\\nwork()"), spin.to_owned()] {
+        scratch.sh(&format!(
+            "./scoville {} -c 'import time; exec(compile(\"{frozen}\", \"main.py\", \"exec\"))'",
+            python.display()
+        ));
         let mine = scratch.report(&["--mine"]);
         assert!(mine.rows()[0]["line"].is_u64() && mine.rows()[0]["source"].is_null(), "{}", mine.0);
         mine.finding("stale-source");
@@ -93,7 +98,12 @@ fn numba_has_names_and_with_the_option_lines_and_keeps_its_cache() {
 fn a_public_cython_function_has_its_own_lines() {
     let Some(python) = installed("cython-3/bin/python") else { return };
     let build = "sed -i s/500_000_000/100_000_000/ *.pyx; CFLAGS='-O2 -g' TOOL -m Cython.Build.Cythonize -i *.pyx";
-    let lines =
-        record(&python, &format!("{build}; ./scoville TOOL -c 'import public_function as p; p.run()'")).report(&[]);
+    let lines = record(
+        &python,
+        &format!(
+            "{build}; ./scoville TOOL -c 'import public_function as p, time\nwhile time.process_time() < 0.6: p.run()'"
+        ),
+    )
+    .report(&[]);
     assert!(lines.percent_at("public_function.pyx", 6) + lines.percent_at("public_function.pyx", 7) > 70.0, "{lines}");
 }

@@ -5,6 +5,8 @@ use crate::support::{
 };
 use std::path::{Path, PathBuf};
 
+const SPIN: &str = "import time\nwhile time.process_time() < 0.3:\n for _ in range(100_000): pass";
+
 fn conda(version: &str) -> Option<PathBuf> {
     installed(&format!("python-{version}/bin/python"))
 }
@@ -75,8 +77,7 @@ fn wrappers_root_and_a_container_change_nothing() {
 #[test]
 fn a_scripts_own_lines_are_in_the_interpreters_module() {
     let Some(python) = conda("3.12") else { return };
-    let (scratch, _) =
-        record(User::Ordinary, &format!("./scoville {} -c 'for _ in range(10**7): pass'", python.display()));
+    let (scratch, _) = record(User::Ordinary, &format!("./scoville {} -c '{SPIN}'", python.display()));
     let modules = scratch.report(&["--modules"]);
     assert!(modules.rows().iter().all(|row| row["file"].is_null()), "{modules}");
     assert_eq!(modules.rows()[0]["module"], "python3.12");
@@ -87,7 +88,8 @@ fn code_that_a_library_makes_from_a_string_is_not_the_users() {
     let (Some(python), scratch) = (conda("3.12"), Scratch::with(&[])) else { return };
     scratch.write(
         "pairs.py",
-        "import collections\nPair = collections.namedtuple('Pair', 'a b')\nfor n in range(2_000_000): Pair(n, n)\n",
+        "import collections, time\nPair = collections.namedtuple('Pair', 'a b')\n\
+         while time.process_time() < 0.6: [Pair(n, n) for n in range(1000)]\n",
     );
     scratch.sh(&format!("./scoville {} pairs.py", python.display()));
     let mine = scratch.report(&["--mine"]);
@@ -169,7 +171,7 @@ fn attaching_and_pytest_find_the_interpreter() {
     let lines = scratch.report(&[]);
     assert!(lines.percent_in("burn") > 70.0 && lines.rows()[0]["language"] == "python", "{lines}");
 
-    scratch.write("test_it.py", "def test_it():\n    for _ in range(20_000_000): pass\n");
+    scratch.write("test_it.py", "def test_it(now=__import__('time').process_time):\n    for end in [now() + 0.2]: any(now() > end for _ in iter(int, 1))\n");
     scratch.sh(&format!("./scoville {}", python.with_file_name("pytest").display()));
     assert!(scratch.report(&["--mine"]).sum("time_ms", |row| Report::is_at(row, "test_it.py", 2)) > 50.0);
 }
@@ -185,7 +187,9 @@ fn an_unknown_version_gets_native_stacks_and_a_finding() {
     bytes[version + 2] = 99;
     scratch.write("patched", bytes);
     let home = python.ancestors().nth(2).unwrap().display();
-    scratch.sh(&format!("install patched python; LD_LIBRARY_PATH={home}/lib PYTHONHOME={home} ./scoville ./python -c 'for _ in range(9_000_000): pass'"));
+    scratch.sh(&format!(
+        "install patched python; LD_LIBRARY_PATH={home}/lib PYTHONHOME={home} ./scoville ./python -c '{SPIN}'"
+    ));
     let stacks = scratch.report(&["--stacks"]);
     assert!(stacks.finding("unknown-runtime")["message"].as_str().unwrap().contains("3.99"));
     assert!(stacks.percent_under(&["_PyEval_EvalFrameDefault"]) > 60.0, "{stacks}");

@@ -97,7 +97,7 @@ fn a_decorator_is_no_callee_and_a_plain_loop_has_no_other_reason() {
 fn a_line_that_holds_a_generator_has_one_row() {
     let Some(python) = installed(SCIENCE) else { return };
     let scratch = Scratch::with(&[]);
-    scratch.write("job.py", "sum(i * i for i in range(12_000_000))\n");
+    scratch.write("job.py", "while __import__('time').process_time() < 0.5: sum(i * i for i in range(100_000))\n");
     let said = summary(&scratch, &format!("./scoville {} job.py", python.display()));
     assert_eq!(said.matches("%  job.py:1 ").count(), 1, "{said}");
     let shown: f64 = first_row(&said).split_whitespace().find_map(|word| word.strip_suffix('%')?.parse().ok()).unwrap();

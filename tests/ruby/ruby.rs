@@ -174,7 +174,7 @@ fn one_process_may_hold_python_and_ruby() {
     let (Some(config), Some(_)) = (on_path("/usr/bin/python3-config"), on_path("/usr/bin/ruby")) else { return };
     let scratch = Scratch::with(&["fixtures/two_runtimes.c"]);
     scratch.write("outer.py", "import host\ndef outer():\n    host.run_ruby()\nouter()\n");
-    scratch.write("inner.rb", "def inner\n  i = 0\n  i += 1 while i < 60_000_000\nend\n");
+    scratch.write("inner.rb", "def inner\n  i = 0\n  i += 1 while i % 99_999 > 0 || Process.times.utime < 0.8\nend\n");
     let python = format!("$({} --includes --ldflags --embed)", config.display());
     scratch
         .sh(&format!("gcc -O1 -g two_runtimes.c -o two {python} $(pkg-config --cflags --libs ruby); ./scoville ./two"));

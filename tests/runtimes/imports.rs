@@ -151,7 +151,7 @@ fn a_jit_function_is_never_put_directly_under_an_unchecked_caller() {
     let (Some(_), Some(node)) = (on_path("perf"), crate::support::installed("node/bin/node")) else { return };
     let scratch = Scratch::with(&[]);
     let script = "function inner(n) { return n * 3 % 7 } function middle(n) { return inner(n) + 1 }
-        function outer() { let sum = 0; for (let n = 0; n < 1e8; n++) sum += middle(n) } outer(); console.log(process.pid)";
+        function outer() { let sum = 0; while (process.cpuUsage().user < 6e5) for (let n = 0; n < 1e6; n++) sum += middle(n) } outer(); console.log(process.pid)";
     scratch.write("calls.js", script);
     let pid = scratch.sh(&format!(
         "{RECORD} -F 1000 -e cpu-clock -g {} --perf-basic-prof --no-turbo-inlining calls.js",

@@ -15,7 +15,7 @@ fn node_gets_function_names_and_leaves_no_files() {
         "hot.js",
         function("heavy")
             + &function("light")
-            + "for (let round = 0; round < 30; round++) { heavy(3e6); light(1e6); }\nconsole.log(process.pid);",
+            + "while (process.cpuUsage().user < 6e5) { heavy(3e6); light(1e6); }\nconsole.log(process.pid);",
     );
     let pid = scratch.sh(&format!("./scoville {} hot.js 2> table", node.display()));
     let stacks = scratch.report(&["--stacks"]);

@@ -161,7 +161,7 @@ fn nodes_buffered_dump_gives_lines() {
     let scratch = Scratch::with(&[]);
     let script =
         "function heavy(n) {\n  let x = 0;\n  for (let i = 0; i < n; i++) x += Math.sqrt(i);\n  return x;\n}\n";
-    scratch.write("hot.js", format!("{script}for (let round = 0; round < 300; round++) heavy(1e6);\n"));
+    scratch.write("hot.js", format!("{script}while (process.cpuUsage().user < 6e5) heavy(1e6);\n"));
     scratch.sh(&format!("./scoville {} hot.js", node.display()));
     let lines = scratch.report(&[]);
     assert!(lines.percent_at("hot.js", 1) + lines.percent_at("hot.js", 6) > 30.0, "{lines}");
@@ -174,6 +174,6 @@ fn nodes_buffered_dump_gives_lines() {
 #[test]
 fn an_interpreter_that_is_not_read_is_named() {
     let Some(perl) = on_path("perl") else { return };
-    let lines = record(&perl, "./scoville TOOL -e '$x += $_ for 1 .. 1e7'").report(&[]);
+    let lines = record(&perl, "./scoville TOOL -e 'do { $x += $_ for 1 .. 1e5 } while (times)[0] < 0.3'").report(&[]);
     assert!(lines.finding("unknown-runtime")["message"].as_str().unwrap().contains("Perl"), "{lines}");
 }

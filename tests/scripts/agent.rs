@@ -31,7 +31,9 @@ fn past_the_depth_limit_the_innermost_frames_are_kept() {
         |scratch| scratch.copy(&["workloads/harm"]),
         |way| {
             // The loop must outweigh the calls on any machine.
-            way.scratch.sh("sed -i s/3_000_000/30_000_000/ too_deep.py");
+            way.scratch.sh(
+                "sed -i 's/for _ in range(3_000_000)/while __import__(\"time\").process_time() < 0.8/' too_deep.py",
+            );
             way.record(&format!("{} too_deep.py 100000", python.display()));
             let (lines, stacks) = (way.scratch.report(&[]), way.stacks());
             assert!(lines.percent_at("too_deep.py", 7) > 60.0 && lines.percent_in("[unknown code]") == 0.0, "{lines}");

@@ -95,7 +95,7 @@ fn python_and_ruby_waits_have_script_lines() {
         assert!(mine.sum("time_ms", |row| row["wait"] == "GIL/GVL" && row["function"] == "burn") > 300.0, "{mine}");
     }
     if let Some(ruby) = installed("ruby-3.4/bin/ruby") {
-        scratch.write("wait.rb", "[Thread.new { sleep 0.3 }, sleep(0.3)].first.join\n2.times.map { Thread.new { 10_000_000.times {} } }.each(&:join)\n");
+        scratch.write("wait.rb", "[Thread.new { sleep 0.3 }, sleep(0.3)].first.join\n2.times.map { Thread.new { 99_999.times {} while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < 0.3 } }.each(&:join)\n");
         scratch.sh(&format!("./scoville --waits {} wait.rb", ruby.display()));
         let mine = scratch.report(&["--mine", "--measure", "wait"]);
         assert!(
