@@ -29,9 +29,10 @@ def resident_mebibytes(pid: int) -> float:
 
 
 def attached() -> None:
-    ways = [f"--sampler {sampler} --rate {rate}" for sampler in ("perf", "bpf") for rate in (100, 1000)]
+    samplers = {"perf": f"{SCOVILLE} attach --sampler perf", "bpf": f"{SCOVILLE} attach --sampler bpf", "outside": f"./deny bpf {SCOVILLE} attach"}
+    ways = {f"{name} at {rate} Hz": f"{start} --rate {rate}" for name, start in samplers.items() for rate in (100, 1000)}
     for command in (f"{PYTHON} taken.py", f"{RUBY} taken.rb"):
-        measures = {way: printed(f"{command} & {SCOVILLE} attach $! {way}; wait") for way in ways}
+        measures = {name: printed(f"{command} & {way} $!; wait") for name, way in ways.items()}
         title = f"percent of the time taken from {command.split()[1]} by attach"
         figures = compare(title, {"no profiler": printed(command)} | measures, 3 * ROUNDS)
         floor = figures.pop("no profiler")

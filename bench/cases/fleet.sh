@@ -8,6 +8,7 @@ trap 'rm -rf "$work"' EXIT
 cp -R tests/workloads/{native,python,ruby}/. tests/fixtures/fleet/churn.py "$SCOVILLE" "$work"
 make -s -C "$work" OUT=bin threads_short
 mv "$work"/bin/* "$work"
+gcc -O2 tests/fixtures/deny.c -o "$work/deny"
 chmod 777 "$work"
 script=$PWD/bench/fleet.py
 cd "$work"

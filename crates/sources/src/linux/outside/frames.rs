@@ -86,6 +86,11 @@ impl FrameReader {
         self.while_it_waits(id, running, native, emit).unwrap_or_default()
     }
 
+    /// Whether reading this thread keeps it from its CPU.
+    pub fn displaces(&self, tid: u32) -> bool {
+        self.restless_until_ns.contains_key(&tid)
+    }
+
     /// Leaves the CPU that it has moved to, unless some thread still needs it there.
     pub fn settle(&mut self) {
         let now_ns = sys::now_ns();

@@ -13,6 +13,8 @@ use std::time::Duration;
 
 /// Reading takes at most one part in this many of a CPU. With more to read, all threads are read less often.
 const TIME_SHARE: u64 = 5;
+/// A thread that is read on its own CPU is read so seldom that it loses about one part in this many of its time.
+const DISPLACED_SHARE: u64 = 33;
 /// A thread that runs no script is looked at this often.
 const WITHOUT_SCRIPT_NS: u64 = 20 * MILLISECOND;
 /// A reading stands for at most so many rounds. A thread that was missed for longer may have been anywhere.
@@ -106,6 +108,7 @@ fn run(desk: &Weak<Mutex<Desk>>, scripts: scripts::Shared, period_ns: u64) {
                 let mut desk = lock(&desk);
                 desk.events.push(Event::new(sys::now_ns(), *pid, tid, kind));
             };
+            let before_ns = sys::own_cpu_ns();
             let mut reading = frames.read((*pid, tid), &mut thread.running, native.clone(), &mut emit);
             let cpu_ns = thread.running.cpu_ns;
             let weighed_ns = thread.weighed_ns.get_or_insert(cpu_ns);
@@ -113,6 +116,9 @@ fn run(desk: &Weak<Mutex<Desk>>, scripts: scripts::Shared, period_ns: u64) {
             *weighed_ns = cpu_ns.max(*weighed_ns);
             if !reading.is_of_a_script() {
                 thread.due_ns = began_ns + WITHOUT_SCRIPT_NS;
+            } else if frames.displaces(tid) {
+                let rest_ns = (sys::own_cpu_ns() - before_ns) * DISPLACED_SHARE;
+                thread.due_ns = began_ns + rest_ns.min(HEAVIEST_ROUNDS / 2 * round_ns);
             }
             emit(EventKind::Reading(reading.into()));
         }
