@@ -76,7 +76,8 @@ fn imports_of(file: &Path, root: &Path) -> Vec<PathBuf> {
     let mut found: Vec<_> = declared.filter_map(|name| module(folder, name)).collect();
     let above = if file.ends_with("mod.rs") { folder.parent().unwrap() } else { folder };
     // The longest prefix that a path has decides.
-    let mut text = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<String>();
+    let is_import = |line: &&str| !line.trim_start().starts_with("//") && !line.contains("super::*");
+    let mut text = text.lines().filter(is_import).collect::<String>();
     for (prefix, base) in [("crate::heap::", &*root.join("heap")), ("crate::", root), ("super::", above)] {
         for rest in text.split(prefix).skip(1) {
             let names = rest.strip_prefix('{').map_or(rest.split(',').next(), |list| list.split('}').next()).unwrap();

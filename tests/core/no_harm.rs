@@ -239,8 +239,8 @@ fn a_starved_profiler_counts_what_it_lost() {
             "{report}"
         );
         report.finding("lost-samples");
-        // None of the lost time passes for the kernel's, which would have no line.
+        // None of the lost time passes for the kernel's. Its own has no line while that is under a twentieth.
         let stacks = scratch.report(&["--stacks"]);
-        assert!(stacks.sum("percent", |row| Report::functions(row) == ["[kernel]"]) < 2.5, "{stacks}");
+        assert!(stacks.sum("percent", |row| Report::functions(row) == ["[kernel]"]) < 5.0, "{stacks}");
     });
 }

@@ -8,14 +8,15 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 /// Starts a program, and waits for its first line.
-fn start(command: &mut Command) -> Background {
+pub fn start(command: &mut Command) -> Background {
+    println!("{}", command.get_program().display());
     let mut program = Background::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
     BufReader::new(program.0.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     program
 }
 
 /// The first dump that shows the program to have come as far as a test needs.
-fn dump_when(scratch: &Scratch, program: &Background, is_ready: impl Fn(&Value) -> bool) -> Value {
+pub fn dump_when(scratch: &Scratch, program: &Background, is_ready: impl Fn(&Value) -> bool) -> Value {
     let mut dump = Value::Null;
     wait_until("the program stands still", || {
         dump = Report::parse(&output_of(&mut scratch.scoville(&["dump", "--json", &program.pid()])).stdout).0;
@@ -24,12 +25,12 @@ fn dump_when(scratch: &Scratch, program: &Background, is_ready: impl Fn(&Value) 
     dump
 }
 
-fn list<'a>(object: &'a Value, field: &str) -> &'a [Value] {
+pub fn list<'a>(object: &'a Value, field: &str) -> &'a [Value] {
     object[field].as_array().unwrap()
 }
 
 #[track_caller]
-fn thread<'a>(dump: &'a Value, name: &str) -> &'a Value {
+pub fn thread<'a>(dump: &'a Value, name: &str) -> &'a Value {
     list(dump, "threads").iter().find(|thread| thread["name"] == name).unwrap_or_else(|| panic!("no {name} in {dump}"))
 }
 

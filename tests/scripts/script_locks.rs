@@ -1,10 +1,9 @@
 //! The holders of Python's `Lock` and `RLock` and of Ruby's `Mutex`, in `dump` and in `--measure blocking`.
 
-use crate::support::{Background, Report, Scratch, each_way, installed, on_path, output_of, undisturbed, wait_until};
+use super::locks::{dump_when, list, start, thread};
+use crate::support::{Background, Report, Scratch, each_way, installed, on_path, undisturbed};
 use serde_json::{Value, json};
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 const FIXTURES: &str = "fixtures/script_locks";
 
@@ -17,33 +16,6 @@ fn pythons() -> impl Iterator<Item = PathBuf> {
 fn rubies() -> impl Iterator<Item = PathBuf> {
     let installed = ["2.7", "3.2", "3.3", "3.4", "4.0"].map(|version| installed(&format!("ruby-{version}/bin/ruby")));
     installed.into_iter().chain([on_path("/usr/bin/ruby")]).flatten()
-}
-
-/// Starts a program, and waits for its first line.
-fn start(command: &mut Command) -> Background {
-    println!("{}", command.get_program().display());
-    let mut program = Background::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
-    BufReader::new(program.0.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-    program
-}
-
-/// The first dump that shows the program to have come as far as a test needs.
-fn dump_when(scratch: &Scratch, program: &Background, is_ready: impl Fn(&Value) -> bool) -> Value {
-    let mut dump = Value::Null;
-    wait_until("the program stands still", || {
-        dump = Report::parse(&output_of(&mut scratch.scoville(&["dump", "--json", &program.pid()])).stdout).0;
-        is_ready(&dump)
-    });
-    dump
-}
-
-fn list<'a>(object: &'a Value, field: &str) -> &'a [Value] {
-    object[field].as_array().unwrap()
-}
-
-#[track_caller]
-fn thread<'a>(dump: &'a Value, name: &str) -> &'a Value {
-    list(dump, "threads").iter().find(|thread| thread["name"] == name).unwrap_or_else(|| panic!("no {name} in {dump}"))
 }
 
 fn has_deadlock(dump: &Value) -> bool {
