@@ -94,7 +94,7 @@ fn an_interpreter_that_cannot_have_the_agent_has_its_lines() {
 #[test]
 fn a_program_that_is_started_through_scovilles_own_loader_has_the_agent() {
     let scratch = Scratch::native(User::Ordinary, &["split"]).fixture("deny", "");
-    scratch.sh("./deny perf ./scoville $(ldd bin/split | grep -o '/.*ld-linux[^ ]*') bin/split 4");
+    in_turn(false, || _ = scratch.sh("./deny perf ./scoville $(ldd bin/split | grep -o '/.*ld-linux[^ ]*') bin/split"));
     let stacks = scratch.report(&["--stacks"]);
     assert!(stacks.percent_under(&["main"]) > 85.0 && !stacks.codes().contains(&"agent-unavailable"), "{stacks}");
 }

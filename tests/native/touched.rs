@@ -53,7 +53,13 @@ fn a_script_has_its_own_lines_started_or_attached() {
     let lines = [("STRING", 60e6), ("OBJECTS", 40e6)];
     let program = Background::start(scratch.command(&python).arg("fills.py"));
     attach(&scratch, &program, "--measure touched", |log| log.contains("read from outside"));
-    scratch.assert_bytes("--measure touched", "fills.py", &lines);
+    // From outside, the faults just before a line ends have no line, however many the machine makes in that time.
+    let report = scratch.report(&["--measure", "touched", "--stacks"]);
+    let unread = report.sum("bytes", |row| row["complete"] == false);
+    for (mark, bytes) in lines {
+        let found = report.bytes_at("fills.py", scratch.marked_line("fills.py", mark));
+        assert!(found > 0.0 && found < 1.1 * bytes && found + unread > 0.9 * bytes, "{mark} has {found} in {report}");
+    }
     scratch.sh(&format!("./scoville --measure touched {} fills.py", python.display()));
     scratch.assert_bytes("--measure touched", "fills.py", &lines);
 }

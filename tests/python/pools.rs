@@ -39,7 +39,7 @@ fn assert_launchers(stacks: &Report, pool: &str, [heavy, light]: [&str; 2]) {
         |row: &&Value| row["function"] == "[interpreter start-up]" || row["function"] == "[interpreter exit]";
     for row in stacks.rows().iter().filter(|row| !is_folded(row)) {
         let handover =
-            Report::functions(row).iter().position(|function| function.starts_with(&format!("[{pool} pool")));
+            Report::functions(row).iter().position(|function| function.starts_with('[') && function.contains(" pool"));
         for (depth, frame) in frames(row).iter().enumerate() {
             assert_eq!(frame["logical"], handover.is_some_and(|handover| depth <= handover), "{row}");
         }

@@ -1,7 +1,7 @@
 //! CPython: script and native frames in their true order, on every version.
 
 use crate::support::{
-    Background, Report, Scratch, User, assert_near, installed, on_path, undisturbed, users, wait_until,
+    Background, Report, Scratch, User, assert_near, in_turn, installed, on_path, undisturbed, users, wait_until,
 };
 use std::path::{Path, PathBuf};
 
@@ -68,8 +68,10 @@ fn wrappers_root_and_a_container_change_nothing() {
     undisturbed(|| {
         let Some(python) = on_path("/usr/bin/python3") else { return };
         for (user, start) in [(users()[0], "./scoville env sh -c"), (User::Ordinary, "./deny perf ./scoville sh -c")] {
-            let (scratch, stacks) = record(user, &format!("{start} '{} sandwich.py; true'", python.display()));
-            assert_sandwich(&scratch, &stacks);
+            in_turn(!start.contains("deny"), || {
+                let (scratch, stacks) = record(user, &format!("{start} '{} sandwich.py; true'", python.display()));
+                assert_sandwich(&scratch, &stacks);
+            });
         }
     });
 }

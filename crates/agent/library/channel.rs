@@ -87,7 +87,8 @@ pub fn map_chunk(channel: &Channel, index: usize) -> Option<usize> {
     let mapped = MAPPINGS.get(level..)?.iter().map(|start| start.load(Acquire)).find(|&start| start != 0);
     let start = match mapped {
         Some(start) => start,
-        None if !limit::can_spare(CHUNK_BYTES << level) => return None,
+        // The smaller mappings stay, and together they are about as large as this one.
+        None if !limit::can_spare((2 * CHUNK_BYTES) << level) => return None,
         None => {
             let arguments = [&raw const *channel as usize, 0, DATA_OFFSET + (CHUNK_BYTES << level), MREMAP_MAYMOVE];
             // SAFETY: With an old size of 0, `mremap` makes a second mapping of the same file, and needs no descriptor.
