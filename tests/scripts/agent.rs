@@ -32,7 +32,7 @@ fn past_the_depth_limit_the_innermost_frames_are_kept() {
         |way| {
             // The loop must outweigh the calls on any machine.
             way.scratch.sh(
-                "sed -i 's/for _ in range(3_000_000)/while __import__(\"time\").process_time() < 0.8/' too_deep.py",
+                "sed -i 's/for _ in range(3_000_000)/while (depth := depth + 1) % 99999 or __import__(\"time\").process_time() < 0.8/' too_deep.py",
             );
             way.record(&format!("{} too_deep.py 100000", python.display()));
             let (lines, stacks) = (way.scratch.report(&[]), way.stacks());
