@@ -1,6 +1,6 @@
 //! Many CPUs, many recordings, many files, and many short threads.
 
-use crate::support::{Report, Scratch, User, assert_near, skip, undisturbed, users};
+use crate::support::{Report, Scratch, User, assert_near, in_turn, skip, undisturbed, users};
 
 #[test]
 fn buffers_follow_the_programs_cpus() {
@@ -9,7 +9,8 @@ fn buffers_follow_the_programs_cpus() {
     }
     for user in users() {
         let scratch = Scratch::new(user).fixture("moves", "");
-        let said = scratch.sh("cp moves moved; taskset -c 0 ./scoville -v ./moves");
+        let mut said = String::new();
+        in_turn(true, || said = scratch.sh("cp moves moved; taskset -c 0 ./scoville -v ./moves"));
         assert_eq!(said.matches("perf buffers: 1 of").count(), 2, "{said}");
         let stacks = scratch.report(&["--stacks"]);
         let time_ms = |path: &[&str]| stacks.sum("time_ms", |row| row["complete"] == true && Report::passes(row, path));
@@ -36,7 +37,9 @@ fn sixteen_recordings_at_once_get_their_answers_under_a_small_limit() {
     };
     scratch.sh("sed -i 's/round < 10/round < 3/' split.c; make -s OUT=bin split");
     let each = format!("PMI_RANK=$rank {own_user} ./scoville -o rank.%r.scov bin/split");
-    let said = scratch.sh(&format!("ulimit -l 64; for rank in {{1..16}}; do {each} & done; wait"));
+    let mut said = String::new();
+    // They take every core, so they run alone.
+    in_turn(false, || said = scratch.sh(&format!("ulimit -l 64; for rank in {{1..16}}; do {each} & done; wait")));
     assert!(!said.contains("denied"), "{said}");
     for rank in 1..=16 {
         let stacks = scratch.report(&[&format!("rank.{rank}.scov"), "--stacks"]);
