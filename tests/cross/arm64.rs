@@ -79,6 +79,13 @@ fn recorded(name: &str) -> Option<Scratch> {
     Some(scratch)
 }
 
+/// The percentage of the time whose samples were not lost. An unoptimised scoville on one emulated core can fall behind.
+#[track_caller]
+fn kept(report: &Report) -> f64 {
+    assert!(report.total("samples") > 50.0, "{report}");
+    100.0 - if report.total("lost") > 0.0 { report.percent_in("[unsampled]") } else { 0.0 }
+}
+
 #[test]
 #[ignore = "scripts/cross runs it"]
 fn split_is_three_to_one_under_main() {
@@ -88,7 +95,7 @@ fn split_is_three_to_one_under_main() {
         assert_eq!(lines.0["sampler"], sampler.replace("root", "perf").replace("denied", "agent"));
         let [hot, cool] =
             ["HOT75", "HOT25"].map(|mark| lines.percent_at("split.c", scratch.marked_line("split.c", mark)));
-        assert!(hot + cool > 70.0 && (hot / (hot + cool) - 0.75).abs() < 0.06, "{sampler}: {lines}");
+        assert!(hot + cool > 0.7 * kept(&lines) && (hot / (hot + cool) - 0.75).abs() < 0.06, "{sampler}: {lines}");
         let whole = stacks.percent_under(&["main", "hot_three_quarters"]);
         assert!(whole >= hot - 1.0, "{sampler}: {stacks}");
     }
@@ -108,7 +115,7 @@ fn inlined_calls_and_signal_frames_unwind_through_signed_return_addresses() {
             let path = if is_cut { &path[2..] } else { &path };
             let found = stacks.sum("percent", |row| row["complete"] != is_cut && Report::passes(row, path));
             let innermost = stacks.sum("percent", |row| Report::passes(row, &path[path.len() - 1..]));
-            assert!(found > 70.0 && found > innermost - 2.0, "{name} {sampler}: {stacks}");
+            assert!(found > 0.7 * kept(&stacks) && found > innermost - 2.0, "{name} {sampler}: {stacks}");
         }
     }
 }
