@@ -138,6 +138,10 @@ impl Loaded {
     }
 }
 
+fn calls_of_the_loop(stack: &ScriptStack) -> usize {
+    stack.frames.iter().filter(|frame| matches!(frame.anchor, Some(Anchor::Loop | Anchor::Stack(_)))).count()
+}
+
 fn native_frames_missing(has_perf: bool) -> Finding {
     let message = match has_perf {
         true => {
@@ -174,8 +178,8 @@ impl Interpreters {
         Self { loaded: self.loaded.iter().map(copy).collect(), ..Self::default() }
     }
 
-    pub fn learn(&mut self, copy: &CodeCopy) -> Option<()> {
-        let loaded = self.loaded.iter_mut().find(|loaded| loaded.id == copy.interpreter)?;
+    pub fn learn(&mut self, copy: &CodeCopy) {
+        let Some(loaded) = self.loaded.iter_mut().find(|loaded| loaded.id == copy.interpreter) else { return };
         let CodeCopy { frame, code, .. } = copy;
         if frame.kind == FrameKind::Bytecode && code.native_address != 0 {
             loaded.binary.find_loop(code.native_address.wrapping_sub(loaded.bias));
@@ -186,7 +190,6 @@ impl Interpreters {
             (frame.code, frame.owner, copy.is_from_agent),
             NamedCode { fingerprint: frame.fingerprint, function, id: None },
         );
-        Some(())
     }
 
     /// Adds the functions of these frames to the profile. Call it before they are named. Returns those that are new.
@@ -240,8 +243,7 @@ impl Interpreters {
         }
         let (mut depth, mut has_same_calls) = (usize::MAX, true);
         for (loaded, stack) in read {
-            let is_call = |frame: &&RawFrame| matches!(frame.anchor, Some(Anchor::Loop | Anchor::Stack(_)));
-            let (loops, calls) = (loaded.binary.loops(unwound), stack.frames.iter().filter(is_call).count());
+            let (loops, calls) = (loaded.binary.loops(unwound), calls_of_the_loop(stack));
             has_same_calls &= loops.len() == calls || (unwound.gap.is_some() && loops.len() < calls);
             depth = depth.min(loops.last().map_or(usize::MAX, |index| unwound.frames.len() - 1 - index));
         }
@@ -280,9 +282,8 @@ impl Interpreters {
     pub fn cut_to_scripts(&self, unwound: &mut Unwound, snapshot: &Snapshot) {
         for loaded in &self.loaded {
             let Some(stack) = loaded.stack_in(snapshot).filter(|stack| stack.is_cut) else { continue };
-            let is_loop = |frame: &&RawFrame| matches!(frame.anchor, Some(Anchor::Loop | Anchor::Stack(_)));
             // The outermost frames lack their anchor, and go before any native frame that is kept.
-            let calls = stack.frames.iter().filter(is_loop).count();
+            let calls = calls_of_the_loop(stack);
             if let Some(&first_left_out) = loaded.binary.loops(unwound).iter().rev().nth(calls) {
                 unwound.frames.truncate(unwound.frames.len() - first_left_out - 1);
             }

@@ -232,7 +232,9 @@ impl Stacks {
     }
 
     pub fn learn_code(&mut self, pid: u32, copy: &CodeCopy) {
-        self.processes.get_mut(&pid).and_then(|process| process.interpreters.learn(copy));
+        if let Some(process) = self.processes.get_mut(&pid) {
+            process.interpreters.learn(copy);
+        }
     }
 
     pub fn forget_code(&mut self, pid: u32, interpreter: InterpreterId) {

@@ -38,7 +38,7 @@ impl<'a> Carry<'a> {
         *table = table.drain().map(|(key, entry)| (carry(self, key), entry)).collect();
     }
 
-    pub fn script(&mut self, id: ScriptId) -> ScriptId {
+    fn script(&mut self, id: ScriptId) -> ScriptId {
         self.to.script(&self.from.scripts[id as usize])
     }
 

@@ -103,8 +103,7 @@ impl Reader {
         let mut unread: Vec<usize> = (0..threads.len()).collect();
         for _ in 0..PASSES {
             let is_runnable = |&index: &usize| CachedFile::new(threads[index].tid, "stat").is_runnable();
-            let (running, blocked): (Vec<usize>, Vec<usize>) = unread.into_iter().partition(is_runnable);
-            let mut blocked = blocked;
+            let (running, mut blocked): (Vec<usize>, Vec<usize>) = unread.into_iter().partition(is_runnable);
             if self.may_pause {
                 self.read_paused(threads, &running);
             } else {
