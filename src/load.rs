@@ -7,7 +7,7 @@ use scoville_profile::{Detail, Profile, Sum, text};
 use scoville_report::Combined;
 use scoville_timeline::{Timeline, vips};
 use std::fs::File;
-use std::io::{BufReader, Cursor, ErrorKind, Read};
+use std::io::{BufReader, Cursor, ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
 
 const VIPS_PROFILE: &str = "vips-profile.txt";
@@ -33,15 +33,23 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
     if start.is_empty() {
         bail!("{}: it is empty; record it again", cannot_read());
     }
-    if start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff") {
-        bail!("{}: it is UTF-16 text; if it is a libvips profile, save it as UTF-8", cannot_read());
-    }
     let (is_ours, options) = (scoville_profile::is_profile(&start), lookup.options());
-    let (is_vips, may_be_pprof) = (!is_ours && vips::is_profile(&start), scoville_pprof::may_be_pprof(&start));
+    let (is_vips, may_be_pprof) = (vips::is_profile(&start), scoville_pprof::may_be_pprof(&start));
     let recorded = |profile| Ok(Loaded::Recorded(Box::new(Combined::new(profile))));
     if scoville_record::is_perf_data(&start) {
         let profile =
             console::with_progress(|progress| scoville_record::read_perf_data(&file, detail, &options, progress));
+        return recorded(profile.with_context(cannot_read)?);
+    }
+    if is_ours {
+        // Its observations are read twice, and a pipe gives them only once.
+        let profile = match file.rewind() {
+            Ok(()) => own(BufReader::new(file), &name, detail, lookup),
+            Err(_) => file
+                .read_to_end(&mut start)
+                .map_err(Into::into)
+                .and_then(|_| own(Cursor::new(start), &name, detail, lookup)),
+        };
         return recorded(profile.with_context(cannot_read)?);
     }
     let input = BufReader::new(Cursor::new(start).chain(file));
@@ -53,7 +61,12 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
         profile.names = scoville_symbolize::adopt(&profile, &places, &options);
         return recorded(profile);
     }
-    let mut profile = scoville_profile::read(input, detail).with_context(cannot_read)?;
+    // This fails, and says how the file differs from a profile.
+    recorded(scoville_profile::read(input, detail).with_context(cannot_read)?)
+}
+
+fn own(mut input: impl Read + Seek, name: &str, detail: Detail, lookup: &Lookup) -> Result<Profile> {
+    let (mut profile, options) = (scoville_profile::read(&mut input, detail)?, lookup.options());
     if !profile.is_named() {
         console::with_progress(|progress| scoville_record::symbolize_later(&mut profile, &options, progress));
     } else if lookup.is_given() {
@@ -62,9 +75,11 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
         ));
     }
     if !profile.names.is_classified {
-        scoville_symbolize::classify_first_format(&mut profile.names, &profile.modules);
+        scoville_symbolize::classify(&mut profile.names, &profile.modules);
     }
-    recorded(profile)
+    input.rewind()?;
+    scoville_record::join(&mut profile, input, detail)?;
+    Ok(profile)
 }
 
 /// One profile, named now if its recording was cut short.

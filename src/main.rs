@@ -8,7 +8,6 @@ mod load;
 mod logger;
 mod memory;
 mod options;
-mod page;
 mod save;
 mod screen;
 mod show;

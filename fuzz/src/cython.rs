@@ -4,7 +4,7 @@ use crate::Target;
 use scoville_runtimes::Translations;
 use scoville_runtimes::cython::{FIRST_WORDS, Generated};
 use scoville_runtimes::nim::syntax;
-use scoville_source::SourceText;
+use scoville_source_text::SourceText;
 
 const GENERATED: &str = r#"/* "pkg/m.pyx":4
  * @cython.cdivision(True)             # <<<<<<<<<<<<<<

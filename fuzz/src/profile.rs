@@ -57,7 +57,7 @@ fn example() -> Vec<u8> {
     let mut sink = Writer::new(&mut file);
     sink.begin(&meta);
     let mut builder = Builder::new(meta, Detail::Times);
-    let module = builder.add_module(Module { path: b"/bin/m".into(), ..Module::default() });
+    let module = builder.add_module(Module { path: b"/lib/libgomp.so".into(), ..Module::default() });
     let script = Frame::Script { function: builder.script(&ScriptFunction::default()), line: 1 };
     let native = Frame::Native { module, address: 16 };
     let handover = Frame::Handover { to: builder.pool("p"), link: Link::Inferred };
@@ -88,6 +88,10 @@ fn example() -> Vec<u8> {
             attributes,
         });
     }
+    for (fact, step) in example_facts().into_iter().zip(1u32..) {
+        let stack = stacks[step as usize % stacks.len()];
+        builder.observe(Observation { time_ns: u64::from(step) << 24, thread: step / 4 % 2, stack, fact });
+    }
     let name = builder.add_span_name("s".into());
     for kind in 0..4 {
         builder.add_span(Span { thread: 1, name, kind, start_ns: 9, duration_ns: 1 << 20, bytes: 5 });
@@ -97,6 +101,47 @@ fn example() -> Vec<u8> {
     builder.flush(&mut sink);
     sink.finish(&builder.finish(example_names())).expect("a Vec takes every write");
     file
+}
+
+fn example_facts() -> Vec<Fact> {
+    let (lock, on) = (Some(Lock { kind: LockKind::Script, holder: Some(1) }), TaskStack { base: 24, entry: 1 });
+    let sampled = Fact::Sampled { sample_type: SampleType::Cpu, weight: 1 << 20, count: 1 };
+    vec![
+        Fact::Switched(State::Blocked),
+        Fact::Waiting(Wait {
+            waited_ns: 1 << 24,
+            reason: Some(WaitReason::Lock),
+            is_poll: true,
+            is_locking_a_mutex: false,
+            lock,
+        }),
+        Fact::LockChanged(lock),
+        Fact::OnTask(on),
+        sampled,
+        Fact::Task(Task { id: 1, waiter: Some(1), stack_start: 16, stack_size: 16, on }),
+        Fact::TasksRead { took_ns: 1, has_missed_some: false },
+        Fact::Coroutine(Coroutine { id: 1, parent: Some(2), is_running: false, has_thread: true }),
+        Fact::CoroutinesRead,
+        Fact::Allocating { program: 1, group: 1, class: BlockClass::Estimate, is_earlier: false },
+        Fact::GroupChanged(GroupChange {
+            program: 1,
+            group: 1,
+            bytes: 64,
+            blocks: 1,
+            allocated_bytes: 64,
+            allocated_blocks: 1,
+        }),
+        Fact::HeapLevel(HeapLevel {
+            program: 1,
+            bytes: 99,
+            small_allocated: 99,
+            kind: LevelKind::OwnPeak,
+            has_lost_records: false,
+        }),
+        Fact::HeapsStored { ends_step: false },
+        sampled,
+        Fact::Exited { ends_process: true },
+    ]
 }
 
 fn example_names() -> Names {
@@ -144,8 +189,9 @@ fn example_names() -> Names {
 
 fn check(bare: &[u8]) {
     let _ = read(&[&chunk::header(), bare].concat()[..], Detail::Totals);
-    let Some(profile) = read(&packed(bare)[..], Detail::Times).ok().filter(Profile::is_named) else { return };
-    check_profile(profile, bare);
+    let file = packed(bare);
+    let Some(profile) = read(&file[..], Detail::Times).ok().filter(Profile::is_named) else { return };
+    check_profile(scoville_join::join(profile, observations(&file[..]).flatten(), Detail::Times), bare);
 }
 
 pub fn example_profile() -> Profile {

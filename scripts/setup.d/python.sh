@@ -3,6 +3,8 @@ debian python3-dev libpython3.11-testsuite clang libomp-dev libtbb-dev libopenbl
 install_pythons
 install_cython
 install_science
+venv handover "$SCOVILLE_TOOLS/python-3.12/bin/python" pandas scikit-learn duckdb 'dask[array]' jax
+conda torch python=3.12 pytorch-cpu
 venv cython-3.0 "$SCOVILLE_TOOLS/python-3.11/bin/python" 'cython==3.0.*' setuptools
 venv cython-0.29 "$SCOVILLE_TOOLS/python-3.10/bin/python" 'cython==0.29.*' setuptools
 venv notebook "$SCOVILLE_TOOLS/python-3.12/bin/python" ipykernel nbclient pytest pytest-xdist cython setuptools

@@ -1,10 +1,11 @@
 //! `scoville annotate`
 
 use crate::console::Stream;
-use crate::options::{DEFAULT_PROFILE, Lookup, Narrowing};
-use crate::{load, page, save, show};
+use crate::options::{Lookup, Narrowing};
+use crate::{load, save, show};
 use anyhow::bail;
 use scoville_export::html;
+use scoville_profile::Detail;
 use scoville_report::text::{self, Printer};
 use scoville_report::{Annotation, Combined, table};
 use scoville_runtimes::cython::unrecorded;
@@ -36,8 +37,7 @@ pub struct Annotate {
 
 pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
     let query = options.narrowing.query()?;
-    let paths = if options.inputs.is_empty() { vec![DEFAULT_PROFILE.into()] } else { options.inputs.clone() };
-    let detail = if options.html.is_some() { page::detail(&paths) } else { query.detail() };
+    let detail = if options.html.is_some() { Detail::TimesButCpu } else { query.detail() };
     let sum = match options.inputs.first().is_some_and(|path| unrecorded::is_build(path)) {
         true => {
             let debug_dirs = options.lookup.options().debug_dirs;
@@ -49,7 +49,7 @@ pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
     };
     if let Some(path) = &options.html {
         let opening = html::Opening { is_on_source: true, has_assembly: options.asm, has_generated: options.generated };
-        return save::to(path, page::of(&sum, &paths, detail, &query, opening)?.as_bytes()).map(|()| ExitCode::SUCCESS);
+        return save::to(path, html::of_profile(&sum, &query, opening)?.as_bytes()).map(|()| ExitCode::SUCCESS);
     }
     let (profile, printer) = (&sum.profile, Printer { folder: &show::current_folder() });
     let annotation = Annotation::new(profile, &query, options.only.as_deref())?;

@@ -23,7 +23,7 @@ pub struct Doctor {
 
 fn machine() -> Checkup {
     #[cfg(target_os = "linux")]
-    let (facts, findings) = scoville_sources::preflight();
+    let (facts, findings) = scoville_capture::preflight();
     #[cfg(not(target_os = "linux"))]
     let (facts, findings) = (vec![("report", "not available on this system".to_owned())], Vec::new());
     Checkup { facts, findings }

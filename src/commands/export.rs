@@ -3,7 +3,7 @@
 use crate::arguments::Misuse;
 use crate::load::{self, Loaded};
 use crate::options::{Lookup, Narrowing, one_of};
-use crate::{page, save};
+use crate::save;
 use anyhow::bail;
 use scoville_export::{Format, html, trace};
 use scoville_profile::{Detail, Unit};
@@ -45,7 +45,7 @@ pub fn main(export: Export) -> anyhow::Result<ExitCode> {
         bail!(is_not_time());
     }
     let paths = load::named_or_found(&export.profiles);
-    let detail = if format == Format::Html { page::detail(&paths) } else { Detail::Times };
+    let detail = if format == Format::Html { Detail::TimesButCpu } else { Detail::Times };
     let contents = match (load::any(&paths, detail, &export.lookup)?, format) {
         (Loaded::Recorded(sum), Format::Trace) if sum.profile.meta.lacks_times => {
             bail!("this file holds totals, and a trace needs times; export it in another format")
@@ -55,9 +55,7 @@ pub fn main(export: Export) -> anyhow::Result<ExitCode> {
         {
             bail!(is_not_time())
         }
-        (Loaded::Recorded(sum), Format::Html) => {
-            page::of(&sum, &paths, detail, &query, html::Opening::default())?.into()
-        }
+        (Loaded::Recorded(sum), Format::Html) => html::of_profile(&sum, &query, html::Opening::default())?.into(),
         (Loaded::Recorded(sum), _) => scoville_export::export(format, &sum, &query)?,
         (Loaded::Vips(_), _) if !query.filter.is_empty() || query.raw || !query.own.is_empty() => {
             bail!("a libvips profile cannot be narrowed; export it whole")

@@ -25,10 +25,13 @@ fn every_format_version_gives_the_reports_that_it_gave() {
             let old: Value = serde_json::from_str(line).unwrap();
             let (view, measure) = (format!("--{}", old["view"].as_str().unwrap()), old["measure"].as_str().unwrap());
             let new = scratch.report(&[&format!("v{version}.scov"), &view, "--measure", measure]);
-            assert!(
-                is_kept(&old["total"], &new.0["total"]) && is_kept(&old["rows"], &new.0["rows"]),
-                "{view} {measure}: {new}"
-            );
+            // Version 1 listed an interpreter's start-up and exit function by function. They now have a row each.
+            let is_line_kept = |old: &Value| old["file"].is_null() || new.rows().iter().any(|new| is_kept(old, new));
+            let are_rows_kept = match version {
+                1 => old["rows"].as_array().unwrap().iter().all(is_line_kept),
+                _ => is_kept(&old["rows"], &new.0["rows"]),
+            };
+            assert!(is_kept(&old["total"], &new.0["total"]) && are_rows_kept, "{view} {measure}: {new}");
             assert!(!new.codes().contains(&"incomplete-profile"));
         }
     }

@@ -91,7 +91,31 @@ fn a_block_may_be_freed_by_another_thread() {
 fn fork_and_exec_each_begin_an_account() {
     let scratch = allocators("processes");
     assert_mib(&scratch, "leak", &[("PARENT8", 8.0), ("CHILD9", 9.0), ("CALLOC2", 2.0)]);
-    scratch.report(&["--measure", "peak"]).finding("heap-peaks-added");
+    // The child's first program ends before its second reaches its peak.
+    assert_mib(&scratch, "peak", &[("PARENT8", 8.0), ("CHILD9", 0.0), ("CALLOC2", 2.0)]);
+}
+
+#[test]
+fn the_curve_agrees_with_the_peak_of_every_range() {
+    let scratch = Scratch::with(&["fixtures/handover/heap_curve.c"]);
+    scratch.sh("sed -i 's/sleep(1)/usleep(300000)/' heap_curve.c; gcc -O1 -g heap_curve.c; ./scoville --heap ./a.out");
+    scratch.sh("./scoville timeline --svg curve.svg");
+    let picture = scratch.read("curve.svg");
+    // After its key, the path moves right and up or down in turn.
+    let path = picture.split_once("class=\"curve\"").unwrap().1.rsplit_once("class=\"curve\"").unwrap().0;
+    let steps = path.split_once("\"/>").unwrap().0.rsplit_once('M').unwrap().1.split('h').skip(1);
+    let (mut height, mut plateaus) = (0.0, Vec::new());
+    for (width, fall) in steps.map(|step| step.split_once('v').unwrap_or((step, "0"))) {
+        plateaus.extend((width.parse::<f64>().unwrap() > 100.0).then_some(height));
+        height -= fall.parse::<f64>().unwrap();
+    }
+    let in_mib: Vec<f64> = plateaus.iter().map(|height| (8.0 * height / plateaus[2]).round() * 10.0).collect();
+    assert_eq!(in_mib, [20.0, 0.0, 80.0, 0.0, 40.0, 0.0], "{path}");
+    let end_s = Report::parse(scratch.sh("./scoville timeline --json").as_bytes()).0["total_s"].as_f64().unwrap();
+    for (sixth, mib) in in_mib.iter().enumerate() {
+        let [from, to] = [0.45, 0.55].map(|part| (end_s * (sixth as f64 + part) / 6.0).to_string());
+        assert_eq!(scratch.report(&["--measure", "peak", "--from", &from, "--to", &to]).total("bytes"), mib * MIB);
+    }
 }
 
 #[test]

@@ -14,10 +14,10 @@ fn check_python(scratch: &Scratch, run: &str) {
     println!("{run}");
     let size: f64 = scratch.sh(&format!("{run} objects.py 2>/dev/null")).trim().parse().unwrap();
     // The list takes a little over 8 bytes for each, and is moved as it grows.
-    let kept = [("KEPT", (size + 8.0) * 1e5), ("FORKED", 7e6)];
+    let kept = [("KEPT", (size + 8.0) * 1e5), ("FORKED", 0.0)];
     let report = scratch.assert_bytes("--measure peak", "objects.py", &kept);
     assert!(!report.codes().contains(&"heap-incomplete") && !report.codes().contains(&"heap-unavailable"), "{report}");
-    scratch.assert_bytes("--measure alloc", "objects.py", &[("CHURNED", size * 2e5)]);
+    scratch.assert_bytes("--measure alloc", "objects.py", &[("CHURNED", size * 2e5), ("FORKED", 7e6)]);
 }
 
 #[test]

@@ -61,3 +61,19 @@ fn a_rails_view_is_one_row_in_a_diff() {
     let mine = scratch.report(&["a.scov", "--mine"]);
     assert!(mine.rows().iter().any(|row| row["callees"].to_string().contains("require action_view")), "{mine}");
 }
+
+#[test]
+fn a_gems_thread_pool_works_for_the_line_that_waits_for_it() {
+    let Some(ruby) = on_path("/usr/bin/ruby") else { return };
+    as_a_user(
+        |scratch| scratch.copy(&["fixtures/handover/pool.rb"]),
+        |way| {
+            let true_ms: f64 =
+                way.record(&format!("{} pool.rb", ruby.display())).lines().next().unwrap().parse().unwrap();
+            let (mine, line) = (way.scratch.report(&["--mine"]), way.scratch.marked_line("pool.rb", "WAIT"));
+            let found_ms = mine
+                .sum("time_ms", |row| Report::is_at(row, "pool.rb", line) || Report::is_at(row, "pool.rb", line - 1));
+            assert!((found_ms / true_ms - 1.0).abs() < 0.1, "{found_ms} ms for {true_ms} in {mine}");
+        },
+    );
+}

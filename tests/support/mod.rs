@@ -16,4 +16,4 @@ pub use report::{Report, assert_near};
 pub use scratch::{Background, Scratch, User, output_of, text, users, wait_until};
 pub use terminal::Terminal;
 pub use tools::{installed, on_path, skip};
-pub use ways::{Way, each_way};
+pub use ways::{Way, as_a_user, each_way};

@@ -1,6 +1,6 @@
 //! The four ways in which a program meets scoville: as root or not, with perf events allowed or denied.
 
-use super::{Report, Scratch, in_turn, text, users};
+use super::{Report, Scratch, User, in_turn, text, users};
 
 pub struct Way<'a> {
     pub scratch: &'a Scratch,
@@ -11,12 +11,19 @@ pub struct Way<'a> {
 
 /// `prepare` gets a folder for each user, which holds `./deny`.
 pub fn each_way(prepare: impl Fn(Scratch) -> Scratch, check: impl Fn(&Way)) {
-    for user in users() {
-        let scratch = prepare(Scratch::new(user).fixture("deny", ""));
-        for (has_perf, before) in [(true, ""), (false, "./deny perf")] {
-            println!("{user:?}, perf events: {has_perf}");
-            in_turn(has_perf, || check(&Way { scratch: &scratch, has_perf, before }));
-        }
+    users().into_iter().for_each(|user| with_and_without_perf(user, &prepare, &check));
+}
+
+/// The same, only as an ordinary user.
+pub fn as_a_user(prepare: impl Fn(Scratch) -> Scratch, check: impl Fn(&Way)) {
+    with_and_without_perf(User::Ordinary, &prepare, &check);
+}
+
+fn with_and_without_perf(user: User, prepare: &dyn Fn(Scratch) -> Scratch, check: &dyn Fn(&Way)) {
+    let scratch = prepare(Scratch::new(user).fixture("deny", ""));
+    for (has_perf, before) in [(true, ""), (false, "./deny perf")] {
+        println!("{user:?}, perf events: {has_perf}");
+        in_turn(has_perf, || check(&Way { scratch: &scratch, has_perf, before }));
     }
 }
 

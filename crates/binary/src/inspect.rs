@@ -193,8 +193,3 @@ pub fn functions_where(image: &Image, is_wanted: impl Fn(&str) -> bool) -> Vec<R
         })
         .collect()
 }
-
-/// Whether a section holds this text anywhere.
-pub fn section_holds(image: &Image, section: &str, text: &str) -> bool {
-    image.section(section).is_some_and(|section| memchr::memmem::find(&section.data, text.as_bytes()).is_some())
-}

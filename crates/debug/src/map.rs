@@ -7,7 +7,7 @@ use scoville_doctor::optimization_level;
 use scoville_profile::text;
 use scoville_runtimes::cython::{self, Generated, Kind, Position};
 use scoville_runtimes::python::BUILD_FOR_LINES;
-use scoville_source::Sources;
+use scoville_source_text::Sources;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::path::Path;

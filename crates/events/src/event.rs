@@ -1,7 +1,7 @@
 //! The events that every source produces.
 
 use crate::{AwaitedLock, Faults, HeapEvent, InterpreterId, Mapping, Marks, Reading, Snapshot, Tasks, Touch, Wait};
-use scoville_profile::{EventId, Finding};
+use scoville_profile::{EventId, Finding, State};
 use scoville_vm::{Code, RawFrame, Text};
 
 #[derive(Debug)]
@@ -69,6 +69,11 @@ pub enum EventKind {
         /// The thread that made it, or 0 where that was not seen.
         parent_tid: u32,
     },
+    /// For a process that was running already: its parent, and whether it has run no program of its own.
+    Parent {
+        pid: u32,
+        is_forked: bool,
+    },
     /// The process now runs another program, and has none of its old mappings.
     Exec,
     Name(Vec<u8>),
@@ -82,9 +87,12 @@ pub enum EventKind {
     ScriptName(Box<Text<Vec<u8>>>),
     Exit,
     Resident {
+        /// Without the pages that count for another process.
         bytes: u64,
-        /// The part that no file backs.
+        /// Its private memory that no file backs.
         anonymous: u64,
+        /// The most that it has had of shared memory with a name. Only a recording of the heap measures it.
+        shared: u64,
     },
     /// Records were dropped: from this CPU's buffer, if it is known.
     Lost {
@@ -152,14 +160,6 @@ pub enum Unplaced {
     Unsampled,
     /// The part of a period between a thread's last sample and its end, or a rest after a slow sample.
     AfterLastSample,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    Running,
-    /// It could run, and has no CPU.
-    Ready,
-    Blocked,
 }
 
 /// The bytes that name a code object, copied while it was known to be alive.

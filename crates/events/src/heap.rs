@@ -1,7 +1,7 @@
 //! What a program allocates, and the memory that it touches.
 
 use crate::Snapshot;
-use scoville_profile::{Finding, HEAP_UNAVAILABLE};
+use scoville_profile::{BlockClass, Finding, HEAP_UNAVAILABLE};
 
 pub fn heap_unavailable(reason: &str) -> Finding {
     Finding::new(HEAP_UNAVAILABLE, format!("{reason}. `scoville timeline` still shows resident memory."))
@@ -23,18 +23,6 @@ pub enum HeapEvent {
     /// The change's weight is how much of that part of a mapping is in memory.
     Touched(Box<HeapChange>),
     Totals(Box<HeapTotals>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum BlockClass {
-    /// It stands for itself.
-    Exact,
-    /// It was picked by chance, and stands for other small blocks too.
-    Estimate,
-    /// It counts as far as it has been touched.
-    Mapping,
-    /// An object that was picked by chance, and whose end is never known.
-    Transient,
 }
 
 /// The exact totals of the blocks that are not [`BlockClass::Exact`], whether they were picked or not.

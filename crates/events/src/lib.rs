@@ -4,6 +4,7 @@
 //! Internal to scoville: this API may change in any release.
 
 mod agent;
+mod budget;
 mod event;
 mod fields;
 mod heap;
@@ -15,21 +16,23 @@ mod registers;
 mod snapshot;
 mod sorter;
 mod source;
+mod threads;
 mod waits;
 
 pub use agent::{AGENT_PATH, Mark, MarkKind, Marks};
-pub use event::{CodeCopy, Event, EventKind, Sample, Sampled, State, Unplaced};
+pub use budget::Budget;
+pub use event::{CodeCopy, Event, EventKind, Sample, Sampled, Unplaced};
 pub use fields::Fields;
-pub use heap::{
-    Allocation, BlockClass, Faults, HeapChange, HeapEvent, HeapTotals, SmallBlocks, Touch, heap_unavailable,
-};
+pub use heap::{Allocation, Faults, HeapChange, HeapEvent, HeapTotals, SmallBlocks, Touch, heap_unavailable};
 pub use hidden_option::HiddenOption;
 pub use host::{Host, NoHost};
 pub use mapping::{Backing, Content, Mapping, Root, is_jit_dump};
 pub use memory::{Region, StackCopy, read_bytes};
 pub use registers::{Arch, Registers};
+pub use scoville_profile::{BlockClass, LockKind, State};
 pub use scoville_vm::{Fault, Memory, ReadError};
 pub use snapshot::{InterpreterId, Later, Origin, Reading, ScriptStack, ScriptWalk, Snapshot, UserStack};
 pub use sorter::Sorter;
 pub use source::{Command, Progress, Source};
-pub use waits::{AwaitedLock, LockKind, Standing, Task, Tasks, Wait};
+pub use threads::ThreadTable;
+pub use waits::{AwaitedLock, Standing, Task, Tasks, Wait};

@@ -1,25 +1,23 @@
 //! Merges sources into one stream, in time order.
 
-use crate::{Command, Event, EventKind, Progress, Source};
-use std::collections::HashMap;
+use crate::{Command, Event, Progress, Source, ThreadTable};
 
 pub struct Sorter<S: ?Sized> {
     /// They observe each event in this order.
     pub sources: Vec<Box<S>>,
     /// Events that a source may yet give an earlier one than.
     pub waiting: Vec<Event>,
-    /// When each process began the program that it runs now.
-    exec_ns: HashMap<u32, u64>,
+    pub table: ThreadTable,
 }
 
 impl<S: Source + ?Sized> Sorter<S> {
     pub fn new(sources: Vec<Box<S>>) -> Self {
-        Self { sources, waiting: Vec::new(), exec_ns: HashMap::new() }
+        Self { sources, waiting: Vec::new(), table: ThreadTable::default() }
     }
 
     pub fn obey(&mut self, command: &Command) {
         if let Command::ReadScripts { pid, mapped_ns, .. } = command
-            && self.exec_ns.get(pid).is_some_and(|exec_ns| mapped_ns < exec_ns)
+            && self.table.processes.get(pid).is_some_and(|process| Some(*mapped_ns) < process.exec_ns)
         {
             return;
         }
@@ -42,7 +40,7 @@ impl<S: Source + ?Sized> Sorter<S> {
         }
         let events = self.release(until_ns);
         for source in &mut self.sources {
-            source.caught_up(&mut self.waiting);
+            source.caught_up(&self.table, &mut self.waiting);
         }
         (events, Progress::Until(until_ns))
     }
@@ -68,11 +66,7 @@ impl<S: Source + ?Sized> Sorter<S> {
             // An answer about the same moment follows the event at once. Any other takes its turn.
             self.waiting.extend(answers.extract_if(.., |answer| answer.time_ns > event.time_ns));
             due.extend(answers.drain(..).rev());
-            match event.kind {
-                EventKind::Exec => drop(self.exec_ns.insert(event.pid, event.time_ns)),
-                EventKind::Exit => drop(self.exec_ns.remove(&event.tid)),
-                _ => {}
-            }
+            self.table.follow(&event);
             released.push(event);
         }
         released
@@ -82,6 +76,7 @@ impl<S: Source + ?Sized> Sorter<S> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::EventKind;
 
     /// Each poll gives events at these times, and then this progress. It answers each exec with two exits.
     struct Scripted(Vec<(&'static [u64], Progress)>);

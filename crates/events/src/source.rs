@@ -1,6 +1,6 @@
 //! The one trait behind which every producer of events stands.
 
-use crate::{Event, InterpreterId};
+use crate::{Event, InterpreterId, ThreadTable};
 use scoville_vm::{Inspector, Walker};
 use std::ops::Range;
 
@@ -27,7 +27,7 @@ pub trait Source {
     fn observe(&mut self, _event: &mut Event, _out: &mut Vec<Event>) {}
 
     /// Called when it has observed all the events that there are so far.
-    fn caught_up(&mut self, _out: &mut Vec<Event>) {}
+    fn caught_up(&mut self, _table: &ThreadTable, _out: &mut Vec<Event>) {}
 
     fn obey(&mut self, _command: &Command, _out: &mut Vec<Event>) {}
 
@@ -51,11 +51,6 @@ pub enum Command {
     TakeOver {
         pid: u32,
         tid: u32,
-    },
-    /// This thread works for a pool. While it runs, the waits of its process's other threads may say for whom.
-    WatchLaunchers {
-        pid: u32,
-        worker: u32,
     },
     /// A copy of this thread's stack was too small, at this many bytes.
     CopyMore {

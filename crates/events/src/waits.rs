@@ -1,7 +1,7 @@
 //! What is known of threads and tasks that are not running.
 
 use crate::{InterpreterId, Snapshot, State};
-use scoville_profile::WaitReason;
+use scoville_profile::{LockKind, WaitReason};
 use scoville_vm::RawFrame;
 
 /// Where a blocked thread stands. The thread has not run since `since_ns`.
@@ -22,16 +22,6 @@ pub struct AwaitedLock {
     pub kind: LockKind,
     /// `None` while it changes hands, or if its holder is not proved or is no known thread.
     pub holder: Option<u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LockKind {
-    /// An interpreter's global lock.
-    Interpreter,
-    /// A lock that a script made.
-    Script,
-    /// A futex that looks like a pthread mutex. Only the thread's stack can confirm that it is one.
-    Mutex,
 }
 
 /// Every task of one interpreter, at one moment.

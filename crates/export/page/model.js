@@ -15,35 +15,24 @@ function sharesInside(rows, kinds, [from, to]) {
 }
 
 /**
- * The same for the peak within a range: each process's gains less its releases, up to its highest bucket.
- * @param {Data} data
+ * The same for the peak within a range: the gains less the releases, up to the bucket with the highest total.
  * @param {Rows} rows
  * @param {number[]} changes
  * @param {number[]} buckets
  * @returns {(row: number) => number}
  */
-function sharesAtPeak({ processes }, rows, [gained, released], [from, to]) {
+function sharesAtPeak(rows, [gained, released], [from, to]) {
   const sign = (/** @type {number} */ row) => Number(rows.kind[row] === gained) - Number(rows.kind[row] === released);
-  /** @type {Map<number, Map<number, number>>} */
-  const steps = new Map();
+  const steps = new Map([[from, 0]]);
   for (let row = 0; row < rows.kind.length; row++) {
-    if (!sign(row) || rows.first[row] >= to) continue;
-    const byBucket = steps.get(processes[rows.thread[row]]) ?? new Map([[from, 0]]);
-    steps.set(processes[rows.thread[row]], byBucket);
-    addTo(byBucket, Math.max(from, rows.first[row]), sign(row) * rows.weight[row]);
+    if (sign(row) && rows.first[row] < to) addTo(steps, Math.max(from, rows.first[row]), sign(row) * rows.weight[row]);
   }
-  /** @type {Map<number, number>} */
-  const peaks = new Map();
-  for (const [process, byBucket] of steps) {
-    let [level, highest] = [0, -Infinity];
-    for (const [bucket, step] of [...byBucket].sort((a, b) => a[0] - b[0])) {
-      level += step;
-      if (level <= highest) continue;
-      highest = level;
-      peaks.set(process, bucket);
-    }
+  let [level, highest, peak] = [0, -Infinity, from];
+  for (const [bucket, step] of [...steps].sort((a, b) => a[0] - b[0])) {
+    level += step;
+    if (level > highest) [highest, peak] = [level, bucket];
   }
-  return (row) => (rows.first[row] <= (peaks.get(processes[rows.thread[row]]) ?? -1) ? sign(row) : 0);
+  return (row) => (rows.first[row] <= peak ? sign(row) : 0);
 }
 
 /**
@@ -56,7 +45,7 @@ export function weigh(data, rows, { measure, thread, range }) {
   const [self, stacks, threads, instructions] =
     [data.nodes.place, data.stacks.node, data.timeline.threads, data.instructions].map(({ length }) => new Float64Array(length));
   const buckets = range ? range.map((column) => column / data.bucketColumns) : [0, Infinity];
-  const shareOf = range && measure.changes ? sharesAtPeak(data, rows, measure.changes, buckets) : sharesInside(rows, measure.kinds, buckets);
+  const shareOf = range && measure.changes ? sharesAtPeak(rows, measure.changes, buckets) : sharesInside(rows, measure.kinds, buckets);
   let [total, samples] = [0, 0];
   for (let row = 0; row < rows.kind.length; row++) {
     const share = thread === null || rows.thread[row] === thread ? shareOf(row) : 0;

@@ -2,7 +2,7 @@
 
 use crate::detect::unknown_runtime;
 use crate::interpreter_binary::InterpreterBinary;
-use crate::joining::{Joining, Proved};
+use crate::later::{LaterReadings, Proved};
 use rustc_hash::FxHashMap;
 use scoville_events::{CodeCopy, InterpreterId, Origin, ScriptStack, Snapshot, UserStack};
 use scoville_profile::{
@@ -157,7 +157,7 @@ fn native_frames_missing(has_perf: bool) -> Finding {
 #[derive(Default)]
 pub struct Interpreters {
     loaded: Vec<Loaded>,
-    joining: Joining,
+    later: LaterReadings,
     unjoined: u32,
 }
 
@@ -248,7 +248,7 @@ impl Interpreters {
             depth = depth.min(loops.last().map_or(usize::MAX, |index| unwound.frames.len() - 1 - index));
         }
         let proved = match has_same_calls && depth != usize::MAX {
-            true => self.joining.prove(snapshot, later, unwound, depth),
+            true => self.later.prove(snapshot, later, unwound, depth),
             false => Proved::Nothing,
         };
         match proved {

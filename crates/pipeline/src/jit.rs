@@ -1,7 +1,7 @@
 //! Follows one process's JIT. Code gets a module only once a sample meets it.
 
 use crate::modules::Modules;
-use crate::stacks::Moment;
+use crate::moment::Moment;
 use scoville_binary::Image;
 use scoville_events::{Arch, Backing, Content, Host, Mapping, is_jit_dump, read_bytes};
 use scoville_profile::{Builder, Finding, Frame, ModuleId, ModuleKind, Profile};

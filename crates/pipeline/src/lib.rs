@@ -1,29 +1,33 @@
-//! From events to stored samples. It reaches a process only through a `Host`, so a live recording, a
-//! `perf.data` file and a test all drive the same code.
+//! From events to stored observations. It infers nothing, and reaches a process only through a `Host`. So a live
+//! recording, a `perf.data` file and a test all drive the same code.
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod census;
 mod copies;
 mod detect;
+mod dump;
 mod heap;
-mod holders;
 mod interpreter_binary;
 mod interpreters;
 mod jit;
-mod joining;
+mod lasting;
+mod later;
 mod libraries;
 mod modules;
-mod off_cpu;
+mod moment;
+mod output;
 mod pipeline;
-mod placed;
-mod pools;
-mod scheduled;
+mod process;
+mod scheduler;
 mod spans;
 mod spinning;
 mod stacks;
 mod steering;
+mod store;
 mod subjects;
-mod tasks;
 mod threads;
 
-pub use pipeline::{Output, Pipeline, Setup};
+pub use dump::Dumper;
+pub use output::Output;
+pub use pipeline::{Pipeline, Setup};

@@ -1,8 +1,8 @@
-//! What the binaries in a stack say of its thread: whether it is a pool's worker, has launched work, or spins.
+//! What the binaries in a stack say of its thread: whether it spins, locks a mutex, or runs a coroutine.
 
 use rustc_hash::FxHashMap;
-use scoville_profile::{Carry, EMPTY_STACK, Frame, Label, ModuleId, ModuleKind, Profile, StackId};
-use scoville_runtimes::pools::{self, Extent, Library, Pool};
+use scoville_profile::{Carry, Frame, ModuleId, ModuleKind, Profile};
+use scoville_runtimes::pools::{self, Library};
 use scoville_runtimes::{SystemCalls, is_system_library};
 use scoville_unwind::{Code, NativeFrame, Unwound};
 use std::cell::RefCell;
@@ -19,11 +19,6 @@ pub struct Libraries {
 
 /// The innermost frames of a stack, which lie in one binary, and whether the thread began in them.
 type Run = (ModuleId, Vec<u64>, bool);
-
-/// Innermost first.
-fn frames_of(profile: &Profile, stack: StackId) -> impl Iterator<Item = Frame> + '_ {
-    profile.frames_of(stack).map(|id| profile.frames[id as usize])
-}
 
 fn native(frame: Frame) -> Option<(ModuleId, u64)> {
     match frame {
@@ -50,19 +45,11 @@ impl Libraries {
         self.verdicts.get_mut().clear();
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.known.is_empty()
-    }
-
     pub fn get(&self, module: ModuleId) -> Option<&Library> {
         self.known.get(&module).map(|(library, _)| library)
     }
 
-    pub fn pool(&self, module: ModuleId) -> Option<&Pool> {
-        self.get(module)?.pool.as_ref()
-    }
-
-    pub fn is_system(&self, frame: Frame) -> bool {
+    fn is_system(&self, frame: Frame) -> bool {
         native(frame).is_some_and(|(module, _)| self.system.contains_key(&module))
     }
 
@@ -90,47 +77,6 @@ impl Libraries {
             unwound.frames.truncate(root + 1);
             unwound.gap = None;
         }
-    }
-
-    /// The binary whose pool the thread with this stack works for.
-    pub fn worker_of(&self, profile: &Profile, stack: StackId) -> Option<ModuleId> {
-        // The outermost run of frames in one binary, and whether it passes through a worker's root.
-        let mut outermost = None;
-        for frame in frames_of(profile, stack).filter(|&frame| !self.is_system(frame)) {
-            if frame == Frame::Label(Label::Spinning) {
-                continue;
-            }
-            outermost = native(frame).map(|(module, address)| {
-                let is_root = self.pool(module).is_some_and(|pool| pool.workers.contains(address));
-                (module, is_root || outermost == Some((module, true)))
-            });
-        }
-        outermost.filter(|&(_, is_root)| is_root).map(|(module, _)| module)
-    }
-
-    /// The part of a stack up to its outermost call of a pool, if it has one.
-    pub fn launch_in(&self, profile: &Profile, mut stack: StackId, module: ModuleId) -> Option<StackId> {
-        let (pool, mut launch) = (self.pool(module)?, None);
-        while stack != EMPTY_STACK {
-            let frame = native(profile.leaf_of(stack).1);
-            if frame.is_some_and(|(its_module, address)| its_module == module && pool.launchers.contains(address)) {
-                launch = Some(stack);
-            }
-            stack = profile.stacks[stack as usize].parent;
-        }
-        launch
-    }
-
-    /// Whether a blocked worker with this stack has nothing to do.
-    pub fn is_idle(&self, profile: &Profile, stack: StackId, module: ModuleId) -> bool {
-        let Some(Pool { idle: (extent, depth), .. }) = self.pool(module) else { return false };
-        let frames: Vec<_> = frames_of(profile, stack).filter(|&frame| !self.is_system(frame)).map(native).collect();
-        let is_in = |extent: &Extent, frame: &Option<(ModuleId, u64)>| {
-            frame.is_some_and(|(its_module, address)| its_module == module && extent.contains(address))
-        };
-        frames.len() <= *depth
-            && frames.iter().all(|frame| is_in(&Extent::Whole, frame))
-            && frames.iter().any(|frame| is_in(extent, frame))
     }
 
     /// Where the busy wait begins in a running thread's frames, which are outermost first, and whose it is.

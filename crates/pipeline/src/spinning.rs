@@ -20,25 +20,17 @@ impl Spinning {
 
     pub fn finish(self, libraries: &Libraries, builder: &mut Builder) {
         let profile = builder.profile();
-        let (mut total_ns, mut spun_ns) = (0.0, 0.0);
-        for sample in
-            profile.samples.iter().filter(|sample| sample.sample_type == SampleType::Cpu && !self.0.is_empty())
-        {
-            total_ns += sample.weight as f64;
-            spun_ns += if profile.is_spinning(sample.stack) { sample.weight as f64 } else { 0.0 };
-        }
+        let cpu = profile.observed.iter().filter(|total| total.sample_type == SampleType::Cpu);
+        let total_ns: f64 = cpu.map(|total| total.weight as f64).sum();
         let mut by_name = BTreeMap::<_, f64>::new();
         for (&module, &weight_ns) in &self.0 {
             let library =
                 libraries.get(module).and_then(|library| Some((library.name, library.spinning.as_ref()?.fix)));
             *by_name.entry(library).or_default() += weight_ns as f64;
         }
-        // The profile also holds the kernel's time under these samples.
-        let scale = spun_ns / by_name.values().sum::<f64>().max(1.0);
         for (library, weight_ns) in by_name {
-            let share = weight_ns * scale / total_ns.max(1.0);
-            if let Some((name, fix)) = library.filter(|_| share >= LARGE_SHARE && weight_ns * scale >= LEAST_NS as f64)
-            {
+            let share = weight_ns / total_ns.max(1.0);
+            if let Some((name, fix)) = library.filter(|_| share >= LARGE_SHARE && weight_ns >= LEAST_NS as f64) {
                 let message =
                     format!("{:.0}% of the CPU time is no work: threads spin in {name} as they wait.", share * 100.0);
                 builder.add_finding(Finding::new("spin-waiting", message).with_fix(fix));

@@ -2,38 +2,21 @@
 //!
 //! It keeps each process's address space as of the current event. The copied stack goes no further than here.
 
-use crate::Output;
-use crate::copies::Copies;
 use crate::detect::Detector;
-use crate::interpreters::Interpreters;
 use crate::jit::Jit;
 use crate::libraries::Libraries;
 use crate::modules::Modules;
-use crate::scheduled::Loaded;
+use crate::moment::Moment;
+use crate::output::Output;
+use crate::process::Process;
+use crate::scheduler::LoadedScheduler;
 use rustc_hash::FxHashMap;
-use scoville_events::{
-    AGENT_PATH, Arch, CodeCopy, Command, Fault, Host, InterpreterId, Mapping, Origin, Root, Snapshot, UserStack, Wait,
-};
+use scoville_events::{AGENT_PATH, Arch, CodeCopy, Command, Host, InterpreterId, Mapping, Origin, Snapshot, Wait};
 use scoville_profile::{
-    Builder, Carry, EMPTY_STACK, Finding, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleId, ModuleKind, Profile, StackId,
-    WaitReason, text,
+    Builder, Carry, EMPTY_STACK, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleId, ModuleKind, Profile, StackId, WaitReason,
 };
-use scoville_runtimes::Subjects;
-use scoville_unwind::{AddressSpace, Code, NativeFrame, Unwound};
+use scoville_unwind::{NativeFrame, Unwound};
 use scoville_vm::RawFrame;
-use std::rc::Rc;
-use std::sync::Arc;
-
-/// One thread at one time.
-#[derive(Clone, Copy)]
-pub struct Moment {
-    /// On the events' clock.
-    pub clock_ns: u64,
-    /// Since the recording began.
-    pub time_ns: u64,
-    pub pid: u32,
-    pub tid: u32,
-}
 
 pub struct Stack {
     pub id: StackId,
@@ -44,22 +27,6 @@ pub struct Stack {
     pub spins_in: Option<ModuleId>,
     /// Whether the thread was running scoville's code, so that the stack says nothing of the program.
     pub is_profilers: bool,
-}
-
-#[derive(Default)]
-struct Process {
-    space: AddressSpace,
-    interpreters: Interpreters,
-    jit: Option<Jit>,
-    scheduler: Option<Loaded>,
-    subjects: FxHashMap<ModuleId, Rc<dyn Subjects>>,
-    /// Its module for code that nothing describes.
-    anonymous: Option<Rc<Code>>,
-    copies: Copies,
-    /// What to say if its JIT never lists its code.
-    if_silent: Option<Finding>,
-    /// Its root folder, when that is not ours.
-    root: Option<Arc<Root>>,
 }
 
 pub struct Stacks {
@@ -90,7 +57,7 @@ impl Stacks {
         &self.detector.libraries
     }
 
-    pub fn scheduler(&self, pid: u32) -> Option<&Loaded> {
+    pub fn scheduler(&self, pid: u32) -> Option<&LoadedScheduler> {
         self.processes.get(&pid)?.scheduler.as_ref()
     }
 
@@ -144,7 +111,7 @@ impl Stacks {
             }
         }
         if let (Some(scheduler), None) = (contents.scheduler.clone(), &process.scheduler) {
-            process.scheduler = Some(Loaded { scheduler, module: code.module(), bias });
+            process.scheduler = Some(LoadedScheduler { scheduler, module: code.module(), bias });
         }
         if let Some(subjects) = &contents.subjects
             && process.subjects.insert(code.module(), subjects.clone()).is_none()
@@ -343,105 +310,6 @@ impl Stacks {
         }
         stack
     }
-}
-
-impl Process {
-    fn add_functions(
-        &mut self,
-        frames: (InterpreterId, &[RawFrame]),
-        origin: Origin,
-        modules: &mut Modules,
-        builder: &mut Builder,
-    ) {
-        for script in self.interpreters.add_functions(frames, origin, builder) {
-            let file = text::to_path(&builder.profile().scripts[script as usize].file);
-            modules.inputs.script_files.add(file, self.root.as_ref().map(|root| &*root.path));
-        }
-    }
-
-    fn anonymous(&mut self, builder: &mut Builder) -> Rc<Code> {
-        self.anonymous.get_or_insert_with(|| Modules::anonymous(builder)).clone()
-    }
-
-    fn close(self, pid: u32, modules: &mut Modules, host: &dyn Host, builder: &mut Builder) {
-        let Some(mut jit) = self.jit else { return };
-        jit.close(pid, modules, host, builder);
-        if let Some(finding) = self.if_silent.filter(|_| jit.is_silent()) {
-            builder.add_finding(finding);
-        }
-    }
-
-    fn unwind(
-        &mut self,
-        arch: Arch,
-        at: Moment,
-        snapshot: &Snapshot,
-        modules: &mut Modules,
-        host: &dyn Host,
-        builder: &mut Builder,
-    ) -> Unwound {
-        /// Each round names at least one more piece of a JIT's code.
-        const MOST_ROUNDS: usize = 64;
-        if let Some((jit, anonymous)) = self.jit.as_mut().zip(self.anonymous.as_ref()) {
-            jit.forget_old_code(at, &mut self.space, anonymous, builder.profile());
-        }
-        let (mut unwound, mut finding) = unwind_once(arch, &self.space, &snapshot.user);
-        for _ in 0..MOST_ROUNDS {
-            let nameless = crate::jit::nameless_addresses(&unwound, builder.profile());
-            if nameless.is_empty() {
-                break;
-            }
-            let anonymous = self.anonymous(builder);
-            let jit = self.jit.get_or_insert_default();
-            jit.look_for_perf_map(at, host, builder);
-            jit.forget_old_code(at, &mut self.space, &anonymous, builder.profile());
-            if !self.copies.restore(&nameless, &mut self.space, &*host.memory(at.tid))
-                && !jit.place(arch, &nameless, &mut self.space, modules, host, builder)
-            {
-                jit.note_nameless(&unwound, builder.profile());
-                break;
-            }
-            (unwound, finding) = unwind_once(arch, &self.space, &snapshot.user);
-        }
-        if let Some(finding) = finding {
-            builder.add_finding(finding);
-        }
-        unwound
-    }
-}
-
-/// With the finding about what limits the result, if anything does that its gap does not tell.
-fn unwind_once(arch: Arch, space: &AddressSpace, user: &UserStack) -> (Unwound, Option<Finding>) {
-    match user {
-        UserStack::Absent => (Unwound { gap: Some(Gap::RegisterUnknown), ..Unwound::default() }, None),
-        UserStack::Leaf(pc) => (scoville_unwind::leaf(space, *pc), None),
-        UserStack::Chain(chain) => {
-            let (unwound, has_unchecked_links) = scoville_unwind::check_chain(arch, space, chain);
-            (unwound, has_unchecked_links.then(unchecked_callers))
-        }
-        UserStack::Copied { registers, stack } => {
-            let mut unwound = scoville_unwind::unwind(arch, space, *registers, stack);
-            let Some(error) = stack.failure.filter(|_| unwound.gap == Some(Gap::StackNotCopied)) else {
-                return (unwound, None);
-            };
-            log::debug!("a stack was not copied: {error}");
-            unwound.gap = Some(Gap::StackUnreadable);
-            (unwound, if let Fault::Refused(number) = error.fault { Some(refused_stacks(number)) } else { None })
-        }
-    }
-}
-
-fn unchecked_callers() -> Finding {
-    let message = "Some callers were found by frame pointers in code that has no unwind tables here. \
-                   They could not be checked, and may be wrong.";
-    Finding::new("unchecked-callers", message)
-        .with_fix("Record with `perf record --call-graph dwarf`, or with scoville.")
-}
-
-fn refused_stacks(error_number: i32) -> Finding {
-    let cause = std::io::Error::from_raw_os_error(error_number);
-    Finding::new("unreadable-stacks", format!("The system refused to let some stacks be read: {cause}."))
-        .with_fix("Run scoville as the program's owner, and allow it the process_vm_readv system call.")
 }
 
 /// A file has no copy of a JIT's code, so nothing shows whether the innermost function had set its frame up.

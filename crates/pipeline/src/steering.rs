@@ -1,6 +1,7 @@
 //! Tells the sampler what would make a thread's next samples whole, or cheaper.
 
-use crate::stacks::{Moment, Stack};
+use crate::moment::Moment;
+use crate::stacks::Stack;
 use rustc_hash::FxHashMap;
 use scoville_events::{Command, Origin, Snapshot};
 use scoville_profile::Gap;

@@ -1,6 +1,6 @@
 //! The table of processes and threads: their names, their lifetimes and their resident memory.
 
-use crate::stacks::Moment;
+use crate::moment::Moment;
 use rustc_hash::FxHashMap;
 use scoville_profile::secrets::mask_line;
 use scoville_profile::{Builder, Carry, Counter, CounterKind, StackId, Thread, ThreadId};
@@ -16,7 +16,6 @@ pub struct LiveThread {
     pub id: ThreadId,
     /// That of its latest sample.
     pub last_stack: Option<StackId>,
-    pub last_sample_ns: u64,
     /// The system's name for it is then only a copy, cut short, or that of its parent.
     is_named_by_script: bool,
 }
@@ -51,7 +50,7 @@ impl Threads {
         process.live_threads += 1;
         let (name, process_name) = (process.name.clone(), process.name.clone());
         let id = builder.add_thread(Thread { pid, tid, name, process_name, start_ns: time_ns, ..Thread::default() });
-        self.live.insert(tid, LiveThread { id, last_stack: None, last_sample_ns: 0, is_named_by_script: false });
+        self.live.insert(tid, LiveThread { id, last_stack: None, is_named_by_script: false });
         id
     }
 
@@ -66,9 +65,10 @@ impl Threads {
         }
         self.ended.remove(&at.tid);
         let id = self.id(at, builder);
-        if parent_pid != at.pid {
-            builder.update_thread(id, |thread| thread.parent_pid = parent_pid);
-        }
+        builder.update_thread(id, |thread| match parent_pid == at.pid {
+            true => thread.creator_tid = parent_tid,
+            false => (thread.parent_pid, thread.is_forked) = (parent_pid, true),
+        });
         if let Some(parent) = self.live.get(&parent_tid).filter(|parent| !parent.is_named_by_script) {
             let name = builder.profile().threads[parent.id as usize].name.clone();
             builder.update_thread(id, |thread| thread.name = name);
@@ -79,8 +79,14 @@ impl Threads {
     /// When another thread execs, the main thread ends, and that one takes its number.
     pub fn exec(&mut self, at: Moment, builder: &mut Builder) {
         self.ended.remove(&at.tid);
-        self.id(at, builder);
-        self.set_command(at.pid, String::new(), builder);
+        let id = self.id(at, builder);
+        builder.update_thread(id, |thread| (thread.command, thread.is_forked) = (String::new(), false));
+    }
+
+    pub fn set_parent(&mut self, pid: u32, parent_pid: u32, is_forked: bool, builder: &mut Builder) {
+        if let Some(id) = self.live_id(pid) {
+            builder.update_thread(id, |thread| (thread.parent_pid, thread.is_forked) = (parent_pid, is_forked));
+        }
     }
 
     pub fn set_command(&mut self, pid: u32, line: String, builder: &mut Builder) {

@@ -2,7 +2,9 @@
 
 use scoville_events::*;
 use scoville_pipeline::{Output, Pipeline, Setup};
-use scoville_profile::{Builder, Detail, Frame, Gap, Label, MAX_STACK_DEPTH, Meta, Profile, SampleType, WaitReason};
+use scoville_profile::{
+    Builder, Detail, Fact, Frame, Gap, MAX_STACK_DEPTH, Meta, Profile, SampleType, WaitReason, Writer,
+};
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{Seek, Write};
@@ -48,8 +50,13 @@ fn replay(events: Vec<(u64, u32, u32, EventKind)>) -> (Profile, Vec<Output>) {
     replay_on(&WithJit, events)
 }
 
-/// Each event is a time since the start, a process, a thread and what happened.
 fn replay_on(host: &dyn Host, events: Vec<(u64, u32, u32, EventKind)>) -> (Profile, Vec<Output>) {
+    let (pipeline, outputs) = consume(host, events);
+    (pipeline.finish().0.profile().clone(), outputs)
+}
+
+/// Each event is a time since the start, a process, a thread and what happened.
+fn consume(host: &dyn Host, events: Vec<(u64, u32, u32, EventKind)>) -> (Pipeline, Vec<Output>) {
     let setup = Setup {
         arch: Arch::X86_64,
         start_ns: START_NS,
@@ -61,12 +68,12 @@ fn replay_on(host: &dyn Host, events: Vec<(u64, u32, u32, EventKind)>) -> (Profi
     let (mut pipeline, mut outputs) = (Pipeline::new(Builder::new(Meta::default(), Detail::Times), setup), Vec::new());
     let events = events.into_iter().map(|(time_ns, pid, tid, kind)| Event::new(START_NS + time_ns, pid, tid, kind));
     pipeline.consume(events.collect(), START_NS + 1000, host, &mut |output| outputs.push(output));
-    (pipeline.finish().0.profile().clone(), outputs)
+    (pipeline, outputs)
 }
 
 /// Outermost first.
 fn stack_of(profile: &Profile, sample_type: SampleType, index: usize) -> Vec<String> {
-    let sample = profile.samples.iter().filter(|sample| sample.sample_type == sample_type).nth(index).unwrap();
+    let sample = profile.observed.iter().filter(|sample| sample.sample_type == sample_type).nth(index).unwrap();
     let name = |id| match profile.frames[id as usize] {
         Frame::Native { module, .. } => String::from_utf8(profile.modules[module as usize].path.clone()).unwrap(),
         Frame::Gap(gap) => format!("{gap:?}"),
@@ -137,7 +144,7 @@ fn cpu_time_waits_and_allocations_get_their_stacks_in_one_way() {
     assert_eq!(stack_of(&profile, SampleType::Cpu, 0), ["outer", "outer", "inner"]);
     assert_eq!(stack_of(&profile, SampleType::Blocked, 0), ["outer", "outer", "inner"]);
     // The innermost module of an allocation is the agent.
-    assert_eq!(stack_of(&profile, SampleType::AtPeak, 0), ["outer", "outer"]);
+    assert_eq!(stack_of(&profile, SampleType::Allocated, 0), ["outer", "outer"]);
 }
 
 #[test]
@@ -154,47 +161,81 @@ fn a_wait_that_is_too_deep_keeps_its_innermost_frames() {
 }
 
 #[test]
-fn a_wait_counts_only_if_the_thread_has_not_run_since_and_ends_with_the_recording() {
-    let (profile, _) = replay(vec![
-        (0, 1, 1, start(1)),
-        (0, 1, 1, map(Backing::Anonymous, false)),
-        (10, 1, 1, switch(State::Blocked)),
-        (30, 1, 1, switch(State::Running)),
-        (40, 1, 1, switch(State::Blocked)),
-        (41, 1, 1, wait(10, 0)),
-        (50, 1, 1, switch(State::Ready)),
-        (60, 1, 1, switch(State::Blocked)),
-        (61, 1, 1, wait(60, 0)),
-    ]);
-    let found: Vec<_> = profile
-        .samples
-        .iter()
-        .map(|one| (one.sample_type, one.weight, profile.attribute(one.attributes, "wait")))
-        .collect();
-    let (blocked, ready) = (SampleType::Blocked, SampleType::Ready);
-    assert_eq!(found, [(blocked, 20, None), (blocked, 10, None), (ready, 10, None), (blocked, 940, Some("I/O"))]);
-    assert_eq!(stack_of(&profile, blocked, 1), [format!("{:?}", Label::Unsampled)]);
+fn a_new_window_repeats_the_wait_and_the_blocks_that_are_still_there() {
+    let (small, class) = (SmallBlocks::default(), BlockClass::Exact);
+    let change = HeapChange { program: 0, small, class, address: 64, size: 8, weight: 8 };
+    let allocation = Allocation { change, snapshot: snapshot(Origin::Allocation, 2) };
+    let (mut pipeline, _) = consume(
+        &WithJit,
+        vec![
+            (0, 1, 1, start(1)),
+            (0, 1, 1, map(Backing::Anonymous, false)),
+            (1, 1, 1, EventKind::Heap(HeapEvent::Allocated(Box::new(allocation)))),
+            (2, 1, 1, switch(State::Ready)),
+            (3, 1, 1, switch(State::Blocked)),
+            (4, 1, 1, wait(3, 1)),
+        ],
+    );
+    pipeline.next_window(&WithJit);
+    let (mut writer, builder) = (Writer::new(Vec::new()), pipeline.builder());
+    writer.begin(&builder.profile().meta);
+    builder.flush(&mut writer);
+    let facts: Vec<Fact> = scoville_profile::observations(&writer.output[..]).map(|read| read.unwrap().fact).collect();
+    let [Fact::Switched(State::Blocked), Fact::Waiting(_), Fact::Allocating { is_earlier: true, .. }, rest @ ..] =
+        &facts[..]
+    else {
+        panic!("{facts:?}")
+    };
+    let [Fact::GroupChanged(change), Fact::HeapLevel(level), ..] = rest else { panic!("{facts:?}") };
+    assert_eq!((change.bytes, change.allocated_bytes, level.bytes), (8, 0, 8));
+    assert_eq!(stack_of(builder.profile(), SampleType::Blocked, 0), ["outer", "inner"]);
+}
+
+/// A process, a time, and how many bytes its one block has from then on.
+fn heap_events(changes: &[(u32, u64, u64)]) -> Vec<(u64, u32, u32, EventKind)> {
+    let event = |&(pid, time_ns, size): &(u32, u64, u64)| {
+        let (small, class) = (SmallBlocks::default(), BlockClass::Exact);
+        let change = HeapChange { program: pid as usize, small, class, address: 64, size, weight: size };
+        let kind = match size {
+            0 => EventKind::Heap(HeapEvent::Released(change.into())),
+            u64::MAX => EventKind::Exit,
+            _ => EventKind::Heap(HeapEvent::Allocated(
+                Allocation { change, snapshot: snapshot(Origin::Allocation, 2) }.into(),
+            )),
+        };
+        (time_ns, pid, pid, kind)
+    };
+    changes.iter().map(event).collect()
+}
+
+/// The total of all heaps at the highest moment that is stored, and how many facts there are.
+fn stored_peak(events: Vec<(u64, u32, u32, EventKind)>) -> (u64, usize) {
+    let (mut builder, mut writer) = (consume(&WithJit, events).0.finish().0, Writer::new(Vec::new()));
+    writer.begin(&builder.profile().meta);
+    builder.flush(&mut writer);
+    let (mut levels, mut peak) = (std::collections::BTreeMap::new(), 0);
+    for observation in scoville_profile::observations(&writer.output[..]) {
+        match observation.unwrap().fact {
+            Fact::HeapLevel(level) => _ = levels.insert(level.program, level.bytes),
+            Fact::HeapsStored { ends_step: false } => peak = levels.values().sum(),
+            _ => {}
+        }
+    }
+    (peak, builder.profile().observation_count)
 }
 
 #[test]
-fn a_holders_sleep_keeps_its_time_when_a_sample_comes_before_the_news_that_it_woke() {
-    let EventKind::Wait(mut for_lock) = wait(10, 0) else { unreachable!() };
-    for_lock.lock = Some(AwaitedLock { kind: LockKind::Script, holder: Some(1) });
-    let (profile, _) = replay(vec![
-        (0, 1, 1, start(1)),
-        (0, 1, 1, map(Backing::Anonymous, false)),
-        (0, 1, 2, start(1)),
-        (10, 1, 1, switch(State::Blocked)),
-        (10, 1, 2, switch(State::Blocked)),
-        (11, 1, 1, wait(10, 1)),
-        (11, 1, 2, EventKind::Wait(for_lock)),
-        (500, 1, 1, sample(snapshot(Origin::File, 3))),
-        (505, 1, 1, switch(State::Running)),
-        (505, 1, 2, switch(State::Running)),
-    ]);
-    let first = profile.samples.iter().find(|sample| sample.sample_type == SampleType::Blocking).unwrap();
-    assert_eq!(first.weight, 490);
-    assert_eq!(stack_of(&profile, SampleType::Blocking, 0), ["outer", "inner"]);
+fn peaks_that_take_turns_within_one_step_are_not_added() {
+    let turns =
+        (2..10).flat_map(|pid| [(pid, u64::from(pid) * 10, 48 + u64::from(pid)), (pid, u64::from(pid) * 10 + 5, 0)]);
+    assert_eq!(stored_peak(heap_events(&[vec![(1, 0, 200)], turns.collect()].concat())).0, 257);
+    assert_eq!(stored_peak(heap_events(&[(1, 0, 100), (1, 5, u64::MAX), (2, 6, 70)])).0, 100);
+}
+
+#[test]
+fn blocks_that_come_and_go_take_no_more_room_than_one() {
+    let churn: Vec<_> = (0..1000).map(|time_ns| (1, time_ns, 64 * (time_ns % 2))).collect();
+    assert_eq!(stored_peak(heap_events(&churn)), (64, stored_peak(heap_events(&churn[..4])).1));
 }
 
 #[test]
@@ -232,8 +273,9 @@ fn time_after_the_last_sample_goes_to_its_stack_and_not_to_a_wait_since() {
         (5, 1, 1, unplaced(Unplaced::AfterLastSample)),
         (6, 1, 1, unplaced(Unplaced::Kernel)),
     ]);
-    let stacks = [0, 2, 3].map(|index| stack_of(&profile, SampleType::Cpu, index).join(" "));
+    let stacks = [0, 1, 2].map(|index| stack_of(&profile, SampleType::Cpu, index).join(" "));
     assert_eq!(stacks, ["Unsampled", "outer inner", "Kernel"]);
+    assert_eq!(profile.observed[1].weight, 13);
 }
 
 #[test]
@@ -257,7 +299,7 @@ fn a_cut_stack_asks_for_more_and_an_unreadable_one_says_why() {
         [Output::Command(Command::TakeOver { pid: 1, tid: 1 }), Output::Command(Command::CopyMore { tid: 1, .. })]
     );
     assert!(expected, "{outputs:?}");
-    let gaps = [2, 3].map(|index| profile.gap_of(profile.samples[index].stack));
+    let gaps = [0, 1].map(|index| profile.gap_of(profile.observed[index].stack));
     assert_eq!(gaps, [Some(Gap::StackNotCopied), Some(Gap::StackUnreadable)]);
     assert_eq!(profile.findings[0].code, "unreadable-stacks");
 }

@@ -1,6 +1,6 @@
 //! Adds samples to a list, at the level of detail asked for.
 
-use crate::{AttributesId, Detail, Sample, SampleType, StackId, ThreadId};
+use crate::{AttributesId, Detail, Profile, Sample, SampleType, StackId, ThreadId};
 use rustc_hash::FxHashMap;
 
 pub struct Aggregator {
@@ -14,7 +14,17 @@ impl Aggregator {
         Self { detail, totals: FxHashMap::default() }
     }
 
-    pub fn add(&mut self, samples: &mut Vec<Sample>, sample: Sample) {
+    /// Adds a sample that no other list has held.
+    pub fn record(&mut self, profile: &mut Profile, sample: Sample) {
+        match self.detail {
+            Detail::Totals if sample.sample_type.is_change() => return,
+            Detail::TimesButCpu if sample.sample_type == SampleType::Cpu => profile.cpu.push(sample),
+            _ => {}
+        }
+        self.add(&mut profile.samples, sample);
+    }
+
+    pub(crate) fn add(&mut self, samples: &mut Vec<Sample>, sample: Sample) {
         let is_added_up = match self.detail {
             Detail::Totals => !sample.sample_type.is_change(),
             Detail::TimesButCpu => sample.sample_type == SampleType::Cpu,

@@ -1,7 +1,8 @@
-//! Builds a profile in memory, and remembers what has been added since a sink last took it.
+//! Builds a profile in memory, and remembers what has been added since a writer last took it.
 
 use crate::aggregate::Aggregator;
 use crate::wire::{Batch, ThreadEntry};
+use crate::wire_facts::Observations;
 use crate::*;
 use rustc_hash::FxHashMap;
 
@@ -11,6 +12,8 @@ pub struct Builder {
     aggregator: Aggregator,
     batch: Batch,
     unflushed: Vec<Sample>,
+    observed: Aggregator,
+    observations: Vec<Observation>,
     scripts: FxHashMap<ScriptFunction, ScriptId>,
     frames: FxHashMap<Frame, FrameId>,
     stacks: FxHashMap<StackNode, StackId>,
@@ -24,6 +27,8 @@ impl Builder {
             aggregator: Aggregator::new(detail),
             batch: Batch::default(),
             unflushed: Vec::new(),
+            observed: Aggregator::new(Detail::Totals),
+            observations: Vec::new(),
             scripts: FxHashMap::default(),
             frames: FxHashMap::default(),
             stacks: FxHashMap::default(),
@@ -52,7 +57,7 @@ impl Builder {
         self.profile.summary.duration_ns = self.profile.summary.duration_ns.max(self.in_window(time_ns));
     }
 
-    /// What was held back from an earlier window counts at this one's start.
+    /// What is reported late, from an earlier window, counts at this one's start.
     pub fn in_window(&self, time_ns: u64) -> u64 {
         time_ns.saturating_sub(self.profile.meta.offset_ns)
     }
@@ -86,12 +91,6 @@ impl Builder {
             self.profile.pools.len() - 1
         });
         index as PoolId
-    }
-
-    /// The stack that has the frames of `inner` after those of `outer`.
-    pub fn join(&mut self, outer: StackId, inner: StackId) -> StackId {
-        let frames: Vec<Frame> = self.profile.frames_of(inner).map(|id| self.profile.frames[id as usize]).collect();
-        frames.into_iter().rev().fold(outer, |parent, frame| self.child(parent, frame))
     }
 
     /// The stack with these frames, outermost first.
@@ -150,9 +149,17 @@ impl Builder {
     pub fn add_sample(&mut self, sample: Sample) {
         let sample = Sample { time_ns: self.in_window(sample.time_ns), ..sample };
         self.unflushed.push(sample);
-        if self.aggregator.detail != Detail::Totals || !sample.sample_type.is_change() {
-            self.aggregator.add(&mut self.profile.samples, sample);
-        }
+        self.aggregator.record(&mut self.profile, sample);
+    }
+
+    pub fn observe(&mut self, observation: Observation) {
+        let observation = Observation { time_ns: self.in_window(observation.time_ns), ..observation };
+        self.observations.push(observation);
+        self.profile.count(&observation, &mut self.observed);
+    }
+
+    pub fn detail(&self) -> Detail {
+        self.aggregator.detail
     }
 
     pub fn add_counter(&mut self, counter: Counter) {
@@ -182,16 +189,18 @@ impl Builder {
         }
     }
 
-    /// Gives the sink all that is new since the last flush.
-    pub fn flush(&mut self, sink: &mut dyn Sink) {
+    /// Gives the writer all that is new since the last flush.
+    pub fn flush(&mut self, writer: &mut Writer<impl std::io::Write>) {
         let mut batch = std::mem::take(&mut self.batch);
         batch.summary = Some(self.profile.summary);
         batch.set_samples(&self.unflushed);
         self.unflushed.clear();
-        sink.append(&batch);
+        batch.observations = Some(Observations::of(&self.observations));
+        self.observations.clear();
+        writer.append(&batch);
     }
 
-    /// What has not been flushed is in the profile, and never reaches a sink.
+    /// What has not been flushed is in the profile, and never reaches a file.
     pub fn finish(self, names: Names) -> Profile {
         Profile { names, whole: true, ..self.profile }
     }

@@ -74,8 +74,12 @@ impl<'a> Carry<'a> {
         })
     }
 
-    pub fn sample(&mut self, sample: Sample) -> Sample {
-        let attributes = self.to.attributes(self.from.attributes[sample.attributes as usize].clone());
-        Sample { thread: self.thread(sample.thread), stack: self.stack(sample.stack), attributes, ..sample }
+    /// Makes an observation that still holds again, at the new profile's start.
+    pub fn repeat(&mut self, observation: &mut Observation) {
+        (observation.thread, observation.stack) = (self.thread(observation.thread), self.stack(observation.stack));
+        if let Some(holder) = observation.holder() {
+            *holder = self.thread(*holder);
+        }
+        self.to.observe(*observation);
     }
 }

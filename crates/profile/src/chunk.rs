@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 pub const MAGIC: &[u8; 8] = b"\x89SCOV\r\n\x1a";
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 /// The largest chunk, packed or unpacked.
 pub const MAX_CHUNK_BYTES: usize = 256 << 20;
 /// No LZ4 block grows by more than this.

@@ -3,6 +3,8 @@
 /// The code of the finding that every profile has if it is not whole.
 pub const INCOMPLETE: &str = "incomplete-profile";
 pub const HEAP_UNAVAILABLE: &str = "heap-unavailable";
+pub const HEAP_INCOMPLETE: &str = "heap-incomplete";
+pub const TRY_TOUCHED: &str = "Record with `--measure touched`, which sees any allocator.";
 pub const HEAP_STILL_IN_USE: &str = "heap-still-in-use";
 
 /// A fact about a build, a machine or a recording that limits the answer.

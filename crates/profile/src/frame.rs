@@ -30,7 +30,7 @@ pub enum Link {
     /// Nothing tells who launched the work, and no frame stands before it.
     Unknown = 0,
     Proved = 1,
-    /// The launcher was the only thread inside the pool's library.
+    /// The launcher was inside the pool's package at that time, and no other line was.
     Inferred = 2,
     /// The worker is blocked until there is work. No frame stands before it.
     Idle = 3,
@@ -38,13 +38,15 @@ pub enum Link {
     Task = 4,
     /// A task is suspended, and its event loop, which follows, is blocked on its behalf.
     Suspended = 5,
+    /// As [`Link::Inferred`], with the launcher in an ancestor of the worker's process.
+    FromAncestor = 6,
 }
 
 impl Link {
     pub fn name(self, pool: &str) -> String {
         match self {
             Self::Unknown => format!("[{pool}, launcher unknown]"),
-            Self::Inferred => format!("[{pool}, inferred]"),
+            Self::Inferred | Self::FromAncestor => format!("[{pool}, inferred]"),
             Self::Idle => format!("[{pool}, idle]"),
             Self::Proved | Self::Task | Self::Suspended => format!("[{pool}]"),
         }

@@ -1,7 +1,7 @@
 //! What each stack held at a given time, from the samples that say how that changed.
 
 use crate::{Finding, HEAP_STILL_IN_USE, Profile, Sample, SampleType, StackId, ThreadId};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -17,14 +17,17 @@ pub fn processes(profile: &Profile) -> Vec<ThreadId> {
     profile.threads.iter().zip(0..).map(process).collect()
 }
 
-/// The changes of each process, in order of time.
-pub fn histories(profile: &Profile) -> BTreeMap<ThreadId, Vec<Sample>> {
-    let (processes, mut histories) = (processes(profile), BTreeMap::<_, Vec<_>>::new());
-    for &sample in profile.samples.iter().filter(|sample| sample.sample_type.is_change()) {
-        histories.entry(processes[sample.thread as usize]).or_default().push(sample);
-    }
-    histories.values_mut().for_each(|history| history.sort_by_key(|change| change.time_ns));
-    histories
+/// The changes on some threads, in order of time.
+pub fn history(profile: &Profile, has_thread: impl Fn(ThreadId) -> bool) -> Vec<Sample> {
+    let is_wanted = |sample: &&Sample| sample.sample_type.is_change() && has_thread(sample.thread);
+    let mut history: Vec<Sample> = profile.samples.iter().filter(is_wanted).copied().collect();
+    history.sort_by_key(|change| change.time_ns);
+    history
+}
+
+/// By how much a moment's changes raise the level.
+pub fn rise(changes: &[Sample]) -> i128 {
+    changes.iter().map(|change| signed(change, change.weight)).sum()
 }
 
 fn signed(change: &Sample, amount: u64) -> i128 {
@@ -36,7 +39,7 @@ pub fn changes_to_peak(changes: &[Sample], fewest: usize) -> usize {
     let (mut count, mut level, mut best) = (fewest, 0, (0, fewest));
     for moment in changes[fewest..].chunk_by(|a, b| a.time_ns == b.time_ns) {
         count += moment.len();
-        level += moment.iter().map(|change| signed(change, change.weight)).sum::<i128>();
+        level += rise(moment);
         if level > best.0 {
             best = (level, count);
         }
@@ -64,28 +67,28 @@ fn peak_of(history: &[Sample], range: &Range<u64>) -> impl Iterator<Item = Sampl
     sum(changes, SampleType::AtPeak, changes.last().map_or(0, |last| last.time_ns).max(range.start))
 }
 
-/// What each process held when its heap was largest within a range of time.
-pub fn peak_within(profile: &Profile, range: Range<u64>) -> Vec<Sample> {
+/// What some processes held when their heaps together were largest within a range of time.
+pub fn peak_within(profile: &Profile, range: Range<u64>, has_thread: impl Fn(ThreadId) -> bool) -> Vec<Sample> {
     if range.start > profile.summary.duration_ns {
         return Vec::new();
     }
-    histories(profile).values().flat_map(|history| peak_of(history, &range)).collect()
+    peak_of(&history(profile, has_thread), &range).collect()
 }
 
-/// A process's peak and its never-freed blocks are written at its end. Works them out where the file ends before that.
+/// Format 2 wrote the peak and the never-freed blocks at the end. Works them out where such a file ends before that.
 pub(crate) fn recover(profile: &mut Profile) {
-    let processes = processes(profile);
-    let peaks = profile.samples.iter().filter(|sample| sample.sample_type == SampleType::AtPeak);
-    let ended: FxHashSet<ThreadId> = peaks.map(|sample| processes[sample.thread as usize]).collect();
-    let (count, end_ns) = (profile.samples.len(), profile.summary.duration_ns);
-    for (_, history) in histories(profile).iter().filter(|(process, _)| !ended.contains(process)) {
-        profile.samples.extend(peak_of(history, &(0..u64::MAX)));
-        profile.samples.extend(sum(history, SampleType::NeverFreed, end_ns));
+    let history = history(profile, |_| true);
+    if history.is_empty() || profile.samples.iter().any(|sample| sample.sample_type == SampleType::AtPeak) {
+        return;
     }
-    if profile.samples.len() > count {
-        let message = "The file ends before the program does, so never-freed bytes are those still in use then.";
-        profile.findings.push(Finding::new(HEAP_STILL_IN_USE, message));
-    }
+    profile.samples.extend(peak_of(&history, &(0..u64::MAX)));
+    profile.samples.extend(sum(&history, SampleType::NeverFreed, profile.summary.duration_ns));
+    profile.findings.push(ends_before_the_program());
+}
+
+pub fn ends_before_the_program() -> Finding {
+    let message = "The file ends before the program does, so never-freed bytes are those still in use then.";
+    Finding::new(HEAP_STILL_IN_USE, message)
 }
 
 #[cfg(test)]

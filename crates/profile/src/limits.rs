@@ -24,7 +24,7 @@ pub const TEXTS: Limit = Limit { what: "names", most: 4_000_000 };
 pub const FRAMES: Limit = Limit { what: "frames", most: 20_000_000 };
 pub const LINES: Limit = Limit { what: "lines and instructions", most: 20_000_000 };
 pub const STACKS: Limit = Limit { what: "stacks", most: 50_000_000 };
-pub const RECORDS: Limit = Limit { what: "samples, spans or counters in one chunk", most: 20_000_000 };
+pub const RECORDS: Limit = Limit { what: "samples, observations, spans or counters in one chunk", most: 20_000_000 };
 pub const EVENTS: Limit = Limit { what: "sample types", most: 10_000 };
 pub const FINDINGS: Limit = Limit { what: "findings", most: 10_000 };
 pub const DEPTH: Limit = Limit { what: "frames in one stack", most: MAX_STACK_DEPTH };
@@ -133,7 +133,7 @@ impl Profile {
             DEPTH.check(depths[id] as usize)?;
         }
         let mut total = 0;
-        for sample in &self.samples {
+        for sample in self.samples.iter().chain(&self.observed) {
             total += std::mem::take(&mut depths[sample.stack as usize]) as usize;
         }
         TOTAL_DEPTH.check(total)

@@ -1,6 +1,6 @@
 //! What was recorded. Ids index the tables of a [`Profile`]; the reader checks every one.
 
-use crate::{Attributes, EventType, Finding, Frame, Gap, Label, Link, Names, Sample, text};
+use crate::{Attributes, EventType, Finding, Frame, Gap, Label, Link, Names, Packed, Sample, text};
 
 pub type ModuleId = u32;
 pub type ScriptId = u32;
@@ -20,7 +20,7 @@ pub const UNKNOWN_ADDRESS: u64 = u64::MAX;
 pub enum Detail {
     /// One entry per thread, stack, type and attributes, so that memory does not grow with the duration.
     Totals,
-    /// Totals of CPU time, and every other sample with its time. [`crate::replay_cpu`] gives the rest.
+    /// Totals of CPU time, and every other sample with its time. [`Profile::cpu`] has the rest.
     TimesButCpu,
     /// Every sample with its time.
     Times,
@@ -43,6 +43,13 @@ pub struct Profile {
     /// Entry [`crate::NO_ATTRIBUTES`] is empty.
     pub attributes: Vec<Attributes>,
     pub samples: Vec<Sample>,
+    /// With [`Detail::TimesButCpu`], each sample of CPU time.
+    pub cpu: Packed,
+    /// Until its observations are joined: their totals by thread, physical stack and type. Only CPU time, events and
+    /// page faults have a weight. A wait for an interpreter's lock counts as ready, and any other as blocked.
+    pub observed: Vec<Sample>,
+    /// How many observations there are to join.
+    pub observation_count: usize,
     pub counters: Vec<Counter>,
     pub span_names: Vec<String>,
     /// In order of their ends. Not held with [`Detail::Totals`].
@@ -68,6 +75,9 @@ impl Profile {
             events: Vec::new(),
             attributes: vec![Attributes::default()],
             samples: Vec::new(),
+            cpu: Packed::default(),
+            observed: Vec::new(),
+            observation_count: 0,
             counters: Vec::new(),
             span_names: Vec::new(),
             spans: Vec::new(),
@@ -101,6 +111,11 @@ impl Profile {
             Frame::Handover { link, .. } => Some(link),
             _ => None,
         })
+    }
+
+    pub fn has_link(&self, stack: StackId, wanted: Link) -> bool {
+        self.frames_of(stack)
+            .any(|id| matches!(self.frames[id as usize], Frame::Handover { link, .. } if link == wanted))
     }
 
     pub fn is_spinning(&self, stack: StackId) -> bool {
@@ -311,12 +326,18 @@ pub struct Thread {
     /// For a main thread: its process's last command line, with a NUL between the words. Empty if it is unknown.
     #[prost(string, tag = "7")]
     pub command: String,
-    /// For the main thread of a process that was seen to start: the process that started it. Otherwise 0.
+    /// For a main thread: the process that started it, or 0 where that is not known.
     #[prost(uint32, tag = "8")]
     pub parent_pid: u32,
     /// In a window: for how long earlier windows had the thread.
     #[prost(uint64, tag = "9")]
     pub age_ns: u64,
+    /// The `tid` of the thread that made it, or 0 where that was not seen.
+    #[prost(uint32, tag = "10")]
+    pub creator_tid: u32,
+    /// For a main thread: its process is a fork that has run no program of its own.
+    #[prost(bool, tag = "11")]
+    pub is_forked: bool,
 }
 
 /// A process's reading of some amount at one moment.

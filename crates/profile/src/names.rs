@@ -147,6 +147,40 @@ pub struct NamedFrame {
     /// Whether it is known to lie at no system call, so that only a fault leads from it into the kernel.
     #[prost(bool, tag = "4")]
     pub makes_no_system_call: bool,
+    #[prost(message, repeated, tag = "5")]
+    pub nested: Vec<Nested>,
+    /// For a frame that a wait in the system's library follows: the library that it really calls. That library's own
+    /// frame is gone, since it ended in a tail call.
+    #[prost(uint32, optional, tag = "6")]
+    pub tail_called: Option<ModuleId>,
+    /// For such a frame: it calls through a pointer, so any library may be missing after it.
+    #[prost(bool, tag = "7")]
+    pub calls_a_pointer: bool,
+}
+
+/// A place that is a closure or a macro's argument, and is named after the function that it was written in.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, prost::Message)]
+pub struct Nested {
+    /// Its index among its frame's places.
+    #[prost(uint32, tag = "1")]
+    pub depth: u32,
+    #[prost(message, optional, tag = "2")]
+    pub launch: Option<LaunchLine>,
+}
+
+/// The line that makes tasks of a piece of code.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, prost::Message)]
+pub struct LaunchLine {
+    #[prost(uint32, tag = "1")]
+    pub line: u32,
+    /// Whether the launcher stays on that line until the tasks have ended.
+    #[prost(bool, tag = "2")]
+    pub is_joined: bool,
+    /// The extent of the function that holds the line. Both are 0 outside any function.
+    #[prost(uint32, tag = "3")]
+    pub first_line: u32,
+    #[prost(uint32, tag = "4")]
+    pub last_line: u32,
 }
 
 impl NamedFrame {

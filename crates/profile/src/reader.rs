@@ -28,9 +28,15 @@ pub fn is_profile(start: &[u8]) -> bool {
 }
 
 /// Reads a profile. One that was cut short comes back with a finding, and perhaps without names.
+/// Its observations are only counted; [`observations`] gives them.
 pub fn read(mut input: impl Read, detail: Detail) -> Result<Profile, ReadError> {
     let (version, meta) = read_start(&mut input)?;
-    let mut loader = Loader { profile: Profile::new(meta), aggregator: Aggregator::new(detail), version };
+    let mut loader = Loader {
+        profile: Profile::new(meta),
+        aggregator: Aggregator::new(detail),
+        observed: Aggregator::new(Detail::Totals),
+        version,
+    };
     if version == 1 {
         loader.profile.attributes = version1::attributes();
     }
@@ -72,24 +78,29 @@ pub fn read(mut input: impl Read, detail: Detail) -> Result<Profile, ReadError> 
     Ok(profile)
 }
 
-/// Goes over a file's samples of CPU time once more, and holds none. The caller checks their ids.
-pub fn replay_cpu(mut input: impl Read, mut each: impl FnMut(Sample)) -> Result<(), ReadError> {
-    let (version, _) = read_start(&mut input)?;
-    while let Next::Chunk { kind, body } = chunk::next(&mut input)? {
-        if kind != chunk::BATCH {
-            continue;
+/// Goes over a file that has been [`read`] once more, for its observations. It holds one batch at a time, and ends at
+/// any damage, which the first reading has reported. The caller checks that each [fits](Observation::fits).
+pub fn observations(mut input: impl Read) -> impl Iterator<Item = io::Result<Observation>> {
+    let mut is_started = false;
+    let mut next_batch = move || {
+        if !std::mem::replace(&mut is_started, true) {
+            chunk::read_up_to(&mut input, chunk::header().len())?;
         }
-        check_message(&body, &BATCH_LIMITS)?;
-        // The first reading stopped at the same damage, and has reported it.
-        let Ok(mut batch) = Batch::decode(&*body) else { break };
-        if version == 1 {
-            version1::upgrade(&mut batch);
+        while let Next::Chunk { kind, body } = chunk::next(&mut input)? {
+            if kind == chunk::BATCH {
+                let batch = check_message(&body, &BATCH_LIMITS).ok().and_then(|()| Batch::decode(&*body).ok());
+                return Ok(batch.map(|batch| batch.observations.unwrap_or_default()));
+            }
         }
-        let is_wanted =
-            |sample: &Sample| sample.sample_type == SampleType::Cpu && sample.time_ns.max(sample.weight) < MAX_AMOUNT;
-        batch.samples().filter(is_wanted).for_each(&mut each);
-    }
-    Ok(())
+        Ok(None)
+    };
+    std::iter::from_fn(move || next_batch().transpose()).flat_map(|batch| {
+        let (columns, error) = match batch {
+            Ok(columns) => (columns, None),
+            Err(error) => (Default::default(), Some(Err(error))),
+        };
+        columns.decoded().map(Ok).chain(error)
+    })
 }
 
 fn read_start(input: &mut impl Read) -> Result<(u32, Meta), ReadError> {
@@ -129,6 +140,7 @@ fn within<T>(id: u32, table: &[T]) -> bool {
 struct Loader {
     profile: Profile,
     aggregator: Aggregator,
+    observed: Aggregator,
     version: u32,
 }
 
@@ -145,9 +157,17 @@ impl Loader {
                 && within(sample.stack, &profile.stacks)
                 && sample.stack != EMPTY_STACK
                 && within(sample.attributes, &profile.attributes)
-                && !matches!(sample.sample_type, SampleType::Event(id) if !within(id.into(), &profile.events));
+                && profile.has_type(sample.sample_type);
             require(is_defined && sample.time_ns.max(sample.weight) < MAX_AMOUNT, "a sample")?;
-            self.aggregator.add(&mut profile.samples, sample);
+            // A file that is cut short needs its changes for its peak.
+            match sample.sample_type.is_change() {
+                true => profile.samples.push(sample),
+                false => self.aggregator.record(profile, sample),
+            }
+        }
+        for observation in batch.observations.take().unwrap_or_default().decoded() {
+            require(observation.fits(profile), "an observation")?;
+            profile.count(&observation, &mut self.observed);
         }
         for &span in &batch.spans {
             let is_defined = within(span.thread, &profile.threads) && within(span.name, &profile.span_names);
@@ -203,7 +223,8 @@ impl Loader {
         for frame in &names.frames {
             let is_filled =
                 !frame.places.is_empty() && frame.by_caller.iter().all(|variant| !variant.places.is_empty());
-            require(is_filled && frame.all_places().all(is_place), "a named frame")?;
+            let has_callee = frame.tail_called.is_none_or(|module| within(module, &self.profile.modules));
+            require(is_filled && has_callee && frame.all_places().all(is_place), "a named frame")?;
         }
         for function in &names.functions {
             let has_module = function.module.is_none_or(|module| within(module, &self.profile.modules));

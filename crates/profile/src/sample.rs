@@ -37,8 +37,10 @@ pub enum SampleType {
     /// Time that another thread waited for a lock that this one held. Its [`WAIT`] attribute says which kind.
     Blocking,
     Allocated,
-    /// Held when the heap was at its largest.
+    /// Held when the heaps of all processes together were at their largest.
     AtPeak,
+    /// Held when the heap of its own process was at its largest.
+    AtOwnPeak,
     NeverFreed,
     /// What a stack holds has grown by this much, or shrunk. [`crate::held`] adds them up.
     Gained,
@@ -106,6 +108,9 @@ pub enum WaitReason {
 }
 
 impl WaitReason {
+    /// In the order of their numbers in a file.
+    pub const ALL: [Self; 5] = [Self::Lock, Self::Sleep, Self::Io, Self::Child, Self::Interpreter];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Lock => "lock",
@@ -122,11 +127,15 @@ impl WaitReason {
 }
 
 impl Profile {
+    pub(crate) fn has_type(&self, sample_type: SampleType) -> bool {
+        !matches!(sample_type, SampleType::Event(id) if usize::from(id) >= self.events.len())
+    }
+
     pub fn unit_of(&self, sample_type: SampleType) -> Unit {
         match sample_type {
             SampleType::Cpu | SampleType::Ready | SampleType::Blocked => Unit::Nanoseconds,
             SampleType::Awaiting | SampleType::Blocking => Unit::Nanoseconds,
-            SampleType::Allocated | SampleType::AtPeak | SampleType::NeverFreed => Unit::Bytes,
+            SampleType::Allocated | SampleType::AtPeak | SampleType::AtOwnPeak | SampleType::NeverFreed => Unit::Bytes,
             SampleType::Gained | SampleType::Released | SampleType::Touched => Unit::Bytes,
             SampleType::Event(id) => self.events[usize::from(id)].unit(),
         }

@@ -18,20 +18,24 @@ pub struct Run {
     pub counters: Range<usize>,
 }
 
-/// Where the threads and stacks of one profile went, for [`crate::replay_cpu`].
+/// The [`Profile::cpu`] of one profile, and where its threads and stacks went.
 pub struct Placement {
     run: usize,
     shift_ns: u64,
     threads: Vec<ThreadId>,
     stacks: Vec<StackId>,
+    cpu: Packed,
 }
 
 impl Placement {
-    /// `None` if the sum lacks what the sample refers to.
-    pub fn of(&self, sample: Sample) -> Option<Sample> {
-        let thread = *self.threads.get(sample.thread as usize)?;
-        let stack = *self.stacks.get(sample.stack as usize).filter(|&&stack| stack != EMPTY_STACK)?;
-        Some(Sample { time_ns: shifted(sample.time_ns, self.shift_ns), thread, stack, ..sample })
+    pub fn cpu(&self) -> impl Iterator<Item = Sample> {
+        self.cpu.iter().map(|sample| Sample {
+            time_ns: shifted(sample.time_ns, self.shift_ns),
+            thread: self.threads[sample.thread as usize],
+            stack: self.stacks[sample.stack as usize],
+            attributes: NO_ATTRIBUTES,
+            ..sample
+        })
     }
 }
 
@@ -65,8 +69,8 @@ pub struct Sum {
     events: Numbered<EventType>,
     /// The events that every profile so far has had.
     common_events: Option<Vec<EventType>>,
-    /// By main thread, what its process held at its largest in any window.
-    peaks: BTreeMap<ThreadId, Vec<Sample>>,
+    /// By run, and by main thread for a process's own: what was held at the highest peak of any window.
+    peaks: BTreeMap<(usize, Option<ThreadId>), Vec<Sample>>,
     runs: Vec<Open>,
     run_by_recording: FxHashMap<u64, usize>,
     run_by_thread: Vec<usize>,
@@ -114,7 +118,7 @@ impl Sum {
         let attributes: Vec<_> = other.attributes.iter().map(|attributes| self.attributes.id_of(attributes)).collect();
         let events: Vec<_> = other.events.iter().map(|event| self.events.id_of(event) as EventId).collect();
         let (mut import, processes) = (self.tables.import(other), held::processes(other));
-        let mut peaks = BTreeMap::<ThreadId, Vec<Sample>>::new();
+        let mut peaks = BTreeMap::<_, Vec<Sample>>::new();
         for sample in &other.samples {
             let moved = Sample {
                 time_ns: shifted(sample.time_ns, shift_ns),
@@ -128,7 +132,9 @@ impl Sum {
                 ..*sample
             };
             if sample.sample_type == SampleType::AtPeak {
-                peaks.entry(threads[processes[sample.thread as usize] as usize]).or_default().push(moved);
+                peaks.entry((run, None)).or_default().push(moved);
+            } else if sample.sample_type == SampleType::AtOwnPeak {
+                peaks.entry((run, Some(threads[processes[sample.thread as usize] as usize]))).or_default().push(moved);
             } else if other.meta.recording_id == 0 {
                 // Its threads are its own, so no other profile has a total that this one could join.
                 self.profile.samples.push(moved);
@@ -138,10 +144,16 @@ impl Sum {
         }
         import.extras();
         if self.aggregator.detail == Detail::TimesButCpu {
-            self.placements.push(Placement { run, shift_ns, threads: threads.clone(), stacks: import.stacks });
+            self.placements.push(Placement {
+                run,
+                shift_ns,
+                threads: threads.clone(),
+                stacks: import.stacks,
+                cpu: other.cpu.clone(),
+            });
         }
-        for (process, peak) in peaks {
-            let largest = self.peaks.entry(process).or_default();
+        for (whose, peak) in peaks {
+            let largest = self.peaks.entry(whose).or_default();
             if total(&peak) >= total(largest) {
                 *largest = peak;
             }

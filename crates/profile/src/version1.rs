@@ -4,19 +4,17 @@ use crate::wire::Batch;
 use crate::{Attributes, NO_ATTRIBUTES, SampleType, WaitReason};
 
 const FIRST_WAIT_TYPE: u32 = 3;
-const WAIT_TYPES: [WaitReason; 5] =
-    [WaitReason::Lock, WaitReason::Sleep, WaitReason::Io, WaitReason::Child, WaitReason::Interpreter];
 
 /// The table of attributes that [`upgrade`] refers to.
 pub fn attributes() -> Vec<Attributes> {
-    [Attributes::default()].into_iter().chain(WAIT_TYPES.map(WaitReason::attributes)).collect()
+    [Attributes::default()].into_iter().chain(WaitReason::ALL.map(WaitReason::attributes)).collect()
 }
 
 pub fn upgrade(batch: &mut Batch) {
     batch.sample_attributes = vec![NO_ATTRIBUTES; batch.sample_types.len()];
     for (number, attributes) in batch.sample_types.iter_mut().zip(&mut batch.sample_attributes) {
         let reason = number.wrapping_sub(FIRST_WAIT_TYPE);
-        if (reason as usize) < WAIT_TYPES.len() {
+        if (reason as usize) < WaitReason::ALL.len() {
             *number = SampleType::Blocked.number();
             *attributes = reason + 1;
         }

@@ -1,6 +1,7 @@
 //! The body of a batch chunk: everything recorded since the last flush, in columns that pack well.
 
 use crate::limits::{self, Repeated};
+use crate::wire_facts::{OBSERVATIONS_LIMITS, Observations};
 use crate::{
     Attributes, Counter, EventId, EventType, Finding, Frame, Module, NO_ATTRIBUTES, Sample, SampleType, ScriptFunction,
     Span, StackId, StackNode, Summary, Thread, ThreadId,
@@ -60,9 +61,11 @@ pub struct Batch {
     pub(crate) sample_attributes: Vec<u32>,
     #[prost(string, repeated, tag = "23")]
     pub pools: Vec<String>,
+    #[prost(message, optional, tag = "24")]
+    pub observations: Option<Observations>,
 }
 
-pub static BATCH_LIMITS: [Repeated; 22] = [
+pub static BATCH_LIMITS: [Repeated; 23] = [
     Repeated::messages(2, limits::MODULES, &[]),
     Repeated::messages(3, limits::FUNCTIONS, &[]),
     Repeated::numbers(4, limits::FRAMES),
@@ -85,6 +88,7 @@ pub static BATCH_LIMITS: [Repeated; 22] = [
     Repeated::messages(21, limits::ATTRIBUTES, &[Repeated::messages(1, limits::ATTRIBUTES, &[])]),
     Repeated::numbers(22, limits::RECORDS),
     Repeated::messages(23, limits::TEXTS, &[]),
+    Repeated::messages(24, limits::RECORDS, &OBSERVATIONS_LIMITS),
 ];
 
 pub static META_LIMITS: [Repeated; 1] = [Repeated::messages(1, limits::TEXTS, &[])];
@@ -92,7 +96,11 @@ pub static META_LIMITS: [Repeated; 1] = [Repeated::messages(1, limits::TEXTS, &[
 pub static NAMES_LIMITS: [Repeated; 5] = [
     Repeated::messages(1, limits::FUNCTIONS, &[]),
     Repeated::messages(2, limits::FILES, &[Repeated::messages(3, limits::LINES, &[])]),
-    Repeated::messages(3, limits::FRAMES, &[Repeated::messages(1, limits::LINES, &[])]),
+    Repeated::messages(
+        3,
+        limits::FRAMES,
+        &[Repeated::messages(1, limits::LINES, &[]), Repeated::messages(5, limits::LINES, &[])],
+    ),
     Repeated::messages(4, limits::FUNCTIONS, &[Repeated::messages(2, limits::LINES, &[])]),
     Repeated::messages(5, limits::FINDINGS, &[]),
 ];
@@ -112,11 +120,12 @@ impl SampleType {
             Self::Gained => 13,
             Self::Released => 14,
             Self::Touched => 15,
+            Self::AtOwnPeak => 16,
             Self::Event(id) => FIRST_EVENT + u32::from(id),
         }
     }
 
-    fn from_number(number: u32) -> Option<Self> {
+    pub(crate) fn from_number(number: u32) -> Option<Self> {
         let built_in = [
             Self::Cpu,
             Self::Ready,
@@ -129,6 +138,7 @@ impl SampleType {
             Self::Gained,
             Self::Released,
             Self::Touched,
+            Self::AtOwnPeak,
         ];
         match number.checked_sub(FIRST_EVENT) {
             Some(id) => EventId::try_from(id).ok().map(Self::Event),

@@ -1,45 +1,43 @@
 //! Where one profile goes while it is recorded, and how it is finished there.
 
+use crate::journal::{self, Journal};
 use crate::output::{Output, OutputError};
-use scoville_profile::{Builder, Discard, Finding, INCOMPLETE, Meta, Names, Profile, Sink, Writer, text};
+use scoville_profile::{Builder, Finding, INCOMPLETE, Meta, Names, Profile, Writer, text};
 use std::path::{Path, PathBuf};
 
 pub struct Destination {
-    pub sink: Box<dyn Sink + Send>,
+    pub writer: Writer<Journal>,
     output: Option<Output>,
     pid: u32,
 }
 
 impl Destination {
     pub fn nowhere() -> Self {
-        Self { sink: Box::new(Discard), output: None, pid: 0 }
+        Self { writer: Writer::new(Journal::default()), output: None, pid: 0 }
     }
 
     /// `stamp` stands for `%t`. Without a pattern, nothing is saved.
     pub fn reserve(pattern: Option<&Path>, stamp: String) -> Result<Self, OutputError> {
         let Some(pattern) = pattern else { return Ok(Self::nowhere()) };
         let (output, file) = Output::reserve(pattern, stamp)?;
-        Ok(Self { sink: Box::new(Writer::new(file)), output: Some(output), pid: 0 })
+        Ok(Self { writer: Writer::new(Journal::to(file)), output: Some(output), pid: 0 })
     }
 
     /// Returns a line for the user if the file had to take another name.
     pub fn begin(&mut self, meta: &Meta, pid: u32) -> Option<String> {
         self.pid = pid;
-        self.sink.begin(meta);
+        self.writer.begin(meta);
         self.output.as_mut()?.commit(pid)
     }
 
     /// Names the frames and closes the file. Without a path, the profile's last finding says why there is none.
     pub fn finish(
-        mut self,
-        mut builder: Builder,
+        self,
+        builder: Builder,
         is_whole: bool,
         symbolize: impl FnOnce(&Profile) -> Names,
     ) -> (Profile, Option<PathBuf>) {
-        builder.flush(&mut *self.sink);
-        let names = symbolize(builder.profile());
-        let mut profile = Profile { whole: is_whole, ..builder.finish(names) };
-        let written = self.sink.finish(&profile);
+        let (mut profile, written) = journal::close(self.writer, builder, is_whole, symbolize);
         let Some(mut output) = self.output else { return (profile, None) };
         let Err(error) = written.and_then(|()| output.confirm(self.pid)) else { return (profile, Some(output.path)) };
         let path = text::from_path(&output.path);

@@ -1,9 +1,10 @@
 //! Makes profiles of other profilers' files.
 
+use crate::journal::{self, Journal};
+use scoville_capture::perf_data::{self, PerfData};
 use scoville_events::{Progress as SourceProgress, Sorter};
 use scoville_pipeline::{Pipeline, Setup};
-use scoville_profile::{Builder, Detail, Discard, Profile};
-use scoville_sources::perf_data::{self, PerfData};
+use scoville_profile::{Builder, Detail, Profile, Writer};
 use scoville_symbolize::{Options, Progress, symbolize};
 use std::fs::File;
 
@@ -14,7 +15,8 @@ pub fn read_perf_data(
     progress: Progress,
 ) -> Result<Profile, perf_data::Error> {
     let source = PerfData::open(file)?;
-    let mut builder = Builder::new(source.meta(), detail);
+    let (mut builder, mut writer) = (Builder::new(source.meta(), detail), Writer::new(Journal::default()));
+    writer.begin(&builder.profile().meta);
     for event in &source.events {
         builder.add_event(event.clone());
     }
@@ -26,8 +28,8 @@ pub fn read_perf_data(
         let (events, reached) = sorter.drain();
         // The processes are gone, so there is nobody to steer.
         pipeline.consume(events, end_ns, &*sorter.sources[0], &mut drop);
-        pipeline.builder.flush(&mut Discard);
-        pipeline.builder.profile().check_sizes()?;
+        pipeline.builder().flush(&mut writer);
+        pipeline.builder().profile().check_sizes()?;
         if reached == SourceProgress::Ended {
             break;
         }
@@ -37,6 +39,7 @@ pub fn read_perf_data(
     for finding in source.findings(builder.profile()) {
         builder.add_finding(finding);
     }
-    let names = symbolize(builder.profile(), &inputs, options, progress);
-    Ok(Profile { whole: source.is_whole(), ..builder.finish(names) })
+    let (profile, kept) =
+        journal::close(writer, builder, source.is_whole(), |profile| symbolize(profile, &inputs, options, progress));
+    Ok(kept.map(|()| profile)?)
 }

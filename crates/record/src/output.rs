@@ -23,7 +23,7 @@ fn expand(pattern: &Path, pid: u32, stamp: &str) -> PathBuf {
     while let Some((&first, after)) = rest.split_first() {
         let value = match rest {
             [b'%', b'p', ..] => pid.to_string(),
-            [b'%', b'h', ..] => scoville_sources::machine::host_name(),
+            [b'%', b'h', ..] => scoville_capture::machine::host_name(),
             [b'%', b'r', ..] => rank().unwrap_or(0).to_string(),
             [b'%', b't', ..] => stamp.to_owned(),
             [b'%', b'%', ..] => "%".to_owned(),

@@ -3,12 +3,12 @@
 use crate::destination::Destination;
 use crate::output::OutputError;
 use crate::windows::{self, Cutting, Ended, Finished, Windows};
+use scoville_capture::{Session, machine};
 use scoville_events::{Arch, Command};
 use scoville_launch::{Ending, StartError, Target};
 use scoville_pipeline::{Output, Pipeline, Setup};
 use scoville_profile::{Builder, Detail, Finding, HEAP_STILL_IN_USE, INCOMPLETE, Meta, Profile, secrets, text};
 use scoville_runtimes::{Detection, RUNTIMES, Settings};
-use scoville_sources::{Session, machine};
 use scoville_symbolize::{Progress, symbolize};
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
@@ -19,7 +19,7 @@ const FLUSH_EVERY_NS: u64 = 400_000_000;
 
 pub struct Request {
     pub target: Target,
-    pub sampling: scoville_sources::Options,
+    pub sampling: scoville_capture::Options,
     pub lookup: scoville_symbolize::Options,
     /// It may hold `%p`, `%h`, `%r` and `%t`. Without it, nothing is saved.
     pub output: Option<PathBuf>,
@@ -87,7 +87,7 @@ impl Recording {
         request.sampling.is_interpreter =
             |image| RUNTIMES.iter().any(|runtime| matches!(runtime.detect(image), Some(Detection::Interpreter(_))));
         let started_unix_ns = now.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64);
-        let session = scoville_sources::start(&request.target, request.sampling)?;
+        let session = scoville_capture::start(&request.target, request.sampling)?;
         let started = &session.started;
         log::info!("recording process {} with the {} sampler", started.pid, started.sampler);
         let words: Vec<_> = started.command.iter().map(|word| text::from_bytes(word.as_encoded_bytes())).collect();
@@ -169,12 +169,12 @@ impl Recording {
             Output::ProcessEnded(pid) => self.settings.on_process_end(pid),
         });
         self.session.started.script_warning = script_warning;
-        let elapsed_ns = self.pipeline.builder.reached_ns();
+        let elapsed_ns = self.pipeline.builder().reached_ns();
         if let Some(stamp) = self.windows.as_mut().and_then(|windows| windows.next(elapsed_ns)) {
             self.cut(stamp);
         }
         if elapsed_ns - self.flushed_ns >= FLUSH_EVERY_NS {
-            self.pipeline.builder.flush(&mut *self.destination.sink);
+            self.pipeline.builder().flush(&mut self.destination.writer);
             self.flushed_ns = elapsed_ns;
         }
         true
@@ -191,7 +191,7 @@ impl Recording {
             Destination::nowhere()
         });
         self.notice =
-            next.begin(&self.pipeline.builder.profile().meta, self.session.started.pid).or(self.notice.take());
+            next.begin(&self.pipeline.builder().profile().meta, self.session.started.pid).or(self.notice.take());
         let ended =
             Ended { builder, inputs, destination: std::mem::replace(&mut self.destination, next), is_whole: true };
         if self.windows.as_ref().is_some_and(|windows| !windows.finish(ended)) {

@@ -1,9 +1,10 @@
 //! Finishes recordings that were made earlier.
 
 use scoville_binary::Image;
-use scoville_profile::{ModuleId, ModuleKind, Profile};
-use scoville_sources::machine;
+use scoville_capture::machine;
+use scoville_profile::{Detail, Meta, ModuleId, ModuleKind, Profile};
 use scoville_symbolize::{Inputs, OpenImage, Options, Progress, symbolize};
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,6 +15,15 @@ pub fn symbolize_later(profile: &mut Profile, options: &Options, progress: Progr
         inputs.images.insert(id, image);
     }
     profile.names = symbolize(profile, &inputs, options, progress);
+}
+
+/// Turns a named profile's observations into samples. `input` is its file, from the start.
+pub fn join(profile: &mut Profile, input: impl Read, detail: Detail) -> io::Result<()> {
+    let mut result = Ok(());
+    let observations =
+        scoville_profile::observations(input).map_while(|read| read.map_err(|error| result = Err(error)).ok());
+    *profile = scoville_join::join(std::mem::replace(profile, Profile::new(Meta::default())), observations, detail);
+    result
 }
 
 /// The running kernel's vDSO, if a profile was recorded with the same.

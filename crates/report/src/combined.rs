@@ -1,7 +1,7 @@
 //! Several profiles added up, remembering which thread came from which run.
 
 use rustc_hash::FxHashSet;
-use scoville_profile::{EMPTY_STACK, NO_ATTRIBUTES, Placement, Profile, Run, Sample, Summed, ThreadId};
+use scoville_profile::{Placement, Profile, Run, Sample, SampleType, Summed, ThreadId};
 
 pub struct Combined {
     pub profile: Profile,
@@ -43,12 +43,11 @@ impl Combined {
             .into()
     }
 
-    /// A sample of CPU time from one of the files, as the sum numbers it. `None` if the sum lacks what it refers to.
-    pub fn renumbered(&self, file: usize, sample: Sample) -> Option<Sample> {
-        let sample = self.placements.get(file).map_or(Some(sample), |placement| placement.of(sample))?;
-        let is_defined = (sample.thread as usize) < self.profile.threads.len()
-            && (sample.stack as usize) < self.profile.stacks.len();
-        (is_defined && sample.stack != EMPTY_STACK).then_some(Sample { attributes: NO_ATTRIBUTES, ..sample })
+    /// Each sample of CPU time with its own time, for profiles that were not read as totals.
+    pub fn cpu_samples(&self) -> impl Iterator<Item = Sample> {
+        let mut packed = self.profile.cpu.iter().chain(self.placements.iter().flat_map(Placement::cpu)).peekable();
+        let listed = if packed.peek().is_some() { &[][..] } else { &self.profile.samples };
+        packed.chain(listed.iter().copied().filter(|sample| sample.sample_type == SampleType::Cpu))
     }
 
     pub fn part_index(&self, thread: ThreadId) -> usize {

@@ -42,14 +42,15 @@ fn row(table: &Table, row: &Row) -> Value {
     };
     let extra = match &row.extra {
         Extra::Nothing => json!({}),
-        Extra::Mine { callees, on_other_threads } => {
+        Extra::Mine { callees, on_other_threads, in_other_processes } => {
             let all: Value = callees
                 .iter()
                 .map(|callee| json!({"function": callee.function, "percent": percent(callee.weight)}))
                 .collect();
-            let elsewhere = (table.measure.unit == Unit::Nanoseconds).then(|| rounded(*on_other_threads as f64 / 1e6));
+            let time = |weight: &u64| (table.measure.unit == Unit::Nanoseconds).then(|| rounded(*weight as f64 / 1e6));
+            let (threads, processes) = (time(on_other_threads), time(in_other_processes));
             let callee = row.main_callee().map(|callee| callee.function);
-            json!({"callee": callee, "callees": all, "on_other_threads_ms": elsewhere})
+            json!({"callee": callee, "callees": all, "on_other_threads_ms": threads, "in_other_processes_ms": processes})
         }
         Extra::Total(weight) => json!({"total_percent": percent(*weight)}),
         Extra::Address { address, instruction } => {

@@ -78,7 +78,8 @@ impl Query {
     /// How much of the samples it needs.
     pub fn detail(&self) -> Detail {
         let needs_times = self.filter.has_range() || !self.filter.spans.is_empty() || self.view == View::Spans;
-        if needs_times { Detail::Times } else { Detail::Totals }
+        let needs_history = self.measure == Some(MeasureName::Peak) && !self.filter.processes.is_empty();
+        if needs_times || needs_history { Detail::Times } else { Detail::Totals }
     }
 
     /// Finds the faults that show without a profile.

@@ -1,8 +1,8 @@
 //! Which samples a query is about.
 
 use crate::spans::SpanIndex;
-use crate::{Measure, Query, QueryError};
-use scoville_profile::{Frame, Profile, Sample, SampleType, held};
+use crate::{Filter, Measure, Query, QueryError};
+use scoville_profile::{Frame, Profile, Sample, SampleType, ThreadId, held};
 
 /// A program's longer name is cut to this many bytes.
 const LONGEST_SPAN_NAME: usize = 255;
@@ -17,7 +17,7 @@ pub struct Selection<'p> {
     spans: Option<(SpanIndex<'p>, Vec<bool>)>,
     from_ns: u64,
     to_ns: u64,
-    /// These stand in for the profile's samples: what was held at the peak within the range.
+    /// These stand in for the profile's samples: what was held at the peak of some processes, or within a range.
     held: Option<Vec<Sample>>,
 }
 
@@ -53,6 +53,22 @@ pub(crate) fn passing_through(profile: &Profile, functions: &[bool], is_raw: boo
         passes.push(!is_cut && (passes[node.parent as usize] || is_marked));
     }
     passes
+}
+
+/// `None` where the stored peak serves. `is_chosen` says of each thread whether its process counts.
+fn narrower_peak(profile: &Profile, filter: &Filter, is_chosen: &[bool]) -> Option<Vec<Sample>> {
+    let (processes, has_thread) = (held::processes(profile), |thread: ThreadId| is_chosen[thread as usize]);
+    let own_peaks =
+        profile.samples.iter().filter(|it| it.sample_type == SampleType::AtOwnPeak && has_thread(it.thread));
+    let own_peaks: Vec<_> = own_peaks.map(|&sample| Sample { sample_type: SampleType::AtPeak, ..sample }).collect();
+    if !profile.meta.has_heap_history || (!filter.has_range() && (filter.processes.is_empty() || own_peaks.is_empty()))
+    {
+        return None;
+    }
+    let is_one_process =
+        own_peaks.windows(2).all(|pair| processes[pair[0].thread as usize] == processes[pair[1].thread as usize]);
+    let range = filter.from_ns.unwrap_or(0)..filter.to_ns.unwrap_or(u64::MAX);
+    Some(if is_one_process && !filter.has_range() { own_peaks } else { held::peak_within(profile, range, has_thread) })
 }
 
 impl<'p> Selection<'p> {
@@ -92,9 +108,7 @@ impl<'p> Selection<'p> {
         })?;
         let spans = (!filter.spans.is_empty()).then(|| (SpanIndex::new(profile), names));
         let (from_ns, to_ns) = (filter.from_ns.unwrap_or(0), filter.to_ns.unwrap_or(u64::MAX));
-        let is_ranged_peak = measure.counts(SampleType::AtPeak) && filter.has_range();
-        let held =
-            (is_ranged_peak && profile.meta.has_heap_history).then(|| held::peak_within(profile, from_ns..to_ns));
+        let held = measure.counts(SampleType::AtPeak).then(|| narrower_peak(profile, filter, &processes)).flatten();
         Ok(Self {
             profile,
             measure,
@@ -107,7 +121,7 @@ impl<'p> Selection<'p> {
         })
     }
 
-    pub fn has_thread(&self, thread: scoville_profile::ThreadId) -> bool {
+    pub fn has_thread(&self, thread: ThreadId) -> bool {
         self.threads[thread as usize]
     }
 

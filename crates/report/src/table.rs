@@ -92,6 +92,8 @@ pub enum Extra<'p> {
         callees: Vec<Callee<'p>>,
         /// The part of the row's weight that fell on a pool's threads.
         on_other_threads: u64,
+        /// The part that fell on worker processes instead.
+        in_other_processes: u64,
     },
     /// The weight of the function with all that it called.
     Total(u64),

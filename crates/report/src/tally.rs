@@ -39,6 +39,7 @@ struct Sum<'p> {
     example_weight: u64,
     waits: Waits<'p>,
     on_other_threads: u64,
+    in_other_processes: u64,
     is_own: bool,
 }
 
@@ -232,7 +233,9 @@ fn add_stack<'p>(
     if profile.is_spinning(stack) {
         add_wait(&mut sum.waits, Some(phases::SPINNING), amount.weight);
     }
-    if view == View::Mine && profile.link_of(stack).is_some_and(Link::is_to_worker) {
+    if view == View::Mine && profile.has_link(stack, Link::FromAncestor) {
+        sum.in_other_processes = sum.in_other_processes.saturating_add(amount.weight);
+    } else if view == View::Mine && profile.link_of(stack).is_some_and(Link::is_to_worker) {
         let elsewhere = amount.weight.saturating_sub(spent.map_or(0, |spent| spent.on_main_threads));
         sum.on_other_threads = sum.on_other_threads.saturating_add(elsewhere);
     }
@@ -262,7 +265,11 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
         Key::Line(function, file, line) => (
             site(function, file, line, false),
             match view {
-                View::Mine => Extra::Mine { callees: sum.heaviest_parts(), on_other_threads: sum.on_other_threads },
+                View::Mine => Extra::Mine {
+                    callees: sum.heaviest_parts(),
+                    on_other_threads: sum.on_other_threads,
+                    in_other_processes: sum.in_other_processes,
+                },
                 View::Addresses => Extra::Address { address: None, instruction: None },
                 _ => Extra::Nothing,
             },

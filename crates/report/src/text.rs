@@ -146,7 +146,7 @@ impl Printer<'_> {
                     let share = if share < 95.0 { format!(" ({share:.0}%)") } else { String::new() };
                     paint(WARM, &format!("-> {}{share}", shortened(callee.function, LONGEST_NAME)))
                 }),
-                on_other_threads(row, measure),
+                handed_over(row, measure),
             ],
         };
         [self.site(&row.site)].into_iter().chain(after.into_iter().flatten()).collect::<Vec<_>>().join("  ")
@@ -183,9 +183,12 @@ fn source_of(site: &Site) -> Option<String> {
     Some(printable(&shortened(&text.replace('\t', " "), LONGEST_SOURCE)).into_owned())
 }
 
-fn on_other_threads(row: &Row, measure: &Measure) -> Option<String> {
-    let Extra::Mine { on_other_threads: weight @ 1.., .. } = row.extra else { return None };
-    Some(paint(FAINT, &format!("({} on other threads)", measure.amount(weight))))
+fn handed_over(row: &Row, measure: &Measure) -> Option<String> {
+    let Extra::Mine { on_other_threads, in_other_processes, .. } = row.extra else { return None };
+    let parts = [(on_other_threads, "on other threads"), (in_other_processes, "in other processes")];
+    let parts = parts.into_iter().filter(|&(weight, _)| weight > 0);
+    let parts: Vec<_> = parts.map(|(weight, place)| format!("{} {place}", measure.amount(weight))).collect();
+    (!parts.is_empty()).then(|| paint(FAINT, &format!("({})", parts.join(", "))))
 }
 
 /// Such as `1 sample` and `2 samples`.

@@ -3,7 +3,7 @@
 use crate::{Line, RUNTIMES, language_in_dwarf, own};
 use scoville_binary::pe::{Pdb, PdbFile};
 use scoville_binary::{DebugFiles, DebugInfo, DebugSearch, Image, SourceFrame, Storage, Symbols, UnwindTables};
-use scoville_source::Sources;
+use scoville_source_text::Sources;
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::{Path, PathBuf};

@@ -48,8 +48,8 @@ pub use language::{Colour, Language, language, language_in_dwarf, language_of_fi
 pub use launch::{Command, LaunchSettings, Settings};
 pub use recipe::{Goal, Recipe};
 pub use resolved::{CompiledLine, Line, Resolved, Translations};
-pub use runtime::{Check, Objects, Runtime, Symbolizer};
-pub use scheduler::{Census, Landmark, Launch, LiveTask, Scheduler, TaskReader};
+pub use runtime::{Building, Check, Membership, Naming, Objects, Recording, Runtime, Symbolizer};
+pub use scheduler::{Census, LiveTask, Scheduler, TaskReader, TaskRole};
 pub use strings::to_utf8;
 pub use subjects::{Subjects, Working};
 pub use system::{SystemCalls, is_system_library};

@@ -1,6 +1,6 @@
 //! Languages of which scoville knows only the name that their debug info gives.
 
-use crate::{Language, Runtime};
+use crate::{Building, Language, Naming, Recording, Runtime};
 
 pub struct Others;
 
@@ -16,3 +16,9 @@ impl Runtime for Others {
         &LANGUAGES
     }
 }
+
+impl Recording for Others {}
+
+impl Naming for Others {}
+
+impl Building for Others {}

@@ -1,8 +1,7 @@
 //! A function and a line, before they are interned into a profile's tables.
 
-use crate::Launch;
-use scoville_profile::Role;
-use scoville_source::Located;
+use scoville_profile::{LaunchLine, Role};
+use scoville_source_text::Located;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -46,7 +45,7 @@ pub struct Resolved {
     /// Whether it is a closure or a macro's argument, which may be named after the function that it was written in.
     pub is_nested: bool,
     /// The line of its file that runs it as a task.
-    pub launch: Option<Launch>,
+    pub launch: Option<LaunchLine>,
 }
 
 impl Resolved {

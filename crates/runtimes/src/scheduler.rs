@@ -1,32 +1,25 @@
 //! A runtime that runs tasks on a pool of threads, each task on a native stack of its own.
 
-use crate::Resolved;
-use scoville_binary::Image;
 use scoville_events::{Memory, Registers, StackCopy};
-use scoville_profile::ScriptFunction;
 use std::ops::Range;
 
-/// What a frame of the scheduler's binary says of its stack.
+/// What a function says of a stack that passes through it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Landmark {
+pub enum TaskRole {
     /// A task's stack begins here.
-    TaskStart,
+    Start,
     /// The stack belongs to no task, or no longer does. Its thread serves the runtime until another task runs.
-    NoTask,
+    BetweenTasks,
     /// The thread looks for another task to run.
     AwaitsWork,
     /// The thread never runs a task, and is idle whenever it is blocked.
     Helper,
-}
-
-/// The line that makes tasks of a piece of code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Launch {
-    pub line: u32,
-    /// Whether the launcher stays on that line until the tasks have ended.
-    pub is_joined: bool,
-    /// The first and the last line of the function that holds it.
-    pub function: Option<(u32, u32)>,
+    /// The runtime's code around the body of a parallel loop.
+    AroundLoop,
+    /// The part of that code which waits for the loop's tasks.
+    JoinsLoop,
+    /// Code outside any function, whose lines cannot be trusted.
+    TopLevel,
 }
 
 pub struct LiveTask {
@@ -56,23 +49,9 @@ pub trait TaskReader {
 pub trait Scheduler {
     fn name(&self) -> &'static str;
 
-    fn landmark(&self, address: u64) -> Option<Landmark>;
+    /// Whether a task's stack begins in the function at this address.
+    fn starts_task(&self, address: u64) -> bool;
 
     /// `None` where the layout of a task is not known.
     fn reader(&self, bias: u64) -> Option<Box<dyn TaskReader>>;
-
-    /// Whether a file may hold code of the program's that launches tasks.
-    fn may_launch(&self, image: &Image) -> bool;
-
-    /// Of the first functions of a task, outermost first, the one whose [`Resolved::launch`] made the task.
-    fn launched<'p>(&self, places: &'p [Resolved]) -> Option<&'p Resolved>;
-
-    /// In a stack that waits for the tasks of a line which joins them, the index of the place on that line.
-    fn joining(&self, places: &[&Resolved]) -> Option<usize>;
-
-    /// Whether this is code outside any function, whose lines cannot be trusted.
-    fn is_top_level(&self, place: &Resolved) -> bool;
-
-    /// Whether its frames only say what the native frame before them works on.
-    fn is_subject(&self, function: &ScriptFunction) -> bool;
 }

@@ -6,7 +6,7 @@ use crate::scripts::Scripts;
 use rustc_hash::FxHashMap;
 use scoville_profile::*;
 use scoville_runtimes::{Line, Resolved, Translations, language, languages, own};
-use scoville_source::Located;
+use scoville_source_text::Located;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -57,7 +57,10 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, scripts: &Scripts
                 |(call, places): &(u64, Vec<_>)| CalledAs { call: *call, places: tables.places(places, origin) };
             let by_caller = named.by_caller.iter().map(variant).collect();
             let Named { instruction, makes_no_system_call, .. } = named;
-            tables.names.frames[id as usize] = NamedFrame { places, instruction, by_caller, makes_no_system_call };
+            let nested = named.places.iter().zip(0..).filter(|(place, _)| place.is_nested);
+            let nested = nested.map(|(place, depth)| Nested { depth, launch: place.launch }).collect();
+            tables.names.frames[id as usize] =
+                NamedFrame { places, instruction, by_caller, makes_no_system_call, nested, ..NamedFrame::default() };
         }
         for listing in module.listings {
             let function = tables.place(&listing.function, origin).function;
@@ -80,7 +83,6 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, scripts: &Scripts
             tables.names.frames[index] = tables.without_module(profile, Frame::Label(Label::UnknownCode), scripts);
         }
     }
-    tables.unite_with_compiled(profile);
     tables.copy_sources();
     Names { functions: tables.functions.items, ..tables.names }
 }
@@ -123,26 +125,6 @@ impl Tables {
         };
         let role = if script.is_being_compiled { Role::Plumbing } else { Role::Code } as i32;
         Place { function: self.functions.id(function), file, line: known(line), role, inlined: false }
-    }
-
-    /// A launcher's compiled function may be stored as a script's is. It must still have only one row.
-    fn unite_with_compiled(&mut self, profile: &Profile) {
-        fn key(function: &Function) -> (&str, &str, Option<(FileId, u32)>) {
-            (&function.name, &function.language, function.file.zip(function.line))
-        }
-        if profile.scripts.is_empty() || profile.pools.is_empty() {
-            return;
-        }
-        let functions = &self.functions.items;
-        let compiled = functions.iter().zip(0..).filter(|(function, _)| function.module.is_some());
-        let compiled: FxHashMap<_, FunctionId> = compiled.map(|(function, id)| (key(function), id)).collect();
-        let frames = self.names.frames.iter_mut().zip(&profile.frames);
-        let scripts = frames.filter(
-            |(_, frame)| matches!(**frame, Frame::Script { function, .. } if !profile.scripts[function as usize].is_being_compiled),
-        );
-        for place in scripts.flat_map(|(named, _)| &mut named.places) {
-            place.function = compiled.get(&key(&functions[place.function as usize])).copied().unwrap_or(place.function);
-        }
     }
 
     /// Libraries make code from strings too. It is the user's only if no script file is.

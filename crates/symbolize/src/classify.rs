@@ -1,24 +1,9 @@
 //! Stores what the runtimes say of each function and line, so that no view has to know a language.
 
 use crate::loops;
-use scoville_profile::phase::{EXIT, GARBAGE_COLLECTION, IMPORTING, LOADING, STAND_INS, START_UP};
+use scoville_profile::phase::{GARBAGE_COLLECTION, STAND_INS};
 use scoville_profile::{Function, Label, Module, NamedFrame, Names, Role};
 use scoville_runtimes::{AsCallee, RUNTIMES, is_system_library, language};
-
-/// For a profile of format 1, which was symbolized without [`classify`]. Its reports keep the rows that they had, so
-/// an interpreter has no start-up or exit, and imports count as loading.
-pub fn classify_first_format(names: &mut Names, modules: &[Module]) {
-    let stored = names.functions.len();
-    classify(names, modules);
-    names.functions.truncate(stored);
-    for function in &mut names.functions {
-        match function.phase.as_deref() {
-            Some(START_UP | EXIT) => function.phase = None,
-            Some(IMPORTING) => function.phase = Some(LOADING.to_owned()),
-            _ => {}
-        }
-    }
-}
 
 /// It needs only names and text.
 pub fn classify(names: &mut Names, modules: &[Module]) {

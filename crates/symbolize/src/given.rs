@@ -5,7 +5,7 @@ use crate::{Options, Shares, assemble, classify};
 use scoville_binary::FileStamp;
 use scoville_profile::{Finding, Frame, GivenPlace, Names, Profile, UNKNOWN_ADDRESS, text};
 use scoville_runtimes::{Line, Resolved, language_of_file, own};
-use scoville_source::Sources;
+use scoville_source_text::Sources;
 use std::path::Path;
 
 /// `places` has the places of each frame, outermost first. Their source text comes from this machine.

@@ -6,7 +6,6 @@ mod assemble;
 mod cache;
 mod cells;
 mod classify;
-mod early;
 mod findings;
 mod given;
 mod jit;
@@ -19,11 +18,11 @@ mod native;
 mod scripts;
 mod shared;
 mod shares;
+mod tail_calls;
 
 pub use cache::Cache;
 pub use cells::Cell;
-pub use classify::{classify, classify_first_format};
-pub use early::Early;
+pub use classify::classify;
 pub use given::adopt;
 pub use jit::{LateSymbol, line_at};
 
@@ -32,13 +31,13 @@ use rustc_hash::FxHashMap;
 use scoville_binary::{DebugSearch, FileStamp, Image};
 use scoville_profile::{Frame, FrameId, Module, ModuleId, ModuleKind, Names, Profile, text};
 use scoville_runtimes::Context;
-use scoville_source::Sources;
+use scoville_source_text::Sources;
 use shares::Shares;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-pub use scoville_source::SourceMap;
+pub use scoville_source_text::SourceMap;
 
 /// Where else to find debug files and sources.
 #[derive(Clone, Debug, Default)]
@@ -69,7 +68,7 @@ pub struct Inputs {
     pub jit_lines: FxHashMap<ModuleId, Vec<(u64, PathBuf, u32)>>,
     /// By their anonymous module and address: what a JIT described only after they were sampled.
     pub late_symbols: FxHashMap<(ModuleId, u64), LateSymbol>,
-    pub script_files: scoville_source::ScriptFiles,
+    pub script_files: scoville_source_text::ScriptFiles,
     /// Whether the profile was recorded under the kernel that is running now.
     pub is_same_boot: bool,
 }
@@ -152,8 +151,10 @@ impl<'a> Session<'a> {
     }
 
     fn assemble(&self, modules: Vec<NamedModule>) -> Names {
+        let callees = modules.iter().flat_map(|module| module.callees.clone()).collect();
         let scripts = scripts::locate(self.profile, &self.inputs.script_files, &self.context);
         let mut names = assemble::names(self.profile, modules, &scripts, &self.shares);
+        tail_calls::resolve(&mut names, callees, self.inputs);
         cells::rename(&mut names, &self.options.cells);
         classify(&mut names, &self.profile.modules);
         names

@@ -30,6 +30,9 @@ pub struct NamedModule {
     pub id: ModuleId,
     pub is_own: bool,
     pub frames: Vec<(FrameId, Named)>,
+    /// For each frame that a wait in the system's library follows: the function that it calls in another binary, or
+    /// `None` if it calls through a pointer.
+    pub callees: Vec<(FrameId, Option<String>)>,
     pub listings: Vec<Disassembly>,
     pub findings: Vec<Finding>,
 }

@@ -2,7 +2,7 @@
 
 use crate::lookup::Lookup;
 use crate::named::{Named, NamedModule};
-use crate::{Job, Shares, findings, listing, shared};
+use crate::{Job, Shares, findings, listing, shared, tail_calls};
 use scoville_binary::{DebugSearch, Image};
 use scoville_events::{AGENT_PATH, Arch};
 use scoville_profile::{Label, Module, ModuleKind};
@@ -37,6 +37,7 @@ pub fn name_with(job: &Job, lookup: &Lookup, store: &DebugStore, shares: &Shares
         id: job.id,
         is_own: binary.is_own,
         frames: job.frames.iter().map(frame).collect(),
+        callees: tail_calls::callees(lookup, job, shares),
         listings: listing::of_hot_functions(lookup, job, shares),
         findings: Vec::new(),
     };

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use scoville_profile::{Finding, Frame, Profile, ScriptFunction, text};
 use scoville_runtimes::{Context, RUNTIMES, own};
-use scoville_source::{Located, ScriptFiles};
+use scoville_source_text::{Located, ScriptFiles};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;

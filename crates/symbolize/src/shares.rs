@@ -1,6 +1,8 @@
 //! Where the time went, by frame and by module. It decides what is worth storing or mentioning.
 
+use rustc_hash::FxHashSet;
 use scoville_profile::{Frame, FrameId, ModuleId, ModuleKind, Profile, SampleType};
+use scoville_runtimes::is_system_library;
 
 pub struct Shares {
     total: f64,
@@ -9,14 +11,27 @@ pub struct Shares {
     in_module: Vec<f64>,
     /// The time in which each module was anywhere on the stack.
     under_module: Vec<f64>,
+    /// The frames that a blocked thread had last before the system's library.
+    waiting: FxHashSet<FrameId>,
+}
+
+fn waiting_frames(profile: &Profile) -> FxHashSet<FrameId> {
+    let is_system: Vec<bool> = profile.modules.iter().map(|module| is_system_library(&module.name())).collect();
+    let is_caller = |&id: &FrameId| !matches!(profile.frames[id as usize], Frame::Native { module, .. } if is_system[module as usize]);
+    let waits = profile.observed.iter().filter(|total| total.sample_type == SampleType::Blocked);
+    waits.filter_map(|total| profile.frames_of(total.stack).skip(1).find(is_caller)).collect()
 }
 
 impl Shares {
+    pub fn waits_in_the_system(&self, frame: FrameId) -> bool {
+        self.waiting.contains(&frame)
+    }
+
     pub fn of(profile: &Profile) -> Self {
         let mut by_stack = vec![0.0; profile.stacks.len()];
         // Without CPU time, the first event decides. Its weights are scaled as if each sample were a millisecond.
         let wanted = if profile.meta.lacks_cpu { SampleType::Event(0) } else { SampleType::Cpu };
-        let samples = || profile.samples.iter().filter(|sample| sample.sample_type == wanted);
+        let samples = || profile.samples.iter().chain(&profile.observed).filter(|sample| sample.sample_type == wanted);
         let mut scale = 1.0;
         if profile.meta.lacks_cpu {
             let count: f64 = samples().map(|sample| f64::from(sample.count)).sum();
@@ -31,6 +46,7 @@ impl Shares {
             executing: vec![0.0; profile.frames.len()],
             in_module: per_module.clone(),
             under_module: per_module,
+            waiting: waiting_frames(profile),
         };
         let mut last_counted = vec![0; profile.modules.len()];
         for (stack, &weight) in (0..).zip(&by_stack).filter(|&(_, &weight)| weight > 0.0) {

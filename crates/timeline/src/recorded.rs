@@ -3,7 +3,8 @@
 use crate::{Basis, Curve, Interval, Kind, Lane, Timeline, nesting};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    AttributesId, CounterKind, Finding, Link, Numbered, Sample, SampleType, SpanKind, StackId, ThreadId, WAIT, text,
+    AttributesId, CounterKind, Finding, Link, Numbered, Sample, SampleType, SpanKind, StackId, ThreadId, WAIT, held,
+    text,
 };
 use scoville_report::{Combined, Entry, Query, QueryError, Site, Stacks};
 
@@ -100,15 +101,26 @@ fn curve(combined: &Combined, lanes: &[Lane], name: &'static str, kind: CounterK
             changes.extend(ends.get(&pid).filter(|&&end| end < last_end).map(|&end| (end.max(time), -level)));
         }
     }
-    let curve = Curve::of_changes(name, changes)?;
-    let never_freed = combined.profile.samples.iter().filter(|sample| sample.sample_type == SampleType::NeverFreed);
-    let left = match kind {
-        CounterKind::HeapBytes if combined.profile.whole => {
-            never_freed.fold(0i64, |sum, sample| sum.saturating_add_unsigned(sample.weight))
-        }
-        _ => curve.points.iter().map(|&(_, level)| level).rfind(|&level| level != 0).unwrap_or(0),
-    };
+    // The readings of one moment are one change.
+    changes.sort_by_key(|&(time, _)| time);
+    let sum =
+        |moment: &[(u64, i64)]| (moment[0].0, moment.iter().fold(0i64, |sum, change| sum.saturating_add(change.1)));
+    let curve = Curve::of_changes(name, changes.chunk_by(|a, b| a.0 == b.0).map(sum).collect())?;
+    let left = curve.points.iter().map(|&(_, level)| level).rfind(|&level| level != 0).unwrap_or(0);
     Some(Curve { left, ..curve })
+}
+
+/// It is made of the same changes as the peak of a range. Format 1 has only readings.
+fn heap_curve(combined: &Combined, lanes: &[Lane]) -> Option<Curve> {
+    let (profile, history) = (&combined.profile, held::history(&combined.profile, |_| true));
+    let rise =
+        |moment: &[Sample]| (moment[0].time_ns, held::rise(moment).clamp(i64::MIN.into(), i64::MAX.into()) as i64);
+    let changes = history.chunk_by(|a, b| a.time_ns == b.time_ns).map(rise).collect();
+    let curve =
+        Curve::of_changes("heap", changes).or_else(|| curve(combined, lanes, "heap", CounterKind::HeapBytes))?;
+    let never_freed = profile.samples.iter().filter(|sample| sample.sample_type == SampleType::NeverFreed);
+    let left = never_freed.fold(0i64, |sum, sample| sum.saturating_add_unsigned(sample.weight));
+    Some(Curve { left: if profile.whole || left > 0 { left } else { curve.left }, ..curve })
 }
 
 impl Timeline {
@@ -205,7 +217,7 @@ impl Timeline {
             let message = "The recording sampled no CPU time, so it does not say when a thread was working.";
             findings.push(Finding::new("no-cpu-time", message).with_fix("`scoville report` shows what it did sample."));
         }
-        let heap = curve(combined, &lanes, "heap", CounterKind::HeapBytes);
+        let heap = heap_curve(combined, &lanes);
         let resident = curve(combined, &lanes, "resident", CounterKind::ResidentBytes);
         Ok(Self {
             title: combined.title(),

@@ -56,7 +56,7 @@ fn page(mut data: Value, timeline: &Timeline, rows: Rows, opening: Opening) -> S
 }
 
 /// A page in the making. It takes the samples of CPU time one by one, so that nobody has to hold them.
-pub struct Page<'p> {
+struct Page<'p> {
     combined: &'p Combined,
     query: Query,
     shown: ShownStacks<'p>,
@@ -67,12 +67,14 @@ pub struct Page<'p> {
 
 impl<'p> Page<'p> {
     /// The page holds every measure and filters for itself, so the query's filter does not apply.
-    pub fn new(combined: &'p Combined, query: &Query) -> Result<Self, QueryError> {
+    fn new(combined: &'p Combined, query: &Query) -> Result<Self, QueryError> {
         let (profile, Query { measure, raw, own, .. }) = (&combined.profile, query.clone());
         let query = Query { measure, raw, own, limit: Some(0), ..Query::default() };
         let (shown, rows) = (ShownStacks::new(Stacks::new(profile, &query)?), Rows::new(Timeline::end_of(combined)));
         let mut page = Self { combined, query, shown, rows, runs: vec![Vec::new(); profile.threads.len()] };
-        for sample in profile.samples.iter().filter(|sample| !is_cpu(sample) && !sample.sample_type.is_change()) {
+        for sample in profile.samples.iter().filter(|sample| {
+            !is_cpu(sample) && !sample.sample_type.is_change() && sample.sample_type != SampleType::AtOwnPeak
+        }) {
             page.add_row(sample);
         }
         Ok(page)
@@ -85,7 +87,7 @@ impl<'p> Page<'p> {
         }
     }
 
-    pub fn add_cpu(&mut self, sample: Sample) {
+    fn add_cpu(&mut self, sample: Sample) {
         self.add_row(&sample);
         let (profile, runs) = (&self.combined.profile, &mut self.runs[sample.thread as usize]);
         let column = |sample: &Sample| self.rows.grid.column(sample.time_ns.saturating_sub(sample.weight));
@@ -99,11 +101,11 @@ impl<'p> Page<'p> {
         }
     }
 
-    pub fn finish(self, opening: Opening) -> Result<String, QueryError> {
+    fn finish(self, opening: Opening) -> Result<String, QueryError> {
         let Self { combined, query, mut shown, mut rows, runs } = self;
-        for history in held::histories(&combined.profile).values() {
-            rows.add_history(history, &mut |change| shown.id(change).unwrap_or_default());
-        }
+        rows.add_history(&held::history(&combined.profile, |_| true), &mut |change| {
+            shown.id(change).unwrap_or_default()
+        });
         let others = combined.profile.samples.iter().filter(|sample| !is_cpu(sample));
         let timeline = Timeline::of_samples(combined, &query, others.chain(runs.iter().flatten()))?;
         Ok(page(program::describe(combined, &query, &shown)?, &timeline, rows, opening))
@@ -114,10 +116,10 @@ fn is_cpu(sample: &Sample) -> bool {
     sample.sample_type == SampleType::Cpu
 }
 
-/// The profile must hold every sample's time.
+/// The profile must not have been read as totals.
 pub fn of_profile(combined: &Combined, query: &Query, opening: Opening) -> Result<String, QueryError> {
     let mut page = Page::new(combined, query)?;
-    combined.profile.samples.iter().filter(|sample| is_cpu(sample)).for_each(|&sample| page.add_cpu(sample));
+    combined.cpu_samples().for_each(|sample| page.add_cpu(sample));
     page.finish(opening)
 }
 

@@ -80,7 +80,7 @@ impl Rows {
         });
     }
 
-    /// Adds the changes of one process's heap. Those after a bucket's peak go to the next bucket, so that the sum of
+    /// Adds the changes of the heap. Those after a bucket's peak go to the next bucket, so that the sum of
     /// the changes up to a bucket is what was held at its peak.
     pub fn add_history(&mut self, history: &[Sample], shown: &mut impl FnMut(&Sample) -> u32) {
         let (grid, shift) = (self.grid, self.shift);

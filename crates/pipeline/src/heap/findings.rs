@@ -1,21 +1,20 @@
 //! What the memory measures have missed, and how exact the rest is.
 
-use super::ledger::STEP_NS;
 use super::program::Program;
 use rustc_hash::FxHashMap;
-use scoville_events::{BlockClass, Event, EventKind, HeapEvent, heap_unavailable};
+use scoville_events::{Event, EventKind, HeapEvent, heap_unavailable};
 use scoville_profile::text::{self, bytes};
-use scoville_profile::{Builder, Finding, Frame, HEAP_STILL_IN_USE, Profile};
+use scoville_profile::{Builder, Finding, HEAP_INCOMPLETE, HEAP_STILL_IN_USE, TRY_TOUCHED};
 use scoville_runtimes::RUNTIMES;
 use std::collections::{BTreeMap, BTreeSet};
 
-const INCOMPLETE: &str = "heap-incomplete";
-const TRY_TOUCHED: &str = "Record with `--measure touched`, which sees any allocator.";
+const NOTABLE_SHARED_BYTES: u64 = 8 << 20;
+/// A program loads the agent within this time.
+const LOADING_NS: u64 = 100_000_000;
 /// Stacks, the data of libraries and an allocator's own overhead explain this much, and half of what was counted.
 const EXPLAINED_BYTES: u64 = 48 << 20;
 /// A program that ends before its memory is first read has had no time to touch this much.
 const UNTOUCHABLE_BYTES: u64 = 1 << 30;
-const NOTABLE_MAPPED_BYTES: u64 = 8 << 20;
 
 /// One process, since its birth or its last exec.
 #[derive(Clone, Default)]
@@ -44,10 +43,7 @@ pub struct Coverage {
     misses: BTreeMap<&'static str, (u64, Finding)>,
     /// The largest peak that is far above the growth of its process, with that growth and the name.
     untouched: (u64, u64, String),
-    has_own_malloc: bool,
-    pub(super) processes_with_peak: u64,
     lost: u64,
-    has_estimates: bool,
     pub is_cut_short: bool,
 }
 
@@ -76,7 +72,17 @@ impl Coverage {
                     process.name = text::from_bytes(name);
                 }
             }
-            &EventKind::Resident { anonymous, .. } => {
+            &EventKind::Resident { anonymous, shared, .. } => {
+                if shared >= NOTABLE_SHARED_BYTES {
+                    let message =
+                        format!("{} of shared memory is not counted, as several processes may have it.", bytes(shared));
+                    self.miss(
+                        "shared",
+                        shared,
+                        message,
+                        "Record with `--measure touched`, which shows the lines that filled it.",
+                    );
+                }
                 let process = self.processes.entry(event.pid).or_default();
                 let grown = anonymous.saturating_sub(*process.first_anonymous.get_or_insert(anonymous));
                 process.most_grown = process.most_grown.max(grown);
@@ -101,7 +107,6 @@ impl Coverage {
                     let reason = format!("{} has a malloc of its own, so only what it maps is counted", process.name);
                     let fix = "Link its allocator as a shared library, or record with `--measure touched`.";
                     builder.add_finding(heap_unavailable(&reason).with_fix(fix));
-                    self.has_own_malloc = true;
                 }
             }
             HeapEvent::Objects { language, are_counted: true } => _ = process.counted.insert(language.clone()),
@@ -116,7 +121,7 @@ impl Coverage {
 
     fn miss(&mut self, kind: &'static str, size: u64, message: String, fix: &str) {
         if self.misses.get(kind).is_none_or(|(worst, _)| size > *worst) {
-            self.misses.insert(kind, (size, Finding::new(INCOMPLETE, message).with_fix(fix)));
+            self.misses.insert(kind, (size, Finding::new(HEAP_INCOMPLETE, message).with_fix(fix)));
         }
     }
 
@@ -146,12 +151,11 @@ impl Coverage {
         }
     }
 
-    /// Looks at a program whose ledger is closed, or has ended its window.
-    pub(super) fn review(&mut self, program: &Program, profile: &Profile) {
-        let Program { name, ledger, totals, most_grown, .. } = program;
-        let peak = ledger.peak_bytes();
+    /// Looks at a program that has ended, or whose window has.
+    pub(super) fn review(&mut self, program: &Program) {
+        let Program { name, totals, most_grown, .. } = program;
+        let peak = program.peak_bytes;
         self.lost = self.lost.saturating_add(totals.lost);
-        self.has_estimates |= ledger.has_estimates;
         if totals.was_interrupted {
             let message = format!(
                 "A signal handler of {name} suspended a thread while a block or a mapping was being counted, or jumped \
@@ -189,46 +193,22 @@ impl Coverage {
         {
             self.untouched = (peak, *most_grown, name.clone());
         }
-        self.review_mappings(program, profile);
-    }
-
-    /// A private allocator shows only as the mappings that it hands its blocks out from.
-    fn review_mappings(&mut self, program: &Program, profile: &Profile) {
-        let mut by_module = BTreeMap::<u32, u64>::new();
-        for (site, amount) in program.ledger.at_peak.iter().filter(|(site, _)| site.class == BlockClass::Mapping) {
-            if let (_, Frame::Native { module, .. }) = profile.leaf_of(site.stack) {
-                *by_module.entry(module).or_default() += amount.bytes;
-            }
-        }
-        let notable = NOTABLE_MAPPED_BYTES.max(program.ledger.peak_bytes() / 10);
-        if let Some((module, size)) =
-            by_module.into_iter().max_by_key(|&(_, size)| size).filter(|&(_, size)| size >= notable)
-        {
-            let message = format!(
-                "{} of the peak is memory that {} mapped for itself. It is charged to the lines that mapped it. If an \
-                 allocator hands it out, the lines that use it may be others.",
-                bytes(size),
-                profile.modules[module as usize].name()
-            );
-            self.miss("mapped", size, message, TRY_TOUCHED);
-        }
     }
 
     pub fn end_window(&mut self, end_ns: u64, builder: &mut Builder) {
         let next = Self::new(self.counts_heap, self.counts_touched);
-        let next = Self { processes: self.processes.clone(), has_own_malloc: self.has_own_malloc, ..next };
+        let next = Self { processes: self.processes.clone(), ..next };
         std::mem::replace(self, next).finish(end_ns, builder);
     }
 
     pub fn finish(mut self, end_ns: u64, builder: &mut Builder) {
         // A program that has only just begun may be about to load the agent.
-        let is_old = |process: &Process| process.exec_ns.is_none_or(|exec_ns| exec_ns + 2 * STEP_NS < end_ns);
+        let is_old = |process: &Process| process.exec_ns.is_none_or(|exec_ns| exec_ns + LOADING_NS < end_ns);
         self.processes.retain(|_, process| process.has_agent || is_old(process));
         for pid in self.processes.keys().copied().collect::<Vec<_>>() {
             self.end_process(pid);
         }
-        let Self { lost, processes_with_peak, .. } = self;
-        let is_exact = self.misses.is_empty() && self.unreached.is_empty() && !self.has_own_malloc && lost == 0;
+        let lost = self.lost;
         if !self.unreached.is_empty() {
             let reason = format!(
                 "--heap counted nothing in {}: a program that is static, set-user-ID, sandboxed or built with a \
@@ -249,27 +229,12 @@ impl Coverage {
             );
             builder.add_finding(Finding::new("heap-untouched", message).with_fix("Record with `--measure touched`."));
         }
-        if self.has_estimates {
-            let message = format!(
-                "{}The bytes of lines that allocate small blocks are estimated, from stacks sampled by bytes; \
-                 [unsampled] has what no stack stands for.",
-                if is_exact { "Heap totals are exact. " } else { "" }
-            );
-            builder.add_finding(Finding::new("heap-sampled", message));
-        }
         if lost > 0 {
             let message = format!(
                 "{lost} heap records were lost because scoville fell behind, so a line may show blocks that were \
                  freed, and mappings may be missing."
             );
             builder.add_finding(Finding::new("lost-samples", message).with_fix("Leave scoville a free core."));
-        }
-        if processes_with_peak > 1 {
-            let message = format!(
-                "The heap's peak is the sum of the peaks of {processes_with_peak} processes, \
-                 which need not have come at one time."
-            );
-            builder.add_finding(Finding::new("heap-peaks-added", message).with_fix("Choose one with --process."));
         }
         if self.is_cut_short {
             let message = "The recording ended before the program, so never-freed bytes are those still in use then.";

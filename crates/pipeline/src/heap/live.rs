@@ -2,36 +2,26 @@
 
 use rustc_hash::FxHashMap;
 use scoville_events::{BlockClass, HeapChange};
-use scoville_profile::{Carry, StackId, ThreadId};
+use scoville_profile::{StackId, ThreadId};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Site {
-    pub thread: ThreadId,
-    pub stack: StackId,
-    pub class: BlockClass,
-}
-
-impl Site {
-    pub fn carried(self, carry: &mut Carry) -> Self {
-        Self { thread: carry.thread(self.thread), stack: carry.stack(self.stack), ..self }
-    }
-}
-
-/// What a site holds has changed by this much.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What a block holds has changed by this much.
+#[derive(Clone, Copy)]
 pub struct Delta {
-    pub site: Site,
+    pub block: Block,
     pub bytes: i64,
-    pub blocks: i32,
+    pub parts: i32,
     /// Whether growth counts as allocation.
     pub allocates: bool,
 }
 
 #[derive(Clone, Copy)]
 pub struct Block {
-    pub site: Site,
+    pub group: u64,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub class: BlockClass,
     /// For a mapping, as much as has been touched.
     pub weight: u64,
     pub born_ns: u64,
@@ -53,8 +43,8 @@ pub struct LiveBlocks {
 }
 
 impl Block {
-    fn delta(&self, blocks: i32) -> Delta {
-        Delta { site: self.site, bytes: self.weight as i64 * i64::from(blocks), blocks, allocates: true }
+    pub fn delta(&self, parts: i32) -> Delta {
+        Delta { block: *self, bytes: self.weight as i64 * i64::from(parts), parts, allocates: true }
     }
 }
 
@@ -99,7 +89,7 @@ impl LiveBlocks {
             touched -= share;
             let bytes = share as i64 - std::mem::replace(&mut mapped.block.weight, share) as i64;
             if bytes != 0 {
-                out.push(Delta { site: mapped.block.site, bytes, blocks: 0, allocates: !mapped.is_pool });
+                out.push(Delta { block: mapped.block, bytes, parts: 0, allocates: !mapped.is_pool });
             }
         }
     }
@@ -117,7 +107,7 @@ impl LiveBlocks {
             let upper = Mapped { block: Block { weight: whole - lower.block.weight, ..lower.block }, ..*lower };
             lower.end = at;
             self.mappings.insert(at, upper);
-            out.push(Delta { site: upper.block.site, bytes: 0, blocks: 1, allocates: false });
+            out.push(Delta { block: upper.block, bytes: 0, parts: 1, allocates: false });
         }
     }
 
@@ -132,14 +122,8 @@ impl LiveBlocks {
             .is_some_and(|mapped| mapped.end == range.end && mapped.block.born_ns <= since_ns)
     }
 
-    pub fn carry(&mut self, carry: &mut Carry) {
-        for block in self.blocks.values_mut().chain(self.mappings.values_mut().map(|mapped| &mut mapped.block)) {
-            block.site = block.site.carried(carry);
-        }
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &Block> {
-        self.blocks.values().chain(self.mappings.values().map(|mapped| &mapped.block))
+    pub fn all(&mut self) -> impl Iterator<Item = &mut Block> {
+        self.blocks.values_mut().chain(self.mappings.values_mut().map(|mapped| &mut mapped.block))
     }
 }
 
@@ -153,19 +137,19 @@ mod tests {
         let (class, small) = (BlockClass::Mapping, SmallBlocks::default());
         let change = |address, size| HeapChange { program: 0, small, class, address, size, weight: 0 };
         let (mut live, mut deltas) = (LiveBlocks::default(), Vec::new());
-        let held = |live: &LiveBlocks, deltas: &[Delta]| {
+        let held = |live: &mut LiveBlocks, deltas: &[Delta]| {
             let sum: u64 = live.all().map(|block| block.weight).sum();
             assert_eq!(deltas.iter().map(|delta| delta.bytes).sum::<i64>(), sum as i64);
             sum
         };
-        let block = Block { site: Site { thread: 0, stack: 1, class }, weight: 0, born_ns: 0 };
+        let block = Block { group: 1, thread: 0, stack: 1, class, weight: 0, born_ns: 0 };
         live.allocate(&change(1000, 100), block, &mut deltas);
-        assert_eq!(held(&live, &deltas), 0);
+        assert_eq!(held(&mut live, &deltas), 0);
         live.touch(1000..1100, 40, &mut deltas);
         live.touch(1020..1050, 30, &mut deltas);
-        assert_eq!(held(&live, &deltas), 40);
+        assert_eq!(held(&mut live, &deltas), 40);
         live.release(&change(1020, 30), &mut deltas);
-        assert_eq!(held(&live, &deltas), 10);
+        assert_eq!(held(&mut live, &deltas), 10);
         assert_eq!(live.mappings().collect::<Vec<_>>(), [1000..1020, 1050..1100]);
     }
 }

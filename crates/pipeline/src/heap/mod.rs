@@ -1,220 +1,125 @@
-//! From the agent's stacks and totals to samples, counters and findings about the heap.
-//!
-//! The stack of a worker's allocation is known only once its launcher has been seen. Every later change waits for it.
+//! From the agent's stacks and totals to observations of each program's heap.
 
 mod findings;
-mod fit;
-mod ledger;
 mod live;
 mod program;
+mod steps;
 
 pub use findings::Coverage;
 
-use crate::stacks::Moment;
-use ledger::{Ledger, Peak};
+use crate::moment::Moment;
+use crate::store::Store;
+use live::Block;
 use program::Program;
-use rustc_hash::FxHashMap;
 use scoville_events::{HeapChange, HeapTotals, Host};
-use scoville_profile::{Builder, Carry, Counter, CounterKind, StackId, ThreadId};
-use std::collections::{BTreeMap, VecDeque};
-
-pub enum Entry {
-    Allocated {
-        change: HeapChange,
-        thread: ThreadId,
-        stack: Option<StackId>,
-    },
-    Released(HeapChange),
-    Touched(HeapChange),
-    Totals(HeapTotals),
-    /// The process's anonymous memory has changed, and has been at most this much above where it began.
-    Grown(u64),
-    Exec,
-}
-
-struct Queued {
-    at: Moment,
-    main_thread: ThreadId,
-    entry: Entry,
-}
+use scoville_profile::{Builder, Carry, StackId};
+use std::collections::BTreeMap;
+use steps::Steps;
 
 #[derive(Default)]
 pub struct Heap {
-    queue: VecDeque<Queued>,
-    /// The number of the entry at the front.
-    first_ticket: u64,
-    programs: FxHashMap<usize, Program>,
+    /// By the agent's number, which a later program may get again.
+    programs: BTreeMap<usize, Program>,
     /// The program that each process runs now.
-    current: FxHashMap<u32, usize>,
-    /// By main thread, the largest peak of the programs that a process has run.
-    peaks: BTreeMap<ThreadId, Peak>,
+    current: BTreeMap<u32, usize>,
+    started: u64,
+    steps: Steps,
 }
 
 impl Heap {
-    /// Returns the entry's ticket.
-    pub fn push(&mut self, at: Moment, main_thread: ThreadId, entry: Entry) -> u64 {
-        self.queue.push_back(Queued { at, main_thread, entry });
-        self.first_ticket + self.queue.len() as u64 - 1
-    }
-
-    /// Gives an allocation its stack.
-    pub fn place(&mut self, ticket: u64, placed: StackId) {
-        let queued = ticket.checked_sub(self.first_ticket).and_then(|index| self.queue.get_mut(index as usize));
-        if let Some(Queued { entry: Entry::Allocated { stack, .. }, .. }) = queued {
-            *stack = Some(placed);
+    fn program(&mut self, id: usize, at: Moment, store: &mut Store) -> (&mut Program, &mut Steps) {
+        let main_thread = store.thread(at.on_main_thread());
+        self.steps.reach(at.time_ns, &mut store.builder);
+        let program = self.programs.entry(id).or_insert_with(|| {
+            self.started += 1;
+            self.steps.begin(self.started, main_thread);
+            Program::new(self.started, at.pid, main_thread)
+        });
+        if !program.has_left {
+            program.name.clone_from(&store.builder.profile().threads[main_thread as usize].process_name);
         }
-    }
-
-    /// Enters what is ready. Events have come up to `time_ns`.
-    pub fn advance(
-        &mut self,
-        time_ns: u64,
-        start_ns: u64,
-        host: &dyn Host,
-        coverage: &mut Coverage,
-        builder: &mut Builder,
-    ) {
-        let is_ready = |queued: &mut Queued| !matches!(queued.entry, Entry::Allocated { stack: None, .. });
-        while let Some(queued) = self.queue.pop_front_if(is_ready) {
-            self.first_ticket += 1;
-            self.enter(queued, coverage, builder);
-        }
-        let time_ns = self.queue.front().map_or(time_ns, |queued| queued.at.time_ns);
-        for program in self.programs.values_mut() {
-            program.advance(time_ns, builder);
-            program.read_mappings(time_ns, start_ns, host);
-        }
-    }
-
-    fn program(&mut self, id: usize, at: Moment, main_thread: ThreadId, builder: &mut Builder) -> &mut Program {
-        let program = self.programs.entry(id).or_insert_with(|| Program::new(at.pid, main_thread));
-        if program.replaced_ns.is_none() {
-            program.name.clone_from(&builder.profile().threads[main_thread as usize].process_name);
-        }
-        program.advance(at.time_ns, builder);
-        program
+        program.enter_reading(at.time_ns, &mut self.steps);
+        (program, &mut self.steps)
     }
 
     /// The totals of a program may be read after its exec, so only a record shows which program a process runs.
-    fn ledger(&mut self, change: &HeapChange, at: Moment, main_thread: ThreadId, builder: &mut Builder) -> &mut Ledger {
+    fn recording(&mut self, change: &HeapChange, at: Moment, store: &mut Store) -> (&mut Program, &mut Steps) {
         self.current.insert(at.pid, change.program);
-        &mut self.program(change.program, at, main_thread, builder).ledger
+        self.program(change.program, at, store)
     }
 
-    fn enter(&mut self, Queued { at, main_thread, entry }: Queued, coverage: &mut Coverage, builder: &mut Builder) {
-        let time_ns = at.time_ns;
-        match entry {
-            Entry::Allocated { change, thread, stack } => {
-                let ledger = self.ledger(&change, at, main_thread, builder);
-                ledger.allocate(time_ns, &change, (thread, stack.unwrap_or_default()), builder);
-            }
-            Entry::Released(change) => {
-                self.ledger(&change, at, main_thread, builder).release(time_ns, &change, builder);
-            }
-            Entry::Touched(change) => {
-                let part = (change.address..change.address + change.size, change.weight);
-                let ledger = self.ledger(&change, at, main_thread, builder);
-                ledger.touch(time_ns, part, Some(change.small), builder);
-            }
-            Entry::Totals(totals) => self.update(at, main_thread, totals, coverage, builder),
-            Entry::Grown(bytes) => {
-                if let Some(program) = self.current.get(&at.pid).and_then(|id| self.programs.get_mut(id)) {
-                    (program.most_grown, program.has_resident_changed) = (bytes, true);
-                }
-            }
-            Entry::Exec => {
-                if let Some(program) = self.current.remove(&at.pid).and_then(|id| self.programs.get_mut(&id)) {
-                    program.replaced_ns = Some(time_ns);
-                }
-            }
+    pub fn allocate(&mut self, at: Moment, change: &HeapChange, stack: StackId, store: &mut Store) {
+        let (thread, HeapChange { class, weight, .. }) = (store.thread(at), *change);
+        let (program, steps) = self.recording(change, at, store);
+        let group = steps.group(program.number, class, (at.time_ns, thread, stack), &mut store.builder);
+        program.allocate(at.time_ns, change, Block { group, thread, stack, class, weight, born_ns: at.time_ns }, steps);
+    }
+
+    pub fn release(&mut self, at: Moment, change: &HeapChange, store: &mut Store) {
+        let (program, steps) = self.recording(change, at, store);
+        program.release(at.time_ns, change, steps);
+    }
+
+    pub fn touch(&mut self, at: Moment, change: &HeapChange, store: &mut Store) {
+        let (program, steps) = self.recording(change, at, store);
+        program.touch(at.time_ns, change, steps);
+    }
+
+    /// The process's anonymous memory has changed, and has been at most this much above where it began.
+    pub fn grow(&mut self, pid: u32, bytes: u64) {
+        if let Some(program) = self.current.get(&pid).and_then(|id| self.programs.get_mut(id)) {
+            (program.most_grown, program.has_resident_changed) = (bytes, true);
         }
     }
 
-    fn update(
-        &mut self,
-        at: Moment,
-        main_thread: ThreadId,
-        totals: HeapTotals,
-        coverage: &mut Coverage,
-        builder: &mut Builder,
-    ) {
-        let (Moment { time_ns, pid, .. }, kind) = (at, CounterKind::HeapBytes as i32);
-        let is_replaced = self.programs.get(&totals.program).is_some_and(|program| program.replaced_ns.is_some());
-        let is_current = !is_replaced && *self.current.entry(pid).or_insert(totals.program) == totals.program;
-        let program = self.program(totals.program, at, main_thread, builder);
-        (program.totals, program.ledger.has_lost_records) = (totals, totals.lost > 0);
-        if is_current {
-            program.ledger.read_totals(time_ns, totals.small, builder);
-            builder.add_counter(Counter { time_ns, pid, kind, value: program.ledger.level(totals.small.live) });
-        }
-        if totals.has_ended
-            && let Some(program) = self.programs.remove(&totals.program)
-        {
-            self.close(program, time_ns, coverage, builder);
-            if is_current {
-                self.current.remove(&pid);
-                builder.add_counter(Counter { time_ns, pid, kind, value: 0 });
-            }
+    /// The process has ended, or runs another program.
+    pub fn end_program(&mut self, at: Moment, builder: &mut Builder) {
+        if let Some(program) = self.current.remove(&at.pid).and_then(|id| self.programs.get_mut(&id)) {
+            self.steps.reach(at.time_ns, builder);
+            program.leave(at.time_ns, &mut self.steps);
         }
     }
 
-    /// Call it once every allocation has been placed, and has been entered.
-    pub fn finish(
-        mut self,
-        end_ns: u64,
-        is_running: impl Fn(u32) -> bool,
-        coverage: &mut Coverage,
-        builder: &mut Builder,
-    ) {
-        for program in std::mem::take(&mut self.programs).into_values() {
-            coverage.is_cut_short |= is_running(program.pid);
-            self.close(program, end_ns, coverage, builder);
+    pub fn update(&mut self, at: Moment, totals: HeapTotals, coverage: &mut Coverage, store: &mut Store) {
+        let has_left = self.programs.get(&totals.program).is_some_and(|program| program.has_left);
+        let is_current = !has_left && *self.current.entry(at.pid).or_insert(totals.program) == totals.program;
+        let (program, steps) = self.program(totals.program, at, store);
+        program.totals = totals;
+        if totals.has_ended {
+            program.close(at.time_ns, steps);
+            coverage.review(program);
+            self.programs.remove(&totals.program);
+            self.current.retain(|_, id| *id != totals.program);
+        } else if is_current {
+            program.read_totals(at.time_ns, steps);
         }
-        self.write_peaks(coverage, builder);
     }
 
-    /// Each window has a peak and a history of its own.
-    pub fn end_window(&mut self, end_ns: u64, coverage: &mut Coverage, builder: &mut Builder) {
-        let mut programs = std::mem::take(&mut self.programs);
-        for program in programs.values_mut() {
-            program.ledger.end_window(end_ns, builder);
-            self.take_peak(program, coverage, builder);
-        }
-        self.programs = programs;
-        self.write_peaks(coverage, builder);
-    }
-
-    pub fn carry(&mut self, carry: &mut Carry) {
-        for queued in &mut self.queue {
-            queued.main_thread = carry.thread(queued.main_thread);
-            if let Entry::Allocated { thread, stack, .. } = &mut queued.entry {
-                (*thread, *stack) = (carry.thread(*thread), stack.map(|stack| carry.stack(stack)));
-            }
-        }
+    /// `at` is how far the events have come.
+    pub fn reach(&mut self, at: Moment, host: &dyn Host, builder: &mut Builder) {
         for program in self.programs.values_mut() {
-            program.main_thread = carry.thread(program.main_thread);
-            program.ledger.carry(carry);
+            program.enter_reading(at.time_ns, &mut self.steps);
+            program.read_mappings(at, host);
         }
+        self.steps.reach(at.time_ns, builder);
     }
 
-    fn write_peaks(&mut self, coverage: &mut Coverage, builder: &mut Builder) {
-        for peak in std::mem::take(&mut self.peaks).into_values().filter(|peak| peak.bytes > 0) {
-            coverage.processes_with_peak += 1;
-            peak.write(builder);
-        }
+    pub fn end_window(&mut self, coverage: &mut Coverage, builder: &mut Builder) {
+        self.steps.settle(builder);
+        self.programs.values().for_each(|program| coverage.review(program));
     }
 
-    fn close(&mut self, mut program: Program, time_ns: u64, coverage: &mut Coverage, builder: &mut Builder) {
-        let has_ended = program.totals.has_ended || program.replaced_ns.is_some();
-        program.ledger.close(program.replaced_ns.unwrap_or(time_ns), program.totals.small, has_ended, builder);
-        self.take_peak(&mut program, coverage, builder);
+    pub fn finish(mut self, end_ns: u64, coverage: &mut Coverage, store: &mut Store) {
+        for program in self.programs.values_mut() {
+            coverage.is_cut_short |= store.threads.is_running(program.pid);
+            program.close(end_ns, &mut self.steps);
+            coverage.review(program);
+        }
+        self.steps.settle(&mut store.builder);
     }
 
-    fn take_peak(&mut self, program: &mut Program, coverage: &mut Coverage, builder: &Builder) {
-        coverage.review(program, builder.profile());
-        let (peak, largest) = (program.ledger.take_peak(), self.peaks.entry(program.main_thread).or_default());
-        if peak.bytes > largest.bytes {
-            *largest = peak;
-        }
+    pub fn repeat(&mut self, carry: &mut Carry) {
+        self.programs.values_mut().for_each(|program| program.repeat(&mut self.steps, carry));
+        self.steps.settle(carry.to);
     }
 }

@@ -26,14 +26,16 @@ pub fn findings(
         MeasureName::Await => vec![no_tasks(profile)],
         _ if query.raw || profile.pools.is_empty() => Vec::new(),
         _ => {
-            let is_work = |stack, wanted| {
-                let is_wanted =
-                    |id| matches!(profile.frames[id as usize], Frame::Handover { link, .. } if link == wanted);
-                profile.frames_of(stack).any(is_wanted) && !profile.is_spinning(stack)
+            let percent = |links: &[Link]| {
+                let is_work =
+                    |stack| links.iter().any(|&link| profile.has_link(stack, link)) && !profile.is_spinning(stack);
+                total.percent(weight_where(&is_work))
             };
-            let percent = |link| total.percent(weight_where(&|stack| is_work(stack, link)));
             let whole = if measure.unit == Unit::Nanoseconds { "the time" } else { "the total" };
-            vec![inferred(percent(Link::Inferred), whole), unlinked(percent(Link::Unknown), whole)]
+            vec![
+                inferred(percent(&[Link::Inferred, Link::FromAncestor]), whole),
+                unlinked(percent(&[Link::Unknown]), whole),
+            ]
         }
     }
 }
@@ -63,7 +65,7 @@ pub fn brief(profile: &Profile, total: &Total) -> Option<Finding> {
 fn inferred(percent: f64, whole: &str) -> Option<Finding> {
     let message = format!(
         "{percent:.0}% of {whole} is a pool's work whose launching line is inferred: \
-         it is that of the only thread that was using the pool."
+         it is the only line that was inside the pool's library then."
     );
     (percent >= REAL_PERCENT).then(|| Finding::new("inferred-launcher", message))
 }
@@ -71,7 +73,7 @@ fn inferred(percent: f64, whole: &str) -> Option<Finding> {
 fn unlinked(percent: f64, whole: &str) -> Option<Finding> {
     let message = format!(
         "{percent:.0}% of {whole} is a pool's work that stands under no launching line, \
-         because several threads were using the pool at once, or none was seen to."
+         because several lines were using the pool at once, or none was seen to."
     );
     (percent >= REAL_PERCENT).then(|| Finding::new("unknown-launcher", message))
 }

@@ -2,6 +2,7 @@
 
 mod findings;
 mod lines;
+mod outside;
 mod reasons;
 mod rows;
 mod screen;
@@ -31,9 +32,11 @@ pub fn costs(profile: &Profile) -> String {
 /// Of all processes together.
 fn peak_resident(profile: &Profile) -> Option<u64> {
     let (mut levels, mut sum, mut peak) = (FxHashMap::default(), 0u64, 0);
-    for reading in profile.counters.iter().filter(|counter| counter.kind() == CounterKind::ResidentBytes) {
-        let before = levels.insert(reading.pid, reading.value).unwrap_or(0);
-        sum = sum.saturating_sub(before).saturating_add(reading.value);
+    for moment in profile.counters.chunk_by(|a, b| a.time_ns == b.time_ns) {
+        for reading in moment.iter().filter(|counter| counter.kind() == CounterKind::ResidentBytes) {
+            let before = levels.insert(reading.pid, reading.value).unwrap_or(0);
+            sum = sum.saturating_sub(before).saturating_add(reading.value);
+        }
         peak = peak.max(sum);
     }
     (peak > 0).then_some(peak)

@@ -1,9 +1,9 @@
 //! Lays the summary out for a terminal.
 
 use super::rows::Rows;
-use super::{costs, findings, lines, reasons};
+use super::{costs, findings, lines, outside, reasons};
 use crate::text::{FAINT, HEADING, paint};
-use crate::{MeasureName, Query, QueryError, Row, Table, View, fit, processes, table};
+use crate::{MeasureName, Query, QueryError, Row, Selection, Stacks, Table, View, fit, processes, table};
 use scoville_profile::Profile;
 use scoville_profile::text::printable;
 
@@ -69,6 +69,13 @@ impl Screen<'_> {
         let next = self.next_steps(&mine, has_own_code, !busiest.rows.is_empty());
         let mut room = MOST_LINES.saturating_sub(head.len() + next.len() + 2 + FEWEST_ROW_LINES);
         let (mut notes, mut findings): (Vec<String>, Vec<_>) = (Vec::new(), mine.findings.iter().collect());
+        // Without own code, the title of the rows says it.
+        if has_own_code
+            && let Some(text) = outside::sentence(&Stacks::new(profile, query)?, &Selection::new(profile, query)?)
+        {
+            notes = fit::paragraph(&printable(&text), self.columns, "  ");
+            room = room.saturating_sub(notes.len());
+        }
         for reason in reasons(profile, query)? {
             let lines = fit::paragraph(&printable(&reason.text), self.columns, "  ");
             if lines.len() + 2 <= room {

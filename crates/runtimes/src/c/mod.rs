@@ -3,7 +3,7 @@
 mod openmp;
 
 use crate::phase::{self, LOADING};
-use crate::{Binary, Check, Colour, Goal, Language, Recipe, Runtime, Symbolizer, rust};
+use crate::{Binary, Building, Check, Colour, Goal, Language, Naming, Recipe, Recording, Runtime, Symbolizer, rust};
 use std::path::Path;
 
 pub struct C;
@@ -36,7 +36,11 @@ impl Runtime for C {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
+}
 
+impl Recording for C {}
+
+impl Naming for C {
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
         binary.links("GOMP_").then(|| Box::new(openmp::ParallelRegions) as _)
     }
@@ -53,7 +57,9 @@ impl Runtime for C {
     fn library_sources(&self) -> &'static [&'static str] {
         &["/sysdeps/", "/libgcc/"]
     }
+}
 
+impl Building for C {
     fn recipe_in(&self, folder: &Path) -> Option<Recipe> {
         if folder.join("CMakeCache.txt").exists() {
             return Some(Recipe::run_in(folder, "cmake -DCMAKE_BUILD_TYPE=RelWithDebInfo . && cmake --build ."));

@@ -5,7 +5,7 @@ mod lambdas;
 
 pub use demangle::demangle;
 
-use crate::{Binary, Colour, Language, Resolved, Runtime, Symbolizer};
+use crate::{Binary, Building, Colour, Language, Membership, Naming, Recording, Resolved, Runtime, Symbolizer};
 use scoville_binary::SourceFrame;
 
 pub struct Cpp;
@@ -23,6 +23,19 @@ static LANGUAGE: [Language; 1] = [Language {
 impl Runtime for Cpp {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
+    }
+}
+
+impl Recording for Cpp {}
+
+impl Naming for Cpp {
+    /// A library of templates is compiled into its user, and is known by the folder of its headers.
+    fn membership<'a>(&self, function: &'a str, language: &str, file: Option<&'a str>) -> Option<Membership<'a>> {
+        let folder = file.and_then(|file| Some(file.rsplit_once("/include/")?.1.split_once('/')?.0));
+        let is_standard =
+            folder.is_some_and(|folder| folder == "c++" || folder.contains("-linux-")) || function.starts_with("std::");
+        if is_standard { Some(Membership::Common) } else { folder.map(Membership::Package) }
+            .filter(|_| language == NAME)
     }
 
     fn is_system(&self, function: &str) -> bool {
@@ -53,6 +66,8 @@ impl Runtime for Cpp {
         &["/libstdc++-v3/"]
     }
 }
+
+impl Building for Cpp {}
 
 impl Symbolizer for Cpp {
     fn demangle(&self, symbol: &str) -> Option<(String, &'static str)> {

@@ -2,7 +2,7 @@
 
 use super::score::score;
 use crate::{CompiledLine, Translations};
-use scoville_source::SourceText;
+use scoville_source_text::SourceText;
 use std::collections::BTreeMap;
 use std::path::Path;
 

@@ -11,7 +11,7 @@ pub use generated::{FIRST_WORDS, Function, Generated, Position};
 pub use origin::{is_same_line, is_source, locate, search_folders};
 pub use symbols::{Decoded, Kind, decode};
 
-use crate::{Binary, Colour, Goal, Language, Recipe, Runtime, Symbolizer};
+use crate::{Binary, Building, Colour, Goal, Language, Naming, Recipe, Recording, Runtime, Symbolizer};
 use scoville_profile::{Finding, text};
 use std::path::Path;
 
@@ -27,7 +27,11 @@ impl Runtime for Cython {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
+}
 
+impl Recording for Cython {}
+
+impl Naming for Cython {
     fn score_name(&self) -> Option<&'static str> {
         Some("Python")
     }
@@ -39,7 +43,9 @@ impl Runtime for Cython {
         }
         Some(Box::new(names::Module::of(binary.image, &binary.symbols)?))
     }
+}
 
+impl Building for Cython {
     fn generated_source_faults(&self, binary: &Binary) -> Option<Vec<Finding>> {
         binary.has_function_with_prefix("__pyx_").then(|| Vec::from_iter(fault(binary)))
     }

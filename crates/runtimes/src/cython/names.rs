@@ -6,7 +6,7 @@ use crate::{Binary, Line, Resolved, Symbolizer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_binary::{Image, SourceFrame, Symbols, without_clone_suffix};
 use scoville_profile::{Finding, Role, text};
-use scoville_source::Located;
+use scoville_source_text::Located;
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -250,7 +250,7 @@ fn with_directives(
     };
     // A directive stays in force past its statement, and can count beyond the end of the file.
     if file.text().is_none_or(|source| source.line(line.number).is_some()) {
-        let def_above = |source: &scoville_source::SourceText| {
+        let def_above = |source: &scoville_source_text::SourceText| {
             (1..=line.number).rev().find_map(|number| {
                 source
                     .line(number)?

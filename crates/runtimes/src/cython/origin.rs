@@ -1,7 +1,7 @@
 //! Finds the sources that a generated file names, and tells whether they have changed since.
 
 use super::Generated;
-use scoville_source::{Located, Sources};
+use scoville_source_text::{Located, Sources};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

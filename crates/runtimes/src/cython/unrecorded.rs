@@ -5,7 +5,7 @@ use crate::{CompiledLine, Translations, own};
 use scoville_binary::{DebugInfo, DebugSearch, Image, Storage, sniff};
 use scoville_profile::text::{file_name, from_path};
 use scoville_profile::{Finding, Meta, Profile, SourceFile, SourceLine, Translation};
-use scoville_source::{SourceText, Sources};
+use scoville_source_text::{SourceText, Sources};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};

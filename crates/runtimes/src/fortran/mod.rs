@@ -1,6 +1,6 @@
 //! Fortran, from gfortran, flang and Intel's compilers.
 
-use crate::{Binary, Language, Resolved, Runtime, Symbolizer};
+use crate::{Binary, Building, Language, Naming, Recording, Resolved, Runtime, Symbolizer};
 use scoville_binary::SourceFrame;
 use scoville_profile::text;
 
@@ -13,11 +13,17 @@ impl Runtime for Fortran {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
+}
 
+impl Recording for Fortran {}
+
+impl Naming for Fortran {
     fn symbolizer(&self, _: &Binary) -> Option<Box<dyn Symbolizer>> {
         Some(Box::new(Self))
     }
 }
+
+impl Building for Fortran {}
 
 /// The module and the procedure, from a spelling that no other language has. Names are always in lower case.
 fn in_module(symbol: &str) -> Option<(&str, &str)> {

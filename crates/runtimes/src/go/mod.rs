@@ -2,7 +2,7 @@
 
 mod table;
 
-use crate::{Binary, Language, Resolved, Runtime, Symbolizer};
+use crate::{Binary, Building, Language, Naming, Recording, Resolved, Runtime, Symbolizer};
 use scoville_binary::{CfaRule, FrameTable, Image, RegisterRule, SourceFrame, UnwindRule, WayOut};
 use scoville_events::Arch;
 use std::path::Path;
@@ -17,11 +17,15 @@ impl Runtime for Go {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGES
     }
+}
 
+impl Recording for Go {
     fn frame_table(&self, image: &Arc<Image>) -> Option<Box<dyn FrameTable>> {
         Some(Box::new(Frames { table: Table::find(image)?, image: image.clone() }))
     }
+}
 
+impl Naming for Go {
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
         Some(Box::new(Table::find(binary.image)?))
     }
@@ -44,6 +48,8 @@ impl Runtime for Go {
         &["/src/runtime/", "@v"]
     }
 }
+
+impl Building for Go {}
 
 struct Frames {
     image: Arc<Image>,

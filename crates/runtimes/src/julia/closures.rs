@@ -3,9 +3,10 @@
 
 use super::outline::Outline;
 use super::symbols;
-use crate::{Launch, Line, Resolved};
+use crate::{Line, Resolved};
 use rustc_hash::FxHashMap;
-use scoville_source::Located;
+use scoville_profile::LaunchLine;
+use scoville_source_text::Located;
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -50,14 +51,15 @@ impl Closures {
     }
 
     /// The body of `@threads` is an expansion, and that of `@spawn` a closure which is defined on the macro's line.
-    fn launch(&self, place: &Resolved, is_expansion: bool) -> Option<Launch> {
+    fn launch(&self, place: &Resolved, is_expansion: bool) -> Option<LaunchLine> {
         let at = if is_expansion { &place.line } else { &place.defined }.as_ref()?;
         let outline = self.outline(&at.file);
         let line = match is_expansion {
             true => outline.threaded_loop_at(at.number)?,
             false => Some(at.number).filter(|&line| outline.spawns_at(line))?,
         };
-        Some(Launch { line, is_joined: is_expansion, function: outline.extent_at(line) })
+        let (first_line, last_line) = outline.extent_at(line).unwrap_or_default();
+        Some(LaunchLine { line, is_joined: is_expansion, first_line, last_line })
     }
 
     fn function_at(&self, line: &Line) -> Option<(String, Line)> {
@@ -83,7 +85,7 @@ impl Closures {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use scoville_source::Sources;
+    use scoville_source_text::Sources;
 
     const SOURCE: &str = "function threaded(out)
         Threads.@threads for k in 1:2

@@ -15,13 +15,13 @@ mod tokens;
 
 use crate::phase::{self, DISPATCH, GARBAGE_COLLECTION, IMPORTING, LOADING};
 use crate::{
-    AsCallee, Binary, Colour, Command, Context, Detection, Language, LaunchSettings, Objects, Recipe, Resolved,
-    Runtime, Scheduler, Subjects, Symbolizer,
+    AsCallee, Binary, Building, Colour, Command, Context, Detection, Language, LaunchSettings, Naming, Objects, Recipe,
+    Recording, Resolved, Runtime, Scheduler, Subjects, Symbolizer, TaskRole,
 };
 use names::Installation;
 use scoville_binary::Image;
 use scoville_profile::{ScriptFunction, Step, text};
-use scoville_source::Located;
+use scoville_source_text::Located;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -124,7 +124,9 @@ impl Runtime for Julia {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
+}
 
+impl Recording for Julia {
     fn launch_settings(&self, command: Option<&Command>) -> Option<Box<dyn LaunchSettings>> {
         Some(Box::new(launch::Settings::new(command.is_some())))
     }
@@ -153,6 +155,16 @@ impl Runtime for Julia {
             "Use Julia's own `Profile.Allocs` for them.",
         );
         Some(Objects { language: NAME, counted: Some(counted), uncounted })
+    }
+}
+
+impl Naming for Julia {
+    fn scheduler_in(&self, module: &str) -> Option<&'static str> {
+        scheduler::is_runtime(module).then_some(scheduler::NAME)
+    }
+
+    fn task_role(&self, function: &str, module: &str, file: Option<&str>) -> Option<TaskRole> {
+        scheduler::role(as_in_source(function), module, file)
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
@@ -221,7 +233,9 @@ impl Runtime for Julia {
     fn landmarks(&self) -> &'static [&'static str] {
         &["share/julia/base"]
     }
+}
 
+impl Building for Julia {
     fn recipe(&self, binary: &Binary) -> Option<Recipe> {
         let name = &binary.name;
         if !(name.starts_with("libjulia") || (name.starts_with("libLLVM") && name.contains("jl"))) {

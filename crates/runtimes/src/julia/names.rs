@@ -5,7 +5,7 @@ use super::symbols::{self, Kind};
 use crate::{Binary, Context, Line, Resolved, Symbolizer};
 use scoville_binary::SourceFrame;
 use scoville_profile::{Role, text};
-use scoville_source::Sources;
+use scoville_source_text::Sources;
 use std::path::{Path, PathBuf};
 
 pub struct Installation {

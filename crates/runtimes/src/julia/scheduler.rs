@@ -1,15 +1,14 @@
 //! What a stack says of Julia's tasks.
 
-use super::NAME;
 use super::layout::Layout;
 use super::tasks::Reader;
-use crate::{Landmark, Resolved, Scheduler, TaskReader};
+use crate::{Scheduler, TaskReader, TaskRole};
 use scoville_binary::{Image, inspect};
-use scoville_profile::{Role, ScriptFunction};
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub const NAME: &str = "Julia";
 /// These threads block only between collections, or between signals.
 const HELPERS: [&str; 5] = [
     "signal_listener",
@@ -21,69 +20,52 @@ const HELPERS: [&str; 5] = [
 
 pub struct Tasks {
     image: Arc<Image>,
-    landmarks: Vec<(Range<u64>, Landmark)>,
+    starts: Vec<Range<u64>>,
     layout: OnceCell<Option<Layout>>,
 }
 
 impl Tasks {
     pub fn of(image: &Arc<Image>) -> Option<Self> {
         image.exported("ijl_task_get_next")?;
-        let marked = |names: &[&str], landmark| {
-            inspect::functions_named(image, names).into_iter().map(move |function| (function, landmark))
-        };
-        // A thread looks for its next task on the stack of its last one, from inside `jl_finish_task`.
-        let landmarks = marked(&["start_task"], Landmark::TaskStart)
-            .chain(marked(&["jl_finish_task", "jl_threadfun"], Landmark::NoTask))
-            .chain(marked(&["ijl_task_get_next"], Landmark::AwaitsWork))
-            .chain(marked(&HELPERS, Landmark::Helper))
-            .collect();
-        Some(Self { image: image.clone(), landmarks, layout: OnceCell::new() })
+        let starts = inspect::functions_named(image, &["start_task"]);
+        Some(Self { image: image.clone(), starts, layout: OnceCell::new() })
     }
 }
 
-/// Whether this is code that `@threads` puts around a loop's body.
-fn is_around_a_loop(place: &Resolved) -> bool {
-    let line = place.line.as_ref().or(place.defined.as_ref());
-    line.is_some_and(|line| line.file.path.ends_with("threadingconstructs.jl"))
+pub fn is_runtime(module: &str) -> bool {
+    module.starts_with("libjulia-internal")
+}
+
+pub fn role(function: &str, module: &str, file: Option<&str>) -> Option<TaskRole> {
+    if !is_runtime(module) {
+        let is_around_a_loop = file.is_some_and(|file| file.ends_with("threadingconstructs.jl"));
+        return match function {
+            // Where it expands a macro, it has the macro's line in the program's file.
+            "top-level scope" if !is_around_a_loop => Some(TaskRole::TopLevel),
+            "threading_run" if is_around_a_loop => Some(TaskRole::JoinsLoop),
+            _ => is_around_a_loop.then_some(TaskRole::AroundLoop),
+        };
+    }
+    match function {
+        "start_task" => Some(TaskRole::Start),
+        // A thread looks for its next task on the stack of its last one, from inside `jl_finish_task`.
+        "jl_finish_task" | "jl_threadfun" => Some(TaskRole::BetweenTasks),
+        "jl_task_get_next" => Some(TaskRole::AwaitsWork),
+        _ => HELPERS.contains(&function).then_some(TaskRole::Helper),
+    }
 }
 
 impl Scheduler for Tasks {
     fn name(&self) -> &'static str {
-        "Julia"
+        NAME
     }
 
-    fn landmark(&self, address: u64) -> Option<Landmark> {
-        self.landmarks.iter().find(|(function, _)| function.contains(&address)).map(|&(_, landmark)| landmark)
+    fn starts_task(&self, address: u64) -> bool {
+        self.starts.iter().any(|function| function.contains(&address))
     }
 
     fn reader(&self, bias: u64) -> Option<Box<dyn TaskReader>> {
         let layout = (*self.layout.get_or_init(|| Layout::of(&self.image)))?;
         Some(Box::new(Reader::new(layout, bias)))
-    }
-
-    /// Julia's own system image is slow to read, and holds none of the program.
-    fn may_launch(&self, image: &Image) -> bool {
-        image.exported("jl_image_pointers").is_some() && !image.path.ends_with("julia/sys.so")
-    }
-
-    fn launched<'p>(&self, places: &'p [Resolved]) -> Option<&'p Resolved> {
-        let mut code = places.iter().filter(|place| place.role == Role::Code).peekable();
-        let is_loop = is_around_a_loop(code.peek()?);
-        let body = code.find(|place| !is_around_a_loop(place))?;
-        body.launch.filter(|launch| launch.is_joined == is_loop).map(|_| body)
-    }
-
-    fn joining(&self, places: &[&Resolved]) -> Option<usize> {
-        let is_run = |place: &&Resolved| &*place.name == "threading_run" && !place.is_nested && is_around_a_loop(place);
-        places[..places.iter().rposition(is_run)?].iter().rposition(|place| !is_around_a_loop(place))
-    }
-
-    /// Where it expands a macro, it has the macro's line in the program's file.
-    fn is_top_level(&self, place: &Resolved) -> bool {
-        &*place.name == "top-level scope"
-    }
-
-    fn is_subject(&self, function: &ScriptFunction) -> bool {
-        function.language == NAME
     }
 }

@@ -1,6 +1,6 @@
 //! LLVM, as the compiler inside a JIT: its time is a phase, and each of its passes a step.
 
-use crate::{Binary, Check, Goal, Runtime};
+use crate::{Binary, Building, Check, Goal, Naming, Recording, Runtime};
 use scoville_profile::Step;
 
 pub struct Llvm;
@@ -9,7 +9,11 @@ const PHASE: &str = "LLVM";
 const ENTRIES: [&str; 5] =
     ["llvm::legacy::PassManager", "llvm::PassManager<", "llvm::orc::", "llvm::RuntimeDyld", "llvm::jitlink::"];
 
-impl Runtime for Llvm {
+impl Runtime for Llvm {}
+
+impl Recording for Llvm {}
+
+impl Naming for Llvm {
     fn phase(&self, function: &str, _: &str) -> Option<&'static str> {
         ENTRIES.iter().any(|start| function.starts_with(start)).then_some(PHASE)
     }
@@ -17,7 +21,9 @@ impl Runtime for Llvm {
     fn step(&self, function: &str) -> Option<Step> {
         Some(Step { phase: PHASE.to_owned(), name: pass_of(function)?.to_owned() })
     }
+}
 
+impl Building for Llvm {
     fn checks(&self, binary: &Binary) -> Vec<Check> {
         const SYMBOL: &str = "EnableABIBreakingChecks";
         Vec::from_iter(

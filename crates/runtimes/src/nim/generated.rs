@@ -2,7 +2,7 @@
 //! them, so code gets the number of a later line.
 
 use rustc_hash::FxHashMap;
-use scoville_source::SourceText;
+use scoville_source_text::SourceText;
 
 /// One line of C that holds code.
 struct Statement {

@@ -4,7 +4,7 @@
 use super::syntax;
 use crate::{Binary, Line, Resolved};
 use scoville_binary::{SourceFrame, disassemble};
-use scoville_source::Located;
+use scoville_source_text::Located;
 use std::ops::Range;
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use crate::{Binary, Resolved};
 use rustc_hash::FxHashMap;
 use scoville_binary::{FileStamp, SourceFrame, inspect, without_clone_suffix};
 use scoville_profile::{Finding, text};
-use scoville_source::SourceText;
+use scoville_source_text::SourceText;
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;

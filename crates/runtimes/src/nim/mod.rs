@@ -6,7 +6,10 @@ mod lines;
 pub mod symbols;
 pub mod syntax;
 
-use crate::{Binary, Check, Colour, Goal, Language, Line, Recipe, Resolved, Runtime, Symbolizer, rust};
+use crate::{
+    Binary, Building, Check, Colour, Goal, Language, Line, Naming, Recipe, Recording, Resolved, Runtime, Symbolizer,
+    rust,
+};
 use scoville_binary::SourceFrame;
 use scoville_profile::Finding;
 
@@ -29,7 +32,11 @@ impl Runtime for Nim {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
+}
 
+impl Recording for Nim {}
+
+impl Naming for Nim {
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
         if has_main(binary) { Some(Box::new(Names::default())) } else { None }
     }
@@ -45,7 +52,9 @@ impl Runtime for Nim {
     fn library_sources(&self) -> &'static [&'static str] {
         &["/lib/system", "/lib/pure/", "/lib/std/"]
     }
+}
 
+impl Building for Nim {
     fn recipe(&self, binary: &Binary) -> Option<Recipe> {
         let advice = "Compile with `nim c -d:release --debugger:native --stacktrace:off`.";
         (binary.is_own && built(binary)).then(|| Recipe::by(advice))

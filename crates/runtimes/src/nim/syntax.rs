@@ -1,6 +1,6 @@
 //! Reads Nim source by its indentation, to find the loops that inline iterators hide.
 
-use scoville_source::SourceText;
+use scoville_source_text::SourceText;
 
 /// The line itself, then each less indented line above it.
 fn enclosing(source: &SourceText, line: u32) -> impl Iterator<Item = (u32, &str)> {

@@ -4,7 +4,9 @@ mod launch;
 mod names;
 
 use crate::phase::{self, GARBAGE_COLLECTION};
-use crate::{Command, Context, Detection, Language, LaunchSettings, Line, Resolved, Runtime};
+use crate::{
+    Building, Command, Context, Detection, Language, LaunchSettings, Line, Naming, Recording, Resolved, Runtime,
+};
 use scoville_binary::Image;
 use scoville_profile::Finding;
 use std::path::Path;
@@ -24,7 +26,9 @@ impl Runtime for Node {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
+}
 
+impl Recording for Node {
     fn launch_settings(&self, command: Option<&Command>) -> Option<Box<dyn LaunchSettings>> {
         Some(Box::new(launch::Settings::new(command)))
     }
@@ -32,7 +36,9 @@ impl Runtime for Node {
     fn detect(&self, image: &Image) -> Option<Detection> {
         image.exported("node_module_register").map(|_| Detection::Jit)
     }
+}
 
+impl Naming for Node {
     fn name_jit_code(&self, symbol: &str, line: Option<(&Path, u32)>, context: &Context) -> Option<Resolved> {
         let function = names::from_symbol(symbol, &context.sources)?;
         let has_lines = line.is_some();
@@ -58,3 +64,5 @@ impl Runtime for Node {
         &["/node_modules/"]
     }
 }
+
+impl Building for Node {}

@@ -1,7 +1,7 @@
 //! The names that V8 gives its compiled code.
 
 use crate::{Line, Resolved, own};
-use scoville_source::Sources;
+use scoville_source_text::Sources;
 use std::path::Path;
 
 const KINDS: [&str; 6] = ["JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"];

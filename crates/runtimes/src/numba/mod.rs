@@ -4,7 +4,10 @@ mod launch;
 mod symbols;
 
 use crate::phase::COMPILING;
-use crate::{AsCallee, Binary, Command, Detection, LaunchSettings, Resolved, Runtime, Symbolizer, own};
+use crate::{
+    AsCallee, Binary, Building, Command, Detection, LaunchSettings, Naming, Recording, Resolved, Runtime, Symbolizer,
+    own,
+};
 use scoville_binary::{Image, SourceFrame};
 use scoville_profile::{Finding, Role};
 use symbols::Kind;
@@ -17,7 +20,9 @@ fn is_its_llvm(image: &Image) -> bool {
     image.exported("LLVMPY_CreateMCJITCompiler").is_some()
 }
 
-impl Runtime for Numba {
+impl Runtime for Numba {}
+
+impl Recording for Numba {
     fn launch_settings(&self, command: Option<&Command>) -> Option<Box<dyn LaunchSettings>> {
         command.filter(|command| command.wants_jit_lines).map(|_| Box::new(launch::Settings::new()) as _)
     }
@@ -29,7 +34,9 @@ impl Runtime for Numba {
     fn hides_gdb_descriptor(&self, image: &Image) -> bool {
         is_its_llvm(image)
     }
+}
 
+impl Naming for Numba {
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {
         let is_compiler =
             ["_DispatcherBase._compile_for_args", "_compile_for_args", "_FunctionCompiler.compile"].contains(&function);
@@ -51,6 +58,8 @@ impl Runtime for Numba {
             .then(|| Box::new(Launcher) as _)
     }
 }
+
+impl Building for Numba {}
 
 /// One object from its JIT.
 struct Compiled {

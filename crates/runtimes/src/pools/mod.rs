@@ -1,6 +1,6 @@
-//! Libraries that work on threads or stacks of their own, or that wait by spinning.
+//! What is known of particular libraries that have threads or stacks of their own. It only refines the general rule
+//! for a pool's work, which needs no list.
 
-mod rayon;
 mod spinning;
 
 pub use spinning::Spinning;
@@ -8,102 +8,89 @@ pub use spinning::Spinning;
 use scoville_binary::{Image, inspect};
 use std::ops::Range;
 
-/// Addresses are the binary's own.
+/// A library whose threads are always a pool's workers.
+pub struct KnownPool {
+    pub name: &'static str,
+    /// Wheels add a hash to a library's name, so only its beginning tells.
+    files: &'static [&'static str],
+    /// A worker is idle if it is blocked with at most so many frames, all of them in this library.
+    pub idle_depth: usize,
+    /// Whether each worker serves only the thread that made it.
+    pub serves_creator: bool,
+}
+
+const fn pool(name: &'static str, files: &'static [&'static str], idle_depth: usize) -> KnownPool {
+    KnownPool { name, files, idle_depth, serves_creator: false }
+}
+
+static POOLS: [KnownPool; 9] = [
+    KnownPool { serves_creator: true, ..pool("OpenMP", &["libgomp"], 8) },
+    pool("OpenMP", &["libomp.", "libomp-", "libiomp"], 8),
+    pool("OpenBLAS", &["libopenblas", "libscipy_openblas"], 2),
+    pool("TBB", &["libtbb.", "libtbb-"], 8),
+    pool("Arrow", &["libarrow.", "libarrow-"], 4),
+    pool("libvips", &["libvips.", "libvips-"], 3),
+    pool("Numba", &["workqueue.cpython"], 3),
+    pool("Polars", &["_polars_runtime", "polars.abi3"], 12),
+    pool("rayon", &["rayon"], 12),
+];
+
+/// `name` is that of a library's file, or of a package.
+pub fn known(name: &str) -> Option<&'static KnownPool> {
+    POOLS.iter().find(|pool| pool.files.iter().any(|start| name.starts_with(start)))
+}
+
+/// `concurrent-ruby` for `concurrent-ruby-1.3.4`.
+pub(crate) fn without_version(name: &str) -> &str {
+    let mut dashes = name.match_indices('-').map(|(index, _)| index);
+    dashes
+        .find(|&index| name[index + 1..].starts_with(|next: char| next.is_ascii_digit()))
+        .map_or(name, |end| &name[..end])
+}
+
+/// `duckdb` for `_duckdb.cpython-312-x86_64-linux-gnu.so`. `None` for a file that is no shared library.
+pub fn short_name(file_name: &str) -> Option<&str> {
+    let is_library = file_name.split('.').skip(1).any(|ending| ["so", "dll", "pyd", "dylib"].contains(&ending));
+    let stem = file_name.split('.').next().filter(|_| is_library)?;
+    let is_hash = |&(_, last): &(&str, &str)| last.len() == 8 && last.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Some(without_version(stem.rsplit_once('-').filter(is_hash).map_or(stem, |(name, _)| name)).trim_start_matches('_'))
+}
+
+/// What a library's instructions say of a stack. Addresses are the binary's own.
 pub struct Library {
     pub name: &'static str,
-    pub pool: Option<Pool>,
     pub spinning: Option<Spinning>,
     /// The functions in which a coroutine's own stack begins. What lies above them is another coroutine's.
     pub stack_roots: Vec<Range<u64>>,
 }
 
-impl Library {
-    fn named(name: &'static str) -> Self {
-        Self { name, pool: None, spinning: None, stack_roots: Vec::new() }
-    }
-}
-
-/// A part of a binary.
-pub enum Extent {
-    Whole,
-    Functions(Vec<Range<u64>>),
-}
-
-impl Extent {
-    pub fn contains(&self, address: u64) -> bool {
-        match self {
-            Self::Whole => true,
-            Self::Functions(functions) => functions.iter().any(|function| function.contains(&address)),
-        }
-    }
-}
-
-pub struct Pool {
-    /// A worker's stack passes through this before it reaches any other binary.
-    pub workers: Extent,
-    /// A thread under this may have work in the pool.
-    pub launchers: Extent,
-    /// A worker is idle if it is blocked in this, with at most so many frames, all of them in this binary.
-    pub idle: (Extent, usize),
-    /// Whether each worker serves only the thread that made it.
-    pub serves_creator: bool,
-}
-
-impl Pool {
-    /// One whose binary holds nothing that a program would use without it.
-    fn of_whole_binary(idle_depth: usize) -> Self {
-        let (workers, launchers, idle) = (Extent::Whole, Extent::Whole, (Extent::Whole, idle_depth));
-        Self { workers, launchers, idle, serves_creator: false }
-    }
-}
-
-/// Wheels add a hash to a library's name, so only its beginning tells.
 pub fn detect(image: &Image, file_name: &str) -> Option<Library> {
-    let is = |starts: &[&str]| starts.iter().any(|start| file_name.starts_with(start));
-    let whole = |name, idle_depth, spinning| Library {
-        pool: Some(Pool::of_whole_binary(idle_depth)),
-        spinning,
-        ..Library::named(name)
+    const MPI: [&str; 5] = ["libmpi.", "libmpi-", "libmpich", "libopen-pal", "libucp."];
+    let (name, spinning) = match known(file_name).map(|pool| pool.name) {
+        Some(name @ "OpenMP") => (name, Spinning::of_openmp(image.exported("__kmpc_fork_call").is_none())),
+        Some(name @ "OpenBLAS") => (name, Spinning::of_openblas()),
+        Some(name @ "TBB") => (name, Spinning::of_tbb()),
+        _ if MPI.iter().any(|start| file_name.starts_with(start)) => ("MPI", Spinning::of_mpi(image)),
+        _ => {
+            image.exported("PyInit__greenlet")?;
+            // The compiler may have inlined the first into the second.
+            let roots = ["inner_bootstrap", "g_initialstub"]
+                .map(|name| inspect::functions_where(image, |symbol| symbol.contains(name)));
+            return Some(Library { name: "greenlet", spinning: None, stack_roots: roots.concat() });
+        }
     };
-    if is(&["libgomp", "libomp.", "libomp-", "libiomp"]) {
-        let is_gnu = image.exported("__kmpc_fork_call").is_none();
-        let pool = Pool { serves_creator: is_gnu, ..Pool::of_whole_binary(8) };
-        return Some(Library {
-            pool: Some(pool),
-            spinning: Some(Spinning::of_openmp(is_gnu)),
-            ..Library::named("OpenMP")
-        });
+    Some(Library { name, spinning: Some(spinning), stack_roots: Vec::new() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_library_goes_by_the_name_that_its_users_know() {
+        let names =
+            ["_duckdb.cpython-312-x86_64-linux-gnu.so", "libx265-a34b3233.so.199", "libfoo-2.0.so.0", "app.solver"];
+        assert_eq!(names.map(short_name), [Some("duckdb"), Some("libx265"), Some("libfoo"), None]);
+        assert_eq!(without_version("concurrent-ruby-1.3.4"), "concurrent-ruby");
     }
-    if is(&["libopenblas", "libscipy_openblas"]) {
-        return Some(whole("OpenBLAS", 2, Some(Spinning::of_openblas())));
-    }
-    if is(&["libmpi.", "libmpi-", "libmpich", "libopen-pal", "libucp."]) {
-        return Some(Library { spinning: Some(Spinning::of_mpi(image)), ..Library::named("MPI") });
-    }
-    if is(&["libtbb.", "libtbb-"]) {
-        return Some(whole("TBB", 8, Some(Spinning::of_tbb())));
-    }
-    if is(&["libarrow.", "libarrow-"]) {
-        return Some(whole("Arrow", 4, None));
-    }
-    if is(&["libvips.", "libvips-"]) {
-        return Some(whole("libvips", 3, None));
-    }
-    if image.exported("PyInit_workqueue").is_some() {
-        return Some(whole("Numba", 3, None));
-    }
-    if image.exported("PyInit__greenlet").is_some() {
-        // The compiler may have inlined the first into the second.
-        let roots = ["inner_bootstrap", "g_initialstub"]
-            .map(|name| inspect::functions_where(image, |symbol| symbol.contains(name)));
-        return Some(Library { stack_roots: roots.concat(), ..Library::named("greenlet") });
-    }
-    // Polars has executors of its own beside rayon's.
-    if ["PyInit__polars_runtime", "PyInit_polars"].iter().any(|entry| image.exported(entry).is_some()) {
-        return Some(whole("Polars", rayon::IDLE_DEPTH, None));
-    }
-    if inspect::section_holds(image, ".comment", "rustc") {
-        return rayon::pool(image, file_name).map(|pool| Library { pool: Some(pool), ..Library::named("rayon") });
-    }
-    None
 }

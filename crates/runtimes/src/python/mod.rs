@@ -13,11 +13,12 @@ pub use packaging::BUILD_FOR_LINES;
 
 use crate::phase::{self, COMPILING, EXIT, IMPORTING, START_UP};
 use crate::{
-    AsCallee, Binary, Check, Colour, Context, Detection, Goal, Language, Objects, Recipe, Resolved, Runtime, Symbolizer,
+    AsCallee, Binary, Building, Check, Colour, Context, Detection, Goal, Language, Membership, Naming, Objects, Recipe,
+    Recording, Resolved, Runtime, Symbolizer,
 };
 use scoville_binary::Image;
 use scoville_profile::{Role, ScriptFunction};
-use scoville_source::SourceText;
+use scoville_source_text::SourceText;
 use std::path::{Path, PathBuf};
 
 pub struct Python;
@@ -47,7 +48,9 @@ impl Runtime for Python {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
+}
 
+impl Recording for Python {
     fn detect(&self, image: &Image) -> Option<Detection> {
         interpreter::detect(image)
     }
@@ -56,6 +59,18 @@ impl Runtime for Python {
         let message = "Python's small objects are not counted one by one, since the interpreter was loaded after the \
                        program began or exports no allocator. Each arena is charged to the line that needed a new one.";
         Some(Objects { language: NAME, counted: None, uncounted: (message, "Set PYTHONMALLOC=malloc.") })
+    }
+}
+
+impl Naming for Python {
+    /// In the standard library, only a folder is a package. Its single files, such as `threading`, serve everyone.
+    fn membership<'a>(&self, _: &'a str, language: &str, file: Option<&'a str>) -> Option<Membership<'a>> {
+        let file = file.filter(|_| language == NAME)?;
+        if let Some((_, installed)) = file.rsplit_once("-packages/") {
+            return installed.split(['/', '.']).next().map(Membership::Package);
+        }
+        let (folder, _) = file.rsplit_once("/lib/python3")?.1.split_once('/')?.1.split_once('/')?;
+        (!["importlib", "collections", "encodings"].contains(&folder)).then_some(Membership::Package(folder))
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
@@ -101,7 +116,9 @@ impl Runtime for Python {
     fn installed_paths(&self) -> &'static [&'static str] {
         &["/site-packages/", "/dist-packages/", "/lib/python3", "/include/python3", "/.pyenv/"]
     }
+}
 
+impl Building for Python {
     /// Some builds have the standard library's C modules inside the interpreter, and some beside it.
     fn is_interpreter(&self, binary: &Binary) -> bool {
         binary.has_function(EVAL) || binary.image.path.parent().is_some_and(|folder| folder.ends_with("lib-dynload"))

@@ -8,10 +8,13 @@ pub use interpreter::CRuby;
 
 use crate::phase::{self, COMPILING, EXIT, IMPORTING, START_UP};
 use crate::plumbing::hide_interpreter;
-use crate::{AsCallee, Binary, Colour, Context, Detection, Language, Objects, Recipe, Resolved, Runtime, Symbolizer};
+use crate::{
+    AsCallee, Binary, Building, Colour, Context, Detection, Language, Membership, Naming, Objects, Recipe, Recording,
+    Resolved, Runtime, Symbolizer,
+};
 use scoville_binary::{Image, SourceFrame};
 use scoville_profile::{Role, ScriptFunction, text};
-use scoville_source::SourceText;
+use scoville_source_text::SourceText;
 use std::path::Path;
 
 pub struct Ruby;
@@ -46,7 +49,9 @@ impl Runtime for Ruby {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
+}
 
+impl Recording for Ruby {
     fn detect(&self, image: &Image) -> Option<Detection> {
         interpreter::detect(image)
     }
@@ -57,6 +62,13 @@ impl Runtime for Ruby {
         let fix = "Record with --objects, which slows allocation down. It needs a `ruby` that links libruby.so, and \
                    is not for 3.0 to 3.2, which it could crash.";
         Some(Objects { language: NAME, counted: None, uncounted: (message, fix) })
+    }
+}
+
+impl Naming for Ruby {
+    fn membership<'a>(&self, _: &'a str, language: &str, file: Option<&'a str>) -> Option<Membership<'a>> {
+        let gem = file.filter(|_| language == NAME)?.rsplit_once("/gems/")?.1.split_once('/')?.0;
+        Some(Membership::Package(crate::pools::without_version(gem)))
     }
 
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
@@ -104,7 +116,9 @@ impl Runtime for Ruby {
     fn installed_paths(&self) -> &'static [&'static str] {
         &["/lib/ruby/", "/gems/", "/.rbenv/"]
     }
+}
 
+impl Building for Ruby {
     fn is_interpreter(&self, binary: &Binary) -> bool {
         binary.has_function("ruby_init")
     }

@@ -1,7 +1,7 @@
 //! Rust, and Cargo.
 
 use crate::bounded::Bounded;
-use crate::{Binary, Colour, Language, Recipe, Runtime, Symbolizer};
+use crate::{Binary, Building, Colour, Language, Membership, Naming, Recipe, Recording, Runtime, Symbolizer};
 
 pub struct Rust;
 
@@ -33,6 +33,24 @@ impl Runtime for Rust {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
+}
+
+impl Recording for Rust {}
+
+impl Naming for Rust {
+    /// Without debug info a crate cannot be told from the user's, unless it is known.
+    fn membership<'a>(&self, function: &'a str, language: &str, file: Option<&'a str>) -> Option<Membership<'a>> {
+        let by_file = file.and_then(|file| file.split_once("/registry/src/")?.1.split('/').nth(1));
+        let by_name = function.trim_start_matches('<').split("::").next().filter(|_| language == NAME);
+        match (by_file.map(crate::pools::without_version), by_name) {
+            (Some("rayon-core"), _) | (None, Some("rayon" | "rayon_core")) => Some(Membership::Package("rayon")),
+            (Some(name), _) => Some(Membership::Package(name)),
+            (None, Some("std" | "core" | "alloc")) => Some(Membership::Common),
+            _ => file
+                .filter(|file| file.starts_with("/rustc/") || file.contains("/rustlib/"))
+                .map(|_| Membership::Common),
+        }
+    }
 
     fn is_system(&self, function: &str) -> bool {
         let path = function.trim_start_matches('<');
@@ -63,7 +81,9 @@ impl Runtime for Rust {
             "/lib/rustlib/",
         ]
     }
+}
 
+impl Building for Rust {
     fn recipe(&self, binary: &Binary) -> Option<Recipe> {
         if !(binary.is_own && built(binary)) {
             return None;

@@ -1,6 +1,6 @@
 //! Interpreters whose frames scoville does not read. It says so where one takes a real share of the time.
 
-use crate::{Binary, Runtime, Symbolizer};
+use crate::{Binary, Building, Naming, Recording, Runtime, Symbolizer};
 use scoville_profile::Finding;
 
 pub struct Unread;
@@ -21,12 +21,18 @@ const INTERPRETERS: [Interpreter; 5] = [
     Interpreter { name: "R", function: "Rf_eval", profiler: "`Rprof(line.profiling = TRUE)`" },
 ];
 
-impl Runtime for Unread {
+impl Runtime for Unread {}
+
+impl Recording for Unread {}
+
+impl Naming for Unread {
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
         let found = INTERPRETERS.into_iter().find(|interpreter| binary.has_function(interpreter.function))?;
         Some(Box::new(found))
     }
 }
+
+impl Building for Unread {}
 
 impl Symbolizer for Interpreter {
     fn faults(&self) -> Vec<Finding> {

@@ -1,6 +1,6 @@
 //! libvips. A line only builds a pipeline or drains it, so its callee is the operation that was computing.
 
-use crate::{AsCallee, Binary, Resolved, Runtime, Symbolizer};
+use crate::{AsCallee, Binary, Building, Naming, Recording, Resolved, Runtime, Symbolizer};
 use rustc_hash::FxHashMap;
 use scoville_binary::{SourceFrame, inspect};
 
@@ -31,7 +31,11 @@ fn operation(function: &str) -> Option<&str> {
     Some(name.trim_end_matches("_base")).filter(|name| !["region", "image"].contains(name))
 }
 
-impl Runtime for Vips {
+impl Runtime for Vips {}
+
+impl Recording for Vips {}
+
+impl Naming for Vips {
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
         let is_stripped_vips = !binary.symbols.has_local_names() && binary.image.exported(PULLS[0]).is_some();
         is_stripped_vips.then(|| Box::new(Gates::of(binary)) as _)
@@ -44,6 +48,8 @@ impl Runtime for Vips {
         operation(function).map(|name| AsCallee::Operation(format!("vips {name}")))
     }
 }
+
+impl Building for Vips {}
 
 /// By start address, the functions that give libvips's own profiler their name, as in `vips_cast_gen: work`.
 /// One that gives several has none.

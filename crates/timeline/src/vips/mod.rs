@@ -4,9 +4,9 @@ mod pairing;
 
 use crate::{Basis, Curve, Interval, Kind, Lane, Timeline, nesting};
 use scoville_profile::{Finding, Numbered, text};
-use std::io::{self, BufRead};
+use scoville_source_text::decode;
+use std::io::{self, Read};
 
-const BOM: &[u8] = b"\xef\xbb\xbf";
 /// Microseconds or bytes: any more would overflow when added up.
 const LARGEST_NUMBER: i64 = 1 << 50;
 /// Further faults of one kind are only counted.
@@ -14,13 +14,13 @@ const FAULTS_NAMED: usize = 5;
 const RECORD_AGAIN: &str = "Run the program again with VIPS_PROFILE=1.";
 
 fn content(line: &[u8]) -> &[u8] {
-    let line = line.strip_prefix(BOM).unwrap_or(line).trim_ascii();
+    let line = line.trim_ascii();
     if line.starts_with(b"#") { &[] } else { line }
 }
 
 /// Whether a file that begins with these bytes looks like libvips's.
 pub fn is_profile(start: &[u8]) -> bool {
-    start.split(|&byte| byte == b'\n').any(|line| content(line).starts_with(b"thread:"))
+    decode(start).lines().any(|line| content(line.as_bytes()).starts_with(b"thread:"))
 }
 
 /// Whole words decide, so that `network` is not work and `wait for worker` is a wait.
@@ -58,17 +58,13 @@ struct Reader {
     faults: Vec<(&'static str, String)>,
 }
 
-pub fn read(mut input: impl BufRead, title: &str) -> io::Result<Timeline> {
-    let (mut reader, mut line) = (Reader::default(), Vec::new());
-    let mut number = 0;
-    while input.read_until(b'\n', &mut line)? > 0 {
-        // Without a line feed, this is the last line or a whole file of lines that end in carriage returns.
-        let end = if line.ends_with(b"\n") { b'\n' } else { b'\r' };
-        for line in line.split_inclusive(|&byte| byte == end) {
-            number += 1;
-            reader.take(line, number);
-        }
-        line.clear();
+pub fn read(mut input: impl Read, title: &str) -> io::Result<Timeline> {
+    let (mut reader, mut bytes) = (Reader::default(), Vec::new());
+    input.read_to_end(&mut bytes)?;
+    let text = decode(&bytes);
+    let ending = if text.contains('\n') { '\n' } else { '\r' };
+    for (line, number) in text.split_inclusive(ending).zip(1..) {
+        reader.take(line.as_bytes(), number);
     }
     Ok(reader.finish(title))
 }

@@ -1,0 +1,139 @@
+//! Charges the time that tasks are suspended, and that their event loop is blocked, to their `await`s.
+//!
+//! Only a task that waits for no other counts. It stands under those that wait for it.
+
+use crate::output::Output;
+use crate::tree::Tree;
+use rustc_hash::{FxHashMap, FxHashSet};
+use scoville_profile::{
+    Coroutine, EMPTY_STACK, Link, NO_ATTRIBUTES, Observation, Sample, SampleType, StackId, ThreadId,
+};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A torn reading can make a circle of parents.
+const MOST_PARENTS: usize = 64;
+const ROUND_NS: u64 = 20_000_000;
+const MOST_ROUNDS: u64 = 256;
+
+/// One task of a reading.
+#[derive(Clone, Copy)]
+pub struct Read {
+    task: Coroutine,
+    thread: ThreadId,
+    /// Under its parents, once the reading has ended.
+    stack: StackId,
+    has_frames: bool,
+}
+
+#[derive(Default)]
+struct Process {
+    /// By id, each with the time since which it has stood there.
+    suspended: FxHashMap<u64, (Read, u64)>,
+    read_ns: u64,
+    /// The threads that were running a task then.
+    busy: FxHashSet<ThreadId>,
+}
+
+#[derive(Default)]
+pub struct Awaits {
+    /// By main thread.
+    processes: FxHashMap<ThreadId, Process>,
+    reading: Vec<Read>,
+}
+
+/// The stack of each task, under those of its parents.
+pub fn under_parents(tasks: &[(Coroutine, StackId)], tree: &mut Tree) -> Vec<StackId> {
+    let by_id: FxHashMap<u64, &(Coroutine, StackId)> = tasks.iter().map(|task| (task.0.id, task)).collect();
+    let mut pool = None;
+    let stack_of = |task| {
+        let parent_of = |(task, _): &&(Coroutine, StackId)| by_id.get(&task.parent?).copied();
+        let line: Vec<_> = std::iter::successors(Some(task), parent_of).take(MOST_PARENTS).collect();
+        line.into_iter().rev().fold(EMPTY_STACK, |mut stack, &(_, awaits)| {
+            if stack != EMPTY_STACK {
+                let to = *pool.get_or_insert_with(|| tree.pool("task"));
+                stack = tree.hand_over(stack, to, Link::Task);
+            }
+            tree.concatenate(stack, awaits)
+        })
+    };
+    tasks.iter().map(stack_of).collect()
+}
+
+impl Awaits {
+    pub fn read(&mut self, task: Coroutine, &Observation { thread, stack, .. }: &Observation) {
+        self.reading.push(Read { task, thread, stack, has_frames: stack != EMPTY_STACK });
+    }
+
+    /// Returns the reading, and the time of the process's reading before it.
+    pub fn end_reading(&mut self, process: ThreadId, output: &mut Output) -> (Vec<Read>, u64) {
+        let mut reading = std::mem::take(&mut self.reading);
+        let tasks: Vec<_> = reading.iter().map(|read| (read.task, read.stack)).collect();
+        for (read, stack) in reading.iter_mut().zip(under_parents(&tasks, &mut output.tree)) {
+            read.stack = stack;
+        }
+        (reading, self.processes.get(&process).map_or(0, |process| process.read_ns))
+    }
+
+    /// The threads whose loops have suspended tasks by the latest reading, and have moved on by this one.
+    pub fn loops_that_ran(&self, process: ThreadId, reading: &[Read]) -> BTreeSet<ThreadId> {
+        let still = reading.iter().filter(|read| !read.task.is_running);
+        let still: FxHashSet<_> = still.map(|read| (read.task.id, read.stack)).collect();
+        let suspended = self.processes.get(&process).into_iter().flat_map(|process| process.suspended.values());
+        let moved = suspended.filter(|(read, _)| read.task.has_thread && !still.contains(&(read.task.id, read.stack)));
+        moved.map(|(read, _)| read.thread).collect()
+    }
+
+    pub fn update(&mut self, main_thread: ThreadId, time_ns: u64, reading: &[Read], output: &mut Output) {
+        let mut earlier = self.processes.remove(&main_thread).unwrap_or_default().suspended;
+        let parents: FxHashSet<u64> = reading.iter().filter_map(|read| read.task.parent).collect();
+        let busy = reading.iter().filter(|read| read.task.is_running && read.task.has_thread).map(|read| read.thread);
+        let mut process = Process { read_ns: time_ns, busy: busy.collect(), ..Process::default() };
+        for &read in reading.iter().filter(|read| !read.task.is_running && read.has_frames) {
+            let id = read.task.id;
+            if !parents.contains(&id) {
+                let is_unchanged = earlier.get(&id).is_some_and(|(known, _)| known.stack == read.stack);
+                let known = if is_unchanged { earlier.remove(&id) } else { None };
+                process.suspended.insert(id, (read, known.map_or(time_ns, |(_, since_ns)| since_ns)));
+            }
+        }
+        for (Read { thread, stack, .. }, since_ns) in earlier.into_values() {
+            let (weight, sample_type, attributes) =
+                (time_ns.saturating_sub(since_ns), SampleType::Awaiting, NO_ATTRIBUTES);
+            output.add(Sample { time_ns: since_ns, weight, thread, stack, count: 1, sample_type, attributes });
+        }
+        if !reading.is_empty() {
+            self.processes.insert(main_thread, process);
+        }
+    }
+
+    /// Divides a thread's wait for descriptors evenly among the suspended tasks of its loop. False if it has none.
+    pub fn share_out(&self, wait: Sample, output: &mut Output) -> bool {
+        let is_current = |process: &&Process| process.read_ns >= wait.time_ns && !process.busy.contains(&wait.thread);
+        let process = self.processes.get(&output.tree.process_of(wait.thread)).filter(is_current);
+        let mut counts = BTreeMap::<StackId, u64>::new();
+        for (read, _) in process.iter().flat_map(|process| process.suspended.values()) {
+            if read.task.has_thread && read.thread == wait.thread {
+                *counts.entry(read.stack).or_default() += 1;
+            }
+        }
+        let mut joined = Vec::new();
+        for (stack, count) in counts {
+            let to = output.tree.pool("event loop");
+            let handover = output.tree.hand_over(stack, to, Link::Suspended);
+            joined.push((output.tree.concatenate(handover, wait.stack), count));
+        }
+        // The tasks take turns, so that a stretch of time within a long wait has its share of each.
+        let rounds = (wait.weight / ROUND_NS).clamp(1, MOST_ROUNDS);
+        let (mut turns_left, mut rest) = (rounds * joined.iter().map(|&(_, count)| count).sum::<u64>(), wait);
+        for _ in 0..rounds {
+            for &(stack, count) in &joined {
+                let weight = (u128::from(rest.weight) * u128::from(count) / u128::from(turns_left)) as u64;
+                output.add(Sample { stack, weight, ..rest });
+                rest = Sample { time_ns: rest.time_ns + weight, weight: rest.weight - weight, ..rest };
+                turns_left -= count;
+            }
+            rest.count = 0;
+        }
+        !joined.is_empty()
+    }
+}

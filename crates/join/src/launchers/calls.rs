@@ -1,0 +1,98 @@
+//! The packages that a stack has called into, and those that it works in.
+
+use super::code::{Code, Owner, PackageId, Spot};
+use crate::tree::Tree;
+use rustc_hash::FxHashMap;
+use scoville_profile::{Frame, Profile, StackId};
+use std::rc::Rc;
+
+/// A stack's call into one package.
+pub struct Call {
+    /// `None` where the package's frame is gone and may be any library's.
+    pub package: Option<PackageId>,
+    /// The first of its functions, unless the thread began in the package and so only lives in it.
+    pub entry: Option<Spot>,
+    /// The first of its functions that the innermost own line has called.
+    pub from_own_line: Option<Spot>,
+    /// Whether the user's own code leads to `entry`.
+    pub has_own_caller: bool,
+}
+
+#[derive(Default)]
+pub struct Calls(FxHashMap<StackId, Rc<[Call]>>);
+
+/// The first of a stack's functions that not every thread passes through.
+pub fn first_telling(spots: &[Spot]) -> Option<usize> {
+    spots.iter().position(|spot| spot.owner != Owner::Everyone)
+}
+
+/// Whether a stack lacks its outermost frames.
+pub fn lacks_root(profile: &Profile, stack: StackId) -> bool {
+    profile.frames_of(stack).last().is_some_and(|root| matches!(profile.frames[root as usize], Frame::Gap(_)))
+}
+
+/// The packages in which a worker's stack is before it reaches the user's code, beginning with its pool's own.
+pub fn worked_in(spots: &[Spot], root: PackageId, code: &Code) -> Vec<PackageId> {
+    let (mut packages, is_script) = (vec![root], code.packages[root].is_script);
+    let from_root = spots.iter().skip_while(|spot| spot.package() != Some(root));
+    // A script's native callees, such as a compressor, serve anyone.
+    for package in from_root.take_while(|spot| !spot.is_own || spot.package().is_some()).filter_map(Spot::package) {
+        if code.packages[package].is_script == is_script && !packages.contains(&package) {
+            packages.push(package);
+        }
+    }
+    packages
+}
+
+impl Calls {
+    /// In the order in which the stack enters the packages.
+    pub fn of(&mut self, stack: StackId, code: &mut Code, tree: &Tree) -> Rc<[Call]> {
+        self.0.entry(stack).or_insert_with(|| calls(stack, code, &tree.profile).into()).clone()
+    }
+}
+
+/// The first of a package's functions. One with a name says more, if the stack reaches that before any other code.
+fn entry_of(spots: &[Spot], package: PackageId, profile: &Profile) -> Option<Spot> {
+    let run = &spots[spots.iter().position(|spot| spot.package() == Some(package))?..];
+    let is_named = |spot: &&Spot| profile.names.functions[spot.place.function as usize].is_named();
+    run.iter().take_while(|spot| spot.package() == Some(package)).find(is_named).or(run.first()).copied()
+}
+
+fn calls(stack: StackId, code: &mut Code, profile: &Profile) -> Vec<Call> {
+    let (spots, mut calls) = (code.spots(profile, stack), Vec::<Call>::new());
+    let first_package = spots.iter().position(|spot| spot.is_own || spot.package().is_some());
+    for (index, spot) in spots.iter().enumerate() {
+        let Some(package) = spot.package().filter(|&it| calls.iter().all(|call| call.package != Some(it))) else {
+            continue;
+        };
+        let is_own = |spot: &Spot| spot.is_own && spot.package() != Some(package);
+        let after_own = spots.iter().rposition(is_own).map_or(&[][..], |last| &spots[last..]);
+        let is_entered = first_package != Some(index) || code.packages[package].known.is_some();
+        calls.push(Call {
+            package: Some(package),
+            entry: entry_of(&spots[index..], package, profile).filter(|_| is_entered),
+            from_own_line: entry_of(after_own, package, profile),
+            has_own_caller: spots[..index].iter().any(is_own),
+        });
+    }
+    // A function that ends by calling a wait leaves no frame of its own.
+    let is_system = |frame: &u32| {
+        let names = &profile.names;
+        names.frames[*frame as usize]
+            .places
+            .first()
+            .is_some_and(|place| names.functions[place.function as usize].is_system)
+    };
+    let caller = profile.frames_of(stack).find(|frame| !is_system(frame));
+    if let Some((named, &last)) = caller
+        .map(|frame| &profile.names.frames[frame as usize])
+        .zip(spots.iter().rfind(|spot| spot.owner != Owner::Everyone))
+    {
+        let package = named.tail_called.and_then(|module| code.library(module, profile));
+        if (package.is_some() || named.calls_a_pointer) && calls.iter().all(|call| call.package != package) {
+            let has_own_caller = spots.iter().any(|spot| spot.is_own);
+            calls.push(Call { package, entry: Some(last), from_own_line: None, has_own_caller });
+        }
+    }
+    calls
+}
