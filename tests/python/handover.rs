@@ -161,6 +161,11 @@ fn the_peak_of_forked_workers_is_that_of_one_moment_and_shared_pages_count_once(
             assert!(own.total("bytes") < MIB || (50.0..52.0).contains(&(own.total("bytes") / MIB)), "{own}");
         }
         let said = way.record(&format!("--measure peak --mine {} shared_memory_peak.py", python.display()));
-        assert!(said.contains("heap-incomplete: 300.0MiB of shared memory") && !said.contains("are exact"), "{said}");
+        let missing =
+            said.split_once("heap-incomplete: ").and_then(|(_, rest)| rest.split_once("MiB of shared memory"));
+        assert!(
+            (299.0..=300.0).contains(&missing.unwrap().0.parse().unwrap()) && !said.contains("are exact"),
+            "{said}"
+        );
     });
 }

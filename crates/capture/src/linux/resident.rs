@@ -11,8 +11,8 @@ use std::thread::JoinHandle;
 
 /// Sharing matters only if the processes besides the largest have this part of the total.
 const LEAST_SHARE: u64 = 20;
-/// The agent's channel is shared memory too, and is not the program's.
-const NOTABLE_SHARED_BYTES: u64 = 8 << 20;
+/// The agent's channel is shared memory too. The program's own part is measured after each growth by this much.
+const SHARED_STEP_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Default)]
 struct Process {
@@ -118,8 +118,7 @@ impl Resident {
                 ..Process::default()
             };
             let process = self.processes.entry(pid).or_insert(new);
-            if self.measures_shared && all_shared > (process.shared.0 + process.shared.0 / 16).max(NOTABLE_SHARED_BYTES)
-            {
+            if self.measures_shared && all_shared > process.shared.0 + SHARED_STEP_BYTES {
                 process.shared = (all_shared, named_shared_bytes(tid).unwrap_or(0).min(all_shared));
             }
             let resident = |bytes| EventKind::Resident { bytes, anonymous, shared: process.shared.1 };

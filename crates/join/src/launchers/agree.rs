@@ -27,9 +27,13 @@ impl Agreements {
 
 fn agree(a: StackId, b: StackId, tree: &mut Tree) -> StackId {
     let mut agreed = tree.common(a, b);
+    // A stack that was cut short, or read from outside, lacks the runtime's frames and the system's.
     let is_shown = |&frame: &FrameId| {
+        let is_code = |place: &Place| {
+            place.role() == Role::Code && !tree.profile.names.functions[place.function as usize].is_system
+        };
         !matches!(tree.profile.frames[frame as usize], Frame::Gap(_))
-            && places(&tree.profile, frame).iter().any(|place| place.role() == Role::Code)
+            && places(&tree.profile, frame).iter().any(is_code)
     };
     let [mut ours, mut theirs] = [a, b].map(|stack| {
         tree.frames_after(agreed, stack).into_iter().filter(is_shown).collect::<Vec<_>>().into_iter().peekable()

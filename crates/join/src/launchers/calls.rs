@@ -3,7 +3,7 @@
 use super::code::{Code, Owner, PackageId, Spot};
 use crate::tree::Tree;
 use rustc_hash::FxHashMap;
-use scoville_profile::{Frame, Profile, StackId};
+use scoville_profile::{Frame, FrameId, Profile, StackId};
 use std::rc::Rc;
 
 /// A stack's call into one package.
@@ -19,7 +19,11 @@ pub struct Call {
 }
 
 #[derive(Default)]
-pub struct Calls(FxHashMap<StackId, Rc<[Call]>>);
+pub struct Calls {
+    by_stack: FxHashMap<StackId, Rc<[Call]>>,
+    /// By a line of the user's, the packages that whole stacks have shown it to call.
+    by_line: FxHashMap<FrameId, Vec<PackageId>>,
+}
 
 /// The first of a stack's functions that not every thread passes through.
 pub fn first_telling(spots: &[Spot]) -> Option<usize> {
@@ -45,9 +49,38 @@ pub fn worked_in(spots: &[Spot], root: PackageId, code: &Code) -> Vec<PackageId>
 }
 
 impl Calls {
-    /// In the order in which the stack enters the packages.
+    /// Call it with every stack before any other method.
+    pub fn learn(&mut self, stack: StackId, code: &mut Code, tree: &Tree) {
+        if self.by_stack.contains_key(&stack) || lacks_root(&tree.profile, stack) {
+            return;
+        }
+        let spots = code.spots(&tree.profile, stack);
+        let calls = calls(stack, &spots, code, &tree.profile);
+        if let Some(line) = spots.iter().rfind(|spot| spot.is_own) {
+            let known = self.by_line.entry(line.frame).or_default();
+            let called = calls.iter().filter(|call| call.from_own_line.is_some()).filter_map(|call| call.package);
+            known.extend(called.filter(|package| !known.contains(package)).collect::<Vec<_>>());
+        }
+        self.by_stack.insert(stack, calls.into());
+    }
+
+    /// In the order in which the stack enters the packages. One that has lost its native callers, as in a JIT's code,
+    /// is taken to be in the packages that its line is known to call.
     pub fn of(&mut self, stack: StackId, code: &mut Code, tree: &Tree) -> Rc<[Call]> {
-        self.0.entry(stack).or_insert_with(|| calls(stack, code, &tree.profile).into()).clone()
+        let find = || {
+            let spots = code.spots(&tree.profile, stack);
+            let mut calls = calls(stack, &spots, code, &tree.profile);
+            let line =
+                spots.iter().rfind(|spot| spot.is_own && spot.is_script).and_then(|line| self.by_line.get(&line.frame));
+            let entry = spots.iter().rfind(|spot| spot.is_script).copied();
+            for &package in line.into_iter().flatten().filter(|&&package| !code.packages[package].is_script) {
+                if calls.iter().all(|call| call.package != Some(package)) {
+                    calls.push(Call { package: Some(package), entry, from_own_line: None, has_own_caller: true });
+                }
+            }
+            calls.into()
+        };
+        self.by_stack.entry(stack).or_insert_with(find).clone()
     }
 }
 
@@ -58,8 +91,8 @@ fn entry_of(spots: &[Spot], package: PackageId, profile: &Profile) -> Option<Spo
     run.iter().take_while(|spot| spot.package() == Some(package)).find(is_named).or(run.first()).copied()
 }
 
-fn calls(stack: StackId, code: &mut Code, profile: &Profile) -> Vec<Call> {
-    let (spots, mut calls) = (code.spots(profile, stack), Vec::<Call>::new());
+fn calls(stack: StackId, spots: &[Spot], code: &mut Code, profile: &Profile) -> Vec<Call> {
+    let mut calls = Vec::<Call>::new();
     let first_package = spots.iter().position(|spot| spot.is_own || spot.package().is_some());
     for (index, spot) in spots.iter().enumerate() {
         let Some(package) = spot.package().filter(|&it| calls.iter().all(|call| call.package != Some(it))) else {

@@ -56,9 +56,9 @@ impl Jobs {
         let (job, found) = (self.by_worker.entry(work.thread).or_default(), search.of_thread(work, time_ns));
         let before_ns = std::mem::replace(&mut job.last_ns, time_ns);
         if search.known.code.is_telling(work.stack) {
-            job.follow(search.tree.parent(work.stack), found.is_some_and(|(_, is_seen)| is_seen), search);
+            job.follow(search.tree.parent(work.stack), found.has_witness, search);
         }
-        let Some((head, _)) = found else { return search.unlinked(work, Link::Unknown) };
+        let Some(head) = found.head else { return search.unlinked(work, Link::Unknown) };
         if job.alone < ENOUGH {
             return head;
         }

@@ -10,6 +10,12 @@ use scoville_profile::{Link, StackId, ThreadId, WaitReason};
 /// From the start of a thread to its wait for work, in a library that scoville does not know.
 const IDLE_DEPTH: usize = 12;
 
+pub struct Found {
+    pub head: Option<StackId>,
+    /// Whether anyone was inside the package at that moment.
+    pub has_witness: bool,
+}
+
 impl Knowledge {
     /// Whether a thread that is blocked with this stack has nothing to do.
     pub fn is_idle(&mut self, thread: ThreadId, stack: StackId, reason: Option<WaitReason>, tree: &Tree) -> bool {
@@ -24,7 +30,8 @@ impl Knowledge {
             return false;
         }
         let mut spots = self.code.spots(&tree.profile, stack);
-        spots.retain(|spot| spot.owner != Owner::Everyone && spot.node > role.inherited);
+        let inherited = role.inherited(&spots, tree);
+        spots.retain(|spot| spot.owner != Owner::Everyone && spot.node > inherited);
         // A script's pool may be built on another package's queues. Its work lies in native code, or in the user's.
         if package.is_script {
             let mut packages: Vec<_> = spots.iter().filter(|spot| spot.is_script).map(|spot| spot.package()).collect();
@@ -76,15 +83,22 @@ impl Search<'_> {
         Some(Witness { actor, seen, launch, package: Some(package), is_nested: is_fellow })
     }
 
-    /// With whether the launcher was seen at that moment. A thread of a worker process that has no launcher within its
-    /// process works for the launcher of that process.
-    pub fn of_thread(&mut self, work: &Sighting, time_ns: u64) -> Option<(StackId, bool)> {
-        let process = self.tree.process_of(work.thread);
-        let own = self.of_worker(work.thread, Some(work.stack), time_ns);
-        own.or_else(|| (process != work.thread).then(|| self.of_worker(process, None, time_ns))?)
+    /// A thread of a worker process that has no launcher within its process works for the launcher of that process.
+    pub fn of_thread(&mut self, work: &Sighting, time_ns: u64) -> Found {
+        let (process, mut has_witness) = (self.tree.process_of(work.thread), false);
+        let own = self.of_worker(work.thread, Some(work.stack), time_ns, &mut has_witness);
+        let head = own
+            .or_else(|| (process != work.thread).then(|| self.of_worker(process, None, time_ns, &mut has_witness))?);
+        Found { head, has_witness }
     }
 
-    fn of_worker(&mut self, thread: ThreadId, stack: Option<StackId>, time_ns: u64) -> Option<(StackId, bool)> {
+    fn of_worker(
+        &mut self,
+        thread: ThreadId,
+        stack: Option<StackId>,
+        time_ns: u64,
+        has_witness: &mut bool,
+    ) -> Option<StackId> {
         let (roles, process) = (&self.known.roles, self.tree.process_of(thread));
         let role = roles.threads[thread as usize].clone();
         let root = role.root.filter(|_| role.is_worker)?;
@@ -104,6 +118,7 @@ impl Search<'_> {
         for step in [Step::AtTheMoment, Step::InTheGap { needs_both_sides: true }] {
             for &process in &processes {
                 let answer = self.answer(process, Wanted::Package(query), step, time_ns);
+                *has_witness |= step == Step::AtTheMoment && !matches!(answer, Answer::NoWitness);
                 let (launch, package) = match answer {
                     Answer::NoWitness => continue,
                     Answer::Disputed => return None,
@@ -117,7 +132,7 @@ impl Search<'_> {
                 self.known.latest_calls.insert((role.master.unwrap_or(process), root), launch);
                 let is_known = self.known.code.packages[root].known.is_some();
                 let pool = self.known.code.pool(if is_known { root } else { package }, self.tree);
-                return Some((self.tree.hand_over(launch, pool, link), step == Step::AtTheMoment));
+                return Some(self.tree.hand_over(launch, pool, link));
             }
         }
         let is_spinning = stack.is_some_and(|stack| self.known.code.is_spinning(stack));
@@ -129,7 +144,7 @@ impl Search<'_> {
             role.creator.filter(|_| !has_had_work).and_then(|creator| self.at_its_birth(thread, creator, time_ns));
         let launch = launch.or_else(|| self.after_the_call(process, role.master, root, time_ns))?;
         let pool = self.known.code.pool(root, self.tree);
-        self.says_something(launch, Some(root)).then(|| (self.tree.hand_over(launch, pool, Link::Inferred), false))
+        self.says_something(launch, Some(root)).then(|| self.tree.hand_over(launch, pool, Link::Inferred))
     }
 
     /// A new pool spins before it has had any work. The line that started it has caused that.

@@ -7,7 +7,7 @@ use super::calls::{Call, Calls, first_telling, lacks_root, worked_in};
 use super::code::{Code, PackageId, Spot};
 use crate::tree::Tree;
 use rustc_hash::{FxHashMap, FxHashSet};
-use scoville_profile::{FunctionId, Sample, SampleType, StackId, ThreadId};
+use scoville_profile::{EMPTY_STACK, FrameId, FunctionId, Sample, SampleType, StackId, ThreadId};
 use std::collections::BTreeMap;
 
 /// A worker may launch work itself. Each round finds one more level of that.
@@ -17,8 +17,8 @@ const MOST_LEVELS: usize = 4;
 pub struct Role {
     pub root: Option<PackageId>,
     pub is_worker: bool,
-    /// For a forked worker: the frames that it has from before the fork.
-    pub inherited: StackId,
+    /// For a forked worker: the user's line that made it, which its stack still holds.
+    pub forked_at: Option<FrameId>,
     /// Where it was not seen, it is the main thread if that is the only one that can have made a pool.
     pub creator: Option<ThreadId>,
     /// For a main thread: that of its process's parent.
@@ -43,6 +43,18 @@ struct Survey<'a> {
     tree: &'a Tree,
     /// By thread, its totals.
     stacks: Vec<Vec<&'a Sample>>,
+}
+
+fn entry_after(spots: &[Spot], line: FrameId, package: PackageId) -> Option<&Spot> {
+    spots.iter().skip_while(|spot| spot.frame != line).find(|spot| spot.package() == Some(package))
+}
+
+impl Role {
+    /// The part of one of its stacks that is from before its fork.
+    pub fn inherited(&self, spots: &[Spot], tree: &Tree) -> StackId {
+        let entry = self.forked_at.zip(self.root).and_then(|(line, root)| entry_after(spots, line, root));
+        entry.map_or(EMPTY_STACK, |entry| tree.parent(entry.node))
+    }
 }
 
 impl Roles {
@@ -94,6 +106,9 @@ impl Survey<'_> {
         if forked.is_empty() && self.roles.threads.iter().all(|role| role.root.is_none()) {
             return;
         }
+        for total in self.stacks.iter().flatten() {
+            self.calls.learn(total.stack, self.code, self.tree);
+        }
         let mut waits = FxHashMap::default();
         forked.into_iter().for_each(|thread| self.cut_inherited(thread, &mut waits));
         let worked_in: Vec<FxHashSet<PackageId>> = self.ids().map(|thread| self.worked_in(thread)).collect();
@@ -137,21 +152,29 @@ impl Survey<'_> {
 
     /// A fork began inside a package if it never leaves a call of it, and its parent waits in another call of it.
     fn cut_inherited(&mut self, thread: ThreadId, waits: &mut FxHashMap<ThreadId, FxHashSet<(PackageId, FunctionId)>>) {
-        let whole = self.stacks[thread as usize].iter().filter(|total| !lacks_root(&self.tree.profile, total.stack));
-        let lasting = whole.map(|total| total.stack).reduce(|a, b| self.tree.common(a, b));
-        let Some((lasting, parent)) = lasting.zip(self.role(thread).parent) else { return };
-        let (spots, waits) = (self.spots(lasting), waits.entry(parent).or_insert_with(|| self.waits_of(parent)));
-        let is_entry = |&(index, spot): &(usize, &Spot)| {
-            let (Some(package), before) = (spot.package(), &spots[..index]) else { return false };
-            let last_own = before.iter().rposition(|spot| spot.is_own && spot.package() != Some(package));
-            last_own.is_some_and(|own| before[own..].iter().all(|spot| spot.package() != Some(package)))
-                && waits
-                    .iter()
-                    .any(|&(its_package, function)| its_package == package && function != spot.place.function)
+        let profile = &self.tree.profile;
+        let whole: Vec<&Sample> =
+            self.stacks[thread as usize].iter().copied().filter(|total| !lacks_root(profile, total.stack)).collect();
+        let Some((commonest, parent)) = whole.iter().max_by_key(|total| total.count).zip(self.role(thread).parent)
+        else {
+            return;
         };
-        if let Some((_, entry)) = spots.iter().enumerate().find(is_entry) {
-            let inherited = self.tree.parent(entry.node);
-            *self.role(thread) = Role { root: entry.package(), inherited, ..self.role(thread).clone() };
+        let (spots, waits) =
+            (self.spots(commonest.stack), waits.entry(parent).or_insert_with(|| self.waits_of(parent)));
+        let fork_at = |(index, spot): (usize, &Spot)| {
+            let package = spot.package()?;
+            let line = spots[..index].iter().rfind(|own| own.is_own && own.package() != Some(package))?.frame;
+            let is_entry = |spots: &[Spot]| {
+                entry_after(spots, line, package).is_some_and(|entry| entry.place.function == spot.place.function)
+            };
+            let is_awaited =
+                waits.iter().any(|&(awaited, function)| awaited == package && function != spot.place.function);
+            (is_awaited && is_entry(&spots) && whole.iter().all(|total| is_entry(&self.spots(total.stack))))
+                .then_some((line, package))
+        };
+        if let Some((line, package)) = spots.iter().enumerate().find_map(fork_at) {
+            let role = self.role(thread);
+            (role.forked_at, role.root) = (Some(line), Some(package));
         }
     }
 

@@ -9,7 +9,7 @@ use super::sightings::{Actor, Sighting, Sightings, Timeline};
 use super::sites::{SiteId, Sites};
 use crate::tree::Tree;
 use rustc_hash::FxHashMap;
-use scoville_profile::{EMPTY_STACK, Link, Numbered, StackId, ThreadId};
+use scoville_profile::{EMPTY_STACK, FrameId, Link, Numbered, StackId, ThreadId};
 
 /// Work can launch work without end.
 const MOST_GENERATIONS: usize = 16;
@@ -85,7 +85,7 @@ pub struct Knowledge {
     answers: FxHashMap<(ThreadId, Wanted, Step, u64), Answer>,
     /// By launch: whether it has any code that tells, and any of the user's.
     contents: FxHashMap<StackId, (bool, bool)>,
-    without_inherited: FxHashMap<(StackId, StackId), StackId>,
+    without_inherited: FxHashMap<(Option<FrameId>, StackId), StackId>,
 }
 
 impl Knowledge {
@@ -138,7 +138,7 @@ impl<'a> Search<'a> {
         let scheduled = self.known.sites.scheduled(work.stack, &self.known.code, self.tree);
         let head = match scheduled.is_task {
             true => self.of_task(work, time_ns),
-            false => self.of_thread(work, time_ns).map(|(head, _)| head),
+            false => self.of_thread(work, time_ns).head,
         };
         self.generation -= 1;
         head.unwrap_or_else(|| self.unlinked(work, Link::Unknown))
@@ -158,11 +158,11 @@ impl<'a> Search<'a> {
     /// A thread's stack after a head. A forked worker loses the frames from before the fork.
     pub fn under(&mut self, head: StackId, thread: ThreadId, mut stack: StackId) -> StackId {
         let (role, tree) = (&self.known.roles.threads[thread as usize], &mut *self.tree);
-        if role.is_worker && role.inherited != EMPTY_STACK {
-            stack = *self.known.without_inherited.entry((role.inherited, stack)).or_insert_with(|| {
-                match tree.common(role.inherited, stack) == role.inherited && stack != role.inherited {
-                    true => tree.extend(EMPTY_STACK, &tree.frames_after(role.inherited, stack)),
-                    false => stack,
+        if role.is_worker && role.forked_at.is_some() {
+            stack = *self.known.without_inherited.entry((role.forked_at, stack)).or_insert_with(|| {
+                match role.inherited(&self.known.code.spots(&tree.profile, stack), tree) {
+                    EMPTY_STACK => stack,
+                    inherited => tree.extend(EMPTY_STACK, &tree.frames_after(inherited, stack)),
                 }
             });
         }

@@ -128,7 +128,8 @@ fn a_forked_worker_loses_the_line_that_made_it_and_its_threads_follow_it() {
     let helper = script.thread(child);
     script.wait(0, 100..400, "main:2 multiprocessing/map");
     script.run(0, 400..900, "main:3");
-    script.run(child, 101..700, "main:1 multiprocessing/Pool multiprocessing/worker work:9");
+    script.run(child, 50..55, "main:1 multiprocessing/Pool multiprocessing/worker");
+    script.run(child, 101..700, "libc.so!start main:1 multiprocessing/Pool multiprocessing/worker work:9");
     script.run(helper, 101..400, "libc.so!start libbar.so!tick");
     let joined = script.join();
     joined.assert_cpu("main:2 multiprocessing/map [multiprocessing pool, inferred] multiprocessing/Pool multiprocessing/worker work:9", 300);
@@ -200,6 +201,18 @@ fn a_call_that_left_no_frame_is_told_by_its_instruction_or_by_the_work_that_it_s
         joined.assert_cpu("main:1 call [libfoo pool, inferred] serve crunch", expected);
         joined.assert_apart("main:1", "tick");
     }
+}
+
+#[test]
+fn a_launcher_that_has_lost_its_native_callers_is_in_what_its_line_calls() {
+    let (mut script, worker) = with_worker();
+    script.run(0, 0..10, "libc.so!start main:1 libfoo.so!query");
+    script.run(0, 10..600, "[gap] main:1 libjit.so!kernel");
+    script.run(0, 600..1200, "[gap] main:2 libjit.so!kernel");
+    script.run(worker, 0..1200, WORK);
+    let joined = script.join();
+    joined.assert_cpu("[gap] main:1 [libfoo pool, inferred] serve crunch", 590);
+    joined.assert_apart("main:2", "crunch");
 }
 
 #[test]

@@ -8,7 +8,7 @@
 //! | `dask/get` | a function of an installed package |
 //! | `libfoo.so!run` | a native function; in `app` it is the user's, and in `libc.so` the system's |
 //! | `jit!work:12` | a line of the user's that a JIT has compiled. After a `^` it is a closure that this line spawns |
-//! | `[spinning]`, `[kernel]` | those labels |
+//! | `[spinning]`, `[kernel]`, `[gap]` | those labels, and missing frames |
 
 use scoville_profile::*;
 use std::collections::BTreeMap;
@@ -60,6 +60,7 @@ impl Script {
         let mut function = Function { name: text.into(), file: line.map(|_| 0), ..Function::default() };
         let frame = match (text.split_once('!'), text.split_once('/')) {
             _ if text == "[spinning]" => Frame::Label(Label::Spinning),
+            _ if text == "[gap]" => Frame::Gap(Gap::NoUnwindInfo),
             _ if text == "[kernel]" => Frame::Label(Label::Kernel),
             (Some((module, name)), _) => {
                 (function.own, function.is_system, function.is_script) =
