@@ -75,10 +75,11 @@ impl Launchers {
                 let reason = wait.reason.filter(|&reason| reason != WaitReason::Interpreter);
                 Sighting { from_ns: time_ns.saturating_sub(wait.waited_ns), until_ns: OPEN, wait: reason, ..moment }
             }
-            Fact::Woke | Fact::Switched(State::Running | State::Blocked) | Fact::Exited { .. } | Fact::Exec
-                if may_launch =>
-            {
+            Fact::Woke | Fact::Switched(State::Running | State::Blocked) | Fact::Exec if may_launch => {
                 return known.sightings.timeline(process, Actor::Thread(thread)).end_wait(time_ns);
+            }
+            Fact::Exited { .. } if may_launch => {
+                return known.sightings.timeline(process, Actor::Thread(thread)).end(time_ns);
             }
             Fact::OnTask(on) => return self.on_task[thread as usize][1] = on,
             Fact::Task(task) => {

@@ -45,17 +45,22 @@ impl Knowledge {
 
     /// A stack that says too little is taken to be in the packages that its thread was last seen in.
     fn packages(&mut self, thread: ThreadId, stack: Option<StackId>, root: PackageId, tree: &Tree) -> u32 {
-        let of_stack = stack.and_then(|stack| {
-            *self.lists_by_stack.entry((root, stack)).or_insert_with(|| {
-                let spots = self.code.spots(&tree.profile, stack);
-                spots
-                    .iter()
-                    .any(|spot| spot.package() == Some(root))
-                    .then(|| self.lists.id(worked_in(&spots, root, &self.code)))
-            })
-        });
-        self.latest_lists.extend(of_stack.map(|list| (thread, list)));
+        let mut list = stack.and_then(|stack| self.list_of(stack, root, tree));
+        // One package may start a process for another, as `multiprocessing` does for `concurrent`.
+        if list.is_none_or(|list| self.lists.items[list as usize].len() == 1) {
+            let usual = self.roles.threads[thread as usize].usual;
+            list = usual.and_then(|usual| self.list_of(usual, root, tree)).or(list);
+        }
+        self.latest_lists.extend(list.map(|list| (thread, list)));
         self.latest_lists.get(&thread).copied().unwrap_or_else(|| self.lists.id(vec![root]))
+    }
+
+    fn list_of(&mut self, stack: StackId, root: PackageId, tree: &Tree) -> Option<u32> {
+        *self.lists_by_stack.entry((root, stack)).or_insert_with(|| {
+            let spots = self.code.spots(&tree.profile, stack);
+            let has_root = spots.iter().any(|spot| spot.package() == Some(root));
+            has_root.then(|| self.lists.id(worked_in(&spots, root, &self.code)))
+        })
     }
 }
 

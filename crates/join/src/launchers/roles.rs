@@ -19,6 +19,8 @@ pub struct Role {
     pub is_worker: bool,
     /// For a forked worker: the user's line that made it, which its stack still holds.
     pub forked_at: Option<FrameId>,
+    /// For a main thread: its commonest stack that has its root.
+    pub usual: Option<StackId>,
     /// Where it was not seen, it is the main thread if that is the only one that can have made a pool.
     pub creator: Option<ThreadId>,
     /// For a main thread: that of its process's parent.
@@ -95,10 +97,18 @@ impl Survey<'_> {
         self.code.spots(&self.tree.profile, stack)
     }
 
+    fn whole_stacks(&self, thread: ThreadId) -> impl Iterator<Item = &Sample> {
+        self.stacks[thread as usize].iter().copied().filter(|total| !lacks_root(&self.tree.profile, total.stack))
+    }
+
     fn run(&mut self) {
         for thread in self.ids() {
             if self.tree.process_of(thread) != thread || self.role(thread).parent.is_some() {
                 self.role(thread).root = self.root_of(thread);
+            }
+            if self.role(thread).parent.is_some() {
+                let commonest = self.whole_stacks(thread).max_by_key(|total| total.count);
+                self.role(thread).usual = commonest.map(|total| total.stack);
             }
         }
         let is_forked = |thread: &ThreadId| self.tree.profile.threads[*thread as usize].is_forked;
@@ -122,8 +132,8 @@ impl Survey<'_> {
 
     /// By most of its stacks: as it ends, any thread may run a library's destructors.
     fn root_of(&self, thread: ThreadId) -> Option<PackageId> {
-        let (profile, mut votes) = (&self.tree.profile, BTreeMap::<Option<PackageId>, u64>::new());
-        for total in self.stacks[thread as usize].iter().filter(|total| !lacks_root(profile, total.stack)) {
+        let mut votes = BTreeMap::<Option<PackageId>, u64>::new();
+        for total in self.whole_stacks(thread) {
             let spots = self.spots(total.stack);
             if let Some(first) = first_telling(&spots) {
                 // A script that runs a native function on a thread of its own has made no pool of that library.
@@ -152,15 +162,8 @@ impl Survey<'_> {
 
     /// A fork began inside a package if it never leaves a call of it, and its parent waits in another call of it.
     fn cut_inherited(&mut self, thread: ThreadId, waits: &mut FxHashMap<ThreadId, FxHashSet<(PackageId, FunctionId)>>) {
-        let profile = &self.tree.profile;
-        let whole: Vec<&Sample> =
-            self.stacks[thread as usize].iter().copied().filter(|total| !lacks_root(profile, total.stack)).collect();
-        let Some((commonest, parent)) = whole.iter().max_by_key(|total| total.count).zip(self.role(thread).parent)
-        else {
-            return;
-        };
-        let (spots, waits) =
-            (self.spots(commonest.stack), waits.entry(parent).or_insert_with(|| self.waits_of(parent)));
+        let Role { usual: Some(usual), parent: Some(parent), .. } = *self.role(thread) else { return };
+        let (spots, waits) = (self.spots(usual), waits.entry(parent).or_insert_with(|| self.waits_of(parent)));
         let fork_at = |(index, spot): (usize, &Spot)| {
             let package = spot.package()?;
             let line = spots[..index].iter().rfind(|own| own.is_own && own.package() != Some(package))?.frame;
@@ -169,8 +172,10 @@ impl Survey<'_> {
             };
             let is_awaited =
                 waits.iter().any(|&(awaited, function)| awaited == package && function != spot.place.function);
-            (is_awaited && is_entry(&spots) && whole.iter().all(|total| is_entry(&self.spots(total.stack))))
-                .then_some((line, package))
+            (is_awaited
+                && is_entry(&spots)
+                && self.whole_stacks(thread).all(|total| is_entry(&self.spots(total.stack))))
+            .then_some((line, package))
         };
         if let Some((line, package)) = spots.iter().enumerate().find_map(fork_at) {
             let role = self.role(thread);

@@ -29,42 +29,52 @@ pub struct Sighting {
 
 /// In order of time.
 #[derive(Default)]
-pub struct Timeline(VecDeque<Sighting>);
+pub struct Timeline {
+    seen: VecDeque<Sighting>,
+    ended_ns: Option<u64>,
+}
 
 impl Timeline {
     pub fn add(&mut self, mut sighting: Sighting) {
         self.end_wait(sighting.from_ns);
+        self.ended_ns = None;
         if sighting.until_ns == OPEN {
-            sighting.from_ns = self.0.back().map_or(0, |last| last.until_ns).max(sighting.from_ns);
+            sighting.from_ns = self.seen.back().map_or(0, |last| last.until_ns).max(sighting.from_ns);
         }
         // A census is taken before the samples of its time have come.
-        self.0.insert(self.count_until(sighting.from_ns), sighting);
+        self.seen.insert(self.count_until(sighting.from_ns), sighting);
     }
 
     pub fn end_wait(&mut self, time_ns: u64) {
-        if let Some(last) = self.0.back_mut().filter(|last| last.until_ns == OPEN) {
+        if let Some(last) = self.seen.back_mut().filter(|last| last.until_ns == OPEN) {
             last.until_ns = time_ns.max(last.from_ns);
         }
     }
 
+    /// Its end may have been noticed late, so it counts only until it was last seen.
+    pub fn end(&mut self, time_ns: u64) {
+        self.end_wait(time_ns);
+        self.ended_ns = self.seen.back().map(|last| last.until_ns);
+    }
+
     fn count_until(&self, time_ns: u64) -> usize {
-        self.0.partition_point(|sighting| sighting.from_ns <= time_ns)
+        self.seen.partition_point(|sighting| sighting.from_ns <= time_ns)
     }
 
     /// Those near it that began by this time, latest first.
     pub fn before(&self, time_ns: u64) -> impl Iterator<Item = &Sighting> {
-        let earlier = self.0.range(..self.count_until(time_ns)).rev();
+        let earlier = self.seen.range(..self.count_until(time_ns)).rev();
         earlier.take_while(move |sighting| sighting.until_ns.saturating_add(NEAR_NS) >= time_ns)
     }
 
     /// Those near it that began after this time.
     pub fn after(&self, time_ns: u64) -> impl Iterator<Item = &Sighting> {
-        self.0.range(self.count_until(time_ns)..).take_while(move |sighting| sighting.from_ns <= time_ns + NEAR_NS)
+        self.seen.range(self.count_until(time_ns)..).take_while(move |sighting| sighting.from_ns <= time_ns + NEAR_NS)
     }
 
-    /// The wait that it was in at this time, or else the sightings on both sides.
+    /// The wait that it was in at this time, or else the sightings on both sides. A thread that has ended is nowhere.
     pub fn around(&self, time_ns: u64) -> impl Iterator<Item = &Sighting> {
-        let before = self.before(time_ns).next();
+        let before = self.before(time_ns).next().filter(|_| self.ended_ns.is_none_or(|ended_ns| time_ns <= ended_ns));
         let is_covered = before.is_some_and(|before| time_ns <= before.until_ns);
         before.into_iter().chain(self.after(time_ns).next().filter(|_| !is_covered))
     }
@@ -86,8 +96,8 @@ impl Sightings {
     pub fn forget_before(&mut self, time_ns: u64) {
         self.0.retain(|_, actors| {
             actors.retain(|_, timeline| {
-                while timeline.0.pop_front_if(|first| first.until_ns < time_ns).is_some() {}
-                !timeline.0.is_empty()
+                while timeline.seen.pop_front_if(|first| first.until_ns < time_ns).is_some() {}
+                !timeline.seen.is_empty()
             });
             !actors.is_empty()
         });

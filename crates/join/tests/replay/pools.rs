@@ -62,6 +62,17 @@ fn two_lines_at_once_get_nothing_and_one_line_on_two_threads_gets_all() {
 }
 
 #[test]
+fn a_launcher_that_has_ended_disputes_nothing() {
+    let (mut script, worker) = with_worker();
+    let client = script.thread(0);
+    script.wait(client, 0..100, "libc.so!start client:7 libfoo.so!query");
+    script.observe(100, client, "", Fact::Exited { ends_process: false });
+    script.wait(0, 101..300, "main:1 libfoo.so!query");
+    script.run(worker, 102..300, WORK);
+    script.join().assert_cpu("main:1 query [libfoo pool, inferred] serve crunch", 198);
+}
+
+#[test]
 fn work_that_outlives_its_launch_goes_only_to_a_line_that_waits_for_it() {
     let (mut script, worker) = with_worker();
     let second = script.thread(0);
@@ -160,6 +171,20 @@ fn a_spawned_worker_serves_an_ancestor_that_waits_and_launches_work_itself() {
     let launch = "main:1 joblib/Parallel [joblib pool, inferred] joblib/worker sklearn/fit query";
     joined.assert_cpu(&format!("{launch} [libfoo pool, inferred] serve crunch"), 300);
     joined.assert_apart("main:2", "fit");
+}
+
+#[test]
+fn a_process_that_one_package_starts_for_another_serves_that_one_from_its_start() {
+    let mut script = Script::new(Meta::default());
+    let child = script.child(false);
+    script.wait(0, 0..400, "main:1 concurrent/map");
+    script.run(child, 1..100, "multiprocessing/spawn multiprocessing/prepare");
+    script.run(child, 100..400, "multiprocessing/spawn concurrent/worker");
+    let joined = script.join();
+    joined.assert_cpu(
+        "main:1 concurrent/map [concurrent pool, inferred] multiprocessing/spawn multiprocessing/prepare",
+        99,
+    );
 }
 
 #[test]

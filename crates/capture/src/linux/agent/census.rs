@@ -223,7 +223,8 @@ impl Census {
             self.introduce(time_ns, pid, tid, || procfs::parent_of(pid).unwrap_or(pid), out);
             let entry = threads.entry(pid, tid);
             let has_agent = entry.is_some_and(|thread| thread.is_timed(u64::MAX));
-            let Some(known) = self.threads.get_mut(&tid) else { continue };
+            // If the agent told of its start after this count, nothing may be said of it before that.
+            let Some(known) = self.threads.get_mut(&tid).filter(|known| known.since_ns <= time_ns) else { continue };
             // A guest stops its agent a moment before the recording ends.
             known.had_agent |= has_agent;
             let has_agent =
