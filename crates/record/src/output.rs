@@ -8,13 +8,22 @@ use scoville_profile::{chunk, text};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write {path}: {cause}; choose another place with --output")]
 pub struct OutputError {
     path: String,
     cause: io::Error,
+}
+
+/// `20261229T225022Z`, with milliseconds where windows may share a second.
+pub fn stamp(time: SystemTime, every: Option<Duration>) -> String {
+    let text = match every.is_some_and(|every| every < Duration::from_secs(1)) {
+        true => humantime::format_rfc3339_millis(time),
+        false => humantime::format_rfc3339_seconds(time),
+    };
+    text.to_string().replace(['-', ':'], "")
 }
 
 fn expand(pattern: &Path, pid: u32, stamp: &str) -> PathBuf {
@@ -182,7 +191,7 @@ impl Output {
 
 /// Saves a finished profile by the rules for a recording. Returns a line for the user if it had to take another name.
 pub fn save_profile(pattern: &Path, bytes: &[u8]) -> Result<Option<String>, OutputError> {
-    let (mut output, mut file) = Output::reserve(pattern, crate::windows::stamp(SystemTime::now(), None))?;
+    let (mut output, mut file) = Output::reserve(pattern, stamp(SystemTime::now(), None))?;
     file.write_all(bytes).map_err(|cause| OutputError { path: text::from_path(&output.path), cause })?;
     Ok(output.commit(std::process::id()))
 }

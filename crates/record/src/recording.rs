@@ -1,7 +1,7 @@
 //! The recording loop.
 
 use crate::destination::Destination;
-use crate::output::OutputError;
+use crate::output::{self, OutputError};
 use crate::windows::{self, Cutting, Ended, Finished, Windows};
 use scoville_capture::{Session, machine};
 use scoville_events::{Arch, Command};
@@ -81,7 +81,7 @@ impl Recording {
     /// `warn` gets the lines for the user that come from another thread.
     pub fn start(mut request: Request, warn: fn(&str)) -> Result<Self, RecordError> {
         let (now, every) = (SystemTime::now(), request.cutting.as_ref().map(|cutting| cutting.every));
-        let mut destination = Destination::reserve(request.output.as_deref(), windows::stamp(now, every))?;
+        let mut destination = Destination::reserve(request.output.as_deref(), output::stamp(now, every))?;
         let settings = apply_settings(&mut request.target, request.wants_jit_lines);
         request.sampling.hidden_option = settings.hidden_option();
         request.sampling.is_interpreter =

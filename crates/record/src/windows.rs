@@ -2,6 +2,7 @@
 
 use crate::destination::Destination;
 use crate::kept::Kept;
+use crate::output::stamp;
 use scoville_profile::{Builder, Profile, text};
 use scoville_symbolize::{Cache, Inputs, Options, symbolize_window};
 use std::path::{Path, PathBuf};
@@ -47,15 +48,6 @@ pub struct Windows {
     deadline_ns: u64,
     ended: SyncSender<Ended>,
     finisher: JoinHandle<Finished>,
-}
-
-/// `20261229T225022Z`, with milliseconds where windows may share a second.
-pub fn stamp(time: SystemTime, every: Option<Duration>) -> String {
-    let text = match every.is_some_and(|every| every < Duration::from_secs(1)) {
-        true => humantime::format_rfc3339_millis(time),
-        false => humantime::format_rfc3339_seconds(time),
-    };
-    text.to_string().replace(['-', ':'], "")
 }
 
 /// The pattern for windows that lie beside a file, such as `profile.scov.20261229T225022Z.part`.

@@ -8,7 +8,9 @@ mod cells;
 mod classify;
 mod findings;
 mod given;
+mod inputs;
 mod jit;
+mod job;
 mod kernel;
 mod listing;
 mod lookup;
@@ -24,12 +26,13 @@ pub use cache::Cache;
 pub use cells::Cell;
 pub use classify::classify;
 pub use given::adopt;
+pub use inputs::{Inputs, OpenImage, Options};
 pub use jit::{LateSymbol, line_at};
 
+use job::{Job, jobs};
 use named::{Named, NamedModule};
-use rustc_hash::FxHashMap;
 use scoville_binary::{DebugSearch, FileStamp, Image};
-use scoville_profile::{Frame, FrameId, Module, ModuleId, ModuleKind, Names, Profile, text};
+use scoville_profile::{FrameId, Module, ModuleKind, Names, Profile, text};
 use scoville_runtimes::Context;
 use scoville_source_text::Sources;
 use shares::Shares;
@@ -39,49 +42,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use scoville_source_text::SourceMap;
 
-/// Where else to find debug files and sources.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub debug_dirs: Vec<PathBuf>,
-    pub source_map: SourceMap,
-    pub cells: Vec<Cell>,
-}
-
-/// A binary that the recording still holds, whatever has become of its file.
-#[derive(Clone)]
-pub struct OpenImage {
-    pub image: Arc<Image>,
-    /// The root folder of its process, when that is not ours.
-    pub root: Option<PathBuf>,
-}
-
-/// What is at hand besides the profile.
-#[derive(Clone, Default)]
-pub struct Inputs {
-    /// Any other binary is opened by its path, and used only if it is the recorded build.
-    pub images: FxHashMap<ModuleId, OpenImage>,
-    /// The roots of those images are paths through these descriptors.
-    pub open_roots: Vec<Arc<scoville_events::Root>>,
-    /// Why some binaries could not be opened.
-    pub faults: FxHashMap<ModuleId, scoville_profile::Finding>,
-    /// For a function from a jitdump: from each offset on, its file and line.
-    pub jit_lines: FxHashMap<ModuleId, Vec<(u64, PathBuf, u32)>>,
-    /// By their anonymous module and address: what a JIT described only after they were sampled.
-    pub late_symbols: FxHashMap<(ModuleId, u64), LateSymbol>,
-    pub script_files: scoville_source_text::ScriptFiles,
-    /// Whether the profile was recorded under the kernel that is running now.
-    pub is_same_boot: bool,
-}
-
 /// Told how many binaries are done, of how many, and which one is being read.
 pub type Progress<'a> = &'a (dyn Fn(usize, usize, &str) + Sync);
-
-struct Job<'a> {
-    id: ModuleId,
-    module: &'a Module,
-    /// In order of address.
-    frames: Vec<(u64, FrameId)>,
-}
 
 struct Session<'a> {
     profile: &'a Profile,
@@ -128,21 +90,6 @@ pub fn symbolize_window(profile: &Profile, inputs: &Inputs, options: &Options, c
     let modules = jobs(profile).iter().map(|job| session.name(job, Some(cache))).collect();
     cache.end_window();
     session.assemble(modules)
-}
-
-/// One job per module that has frames, the largest first.
-fn jobs(profile: &Profile) -> Vec<Job<'_>> {
-    let mut jobs: Vec<Job> =
-        profile.modules.iter().zip(0..).map(|(module, id)| Job { id, module, frames: Vec::new() }).collect();
-    for (frame, id) in profile.frames.iter().zip(0..) {
-        if let Frame::Native { module, address } = *frame {
-            jobs[module as usize].frames.push((address, id));
-        }
-    }
-    jobs.retain(|job| !job.frames.is_empty());
-    jobs.iter_mut().for_each(|job| job.frames.sort_unstable());
-    jobs.sort_by_key(|job| (job.module.kind() != ModuleKind::Kernel, std::cmp::Reverse(job.module.size)));
-    jobs
 }
 
 impl<'a> Session<'a> {

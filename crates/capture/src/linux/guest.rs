@@ -1,10 +1,11 @@
 //! Records a running process that loads the agent itself, so that nothing has to trace it.
 
 use super::agent::{Abilities, Launched};
+use super::host::ThisMachine;
 use super::live::ProcessTree;
 use super::recorder::Recorder;
 use super::stream::Stream;
-use super::{ThisMachine, choice, procfs, scripts, sys};
+use super::{choice, procfs, scripts, sys};
 use crate::{Options, Sampler, Session, Started, feed};
 use scoville_launch::linux::{self as launch, Signals, Supervisor};
 use scoville_launch::{StartError, Target};

@@ -9,10 +9,16 @@ use std::os::unix::ffi::OsStrExt;
 #[derive(Clone, Default)]
 pub struct MapWatch {
     known: Vec<MapEntry>,
+    /// The process's latest exec. A mapping that was reported for an earlier time would be lost with the old program.
+    pub since_ns: u64,
     budget: Budget,
 }
 
 impl MapWatch {
+    pub fn after_exec(since_ns: u64) -> Self {
+        Self { since_ns, ..Self::default() }
+    }
+
     /// Whether the code at `pc` is still what was last reported.
     pub fn knows(&self, tid: u32, pc: u64) -> bool {
         self.known.iter().find(|entry| entry.range.contains(&pc)).is_some_and(|entry| {
@@ -55,8 +61,9 @@ impl MapWatch {
         tid: u32,
         out: &mut Vec<Event>,
     ) {
-        let mut report =
-            |time_ns: u64, mapping: Mapping| out.push(Event::new(time_ns, pid, tid, EventKind::Map(mapping.into())));
+        let mut report = |time_ns: u64, mapping: Mapping| {
+            out.push(Event::new(time_ns.max(self.since_ns), pid, tid, EventKind::Map(mapping.into())))
+        };
         for entry in &entries {
             let first = self.known.partition_point(|known| known.range.end <= entry.range.start);
             let mut overlapped = self.known[first..].iter().take_while(|known| known.range.start < entry.range.end);

@@ -7,6 +7,7 @@ mod choice;
 mod dump;
 mod files;
 mod guest;
+mod host;
 mod kernel;
 mod live;
 mod maps;
@@ -38,33 +39,13 @@ use crate::feed::{self};
 use crate::{Options, Sampler, Session, Started};
 use agent::{AgentSource, Launched};
 use choice::Choice;
+use host::ThisMachine;
 use live::{LiveSource, ProcessTree};
 use perf::Perf;
 use recorder::Recorder;
-use scoville_events::{Host, Memory};
 use scoville_launch::linux::{self as launch, Inherited, Signals, Supervisor};
 use scoville_launch::{StartError, Target};
 use stream::Stream;
-
-struct ThisMachine;
-
-impl Host for ThisMachine {
-    fn memory(&self, tid: u32) -> Box<dyn Memory> {
-        Box::new(memory::ProcessMemory(tid))
-    }
-
-    fn perf_map(&self, pid: u32, tid: u32) -> Option<std::fs::File> {
-        files::perf_map(pid, tid)
-    }
-
-    fn touched(&self, pid: u32, ranges: &[std::ops::Range<u64>]) -> Option<Vec<u64>> {
-        procfs::touched_bytes(pid, ranges)
-    }
-
-    fn now_ns(&self) -> u64 {
-        sys::now_ns()
-    }
-}
 
 /// The first word of a running process's command line, and the ids of that process and of its descendants.
 pub fn family_of(id: u32) -> (String, Vec<u32>) {

@@ -9,27 +9,14 @@
 
 mod attr;
 mod binaries;
+mod error;
 mod header;
 mod records;
 mod source;
 mod survey;
 
+pub use error::Error;
 pub use source::PerfData;
-
-use scoville_profile::limits::OverLimit;
-use std::io;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("its {0} is cut short or damaged; record it again")]
-    Damaged(&'static str),
-    #[error("{0}")]
-    Unsupported(String),
-    #[error(transparent)]
-    OverLimit(#[from] OverLimit),
-}
 
 /// Whether a file that begins with these bytes claims to be one.
 pub fn is_perf_data(start: &[u8]) -> bool {

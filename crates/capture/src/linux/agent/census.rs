@@ -183,7 +183,9 @@ impl Census {
     }
 
     fn exec(&mut self, time_ns: u64, pid: u32, out: &mut Vec<Event>) {
-        self.maps.remove(&pid);
+        // A count may have noticed this exec first, and reported it for a later time than the agent's.
+        let since_ns = self.maps.get(&pid).map_or(0, |maps| maps.since_ns).max(time_ns);
+        self.maps.insert(pid, MapWatch::after_exec(since_ns));
         if let Some(known) = self.threads.get_mut(&pid) {
             known.name.clear();
             known.stack_top = None;
@@ -291,5 +293,48 @@ impl Census {
         if let EventKind::Switch { state: State::Blocked, .. } = event.kind {
             self.maps.entry(event.pid).or_default().read(sys::now_ns(), event.pid, event.tid, out);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use scoville_agent::Note;
+
+    /// No process can have it.
+    const PID: u32 = 1 << 30;
+
+    fn count(time_ns: u64, stack_top: u64) -> Option<Count> {
+        let thread = Counted { pid: PID, tid: PID, name: b"a".into(), cpu_ns: 0, stack_top: Some(stack_top) };
+        Some(Count { began_ns: time_ns, ended_ns: time_ns, threads: vec![thread], accounts: Vec::new() })
+    }
+
+    fn started(time_ns: u64) -> Messages {
+        let kinds = [NoteKind::Started { parent_pid: 1 }, NoteKind::Maps(b"1000-2000 r-xp 0 0:0 0\n".into())];
+        let notes = kinds.into_iter().map(|kind| Note { time_ns, pid: PID, tid: PID, kind }).collect();
+        Messages { notes, ..Messages::default() }
+    }
+
+    fn replay(rounds: Vec<(Messages, Option<Count>)>) -> Vec<EventKind> {
+        let (mut census, mut threads) = (Census::default(), Threads::new(None, None, Default::default()));
+        let mut events = Vec::new();
+        for (messages, count) in rounds {
+            census.report(&messages, count, &mut threads, &mut events);
+        }
+        events.sort_by_key(|event| event.time_ns);
+        events.into_iter().map(|event| event.kind).collect()
+    }
+
+    #[test]
+    fn a_process_starts_before_all_else_even_if_a_count_met_it_earlier() {
+        let events = replay(vec![(started(20), count(10, 1))]);
+        assert!(matches!(events[0], EventKind::Start { parent_pid: 1, .. }));
+    }
+
+    #[test]
+    fn an_exec_that_a_count_noticed_first_costs_no_mapping() {
+        let quiet = Messages::default;
+        let events = replay(vec![(quiet(), count(10, 1)), (quiet(), count(30, 2)), (started(20), None)]);
+        assert!(matches!(events.last(), Some(EventKind::Map(_))));
     }
 }

@@ -3,6 +3,7 @@
 //! Beside perf events, [`takeover::Takeover`] has single threads sample themselves where perf's samples will not do.
 //! Without them, every thread does, and [`census::Census`] reports what perf events would have.
 
+mod abilities;
 mod allocations;
 mod census;
 mod clocks;
@@ -13,7 +14,8 @@ mod setup;
 mod takeover;
 mod threads;
 
-pub use setup::{Abilities, Launched};
+pub use abilities::Abilities;
+pub use setup::Launched;
 
 use super::live::{LiveSource, ProcessTree};
 use super::{procfs, sys};

@@ -7,9 +7,9 @@
 //! served: its own samples stand for its time, and those of the program's perf clock become bare ticks. That clock
 //! costs as much as a sample, so it is switched off while no other thread runs.
 
+use super::abilities::Abilities;
 use super::clocks::{Armed, RETRY_NS};
 use super::kernel_stacks::KernelStacks;
-use super::setup::Abilities;
 use super::threads::Threads;
 use crate::linux::perf::Clock;
 use crate::linux::procfs;

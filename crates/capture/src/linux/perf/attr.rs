@@ -8,6 +8,21 @@ use scoville_events::Arch;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
+/// What an event writes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Stream {
+    /// Samples, and all that is no sample.
+    Clock,
+    Fine {
+        period_ns: u64,
+    },
+    /// Of page faults.
+    Sizes,
+    Stacks,
+    /// What the BPF program has copied for the sample that follows.
+    Copies,
+}
+
 /// A record's length is 16 bits; this leaves room for its other fields.
 const LARGEST_STACK_COPY: usize = 63 << 10;
 const SMALLEST_STACK_COPY: usize = 8 << 10;

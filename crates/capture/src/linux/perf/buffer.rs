@@ -1,7 +1,8 @@
 //! One CPU's buffer, and the events that write to it.
 
+use super::attr::Stream;
 use super::attr::{self, open_event};
-use super::decode::{Decoder, Stream};
+use super::decode::Decoder;
 use super::faults;
 use super::ring::Ring;
 use crate::linux::bpf::Loaded;

@@ -1,6 +1,6 @@
 //! From the records of one CPU's buffer to events.
 
-use super::attr::LAYOUT;
+use super::attr::{LAYOUT, Stream};
 use super::{Throttle, faults};
 use crate::linux::procfs;
 use crate::perf_record::{PERF_RECORD_LOST, PERF_RECORD_SAMPLE, RawRecord, Record};
@@ -11,21 +11,6 @@ use std::sync::LazyLock;
 static OWN_PID: LazyLock<u32> = LazyLock::new(std::process::id);
 /// Records have the kernel's own time, even in a time namespace.
 static CLOCK_OFFSET_NS: LazyLock<i64> = LazyLock::new(procfs::monotonic_offset_ns);
-
-/// What an event writes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Stream {
-    /// Samples, and all that is no sample.
-    Clock,
-    Fine {
-        period_ns: u64,
-    },
-    /// Of page faults.
-    Sizes,
-    Stacks,
-    /// What the BPF program has copied for the sample that follows.
-    Copies,
-}
 
 #[derive(Default)]
 pub struct Decoder {

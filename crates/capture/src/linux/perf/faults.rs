@@ -1,6 +1,6 @@
 //! Page faults, as two events. One reports every fault with its size and no stack. The other copies a stack now and then.
 
-use super::decode::Stream;
+use super::attr::Stream;
 use crate::perf_record::{Identity, PERF_RECORD_MISC_KERNEL, RawRecord};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use scoville_events::{Arch, Event, EventKind, Faults, Fields};

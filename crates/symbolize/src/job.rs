@@ -1,0 +1,25 @@
+//! The frames of one module, which are named together.
+
+use scoville_profile::{Frame, FrameId, Module, ModuleId, ModuleKind, Profile};
+
+pub struct Job<'a> {
+    pub id: ModuleId,
+    pub module: &'a Module,
+    /// In order of address.
+    pub frames: Vec<(u64, FrameId)>,
+}
+
+/// One job per module that has frames, the largest first.
+pub fn jobs(profile: &Profile) -> Vec<Job<'_>> {
+    let mut jobs: Vec<Job> =
+        profile.modules.iter().zip(0..).map(|(module, id)| Job { id, module, frames: Vec::new() }).collect();
+    for (frame, id) in profile.frames.iter().zip(0..) {
+        if let Frame::Native { module, address } = *frame {
+            jobs[module as usize].frames.push((address, id));
+        }
+    }
+    jobs.retain(|job| !job.frames.is_empty());
+    jobs.iter_mut().for_each(|job| job.frames.sort_unstable());
+    jobs.sort_by_key(|job| (job.module.kind() != ModuleKind::Kernel, std::cmp::Reverse(job.module.size)));
+    jobs
+}
