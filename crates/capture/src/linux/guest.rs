@@ -5,7 +5,7 @@ use super::host::ThisMachine;
 use super::live::ProcessTree;
 use super::recorder::Recorder;
 use super::stream::Stream;
-use super::{choice, procfs, scripts, sys};
+use super::{choice, procfs, scripts, sources, sys};
 use crate::{Options, Sampler, Session, Started, feed};
 use scoville_launch::linux::{self as launch, Signals, Supervisor};
 use scoville_launch::{StartError, Target};
@@ -38,7 +38,8 @@ pub fn start(pid: u32, options: Options) -> Result<Session, StartError> {
     };
     let scripts = scripts::Shared::default();
     let agent = agent.into_guest_source(pid, scripts.clone(), feed.backlog.clone());
-    let stream = Stream::new(super::sources(options, None, None, Some(agent), scripts), None, options, start_ns, feed);
+    let stream =
+        Stream::new(sources::in_order(options, None, None, Some(agent), scripts), None, options, start_ns, feed);
     let tree = ProcessTree { pid, others: Vec::new(), is_child: false, is_first: true, helpers };
     let recorder = Recorder::new(Supervisor::new(signals, pid, false), stream, tree, options, start_ns);
     let worker = std::thread::Builder::new().name("supervisor".into()).spawn(|| recorder.run());

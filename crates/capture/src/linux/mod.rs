@@ -22,6 +22,7 @@ mod procfs;
 mod recorder;
 mod resident;
 mod scripts;
+mod sources;
 mod stack;
 mod stream;
 mod sys;
@@ -40,7 +41,7 @@ use crate::{Options, Sampler, Session, Started};
 use agent::{AgentSource, Launched};
 use choice::Choice;
 use host::ThisMachine;
-use live::{LiveSource, ProcessTree};
+use live::ProcessTree;
 use perf::Perf;
 use recorder::Recorder;
 use scoville_launch::linux::{self as launch, Inherited, Signals, Supervisor};
@@ -122,47 +123,11 @@ pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
         None => None,
     };
     let accounting = sees_kernel.map(|sees_kernel| accounting::Accounting::new(options.period_ns(), !sees_kernel));
-    let stream = Stream::new(sources(options, perf, bpf, agent, scripts), accounting, options, start_ns, feed);
+    let stream =
+        Stream::new(sources::in_order(options, perf, bpf, agent, scripts), accounting, options, start_ns, feed);
     let tree = ProcessTree { pid, others, is_child: program.is_some(), is_first: true, helpers };
     let recorder = Recorder::new(Supervisor::new(signals, pid, tree.is_child), stream, tree, options, start_ns);
     let worker = std::thread::Builder::new().name("supervisor".into()).spawn(|| recorder.run());
     let worker = worker.map_err(|error| failed("start a thread", error))?;
     Ok(Session { started, host: Box::new(ThisMachine), link, worker, restore_signals: launch::restore_signals })
-}
-
-/// In the order in which they observe each event.
-fn sources(
-    options: Options,
-    perf: Option<Perf>,
-    bpf: Option<bpf::Bpf>,
-    agent: Option<AgentSource>,
-    scripts: scripts::Shared,
-) -> Vec<Box<dyn LiveSource>> {
-    let has_perf = perf.is_some();
-    let pauses = options.sampler == Sampler::Pause;
-    let reads_from_outside = matches!(options.sampler, Sampler::Auto | Sampler::Agent) && bpf.is_none();
-    let mut sources: Vec<Box<dyn LiveSource>> = Vec::new();
-    if let Some(perf) = perf {
-        sources.push(Box::new(perf));
-    }
-    if let Some(bpf) = bpf {
-        sources.push(Box::new(bpf));
-    }
-    if pauses && has_perf {
-        sources.push(Box::new(pause::Takeover::new(options, scripts.clone())));
-    } else if pauses {
-        sources.push(Box::new(pause::TraceAll::new(options, scripts.clone())));
-    }
-    if let Some(agent) = agent {
-        sources.push(Box::new(agent));
-    }
-    if reads_from_outside {
-        sources.push(Box::new(outside::Outside::new(scripts.clone(), options.period_ns())));
-    }
-    if options.waits {
-        sources.push(Box::new(waits::TaskReader::new(scripts.clone())));
-    }
-    sources.push(Box::new(waits::Waits::new(scripts.clone(), options.waits, has_perf)));
-    sources.push(Box::new(thread_names::ThreadNames::new(scripts)));
-    sources
 }
