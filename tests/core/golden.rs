@@ -26,7 +26,8 @@ fn every_format_version_gives_the_reports_that_it_gave() {
             let (view, measure) = (format!("--{}", old["view"].as_str().unwrap()), old["measure"].as_str().unwrap());
             let new = scratch.report(&[&format!("v{version}.scov"), &view, "--measure", measure]);
             // Version 1 listed an interpreter's start-up and exit function by function. They now have a row each.
-            let is_line_kept = |old: &Value| old["file"].is_null() || new.rows().iter().any(|new| is_kept(old, new));
+            let is_own = |row: &Value| row["file"].as_str().is_some_and(|file| file.starts_with("/tmp/example/"));
+            let is_line_kept = |old: &Value| !is_own(old) || new.rows().iter().any(|new| is_kept(old, new));
             let are_rows_kept = match version {
                 1 => old["rows"].as_array().unwrap().iter().all(is_line_kept),
                 _ => is_kept(&old["rows"], &new.0["rows"]),

@@ -155,6 +155,22 @@ fn a_killed_profiler_leaves_the_program_running_and_the_file_readable() {
 }
 
 #[test]
+fn a_killed_profiler_keeps_the_wait_that_was_going_on() {
+    let scratch = Scratch::with(&[]).fixture("deny", "");
+    for way in ["", "./deny perf"] {
+        let mut scoville =
+            start(&scratch, &format!("{way} ./scoville --waits sh -c 'echo $$ >pid; >ready; exec sleep 60'"));
+        let _program = Orphan::from_pid_file(&scratch);
+        let slept_ms = || scratch.report(&["--measure", "wait"]).sum("time_ms", |row| row["wait"] == "sleep");
+        wait_until("the file has the wait", || scratch.path("profile.scov").exists() && slept_ms() > 500.0);
+        scoville.0.kill().unwrap();
+        scoville.exit_code();
+        assert!(slept_ms() > 500.0);
+        scratch.sh("rm pid profile.scov");
+    }
+}
+
+#[test]
 fn attaching_sees_every_thread_and_child_and_leaves_them_running() {
     for user in users() {
         let scratch = Scratch::new(user).fixture("server", "").fixture("deny", "");
