@@ -27,7 +27,7 @@ pub enum Owner {
     Package(PackageId),
 }
 
-/// One function of a stack that is no runtime's plumbing.
+/// One function of a stack that is no runtime's plumbing, unless that plumbing is a pool.
 #[derive(Clone, Copy)]
 pub struct Spot {
     /// The stack up to and with its frame.
@@ -135,8 +135,9 @@ impl Code {
             let (frame, kind) = profile.leaf_of(node);
             let is_script = matches!(kind, Frame::Script { .. });
             for (depth, &place) in names.frames[frame as usize].places.iter().enumerate().rev() {
-                if place.role() == Role::Code && (is_script || matches!(kind, Frame::Native { .. })) {
-                    let owner = self.owners.get(place.function as usize).copied().unwrap_or(Owner::Everyone);
+                let owner = self.owners.get(place.function as usize).copied().unwrap_or(Owner::Everyone);
+                let is_a_pool = matches!(owner, Owner::Package(package) if self.packages[package].known.is_some());
+                if (place.role() == Role::Code || is_a_pool) && (is_script || matches!(kind, Frame::Native { .. })) {
                     let is_own = names.functions[place.function as usize].own
                         || place.file.is_some_and(|file| names.files[file as usize].own);
                     let is_own = is_own && owner != Owner::Everyone;
