@@ -97,7 +97,7 @@ fn fork_and_exec_each_begin_an_account() {
 
 #[test]
 fn the_curve_agrees_with_the_peak_of_every_range() {
-    let scratch = Scratch::with(&["fixtures/handover/heap_curve.c"]);
+    let scratch = Scratch::with(&["workloads/handover/heap_curve.c"]);
     scratch.sh("sed -i 's/sleep(1)/usleep(300000)/' heap_curve.c; gcc -O1 -g heap_curve.c; ./scoville --heap ./a.out");
     scratch.sh("./scoville timeline --svg curve.svg");
     let picture = scratch.read("curve.svg");

@@ -6,7 +6,7 @@ use serde_json::Value;
 const LIBRARIES: &str = "handover/bin/python";
 
 fn copy(scratch: Scratch) -> Scratch {
-    scratch.copy(&["fixtures/handover"])
+    scratch.copy(&["fixtures/handover", "workloads/handover"])
 }
 
 fn time_at(scratch: &Scratch, report: &Report, file: &str, mark: &str) -> f64 {

@@ -64,6 +64,9 @@ pub enum Answer {
     Launch(StackId, Option<PackageId>),
 }
 
+/// Whether a task's waiter is known, and its site.
+type TaskEvidence = (bool, Option<SiteId>);
+
 pub struct Knowledge {
     pub code: Code,
     pub calls: Calls,
@@ -79,8 +82,8 @@ pub struct Knowledge {
     pub latest_lists: FxHashMap<ThreadId, u32>,
     /// By user and package, its latest call.
     pub latest_calls: FxHashMap<(ThreadId, PackageId), StackId>,
-    /// By process and task: its head, with whether its waiter was known then, and its site.
-    pub task_heads: FxHashMap<(ThreadId, u64), (Option<StackId>, (bool, Option<SiteId>))>,
+    /// By process and task: its head, with what was known then.
+    pub task_heads: FxHashMap<(ThreadId, u64), (Option<StackId>, TaskEvidence)>,
     pub agreements: Agreements,
     answers: FxHashMap<(ThreadId, Wanted, Step, u64), Answer>,
     /// By launch: whether it has any code that tells, and any of the user's.
