@@ -121,13 +121,15 @@ impl Resident {
             if self.measures_shared && all_shared > process.shared.0 + SHARED_STEP_BYTES {
                 process.shared = (all_shared, named_shared_bytes(tid).unwrap_or(0).min(all_shared));
             }
+            let elsewhere = if table.processes.len() == 1 { 0 } else { process.elsewhere };
+            // An inherited page becomes its own once it writes there.
+            let anonymous = anonymous.saturating_sub(if live.forked_from.is_some() { elsewhere } else { 0 });
             let resident = |bytes| EventKind::Resident { bytes, anonymous, shared: process.shared.1 };
             // The kernel knows a peak between two readings, but not what other processes had then.
             if table.processes.len() == 1 && high_water > process.high_water.max(bytes) {
                 emit(Event::new(time_ns - 1, pid, tid, resident(high_water)));
             }
-            let counted = bytes.saturating_sub(if table.processes.len() == 1 { 0 } else { process.elsewhere });
-            emit(Event::new(time_ns, pid, tid, resident(counted)));
+            emit(Event::new(time_ns, pid, tid, resident(bytes.saturating_sub(elsewhere))));
             (process.bytes, process.high_water) = (bytes, high_water);
             read.push((pid, tid, live.exec_ns));
         }

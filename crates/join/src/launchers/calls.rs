@@ -84,10 +84,11 @@ impl Calls {
     }
 }
 
-/// The first of a package's functions. One with a name says more, if the stack reaches that before any other code.
+/// The first of a package's functions. One that has a name and is no wrapper says more, if the stack reaches that before any other code.
 fn entry_of(spots: &[Spot], package: PackageId, profile: &Profile) -> Option<Spot> {
     let run = &spots[spots.iter().position(|spot| spot.package() == Some(package))?..];
-    let is_named = |spot: &&Spot| profile.names.functions[spot.place.function as usize].is_named();
+    let function = |spot: &Spot| &profile.names.functions[spot.place.function as usize];
+    let is_named = |spot: &&Spot| function(spot).is_named() && !function(spot).is_wrapper;
     run.iter().take_while(|spot| spot.package() == Some(package)).find(is_named).or(run.first()).copied()
 }
 

@@ -4,6 +4,7 @@ use crate::tree::Tree;
 use rustc_hash::FxHashMap;
 use scoville_profile::{
     EMPTY_STACK, Frame, FrameId, Function, Gap, Label, ModuleId, ModuleKind, Place, PoolId, Profile, Role, StackId,
+    text,
 };
 use scoville_runtimes::pools::{self, KnownPool};
 use scoville_runtimes::{Membership, RUNTIMES};
@@ -49,6 +50,7 @@ pub struct Code {
     owners: Vec<Owner>,
     /// By recorded stack: whether it spins, and whether it says too little to show where its thread is.
     traits: Vec<(bool, bool)>,
+    own_spots: FxHashMap<StackId, Option<Spot>>,
 }
 
 impl Code {
@@ -105,8 +107,8 @@ impl Code {
     pub fn library(&mut self, id: ModuleId, profile: &Profile) -> Option<PackageId> {
         let module = &profile.modules[id as usize];
         let name = (module.kind() == ModuleKind::File).then(|| module.name())?;
-        let short = pools::short_name(&name)?;
-        Some(self.package(Some(id), short, false, pools::known(&name)))
+        let path = text::from_bytes(&module.path);
+        Some(self.package(Some(id), pools::short_name(&path)?, false, pools::known(&name)))
     }
 
     fn package(
@@ -126,6 +128,15 @@ impl Code {
     pub fn pool(&mut self, package: PackageId, tree: &mut Tree) -> PoolId {
         let Package { name, pool, .. } = &mut self.packages[package];
         *pool.get_or_insert_with(|| tree.pool(name))
+    }
+
+    /// The innermost of the user's.
+    pub fn own_spot(&mut self, stack: StackId, profile: &Profile) -> Option<Spot> {
+        let known = self.own_spots.get(&stack).copied();
+        known.unwrap_or_else(|| {
+            let spot = self.spots(profile, stack).into_iter().rfind(|spot| spot.is_own);
+            *self.own_spots.entry(stack).or_insert(spot)
+        })
     }
 
     /// Outermost first.

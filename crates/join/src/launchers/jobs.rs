@@ -4,8 +4,10 @@
 //! left behind. A line that then enters the package is taken to wait for it, unless another worker starts a job just then.
 
 use super::code::PackageId;
+use super::roles::Roles;
 use super::search::Search;
 use super::sightings::{NEAR_NS, Sighting};
+use crate::tree::Tree;
 use rustc_hash::FxHashMap;
 use scoville_profile::{EMPTY_STACK, FrameId, Link, StackId, ThreadId};
 
@@ -30,7 +32,6 @@ pub struct Jobs {
     by_worker: FxHashMap<ThreadId, Job>,
     /// By the process that owns a pool and its package, when one of its workers last started a job.
     started_ns: FxHashMap<(ThreadId, PackageId), u64>,
-    lines: FxHashMap<StackId, Option<FrameId>>,
 }
 
 impl Jobs {
@@ -38,21 +39,36 @@ impl Jobs {
         self.by_worker.remove(&worker);
     }
 
+    /// Hears that a thread is at work, if only in a wait. Returns its pool, if it is a worker.
+    pub fn work(
+        &mut self,
+        thread: ThreadId,
+        time_ns: u64,
+        roles: &Roles,
+        tree: &Tree,
+    ) -> Option<(ThreadId, PackageId)> {
+        let role = &roles.threads[thread as usize];
+        let pool = (role.parent.unwrap_or(tree.process_of(thread)), role.root.filter(|_| role.is_worker)?);
+        if self.by_worker.get(&thread).is_none_or(|job| time_ns > job.last_ns + NEAR_NS) {
+            self.by_worker.insert(thread, Job { last_ns: time_ns, ..Job::default() });
+            self.started_ns.insert(pool, time_ns);
+        }
+        Some(pool)
+    }
+
     pub fn head(&mut self, work: &Sighting, is_blocked: bool, search: &mut Search) -> StackId {
         let (role, time_ns) = (&search.known.roles.threads[work.thread as usize], work.from_ns);
-        let root = role.root.filter(|_| role.is_worker && role.master.is_none() && !is_blocked && work.on.base == 0);
-        let (Some(root), takes_nameless_calls) = (root, role.takes_nameless_calls) else {
+        let takes_nameless_calls = role.takes_nameless_calls;
+        if !role.is_worker || role.master.is_some() || is_blocked || work.on.base != 0 {
             return search.head(work, time_ns);
-        };
+        }
         if search.known.code.is_spinning(work.stack) {
             self.rest(work.thread);
             return search.head(work, time_ns);
         }
-        let pool = (role.parent.unwrap_or(search.tree.process_of(work.thread)), root);
-        if self.by_worker.get(&work.thread).is_none_or(|job| time_ns > job.last_ns + NEAR_NS) {
-            self.by_worker.insert(work.thread, Job::default());
-            self.started_ns.insert(pool, time_ns);
-        }
+        let Some(pool) = self.work(work.thread, time_ns, &search.known.roles, search.tree) else {
+            return search.head(work, time_ns);
+        };
         let (job, found) = (self.by_worker.entry(work.thread).or_default(), search.of_thread(work, time_ns));
         let before_ns = std::mem::replace(&mut job.last_ns, time_ns);
         if search.known.code.is_telling(work.stack) {
@@ -62,9 +78,7 @@ impl Jobs {
         if job.alone < ENOUGH {
             return head;
         }
-        let line = *self.lines.entry(head).or_insert_with(|| {
-            search.known.code.spots(&search.tree.profile, head).iter().rfind(|spot| spot.is_own).map(|spot| spot.frame)
-        });
+        let line = search.known.code.own_spot(head, &search.tree.profile).map(|spot| spot.frame);
         let (_, since_ns) = *job.line.insert(job.line.filter(|&(known, _)| known == line).unwrap_or((line, before_ns)));
         let has_launched =
             self.started_ns.get(&pool).is_some_and(|started_ns| (since_ns..since_ns + NEAR_NS).contains(started_ns));

@@ -94,7 +94,9 @@ impl Launchers {
             _ => return,
         };
         if may_launch && known.code.is_telling(stack) {
-            known.sightings.timeline(process, Actor::Thread(thread)).add(seen);
+            let timeline = known.sightings.timeline(process, Actor::Thread(thread));
+            timeline.born_ns = tree.profile.threads[thread as usize].start_ns;
+            timeline.add(seen);
         }
         if on.base != 0 && stack != EMPTY_STACK {
             known.see_task(process, moment, tree);
@@ -111,6 +113,9 @@ impl Launchers {
             // These are stored before their time, or after it.
             Fact::Task(_) | Fact::GroupChanged(_) | Fact::HeapLevel(_) | Fact::HeapsStored { .. } => return,
             Fact::Waiting(wait) if self.known.is_idle(thread, stack, wait.reason, tree) => self.jobs.rest(thread),
+            Fact::Waiting(wait) if wait.reason != Some(WaitReason::Interpreter) => {
+                self.jobs.work(thread, time_ns, &self.known.roles, tree);
+            }
             _ => {}
         }
         self.now_ns = time_ns;

@@ -12,7 +12,7 @@ const IDLE_DEPTH: usize = 12;
 
 pub struct Found {
     pub head: Option<StackId>,
-    /// Whether anyone was inside the package at that moment.
+    /// Whether anyone was inside the package at that moment, or one line was on both sides of it.
     pub has_witness: bool,
 }
 
@@ -129,6 +129,7 @@ impl Search<'_> {
                     Answer::Disputed => return None,
                     Answer::Launch(launch, package) => (launch, package.unwrap_or(root)),
                 };
+                *has_witness |= step != Step::AtTheMoment && self.has_own_line(launch);
                 let link = match (is_ancestor, role.master, step) {
                     (true, ..) => Link::FromAncestor,
                     (_, Some(_), Step::AtTheMoment) => Link::Proved,
@@ -152,6 +153,11 @@ impl Search<'_> {
         self.says_something(launch, Some(root)).then(|| self.tree.hand_over(launch, pool, Link::Inferred))
     }
 
+    fn has_own_line(&mut self, launch: StackId) -> bool {
+        let innermost = self.known.code.own_spot(launch, &self.tree.profile);
+        innermost.is_some_and(|spot| spot.place.line.is_some())
+    }
+
     /// A new pool spins before it has had any work. The line that started it has caused that.
     fn at_its_birth(&mut self, thread: ThreadId, creator: ThreadId, time_ns: u64) -> Option<StackId> {
         let (born, process) = (&self.tree.profile.threads[thread as usize], self.tree.process_of(thread));
@@ -162,7 +168,7 @@ impl Search<'_> {
         let stacks: Vec<StackId> = present.iter().map(|seen| self.whole_stack(seen, seen.stack, born_ns)).collect();
         let agreed = stacks.into_iter().reduce(|a, b| self.known.agreements.of(a, b, self.tree))?;
         // Nothing shows that the user's line was in the same callee at the birth.
-        let own = *self.known.code.spots(&self.tree.profile, agreed).iter().rfind(|spot| spot.is_own)?;
+        let own = self.known.code.own_spot(agreed, &self.tree.profile)?;
         Some(own.launch(own.place.line, self.tree))
     }
 

@@ -31,6 +31,7 @@ pub struct Sighting {
 #[derive(Default)]
 pub struct Timeline {
     seen: VecDeque<Sighting>,
+    pub born_ns: u64,
     ended_ns: Option<u64>,
 }
 
@@ -72,11 +73,11 @@ impl Timeline {
         self.seen.range(self.count_until(time_ns)..).take_while(move |sighting| sighting.from_ns <= time_ns + NEAR_NS)
     }
 
-    /// The wait that it was in at this time, or else the sightings on both sides. A thread that has ended is nowhere.
+    /// The wait that it was in at this time, or else the sightings on both sides. Outside its life, a thread is nowhere.
     pub fn around(&self, time_ns: u64) -> impl Iterator<Item = &Sighting> {
         let before = self.before(time_ns).next().filter(|_| self.ended_ns.is_none_or(|ended_ns| time_ns <= ended_ns));
         let is_covered = before.is_some_and(|before| time_ns <= before.until_ns);
-        before.into_iter().chain(self.after(time_ns).next().filter(|_| !is_covered))
+        before.into_iter().chain(self.after(time_ns).next().filter(|_| !is_covered && time_ns >= self.born_ns))
     }
 }
 

@@ -73,6 +73,45 @@ fn a_launcher_that_has_ended_disputes_nothing() {
 }
 
 #[test]
+fn a_launcher_that_has_not_begun_disputes_nothing() {
+    let (mut script, worker) = with_worker();
+    let client = script.thread(0);
+    script.builder.update_thread(client, |thread| thread.start_ns = 300 * MS);
+    script.wait(0, 0..299, "main:1 libfoo.so!query");
+    script.wait(client, 300..400, "libc.so!start client:7 libfoo.so!query");
+    script.run(worker, 1..299, WORK);
+    script.join().assert_cpu("main:1 query [libfoo pool, inferred] serve crunch", 298);
+}
+
+#[test]
+fn a_line_whose_own_job_only_waits_does_not_get_an_earlier_one() {
+    let (mut script, worker) = with_worker();
+    let second = script.thread(0);
+    script.wait(0, 50..550, "main:3 libfoo.so!query");
+    script.run(worker, 0..550, "libc.so!start libfoo.so!serve libfoo.so!slow libfoo.so!crunch");
+    script.wait_for(second, 50..550, "libc.so!start libfoo.so!serve libfoo.so!nap", WaitReason::Sleep);
+    script.run(0, 0..50, "main:2");
+    // The other job is seen a moment after it has begun.
+    script.join().assert_cpu("[libfoo pool, launcher unknown] serve slow crunch", 550);
+}
+
+#[test]
+fn short_launches_that_are_seen_only_now_and_then_leave_no_work_behind() {
+    let (mut script, worker) = with_worker();
+    let second = script.thread(0);
+    for (round, start) in (0..=900).step_by(10).enumerate() {
+        if round % 3 == 0 {
+            script.wait(0, start..start + 6, "main:1 libfoo.so!query");
+        }
+        script.run(0, start + 6..start + 10, "main:2");
+        script.run(worker, start + 1..start + 6, WORK);
+        script.run(second, start + 1..start + 6, WORK);
+        script.wait(second, start + 6..start + 10, IDLE);
+    }
+    script.join().assert_cpu("main:1 query [libfoo pool, inferred] serve crunch", 910);
+}
+
+#[test]
 fn work_that_outlives_its_launch_goes_only_to_a_line_that_waits_for_it() {
     let (mut script, worker) = with_worker();
     let second = script.thread(0);

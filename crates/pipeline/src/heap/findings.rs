@@ -180,7 +180,8 @@ impl Coverage {
         } else if is_well_beyond(*most_grown, peak) {
             let message = format!(
                 "The memory of {name} grew by {}, and its counted heap peaked at {}. The other {} is with an allocator \
-                 that --heap cannot see, or is an allocator's overhead, or is stacks and static data.",
+                 that --heap cannot see, or is an allocator's overhead, stacks and static data, or inherited pages that \
+                 a fork has written to.",
                 bytes(*most_grown),
                 bytes(peak),
                 bytes(most_grown - peak)

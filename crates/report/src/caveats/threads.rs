@@ -1,7 +1,9 @@
 //! Findings about work on other threads, tasks and locks.
 
+use crate::phases::{self, SPINNING};
 use crate::text::duration;
 use crate::{Amount, Measure, MeasureName, Query, Total};
+use scoville_profile::phase::EXIT;
 use scoville_profile::{Finding, Frame, Label, Link, Profile, SampleType, StackId, Thread, Unit, WAIT, WaitReason};
 
 /// A smaller share changes no ranking.
@@ -27,8 +29,10 @@ pub fn findings(
         _ if query.raw || profile.pools.is_empty() => Vec::new(),
         _ => {
             let percent = |links: &[Link]| {
-                let is_work =
-                    |stack| links.iter().any(|&link| profile.has_link(stack, link)) && !profile.is_spinning(stack);
+                let is_work = |stack| {
+                    links.iter().any(|&link| profile.has_link(stack, link))
+                        && ![SPINNING, EXIT].contains(&phases::of(profile, stack).0)
+                };
                 total.percent(weight_where(&is_work))
             };
             let whole = if measure.unit == Unit::Nanoseconds { "the time" } else { "the total" };

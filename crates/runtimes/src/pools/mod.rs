@@ -48,8 +48,14 @@ pub(crate) fn without_version(name: &str) -> &str {
         .map_or(name, |end| &name[..end])
 }
 
-/// `duckdb` for `_duckdb.cpython-312-x86_64-linux-gnu.so`. `None` for a file that is no shared library.
-pub fn short_name(file_name: &str) -> Option<&str> {
+/// `duckdb` for `_duckdb.cpython-312-x86_64-linux-gnu.so`. An extension inside a Python package goes by that package.
+/// `None` for a file that is no shared library.
+pub fn short_name(path: &str) -> Option<&str> {
+    let file_name = scoville_profile::text::file_name(path);
+    let package = path.rsplit_once("-packages/").and_then(|(_, inside)| inside.split_once('/'));
+    if let Some((package, _)) = package.filter(|_| file_name.contains(".cpython-") || file_name.contains(".abi3.")) {
+        return Some(package);
+    }
     let is_library = file_name.split('.').skip(1).any(|ending| ["so", "dll", "pyd", "dylib"].contains(&ending));
     let stem = file_name.split('.').next().filter(|_| is_library)?;
     let is_hash = |&(_, last): &(&str, &str)| last.len() == 8 && last.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -91,6 +97,7 @@ mod tests {
         let names =
             ["_duckdb.cpython-312-x86_64-linux-gnu.so", "libx265-a34b3233.so.199", "libfoo-2.0.so.0", "app.solver"];
         assert_eq!(names.map(short_name), [Some("duckdb"), Some("libx265"), Some("libfoo"), None]);
+        assert_eq!(short_name("/v/site-packages/numexpr/interpreter.abi3.so"), Some("numexpr"));
         assert_eq!(without_version("concurrent-ruby-1.3.4"), "concurrent-ruby");
     }
 }
