@@ -42,13 +42,13 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
         return recorded(profile.with_context(cannot_read)?);
     }
     if is_ours {
-        // Its observations are read twice, and a pipe gives them only once.
+        // Its observations are read again, and a pipe gives them only once.
         let profile = match file.rewind() {
-            Ok(()) => own(BufReader::new(file), &name, detail, lookup),
+            Ok(()) => own(|| (&file).rewind().map(|()| BufReader::new(&file)), &name, detail, lookup),
             Err(_) => file
                 .read_to_end(&mut start)
                 .map_err(Into::into)
-                .and_then(|_| own(Cursor::new(start), &name, detail, lookup)),
+                .and_then(|_| own(|| Ok(&start[..]), &name, detail, lookup)),
         };
         return recorded(profile.with_context(cannot_read)?);
     }
@@ -65,8 +65,8 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
     recorded(scoville_profile::read(input, detail).with_context(cannot_read)?)
 }
 
-fn own(mut input: impl Read + Seek, name: &str, detail: Detail, lookup: &Lookup) -> Result<Profile> {
-    let (mut profile, options) = (scoville_profile::read(&mut input, detail)?, lookup.options());
+fn own<R: Read>(open: impl Fn() -> std::io::Result<R>, name: &str, detail: Detail, lookup: &Lookup) -> Result<Profile> {
+    let (mut profile, options) = (scoville_profile::read(open()?, detail)?, lookup.options());
     if !profile.is_named() {
         console::with_progress(|progress| scoville_record::symbolize_later(&mut profile, &options, progress));
     } else if lookup.is_given() {
@@ -77,8 +77,7 @@ fn own(mut input: impl Read + Seek, name: &str, detail: Detail, lookup: &Lookup)
     if !profile.names.is_classified {
         scoville_symbolize::classify(&mut profile.names, &profile.modules);
     }
-    input.rewind()?;
-    scoville_record::join(&mut profile, input, detail)?;
+    scoville_record::join(&mut profile, open, detail)?;
     Ok(profile)
 }
 

@@ -58,13 +58,14 @@ impl TypedValueParser for MeasureParser {
     fn parse_ref(&self, command: &Command, argument: Option<&Arg>, word: &OsStr) -> clap::error::Result<MeasureName> {
         let parse = |word: String| {
             MeasureName::parse(&word)
-                .ok_or("give cpu, wait, wall, await, blocking, alloc, peak, leak, touched or event:NAME")
+                .ok_or("give cpu, elapsed, wait, wall, await, blocking, alloc, peak, leak, touched or event:NAME")
         };
         StringValueParser::new().try_map(parse).parse_ref(command, argument, word)
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue>>> {
-        let words = ["cpu", "wait", "wall", "await", "blocking", "alloc", "peak", "leak", "touched", "event:NAME"];
+        let words =
+            ["cpu", "elapsed", "wait", "wall", "await", "blocking", "alloc", "peak", "leak", "touched", "event:NAME"];
         Some(Box::new(words.into_iter().map(PossibleValue::new)))
     }
 }

@@ -28,6 +28,8 @@ pub struct Started {
     pub working_dir: PathBuf,
     pub counts_heap: bool,
     pub counts_touched: bool,
+    /// Whether switches come from looking at threads now and then.
+    pub polls_states: bool,
     /// What the user must be told before the first [`Command::ReadScripts`] is sent.
     pub script_warning: Option<String>,
     /// For a program that loads the agent itself: the paths of its library and of its channel.

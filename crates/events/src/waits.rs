@@ -1,7 +1,7 @@
 //! What is known of threads and tasks that are not running.
 
 use crate::{InterpreterId, Snapshot, State};
-use scoville_profile::{LockKind, WaitReason};
+use scoville_profile::{LockKind, WaitReason, WakeSource};
 use scoville_vm::RawFrame;
 
 /// Where a blocked thread stands. The thread has not run since `since_ns`.
@@ -13,7 +13,20 @@ pub struct Wait {
     /// Whether it waits with the system call that event loops use.
     pub is_poll: bool,
     pub lock: Option<AwaitedLock>,
+    pub awaited: Awaited,
     pub snapshot: Snapshot,
+}
+
+/// What a wait is for, by its system call and its descriptors.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Awaited {
+    pub source: WakeSource,
+    /// The only process that can end it.
+    pub peer: Option<u32>,
+    /// From the wait's start.
+    pub timeout_ns: Option<u64>,
+    /// A file's path, or a port.
+    pub target: Option<String>,
 }
 
 /// A lock that has a holder, and that a thread waits for.

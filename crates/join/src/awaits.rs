@@ -23,6 +23,8 @@ pub struct Read {
     /// Under its parents, once the reading has ended.
     stack: StackId,
     has_frames: bool,
+    /// When the outermost of the tasks that wait for it was first read.
+    root_ns: u64,
 }
 
 #[derive(Default)]
@@ -30,8 +32,11 @@ struct Process {
     /// By id, each with the time since which it has stood there.
     suspended: FxHashMap<u64, (Read, u64)>,
     read_ns: u64,
-    /// The threads that were running a task then.
-    busy: FxHashSet<ThreadId>,
+    /// By thread, the task that it was running then, and the first of the readings in a row that showed that.
+    busy: FxHashMap<ThreadId, (u64, u64)>,
+    /// By id, when each task was first read.
+    born_ns: FxHashMap<u64, u64>,
+    first_read_ns: u64,
 }
 
 #[derive(Default)]
@@ -59,9 +64,15 @@ pub fn under_parents(tasks: &[(Coroutine, StackId)], tree: &mut Tree) -> Vec<Sta
     tasks.iter().map(stack_of).collect()
 }
 
+fn counted<'r>(reads: impl Iterator<Item = &'r Read>) -> BTreeMap<StackId, u64> {
+    let mut counts = BTreeMap::new();
+    reads.for_each(|read| *counts.entry(read.stack).or_default() += 1);
+    counts
+}
+
 impl Awaits {
     pub fn read(&mut self, task: Coroutine, &Observation { thread, stack, .. }: &Observation) {
-        self.reading.push(Read { task, thread, stack, has_frames: stack != EMPTY_STACK });
+        self.reading.push(Read { task, thread, stack, has_frames: stack != EMPTY_STACK, root_ns: 0 });
     }
 
     /// Returns the reading, and the time of the process's reading before it.
@@ -84,16 +95,30 @@ impl Awaits {
     }
 
     pub fn update(&mut self, main_thread: ThreadId, time_ns: u64, reading: &[Read], output: &mut Output) {
-        let mut earlier = self.processes.remove(&main_thread).unwrap_or_default().suspended;
+        let before =
+            self.processes.remove(&main_thread).unwrap_or(Process { first_read_ns: time_ns, ..Process::default() });
+        let (mut earlier, first_read_ns) = (before.suspended, before.first_read_ns);
+        let born = |read: &Read| (read.task.id, before.born_ns.get(&read.task.id).copied().unwrap_or(time_ns));
+        let born_ns: FxHashMap<u64, u64> = reading.iter().map(born).collect();
+        let parent_of: FxHashMap<u64, u64> =
+            reading.iter().filter_map(|read| Some((read.task.id, read.task.parent?))).collect();
         let parents: FxHashSet<u64> = reading.iter().filter_map(|read| read.task.parent).collect();
-        let busy = reading.iter().filter(|read| read.task.is_running && read.task.has_thread).map(|read| read.thread);
-        let mut process = Process { read_ns: time_ns, busy: busy.collect(), ..Process::default() };
+        let busy = reading.iter().filter(|read| read.task.is_running && read.task.has_thread).map(|read| {
+            let same = before.busy.get(&read.thread).copied().filter(|&(id, _)| id == read.task.id);
+            (read.thread, same.unwrap_or((read.task.id, time_ns)))
+        });
+        let mut process =
+            Process { read_ns: time_ns, busy: busy.collect(), born_ns, first_read_ns, ..Process::default() };
         for &read in reading.iter().filter(|read| !read.task.is_running && read.has_frames) {
             let id = read.task.id;
             if !parents.contains(&id) {
                 let is_unchanged = earlier.get(&id).is_some_and(|(known, _)| known.stack == read.stack);
                 let known = if is_unchanged { earlier.remove(&id) } else { None };
-                process.suspended.insert(id, (read, known.map_or(time_ns, |(_, since_ns)| since_ns)));
+                let line = std::iter::successors(Some(id), |id| parent_of.get(id).copied()).take(MOST_PARENTS);
+                let root_ns = line.filter_map(|id| process.born_ns.get(&id).copied()).last().unwrap_or(time_ns);
+                process
+                    .suspended
+                    .insert(id, (Read { root_ns, ..read }, known.map_or(time_ns, |(_, since_ns)| since_ns)));
             }
         }
         for (Read { thread, stack, .. }, since_ns) in earlier.into_values() {
@@ -106,22 +131,52 @@ impl Awaits {
         }
     }
 
+    /// The suspended tasks of a thread's loop, if they have been read since it blocked.
+    fn of_loop(&self, thread: ThreadId, since_ns: u64, tree: &Tree) -> impl Iterator<Item = &Read> + use<'_> {
+        let is_current = |process: &&Process| process.read_ns >= since_ns && !process.busy.contains_key(&thread);
+        let process = self.processes.get(&tree.process_of(thread)).filter(is_current);
+        let reads = process.into_iter().flat_map(|process| process.suspended.values()).map(|(read, _)| read);
+        reads.filter(move |read| read.task.has_thread && read.thread == thread)
+    }
+
+    pub fn above_loop(task: StackId, wait: StackId, output: &mut Output) -> StackId {
+        let to = output.tree.pool("event loop");
+        let handover = output.tree.hand_over(task, to, Link::Suspended);
+        output.tree.concatenate(handover, wait)
+    }
+
+    /// The stacks of the user's tasks that a blocked loop is waiting for, each with how many stand there. A server waits
+    /// for the tasks that came after its start, and any other program for its oldest.
+    pub fn awaited_by_loop(
+        &self,
+        thread: ThreadId,
+        since_ns: u64,
+        is_a_server: bool,
+        output: &mut Output,
+    ) -> Vec<(StackId, u64)> {
+        let mut reads: Vec<&Read> = self.of_loop(thread, since_ns, &output.tree).collect();
+        reads.retain(|read| output.launchers.has_own_line(read.stack, &output.tree));
+        let first_read_ns = self.processes.get(&output.tree.process_of(thread)).map(|process| process.first_read_ns);
+        let oldest_ns = reads.iter().map(|read| read.root_ns).min();
+        reads.retain(
+            |read| if is_a_server { Some(read.root_ns) > first_read_ns } else { Some(read.root_ns) == oldest_ns },
+        );
+        counted(reads.into_iter()).into_iter().collect()
+    }
+
+    /// Whether a thread has been running one task for so long, while its loop has others.
+    pub fn holds_up_loop(&self, thread: ThreadId, time_ns: u64, for_ns: u64, output: &Output) -> bool {
+        self.processes.get(&output.tree.process_of(thread)).is_some_and(|process| {
+            let is_long = |&(_, since_ns): &(u64, u64)| since_ns + for_ns <= process.read_ns.min(time_ns);
+            !process.suspended.is_empty() && process.busy.get(&thread).is_some_and(is_long)
+        })
+    }
+
     /// Divides a thread's wait for descriptors evenly among the suspended tasks of its loop. False if it has none.
     pub fn share_out(&self, wait: Sample, output: &mut Output) -> bool {
-        let is_current = |process: &&Process| process.read_ns >= wait.time_ns && !process.busy.contains(&wait.thread);
-        let process = self.processes.get(&output.tree.process_of(wait.thread)).filter(is_current);
-        let mut counts = BTreeMap::<StackId, u64>::new();
-        for (read, _) in process.iter().flat_map(|process| process.suspended.values()) {
-            if read.task.has_thread && read.thread == wait.thread {
-                *counts.entry(read.stack).or_default() += 1;
-            }
-        }
-        let mut joined = Vec::new();
-        for (stack, count) in counts {
-            let to = output.tree.pool("event loop");
-            let handover = output.tree.hand_over(stack, to, Link::Suspended);
-            joined.push((output.tree.concatenate(handover, wait.stack), count));
-        }
+        let counts = counted(self.of_loop(wait.thread, wait.time_ns, &output.tree));
+        let joined: Vec<_> =
+            counts.into_iter().map(|(task, count)| (Self::above_loop(task, wait.stack, output), count)).collect();
         // The tasks take turns, so that a stretch of time within a long wait has its share of each.
         let rounds = (wait.weight / ROUND_NS).clamp(1, MOST_ROUNDS);
         let (mut turns_left, mut rest) = (rounds * joined.iter().map(|&(_, count)| count).sum::<u64>(), wait);

@@ -1,6 +1,7 @@
 //! Adds samples to the profile, under their launchers where they have any.
 
 use crate::launchers::Launchers;
+use crate::path::Handoffs;
 use crate::tree::Tree;
 use rustc_hash::FxHashMap;
 use scoville_profile::{
@@ -22,15 +23,17 @@ struct Shares {
 pub struct Output {
     pub tree: Tree,
     pub launchers: Launchers,
+    /// The samples of CPU time that the latest observation gave.
+    pub latest: Vec<Sample>,
     aggregator: Aggregator,
     shares: FxHashMap<ThreadId, Shares>,
 }
 
 impl Output {
-    pub fn new(profile: Profile, detail: Detail) -> Self {
+    pub fn new(profile: Profile, handoffs: Handoffs, detail: Detail) -> Self {
         let mut tree = Tree::new(profile);
-        let launchers = Launchers::new(&mut tree);
-        Self { tree, launchers, aggregator: Aggregator::new(detail), shares: FxHashMap::default() }
+        let launchers = Launchers::new(handoffs, &mut tree);
+        Self { tree, launchers, latest: Vec::new(), aggregator: Aggregator::new(detail), shares: FxHashMap::default() }
     }
 
     /// Call it with each observation, before any sample that comes of it.
@@ -39,7 +42,13 @@ impl Output {
     }
 
     pub fn add(&mut self, sample: Sample) {
-        self.aggregator.record(&mut self.tree.profile, sample);
+        if sample.sample_type == SampleType::Cpu {
+            self.latest.push(sample);
+        }
+        // Without `--waits`, too few waits are looked at for any measure but elapsed time.
+        if self.tree.profile.meta.has_waits || !sample.sample_type.lasts() || sample.sample_type.is_elapsed() {
+            self.aggregator.record(&mut self.tree.profile, sample);
+        }
     }
 
     pub fn add_under_launcher(&mut self, sample: Sample) {

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    Attributes, AttributesId, EMPTY_STACK, Frame, FrameId, Function, FunctionId, Label, Link, MAX_STACK_DEPTH,
-    NO_ATTRIBUTES, NamedFrame, Place, PoolId, Profile, StackId, StackNode, ThreadId, WaitReason, held, limits,
+    Attribute, AttributesId, Company, EMPTY_STACK, Frame, FrameId, Function, FunctionId, Label, Link, MAX_STACK_DEPTH,
+    NO_ATTRIBUTES, NamedFrame, PATH, Place, PoolId, Profile, StackId, StackNode, ThreadId, WaitReason, held, limits,
 };
 
 pub struct Tree {
@@ -17,7 +17,7 @@ pub struct Tree {
     markers: FxHashMap<Frame, FrameId>,
     variants: FxHashMap<(Frame, Vec<Place>), FrameId>,
     concatenated: FxHashMap<(StackId, StackId), StackId>,
-    attributes: FxHashMap<WaitReason, AttributesId>,
+    attributes: FxHashMap<(Option<WaitReason>, AttributesId, Option<Company>), AttributesId>,
 }
 
 fn index_of<T: PartialEq>(table: &mut Vec<T>, entry: T) -> u32 {
@@ -134,7 +134,37 @@ impl Tree {
     }
 
     pub fn attributes(&mut self, reason: Option<WaitReason>) -> AttributesId {
-        let (Some(reason), table) = (reason, &mut self.profile.attributes) else { return NO_ATTRIBUTES };
-        *self.attributes.entry(reason).or_insert_with(|| index_of::<Attributes>(table, reason.attributes()))
+        self.attributes_of_path(reason, NO_ATTRIBUTES, None)
+    }
+
+    /// `target` has those that say what a wait is for.
+    pub fn attributes_of_path(
+        &mut self,
+        reason: Option<WaitReason>,
+        target: AttributesId,
+        company: Option<Company>,
+    ) -> AttributesId {
+        if reason.is_none() && company.is_none() {
+            return target;
+        }
+        let table = &mut self.profile.attributes;
+        *self.attributes.entry((reason, target, company)).or_insert_with(|| {
+            let mut all = reason.map(WaitReason::attributes).unwrap_or_default();
+            all.entries.extend(table[target as usize].entries.clone());
+            all.entries
+                .extend(company.map(|company| Attribute { key: PATH.to_owned(), value: company.name().to_owned() }));
+            index_of(table, all)
+        })
+    }
+
+    /// The stack up to its last frame that says why it waits.
+    pub fn without_system_frames(&self, stack: StackId) -> StackId {
+        let names = &self.profile.names;
+        let is_system = |&node: &StackId| {
+            let places = &names.frames[self.profile.stacks[node as usize].frame as usize].places;
+            places.first().is_some_and(|place| names.functions[place.function as usize].is_system)
+        };
+        let nodes = std::iter::successors(Some(stack), |&node| Some(self.parent(node)));
+        nodes.take_while(|&node| node != EMPTY_STACK).find(|node| !is_system(node)).unwrap_or(stack)
     }
 }

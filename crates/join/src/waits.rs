@@ -26,15 +26,14 @@ struct Thread {
 }
 
 pub struct Waits {
-    /// Empty for a recording without waits.
     threads: Vec<Thread>,
     locks: Locks,
-    awaits: Awaits,
+    pub awaits: Awaits,
 }
 
 impl Waits {
     pub fn new(profile: &Profile) -> Self {
-        let count = if profile.meta.has_waits { profile.threads.len() } else { 0 };
+        let count = profile.threads.len();
         Self { threads: vec![Thread::default(); count], locks: Locks::default(), awaits: Awaits::default() }
     }
 
@@ -42,6 +41,7 @@ impl Waits {
         let Observation { time_ns, thread, stack, fact } = *observation;
         let Some(Thread { interval, .. }) = self.threads.get_mut(thread as usize) else { return };
         match fact {
+            Fact::Sampled { .. } | Fact::Switched(_) | Fact::Waiting(_) if !output.tree.profile.meta.has_waits => {}
             Fact::Sampled { count: 1.., .. } if output.launchers.is_telling(stack) => self.sample(observation, output),
             Fact::Switched(state) => {
                 self.end(thread, time_ns, output);

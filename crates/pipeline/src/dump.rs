@@ -25,7 +25,7 @@ impl Dumper<'_> {
         DumpedThread {
             thread: store.thread(at),
             state: match standing.state {
-                State::Running => "running",
+                State::Running | State::Switching => "running",
                 State::Ready => "ready",
                 State::Blocked => "blocked",
             },

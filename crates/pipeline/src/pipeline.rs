@@ -186,6 +186,10 @@ impl Pipeline {
                 threads.name_by_script(tid, text::from_bytes(&scoville_runtimes::to_utf8(&name)), builder);
             }
             EventKind::Resident { bytes, .. } => threads.set_resident(at, bytes, builder),
+            EventKind::Queued { weight_ns: weight } if tid != 0 => {
+                let stack = builder.stack([Frame::Label(Label::Ready)]);
+                store.observe_if_live(at, stack, Fact::Sampled { sample_type: SampleType::Ready, weight, count: 0 });
+            }
             EventKind::Queued { weight_ns } => {
                 let ready_ns = builder.summary_mut().ready_ns.get_or_insert(0);
                 *ready_ns = ready_ns.saturating_add(weight_ns);
@@ -227,7 +231,7 @@ impl Pipeline {
 
     fn sample(&mut self, at: Moment, sample: &scoville_events::Sample, host: &dyn Host) {
         let (stack, weight) = (self.stack(at, &sample.snapshot, host), sample.weight);
-        if sample.snapshot.origin == Origin::Pause && self.store.builder.profile().meta.has_waits {
+        if sample.snapshot.origin == Origin::Pause && !self.store.builder.profile().meta.has_polled_states {
             self.store.observe_if_live(at, EMPTY_STACK, Fact::Paused);
         }
         if let Some(live) =

@@ -6,8 +6,12 @@ use crate::stacks::{Stack, Stacks};
 use crate::threads::Threads;
 use scoville_events::{AwaitedLock, Host, Snapshot, Tasks};
 use scoville_profile::{
-    Builder, Coroutine, EMPTY_STACK, Fact, Lock, LockKind, Observation, StackId, ThreadId, Wait, WaitReason,
+    Attribute, Attributes, Builder, Coroutine, EMPTY_STACK, Fact, Lock, LockKind, MAX_AMOUNT, Observation, StackId,
+    ThreadId, WAIT_FOR, Wait, WaitReason,
 };
+
+/// A program that waits for ever new files must not fill our memory with their names.
+const MOST_TARGETS: usize = 4096;
 
 pub struct Store {
     pub builder: Builder,
@@ -50,6 +54,10 @@ impl Store {
 
     pub fn wait(&mut self, at: Moment, wait: &scoville_events::Wait, host: &dyn Host) -> (StackId, Wait) {
         let stack = self.stack(at, &wait.snapshot, host);
+        let has_room = self.builder.profile().attributes.len() < MOST_TARGETS;
+        let target = wait.awaited.target.iter().filter(|_| has_room);
+        let entries = target.map(|value| Attribute { key: WAIT_FOR.to_owned(), value: value.clone() }).collect();
+        let target = self.builder.attributes(Attributes { entries });
         let (profile, lock) = (self.builder.profile(), wait.lock.map(|lock| self.lock(lock)));
         let seen = Wait {
             waited_ns: at.time_ns.saturating_sub(at.since_start(wait.since_ns)),
@@ -60,6 +68,10 @@ impl Store {
             is_poll: wait.is_poll && !self.stacks.is_in_a_callback(at.pid, stack.id, profile),
             is_locking_a_mutex: self.stacks.libraries().is_locking_a_mutex(&stack.unwound),
             lock,
+            source: wait.awaited.source,
+            peer: wait.awaited.peer.and_then(|pid| self.threads.live_id(pid)),
+            timeout_ns: wait.awaited.timeout_ns.filter(|&timeout_ns| timeout_ns < MAX_AMOUNT),
+            target,
         };
         (stack.id, seen)
     }

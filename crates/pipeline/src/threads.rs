@@ -65,9 +65,11 @@ impl Threads {
         }
         self.ended.remove(&at.tid);
         let id = self.id(at, builder);
-        builder.update_thread(id, |thread| match parent_pid == at.pid {
-            true => thread.creator_tid = parent_tid,
-            false => (thread.parent_pid, thread.is_forked) = (parent_pid, true),
+        builder.update_thread(id, |thread| {
+            thread.creator_tid = parent_tid;
+            if parent_pid != at.pid {
+                (thread.parent_pid, thread.is_forked) = (parent_pid, true);
+            }
         });
         if let Some(parent) = self.live.get(&parent_tid).filter(|parent| !parent.is_named_by_script) {
             let name = builder.profile().threads[parent.id as usize].name.clone();

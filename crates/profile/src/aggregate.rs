@@ -18,7 +18,7 @@ impl Aggregator {
     pub fn record(&mut self, profile: &mut Profile, sample: Sample) {
         match self.detail {
             Detail::Totals if sample.sample_type.is_change() => return,
-            Detail::TimesButCpu if sample.sample_type == SampleType::Cpu => profile.cpu.push(sample),
+            Detail::TimesButCpu if sample.sample_type.is_dense() => profile.cpu.push(sample),
             _ => {}
         }
         self.add(&mut profile.samples, sample);
@@ -27,7 +27,7 @@ impl Aggregator {
     pub(crate) fn add(&mut self, samples: &mut Vec<Sample>, sample: Sample) {
         let is_added_up = match self.detail {
             Detail::Totals => !sample.sample_type.is_change(),
-            Detail::TimesButCpu => sample.sample_type == SampleType::Cpu,
+            Detail::TimesButCpu => sample.sample_type.is_dense(),
             Detail::Times => false,
         };
         if is_added_up {

@@ -77,8 +77,9 @@ impl<'a> Carry<'a> {
     /// Makes an observation that still holds again, at the new profile's start.
     pub fn repeat(&mut self, observation: &mut Observation) {
         (observation.thread, observation.stack) = (self.thread(observation.thread), self.stack(observation.stack));
-        if let Some(holder) = observation.holder() {
-            *holder = self.thread(*holder);
+        observation.peers().for_each(|peer| *peer = self.thread(*peer));
+        if let Fact::Waiting(wait) = &mut observation.fact {
+            wait.target = self.to.attributes(self.from.attributes[wait.target as usize].clone());
         }
         self.to.observe(*observation);
     }

@@ -40,6 +40,8 @@ pub enum Link {
     Suspended = 5,
     /// As [`Link::Inferred`], with the launcher in an ancestor of the worker's process.
     FromAncestor = 6,
+    /// A line was waiting for the thread or the process that follows, which has no line of the user's.
+    Awaited = 7,
 }
 
 impl Link {
@@ -47,6 +49,7 @@ impl Link {
         match self {
             Self::Unknown => format!("[{pool}, launcher unknown]"),
             Self::Inferred | Self::FromAncestor => format!("[{pool}, inferred]"),
+            Self::Awaited => format!("[waiting for {pool}]"),
             Self::Idle => format!("[{pool}, idle]"),
             Self::Proved | Self::Task | Self::Suspended => format!("[{pool}]"),
         }
@@ -54,7 +57,7 @@ impl Link {
 
     /// Whether what follows runs on one of a pool's threads.
     pub fn is_to_worker(self) -> bool {
-        !matches!(self, Self::Task | Self::Suspended)
+        !matches!(self, Self::Task | Self::Suspended | Self::Awaited)
     }
 }
 
@@ -124,6 +127,8 @@ pub enum Label {
     UnknownHolder = 7,
     /// What an interpreter's JIT made of the script frames beside it.
     CompiledBytecode = 8,
+    /// Elapsed time in which the program had nothing to do.
+    Idle = 9,
 }
 
 impl Label {
@@ -138,6 +143,7 @@ impl Label {
             Self::Spinning => "[spinning]",
             Self::UnknownHolder => "[holder unknown]",
             Self::CompiledBytecode => "[compiled bytecode]",
+            Self::Idle => "[idle]",
         }
     }
 }

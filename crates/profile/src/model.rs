@@ -216,6 +216,12 @@ pub struct Meta {
     /// For a window: how long after the start of that recording it began.
     #[prost(uint64, tag = "17")]
     pub offset_ns: u64,
+    /// The states of threads were recorded, so it has elapsed time.
+    #[prost(bool, tag = "18")]
+    pub has_elapsed: bool,
+    /// Those states come from looking now and then, and not from the scheduler.
+    #[prost(bool, tag = "19")]
+    pub has_polled_states: bool,
 }
 
 impl Meta {

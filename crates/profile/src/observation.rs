@@ -1,6 +1,8 @@
 //! What a recording saw, with nothing inferred. The `join` crate turns these into samples.
 
-use crate::{Aggregator, MAX_AMOUNT, NO_ATTRIBUTES, Profile, Sample, SampleType, StackId, ThreadId, WaitReason};
+use crate::{
+    Aggregator, AttributesId, MAX_AMOUNT, NO_ATTRIBUTES, Profile, Sample, SampleType, StackId, ThreadId, WaitReason,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Observation {
@@ -69,9 +71,11 @@ pub enum State {
     /// It could run, and has no CPU.
     Ready,
     Blocked,
+    /// It switches between the others too often for each switch to be stored.
+    Switching,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Wait {
     /// How long the thread had been off the CPU when it was read.
     pub waited_ns: u64,
@@ -81,6 +85,30 @@ pub struct Wait {
     /// Whether its stack shows a call that locks a mutex.
     pub is_locking_a_mutex: bool,
     pub lock: Option<Lock>,
+    pub source: WakeSource,
+    /// The main thread of the only process that can end it, where that is known.
+    pub peer: Option<ThreadId>,
+    /// From the wait's start.
+    pub timeout_ns: Option<u64>,
+    /// With [`crate::WAIT_FOR`], or empty.
+    pub target: AttributesId,
+}
+
+/// What can end a wait before its time-out, by its system call and its descriptors.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WakeSource {
+    #[default]
+    Unknown,
+    /// Another thread of its own process.
+    Thread,
+    /// A thread of any recorded process.
+    Process,
+    /// A device, or a process that is not recorded.
+    Outside,
+    /// A client, for whom a server waits.
+    Client,
+    /// Only a signal.
+    Timer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +129,11 @@ pub enum LockKind {
 }
 
 impl Wait {
+    /// Whether it is for a lock that one thread at a time holds, and not for a condition or a semaphore.
+    pub fn is_for_a_lock(&self) -> bool {
+        self.is_locking_a_mutex || self.confirm(self.lock).is_some()
+    }
+
     /// The lock, unless the stack shows that it is no mutex after all. An interpreter's may be known by the stack alone.
     pub fn confirm(&self, lock: Option<Lock>) -> Option<Lock> {
         let is_interpreters = self.reason == Some(WaitReason::Interpreter);
@@ -223,12 +256,14 @@ impl Observation {
         Sample { time_ns, weight, thread, stack, count, sample_type, attributes: NO_ATTRIBUTES }
     }
 
-    /// The holder of the lock that it tells of.
-    pub(crate) fn holder(&mut self) -> Option<&mut ThreadId> {
-        match &mut self.fact {
-            Fact::Waiting(Wait { lock, .. }) | Fact::LockChanged(lock) => lock.as_mut()?.holder.as_mut(),
-            _ => None,
-        }
+    /// The other threads that it tells of.
+    pub(crate) fn peers(&mut self) -> impl Iterator<Item = &mut ThreadId> {
+        let (lock, peer) = match &mut self.fact {
+            Fact::Waiting(Wait { lock, peer, .. }) => (lock.as_mut(), peer.as_mut()),
+            Fact::LockChanged(lock) => (lock.as_mut(), None),
+            _ => (None, None),
+        };
+        lock.and_then(|lock| lock.holder.as_mut()).into_iter().chain(peer)
     }
 
     /// Whether the profile defines all that it refers to.
@@ -236,11 +271,13 @@ impl Observation {
         let (needs_stack, amount) = match self.fact {
             Fact::Sampled { sample_type, .. } if !profile.has_type(sample_type) => return false,
             Fact::Sampled { weight, .. } => (true, weight),
-            Fact::Waiting(_) | Fact::Allocating { .. } => (true, 0),
+            Fact::Waiting(wait) if wait.target as usize >= profile.attributes.len() => return false,
+            Fact::Waiting(wait) => (true, wait.timeout_ns.unwrap_or(0)),
+            Fact::Allocating { .. } => (true, 0),
             Fact::TasksRead { took_ns, .. } => (false, took_ns),
             _ => (false, 0),
         };
-        let last_thread = self.holder().copied().unwrap_or(0).max(self.thread);
+        let last_thread = self.peers().map(|peer| *peer).max().unwrap_or(0).max(self.thread);
         (last_thread as usize) < profile.threads.len()
             && (self.stack as usize) < profile.stacks.len()
             && (self.stack != crate::EMPTY_STACK || !needs_stack)

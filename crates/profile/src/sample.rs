@@ -36,6 +36,10 @@ pub enum SampleType {
     Awaiting,
     /// Time that another thread waited for a lock that this one held. Its [`WAIT`] attribute says which kind.
     Blocking,
+    /// Time on the run's critical path, while its thread could run. It may have a [`PATH`] attribute.
+    Elapsed,
+    /// The same while its thread was blocked.
+    ElapsedBlocked,
     Allocated,
     /// Held when the heaps of all processes together were at their largest.
     AtPeak,
@@ -54,7 +58,21 @@ pub enum SampleType {
 impl SampleType {
     /// Whether a sample of this type is a stretch of time that begins at its own time.
     pub fn lasts(self) -> bool {
-        matches!(self, Self::Ready | Self::Blocked | Self::Awaiting | Self::Blocking)
+        matches!(self, Self::Ready | Self::Blocked | Self::Awaiting | Self::Blocking) || self.is_elapsed()
+    }
+
+    pub fn is_elapsed(self) -> bool {
+        matches!(self, Self::Elapsed | Self::ElapsedBlocked)
+    }
+
+    /// Whether its stack is that of a blocked thread.
+    pub fn is_blocked(self) -> bool {
+        matches!(self, Self::Blocked | Self::ElapsedBlocked)
+    }
+
+    /// Whether a recording has one at nearly every tick of its clock.
+    pub fn is_dense(self) -> bool {
+        matches!(self, Self::Cpu | Self::Elapsed)
     }
 
     /// Whether it means something only together with the other samples before it.
@@ -96,6 +114,29 @@ pub struct Attribute {
 
 /// The attribute that holds a [`WaitReason`]'s name.
 pub const WAIT: &str = "wait";
+/// The attribute that says what a wait is for, such as a file or a port.
+pub const WAIT_FOR: &str = "for";
+/// The attribute that holds a [`Company`]'s name.
+pub const PATH: &str = "path";
+
+/// How a thread on the critical path stood to the others. It has none while it simply worked beside them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Company {
+    /// No other thread was working.
+    Alone,
+    /// It held a lock that the path was waiting for.
+    Holder,
+    /// The path could not be told, so it shared the time with other threads.
+    Shared,
+    /// It kept an event loop from the other tasks of that loop.
+    InLoop,
+}
+
+impl Company {
+    pub fn name(self) -> &'static str {
+        ["alone", "holder", "shared", "in a loop"][self as usize]
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WaitReason {
@@ -135,6 +176,7 @@ impl Profile {
         match sample_type {
             SampleType::Cpu | SampleType::Ready | SampleType::Blocked => Unit::Nanoseconds,
             SampleType::Awaiting | SampleType::Blocking => Unit::Nanoseconds,
+            SampleType::Elapsed | SampleType::ElapsedBlocked => Unit::Nanoseconds,
             SampleType::Allocated | SampleType::AtPeak | SampleType::AtOwnPeak | SampleType::NeverFreed => Unit::Bytes,
             SampleType::Gained | SampleType::Released | SampleType::Touched => Unit::Bytes,
             SampleType::Event(id) => self.events[usize::from(id)].unit(),

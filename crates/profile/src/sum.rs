@@ -171,6 +171,7 @@ impl Sum {
         // A measure that only some of the profiles hold would be too low.
         let meta = &mut self.profile.meta;
         meta.has_waits &= other.meta.has_waits;
+        meta.has_elapsed &= other.meta.has_elapsed;
         meta.has_tasks_and_holders &= other.meta.has_tasks_and_holders;
         meta.has_heap &= other.meta.has_heap;
         meta.has_heap_history &= other.meta.has_heap_history;

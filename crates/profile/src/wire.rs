@@ -121,6 +121,8 @@ impl SampleType {
             Self::Released => 14,
             Self::Touched => 15,
             Self::AtOwnPeak => 16,
+            Self::Elapsed => 17,
+            Self::ElapsedBlocked => 18,
             Self::Event(id) => FIRST_EVENT + u32::from(id),
         }
     }
@@ -139,6 +141,8 @@ impl SampleType {
             Self::Released,
             Self::Touched,
             Self::AtOwnPeak,
+            Self::Elapsed,
+            Self::ElapsedBlocked,
         ];
         match number.checked_sub(FIRST_EVENT) {
             Some(id) => EventId::try_from(id).ok().map(Self::Event),

@@ -5,9 +5,13 @@ use crate::observation::*;
 use crate::{SampleType, WaitReason};
 
 const KINDS: usize = 17;
-type Values = [u64; 6];
+type Values = [u64; 10];
 
-const STATES: [State; 3] = [State::Running, State::Ready, State::Blocked];
+const STATES: [State; 4] = [State::Running, State::Ready, State::Blocked, State::Switching];
+const SOURCES: [WakeSource; 6] = {
+    use WakeSource::*;
+    [Unknown, Thread, Process, Outside, Client, Timer]
+};
 const LOCKS: [LockKind; 3] = [LockKind::Interpreter, LockKind::Script, LockKind::Mutex];
 const CLASSES: [BlockClass; 4] = [BlockClass::Exact, BlockClass::Estimate, BlockClass::Mapping, BlockClass::Transient];
 const LEVELS: [LevelKind; 3] = [LevelKind::Plain, LevelKind::OwnPeak, LevelKind::Last];
@@ -63,9 +67,21 @@ fn encode(fact: Fact) -> (usize, Values) {
         Fact::Sampled { sample_type, weight, count } => with(0, &[weight, count.into(), sample_type.number().into()]),
         Fact::Switched(state) => with(1, &[state as u64]),
         Fact::Paused => with(2, &[]),
-        Fact::Waiting(Wait { waited_ns, reason, is_poll, is_locking_a_mutex, lock }) => {
+        Fact::Waiting(Wait {
+            waited_ns,
+            reason,
+            is_poll,
+            is_locking_a_mutex,
+            lock,
+            source,
+            peer,
+            timeout_ns,
+            target,
+        }) => {
             let (reason, [kind, holder]) = (optional(reason.map(|reason| reason as u64)), lock_values(lock));
-            with(3, &[waited_ns, reason, is_poll.into(), is_locking_a_mutex.into(), kind, holder])
+            let (peer, timeout_ns) = (optional(peer.map(u64::from)), optional(timeout_ns));
+            let [is_poll, is_locking] = [is_poll, is_locking_a_mutex].map(u64::from);
+            (3, [waited_ns, timeout_ns, reason, source as u64, target.into(), peer, is_poll, is_locking, kind, holder])
         }
         Fact::LockChanged(lock) => with(4, &lock_values(lock)),
         Fact::Woke => with(5, &[]),
@@ -94,15 +110,22 @@ fn encode(fact: Fact) -> (usize, Values) {
 }
 
 /// `None` for a fact that this version does not know.
-fn decode(kind: usize, [a, b, c, d, e, f]: Values) -> Option<Fact> {
+fn decode(kind: usize, [a, b, c, d, e, f, g, h, i, j]: Values) -> Option<Fact> {
     Some(match kind {
         0 => Fact::Sampled { weight: a, count: b as u32, sample_type: SampleType::from_number(c as u32)? },
         1 => Fact::Switched(entry(&STATES, a)?),
         2 => Fact::Paused,
-        3 => {
-            let reason = b.checked_sub(1).and_then(|number| entry(&WaitReason::ALL, number));
-            Fact::Waiting(Wait { waited_ns: a, reason, is_poll: c != 0, is_locking_a_mutex: d != 0, lock: lock(e, f) })
-        }
+        3 => Fact::Waiting(Wait {
+            waited_ns: a,
+            timeout_ns: b.checked_sub(1),
+            reason: c.checked_sub(1).and_then(|number| entry(&WaitReason::ALL, number)),
+            source: entry(&SOURCES, d).unwrap_or_default(),
+            target: e as u32,
+            peer: f.checked_sub(1).map(|id| id as u32),
+            is_poll: g != 0,
+            is_locking_a_mutex: h != 0,
+            lock: lock(i, j),
+        }),
         4 => Fact::LockChanged(lock(a, b)),
         5 => Fact::Woke,
         6 => Fact::Exited { ends_process: a != 0 },
@@ -174,7 +197,8 @@ mod tests {
 
     #[test]
     fn every_kind_of_fact_comes_back_as_it_went() {
-        let values = [[1, 2, 1, 1, 1, 1], [0; 6], [2, 1, 2, 0, 0, 0], [2, 1, 2, 0, 0, 0]];
+        let values =
+            [[1, 2, 1, 1, 1, 1, 1, 1, 1, 1], [0; 10], [2, 1, 2, 0, 0, 0, 0, 0, 0, 0], [2, 1, 2, 0, 0, 0, 0, 0, 0, 0]];
         let facts = (0..KINDS).flat_map(|kind| values.map(|values| decode(kind, values).unwrap()));
         let observe = |(fact, index): (Fact, u32)| Observation {
             time_ns: u64::from(index % 7),

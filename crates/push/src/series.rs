@@ -35,6 +35,6 @@ pub fn of(measure: &MeasureName) -> Option<Series> {
         MeasureName::Peak => of_memory("inuse_space"),
         MeasureName::Leak => of_memory("leaked_space"),
         MeasureName::Touched => of_memory("touched_space"),
-        MeasureName::Event(_) => return None,
+        MeasureName::Elapsed | MeasureName::Event(_) => return None,
     })
 }

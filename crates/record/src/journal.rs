@@ -58,6 +58,6 @@ pub fn close(
     let (names, detail) = (symbolize(builder.profile()), builder.detail());
     let mut profile = Profile { whole: is_whole, ..builder.finish(names) };
     let written = writer.finish(&profile).and(writer.output.failure.take().map_or(Ok(()), Err));
-    let read = writer.output.reader().and_then(|input| crate::saved::join(&mut profile, input, detail));
+    let read = crate::saved::join(&mut profile, || writer.output.reader(), detail);
     (profile, written.and(read))
 }

@@ -100,6 +100,8 @@ impl Recording {
             working_dir: started.working_dir.to_string_lossy().into_owned(),
             rank: crate::rank::rank(),
             boot_id: machine::boot_id(),
+            has_elapsed: true,
+            has_polled_states: started.polls_states,
             has_waits: request.sampling.waits,
             has_tasks_and_holders: request.sampling.waits,
             // Where nothing could be measured, an empty table still shows the finding that says why.

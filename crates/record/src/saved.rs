@@ -2,7 +2,7 @@
 
 use scoville_binary::Image;
 use scoville_capture::machine;
-use scoville_profile::{Detail, Meta, ModuleId, ModuleKind, Profile};
+use scoville_profile::{Detail, Meta, ModuleId, ModuleKind, Profile, observations};
 use scoville_symbolize::{Inputs, OpenImage, Options, Progress, symbolize};
 use std::io::{self, Read};
 use std::path::Path;
@@ -17,12 +17,12 @@ pub fn symbolize_later(profile: &mut Profile, options: &Options, progress: Progr
     profile.names = symbolize(profile, &inputs, options, progress);
 }
 
-/// Turns a named profile's observations into samples. `input` is its file, from the start.
-pub fn join(profile: &mut Profile, input: impl Read, detail: Detail) -> io::Result<()> {
+/// Turns a named profile's observations into samples. `open` gives its file, from the start.
+pub fn join<R: Read>(profile: &mut Profile, open: impl Fn() -> io::Result<R>, detail: Detail) -> io::Result<()> {
+    let path = scoville_join::critical_path(profile, observations(open()?).map_while(Result::ok));
     let mut result = Ok(());
-    let observations =
-        scoville_profile::observations(input).map_while(|read| read.map_err(|error| result = Err(error)).ok());
-    *profile = scoville_join::join(std::mem::replace(profile, Profile::new(Meta::default())), observations, detail);
+    let read = observations(open()?).map_while(|read| read.map_err(|error| result = Err(error)).ok());
+    *profile = scoville_join::join(std::mem::replace(profile, Profile::new(Meta::default())), read, path, detail);
     result
 }
 

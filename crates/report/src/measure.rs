@@ -10,6 +10,7 @@ const EVENT_PREFIX: &str = "event:";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MeasureName {
     Cpu,
+    Elapsed,
     Wait,
     Wall,
     Await,
@@ -22,8 +23,9 @@ pub enum MeasureName {
 }
 
 impl MeasureName {
-    pub const BUILT_IN: [Self; 9] = [
+    pub const BUILT_IN: [Self; 10] = [
         Self::Cpu,
+        Self::Elapsed,
         Self::Wait,
         Self::Wall,
         Self::Await,
@@ -45,6 +47,7 @@ impl MeasureName {
     fn word(&self) -> &str {
         match self {
             Self::Cpu => "cpu",
+            Self::Elapsed => "elapsed",
             Self::Wait => "wait",
             Self::Wall => "wall",
             Self::Await => "await",
@@ -91,6 +94,7 @@ impl Measure {
         let meta = &profile.meta;
         let built_in = [
             (MeasureName::Cpu, !meta.lacks_cpu, vec![SampleType::Cpu]),
+            (MeasureName::Elapsed, meta.has_elapsed, vec![SampleType::Elapsed, SampleType::ElapsedBlocked]),
             (MeasureName::Wait, meta.has_waits, vec![SampleType::Blocked]),
             (MeasureName::Wall, meta.has_waits, vec![SampleType::Cpu, SampleType::Ready, SampleType::Blocked]),
             (MeasureName::Await, meta.has_tasks_and_holders, vec![SampleType::Awaiting]),
@@ -129,6 +133,9 @@ impl Measure {
             profile.meta.has_touched && profile.findings.iter().any(|finding| finding.code == HEAP_UNAVAILABLE);
         match (exact, &held.iter().filter(is_stem).collect::<Vec<_>>()[..]) {
             (Some(found), _) | (None, &[found]) => Ok(found.clone()),
+            _ if *wanted == MeasureName::Elapsed && !profile.meta.is_imported() => {
+                Err(QueryError::NotRecorded("this release"))
+            }
             _ if wanted.needs_waits() && !profile.meta.is_imported() => Err(QueryError::NotRecorded("--waits")),
             _ if wanted.needs_frees() && has_fallen_back => Err(QueryError::OnlyFaults),
             _ if wanted.needs_heap() && has_fallen_back => Self::of(profile, Some(&MeasureName::Touched)),
@@ -156,6 +163,7 @@ impl Measure {
     pub fn describe(&self) -> String {
         let phrase = match &self.name {
             MeasureName::Cpu => "of CPU time",
+            MeasureName::Elapsed => "of elapsed time",
             MeasureName::Wait => "of waiting",
             MeasureName::Wall => "of thread time",
             MeasureName::Await => "of suspended tasks",

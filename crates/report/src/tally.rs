@@ -4,7 +4,7 @@ use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
 use crate::{Entry, MeasureName, Query, QueryError, Selection, Sort, Stacks, View, caveats, phases, spans};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, SampleType, StackId, Thread, ThreadId, WAIT, held,
+    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, StackId, Thread, ThreadId, WAIT, held,
 };
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -75,11 +75,10 @@ struct Spent<'p> {
 
 fn spent_by_stack<'p>(profile: &'p Profile, view: View, selection: &Selection) -> FxHashMap<StackId, Spent<'p>> {
     let mut by_stack = FxHashMap::<StackId, Spent>::default();
-    if selection.measure.name.needs_waits() {
-        for sample in selection.samples().filter(|sample| sample.sample_type != SampleType::Cpu) {
+    if selection.measure.name.needs_waits() || selection.measure.name == MeasureName::Elapsed {
+        for sample in selection.samples().filter(|sample| !sample.sample_type.is_dense()) {
             let spent = by_stack.entry(sample.stack).or_default();
-            spent.is_blocked |=
-                sample.sample_type == SampleType::Blocked || selection.measure.name == MeasureName::Wait;
+            spent.is_blocked |= sample.sample_type.is_blocked() || selection.measure.name == MeasureName::Wait;
             add_wait(&mut spent.waits, profile.attribute(sample.attributes, WAIT), sample.weight);
         }
     }

@@ -55,7 +55,7 @@ pub fn choose(target: &Target, options: Options, witness: u32, feed: &mut Feed) 
 pub fn note_coarse_waits(options: Options, feed: &mut Feed) {
     if options.waits {
         let message = "Without the perf sampler, waits are found by looking every 5 ms or so. \
-                       Shorter ones are missed, and time spent ready counts as running.";
+                       Shorter ones are missed.";
         feed.push(Event::finding(Finding::new("coarse-waits", message)));
     }
 }

@@ -185,8 +185,14 @@ impl Reader {
                 );
             }
             thread.state = if queued_ns(thread.tid) > queued_before_ns { State::Ready } else { State::Running };
-            thread.wait =
-                snapshot.map(|snapshot| Wait { since_ns: 0, reason: None, is_poll: false, lock: None, snapshot });
+            thread.wait = snapshot.map(|snapshot| Wait {
+                since_ns: 0,
+                reason: None,
+                is_poll: false,
+                lock: None,
+                awaited: Default::default(),
+                snapshot,
+            });
         }
         self.events.extend(cause.map(|cause| {
             let finding =
@@ -214,7 +220,14 @@ impl Reader {
                 // To stop, a thread that had no CPU must first be given one.
                 thread.state = if queued_ns(thread.tid) > queued_before_ns { State::Ready } else { State::Running };
                 let snapshot = self.snapshot((thread.pid, thread.tid), registers, pointer);
-                thread.wait = Some(Wait { since_ns: 0, reason: None, is_poll: false, lock: None, snapshot });
+                thread.wait = Some(Wait {
+                    since_ns: 0,
+                    reason: None,
+                    is_poll: false,
+                    lock: None,
+                    awaited: Default::default(),
+                    snapshot,
+                });
             }
             self.paused.push(paused);
         }

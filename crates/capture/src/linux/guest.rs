@@ -33,6 +33,7 @@ pub fn start(pid: u32, options: Options) -> Result<Session, StartError> {
         working_dir,
         counts_heap: options.heap,
         counts_touched: false,
+        polls_states: true,
         script_warning: None,
         agent_paths: agent.paths(),
     };

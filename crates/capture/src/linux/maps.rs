@@ -12,6 +12,8 @@ pub struct MapWatch {
     /// The process's latest exec. A mapping that was reported for an earlier time would be lost with the old program.
     pub since_ns: u64,
     budget: Budget,
+    /// How much code the process had, when that was last asked.
+    code_bytes: Option<u64>,
 }
 
 impl MapWatch {
@@ -34,6 +36,14 @@ impl MapWatch {
 
     pub fn holds(&self, pc: u64) -> bool {
         self.known.iter().any(|entry| entry.range.contains(&pc))
+    }
+
+    /// For a thread that has blocked, perhaps in code that no sample has met.
+    pub fn read_if_grown(&mut self, pid: u32, tid: u32, out: &mut Vec<Event>) {
+        let code_bytes = procfs::Status::of(tid).and_then(|status| status.bytes("VmLib"));
+        if std::mem::replace(&mut self.code_bytes, code_bytes) != code_bytes {
+            self.read(sys::now_ns(), pid, tid, out);
+        }
     }
 
     /// Reports the mappings that are new since the last reading. The thread stands still since `time_ns`.

@@ -25,6 +25,7 @@ mod scripts;
 mod sources;
 mod stack;
 mod stream;
+mod switches;
 mod sys;
 mod thread_names;
 mod thread_pointer;
@@ -108,6 +109,7 @@ pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
         working_dir,
         counts_heap,
         counts_touched,
+        polls_states: perf.is_none(),
         script_warning,
         agent_paths: None,
     };

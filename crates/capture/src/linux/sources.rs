@@ -35,9 +35,7 @@ pub fn in_order(
     if reads_from_outside {
         sources.push(Box::new(outside::Outside::new(scripts.clone(), options.period_ns())));
     }
-    if options.waits {
-        sources.push(Box::new(waits::TaskReader::new(scripts.clone())));
-    }
+    sources.push(Box::new(waits::TaskReader::new(scripts.clone(), options.waits)));
     sources.push(Box::new(waits::Waits::new(scripts.clone(), options.waits, has_perf)));
     sources.push(Box::new(thread_names::ThreadNames::new(scripts)));
     sources

@@ -6,6 +6,7 @@ use super::live::{LiveSource, ProcessTree};
 use super::pause::Tracing;
 use super::procfs;
 use super::resident::Resident;
+use super::switches::Switches;
 use super::sys::{self, MILLISECOND};
 use super::touched::Touched;
 use super::vitals::Vitals;
@@ -31,7 +32,7 @@ pub struct Stream {
     files: Files,
     pub feed: Feed,
     resident: Resident,
-    keeps_switches: bool,
+    switches: Switches,
     /// The consumer has asked for the end, or has gone.
     pub must_stop: bool,
     eager_until_ns: u64,
@@ -55,7 +56,7 @@ impl Stream {
             files: Files::default(),
             feed,
             resident: Resident::new(options.heap),
-            keeps_switches: options.waits,
+            switches: Switches::new(options.waits),
             must_stop: false,
             eager_until_ns: start_ns + EAGER_FOR,
             next_send_ns: 0,
@@ -109,6 +110,7 @@ impl Stream {
         let (events, progress) = self.sorter.drain();
         self.pass_on_all(events);
         let until_ns = if let Progress::Until(time_ns) = progress { time_ns.min(began_ns) } else { began_ns };
+        self.switches.settle(until_ns, &self.sorter.table, &mut |event| self.feed.push(event));
         self.vitals.read_commands(until_ns, &self.sorter.table, &mut |event| self.feed.push(event));
         if self.settling.is_due(until_ns) {
             let spent_ns = sys::own_cpu_ns();
@@ -137,18 +139,20 @@ impl Stream {
         }
     }
 
-    fn pass_on(&mut self, mut event: Event) {
+    fn pass_on(&mut self, mut event: Event, next_switch_ns: u64) {
         let Event { time_ns, pid, tid, .. } = event;
         if let Some(accounting) = &mut self.accounting {
             accounting.observe(&event, &mut |event| self.feed.push(event));
         }
         self.touched.observe(&mut event, &mut |event| self.feed.push(event));
         self.vitals.observe(&event);
+        if !self.switches.keeps(&event, next_switch_ns, &mut |event| self.feed.push(event)) {
+            return;
+        }
         match &mut event.kind {
             EventKind::Tick { .. } | EventKind::FineClock(_) | EventKind::Copied(_) | EventKind::Faults(_) => return,
             EventKind::Reading(_) | EventKind::Unplaced { weight_ns: 0, .. } => return,
             EventKind::Touch(touch) if touch.bytes == 0 => return,
-            EventKind::Switch { .. } if !self.keeps_switches => return,
             EventKind::Map(mapping) => self.files.open(pid, tid, mapping, time_ns),
             EventKind::Lost { cpu: Some(_), .. } => self.reread_maps(time_ns),
             EventKind::Exec => self.eager_until_ns = time_ns + EAGER_FOR,
@@ -158,7 +162,8 @@ impl Stream {
     }
 
     fn pass_on_all(&mut self, events: Vec<Event>) {
-        events.into_iter().for_each(|event| self.pass_on(event));
+        let next_switches = self.switches.look_ahead(&events);
+        events.into_iter().zip(next_switches).for_each(|(event, next_ns)| self.pass_on(event, next_ns));
         for pid in self.sorter.table.ended.drain(..) {
             self.touched.on_process_end(pid);
             self.sorter.sources.iter_mut().for_each(|source| source.on_process_end(pid));

@@ -88,6 +88,7 @@ pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
         working_dir,
         counts_heap: false,
         counts_touched: false,
+        polls_states: true,
     };
     let recorder = Recorder::new(process, child, tree, options, start_ns, feed);
     let worker = std::thread::Builder::new().name("sampler".into()).spawn(|| recorder.run());

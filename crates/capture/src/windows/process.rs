@@ -98,7 +98,9 @@ impl Process {
         {
             let mut emit = emitter(feed, *pid, tid);
             thread.settle(false, &mut emit);
-            let Some((weight_ns, snapshot)) = thread.sample(handle, interval_ns) else { continue };
+            let sample = thread.sample(handle, interval_ns);
+            thread.follow_state(sample.is_some(), interval_ns, &mut emit);
+            let Some((weight_ns, snapshot)) = sample else { continue };
             let pc = snapshot.copy().map_or(0, |(registers, _)| registers.pc);
             match modules.is_current(handle, pc) {
                 // Its callers may have been loaded since the last reading, as kernel32 is after the program.

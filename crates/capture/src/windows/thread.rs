@@ -5,7 +5,7 @@
 
 use super::sys::{self, Handle, MILLISECOND, Times};
 use scoville_events::{
-    EventKind, Memory, Origin, Region, Registers, Snapshot, StackCopy, Unplaced, UserStack, read_bytes,
+    EventKind, Memory, Origin, Region, Registers, Snapshot, StackCopy, State, Unplaced, UserStack, read_bytes,
 };
 use scoville_launch::windows::console;
 use std::ffi::c_void;
@@ -76,6 +76,8 @@ pub struct Thread {
     /// User time that was counted, less the weight of the samples.
     credit_ns: i64,
     active_ns: u64,
+    sampled_ns: u64,
+    state: Option<State>,
     name: Vec<u8>,
 }
 
@@ -83,11 +85,29 @@ impl Thread {
     /// With `from_birth`, its time so far counts too.
     pub fn new(handle: Handle, from_birth: bool) -> Self {
         let times = handle.times(GetThreadTimes).filter(|_| !from_birth).unwrap_or_default();
-        Self { handle, teb: 0, times, credit_ns: 0, active_ns: sys::now_ns(), name: Vec::new() }
+        Self {
+            handle,
+            teb: 0,
+            times,
+            credit_ns: 0,
+            active_ns: sys::now_ns(),
+            sampled_ns: 0,
+            state: None,
+            name: Vec::new(),
+        }
     }
 
     pub fn is_active(&self, now_ns: u64) -> bool {
         now_ns < self.active_ns + IDLE_AFTER
+    }
+
+    /// A thread counts as running from a sample until it has missed a few.
+    pub fn follow_state(&mut self, has_sample: bool, interval_ns: u64, emit: &mut impl FnMut(EventKind)) {
+        self.sampled_ns = if has_sample { sys::now_ns() } else { self.sampled_ns };
+        let state = if sys::now_ns() < self.sampled_ns + 3 * interval_ns { State::Running } else { State::Blocked };
+        if self.state.replace(state) != Some(state) {
+            emit(EventKind::Switch { cpu: None, state });
+        }
     }
 
     /// Reads the thread's clock, and reports the time that no sample will stand for.

@@ -4,7 +4,8 @@
 //! inside the function that holds its launching line. A sighting there is a *witness*. The search is the same for both:
 //!
 //! 1. Exact evidence names one launcher: the maker of a GNU OpenMP worker, or a task that waits for a loop's tasks.
-//! 2. Otherwise the witnesses are those of the moment: of the sample for a worker, and of its start for a task.
+//! 2. Otherwise the witnesses are those of the moment: of the sample for a worker, and of its start for a task. A line
+//!    whose wait a thread of the pool ends is a witness too, whatever package it waits in.
 //! 3. If there are none, the launch was too brief to be seen. The witnesses are then those on both sides of the moment.
 //!
 //! The launch is what all witnesses agree on, each under its own launcher. So two lines that use one pool at once get
@@ -22,15 +23,17 @@ mod sightings;
 mod sites;
 mod tasks;
 
+use crate::path::Handoffs;
 use crate::tree::Tree;
 use scoville_profile::{
-    EMPTY_STACK, Fact, Link, Observation, Sample, SampleType, StackId, State, TaskStack, WaitReason,
+    EMPTY_STACK, Fact, Link, Observation, Sample, SampleType, StackId, State, TaskStack, ThreadId, WaitReason,
 };
 use search::{Knowledge, Search};
 use sightings::{Actor, NEAR_NS, OPEN, Sighting};
 
 pub struct Launchers {
     known: Knowledge,
+    handoffs: Handoffs,
     jobs: jobs::Jobs,
     /// By thread: its task's stack as of the present, and as of the end of the look-ahead.
     on_task: Vec<[TaskStack; 2]>,
@@ -40,10 +43,10 @@ pub struct Launchers {
 }
 
 impl Launchers {
-    pub fn new(tree: &mut Tree) -> Self {
-        let (known, on_task) = (Knowledge::new(tree), vec![Default::default(); tree.profile.threads.len()]);
+    pub fn new(handoffs: Handoffs, tree: &mut Tree) -> Self {
+        let (known, on_task) = (Knowledge::new(&handoffs, tree), vec![Default::default(); tree.profile.threads.len()]);
         let has_work = !known.sites.is_empty() || known.roles.threads.iter().any(|role| role.is_worker);
-        Self { known, jobs: jobs::Jobs::default(), on_task, now_ns: 0, forgotten_ns: 0, has_work }
+        Self { known, handoffs, jobs: jobs::Jobs::default(), on_task, now_ns: 0, forgotten_ns: 0, has_work }
     }
 
     /// Whether any work was handed over.
@@ -53,6 +56,14 @@ impl Launchers {
 
     pub fn is_spinning(&self, stack: StackId) -> bool {
         self.known.code.is_spinning(stack)
+    }
+
+    pub fn has_own_line(&mut self, stack: StackId, tree: &Tree) -> bool {
+        self.known.code.own_spot(stack, &tree.profile).is_some()
+    }
+
+    pub fn parent_of(&self, process: ThreadId) -> Option<ThreadId> {
+        self.known.roles.threads[process as usize].parent
     }
 
     /// Whether a stack shows where its thread is.
@@ -67,13 +78,16 @@ impl Launchers {
         }
         let (known, process, on) = (&mut self.known, tree.process_of(thread), self.on_task[thread as usize][1]);
         let may_launch = known.roles.threads[thread as usize].may_launch;
-        let moment = Sighting { from_ns: time_ns, until_ns: time_ns, thread, stack, on, wait: None };
+        let moment = Sighting { from_ns: time_ns, until_ns: time_ns, thread, stack, on, wait: None, woken_by: None };
         let seen = match fact {
             Fact::Sampled { count: 1.., .. } => moment,
             Fact::Allocating { is_earlier: false, .. } => moment,
             Fact::Waiting(wait) => {
                 let reason = wait.reason.filter(|&reason| reason != WaitReason::Interpreter);
-                Sighting { from_ns: time_ns.saturating_sub(wait.waited_ns), until_ns: OPEN, wait: reason, ..moment }
+                let from_ns = time_ns.saturating_sub(wait.waited_ns);
+                let woken_by =
+                    self.handoffs.get(&(thread, from_ns)).and_then(|it| known.roles.threads[it.waker as usize].root);
+                Sighting { from_ns, until_ns: OPEN, wait: reason, woken_by, ..moment }
             }
             Fact::Woke | Fact::Switched(State::Running | State::Blocked) | Fact::Exec if may_launch => {
                 return known.sightings.timeline(process, Actor::Thread(thread)).end_wait(time_ns);
@@ -133,7 +147,7 @@ impl Launchers {
         }
         let Sample { thread, stack, sample_type, count, .. } = *sample;
         let (time_ns, on) = (self.now_ns, self.on_task[thread as usize][0]);
-        let work = Sighting { from_ns: time_ns, until_ns: time_ns, thread, stack, on, wait: None };
+        let work = Sighting { from_ns: time_ns, until_ns: time_ns, thread, stack, on, wait: None, woken_by: None };
         let is_blocked = sample_type == SampleType::Blocked;
         let name = tree.profile.attribute(sample.attributes, scoville_profile::WAIT);
         let reason = WaitReason::ALL.into_iter().find(|reason| Some(reason.name()) == name);

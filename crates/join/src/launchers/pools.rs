@@ -83,7 +83,14 @@ impl Search<'_> {
                 call.from_own_line.filter(|_| waits && packages.contains(&package))
             }
         };
-        let (package, spot) = calls.iter().find_map(|call| Some((call.package.unwrap_or(root), spot_in(call)?)))?;
+        let inside = calls.iter().find_map(|call| Some((call.package.unwrap_or(root), spot_in(call)?)));
+        let (package, spot) = inside.or_else(|| {
+            let own = known
+                .code
+                .own_spot(seen.stack, &self.tree.profile)
+                .filter(|_| seen.woken_by == Some(root) && !is_fellow)?;
+            Some((root, calls.iter().find_map(|call| call.from_own_line).unwrap_or(own)))
+        })?;
         let launch = spot.launch(spot.place.line, self.tree);
         Some(Witness { actor, seen, launch, package: Some(package), is_nested: is_fellow })
     }

@@ -5,10 +5,11 @@
 
 use super::calls::{Call, Calls, first_telling, lacks_root, worked_in};
 use super::code::{Code, PackageId, Spot};
+use crate::path::Handoffs;
 use crate::tree::Tree;
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_profile::{EMPTY_STACK, FrameId, FunctionId, Sample, SampleType, StackId, ThreadId};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A worker may launch work itself. Each round finds one more level of that.
 const MOST_LEVELS: usize = 4;
@@ -45,6 +46,8 @@ struct Survey<'a> {
     tree: &'a Tree,
     /// By thread, its totals.
     stacks: Vec<Vec<&'a Sample>>,
+    /// Each thread whose wait on a line of the user's another has ended, with that other.
+    woken: BTreeSet<(ThreadId, ThreadId)>,
 }
 
 fn entry_after(spots: &[Spot], line: FrameId, package: PackageId) -> Option<&Spot> {
@@ -60,10 +63,11 @@ impl Role {
 }
 
 impl Roles {
-    pub fn new(code: &mut Code, calls: &mut Calls, tree: &Tree) -> Self {
+    pub fn new(handoffs: &Handoffs, code: &mut Code, calls: &mut Calls, tree: &Tree) -> Self {
         let (profile, mut by_tid, mut threads) = (&tree.profile, FxHashMap::default(), Vec::new());
         for (thread, id) in profile.threads.iter().zip(0..) {
             let [creator, parent] = [thread.creator_tid, thread.parent_pid].map(|tid| by_tid.get(&tid).copied());
+            let creator = creator.filter(|_| thread.tid != thread.pid);
             threads.push(Role { creator, parent: parent.map(|parent| tree.process_of(parent)), ..Role::default() });
             by_tid.extend((thread.tid != 0).then_some((thread.tid, id)));
         }
@@ -71,7 +75,10 @@ impl Roles {
         for total in profile.observed.iter().filter(|total| total.count > 0 && code.is_telling(total.stack)) {
             stacks[total.thread as usize].push(total);
         }
-        let mut survey = Survey { roles: Self { threads, users: FxHashMap::default() }, code, calls, tree, stacks };
+        let own = handoffs.iter().filter(|(_, handoff)| code.own_spot(handoff.stack, profile).is_some());
+        let woken = own.map(|(&(waiter, _), handoff)| (waiter, handoff.waker)).collect();
+        let mut survey =
+            Survey { woken, roles: Self { threads, users: FxHashMap::default() }, code, calls, tree, stacks };
         survey.run();
         survey.roles
     }
@@ -212,6 +219,12 @@ impl Survey<'_> {
                 awaited.insert((process, call.package, only_for));
             }
         });
+        let root_of = |thread: ThreadId| self.roles.threads[thread as usize].root;
+        for &(waiter, waker) in self.woken.iter().filter(|&&(waiter, waker)| root_of(waiter) != root_of(waker)) {
+            // It must also have been called, or it is only a background thread that happens to deliver something.
+            let key = (tree.process_of(waiter), root_of(waker), None);
+            awaited.extend((key.1.is_some() && entered.contains(&key)).then_some(key));
+        }
         let (mut has_found, mut unexplained) = (false, FxHashMap::<ThreadId, FxHashSet<PackageId>>::default());
         for thread in self.ids().filter(|&thread| !is_worker[thread as usize]) {
             let (process, role) = (tree.process_of(thread), &self.roles.threads[thread as usize]);
@@ -273,6 +286,7 @@ impl Survey<'_> {
                 }
             }
         });
+        launchers.extend(self.woken.iter().filter(|it| self.roles.threads[it.1 as usize].is_worker).map(|it| it.0));
         for (role, thread) in self.roles.threads.iter().zip(0..) {
             let process = tree.process_of(thread);
             if role.is_worker

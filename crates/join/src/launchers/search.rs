@@ -7,6 +7,7 @@ use super::code::{Code, PackageId};
 use super::roles::Roles;
 use super::sightings::{Actor, Sighting, Sightings, Timeline};
 use super::sites::{SiteId, Sites};
+use crate::path::Handoffs;
 use crate::tree::Tree;
 use rustc_hash::FxHashMap;
 use scoville_profile::{EMPTY_STACK, FrameId, Link, Numbered, StackId, ThreadId};
@@ -92,10 +93,10 @@ pub struct Knowledge {
 }
 
 impl Knowledge {
-    pub fn new(tree: &mut Tree) -> Self {
+    pub fn new(handoffs: &Handoffs, tree: &mut Tree) -> Self {
         let (mut code, mut calls) = (Code::new(&tree.profile), Calls::default());
         Self {
-            roles: Roles::new(&mut code, &mut calls, tree),
+            roles: Roles::new(handoffs, &mut code, &mut calls, tree),
             code,
             calls,
             sites: Sites::new(tree),

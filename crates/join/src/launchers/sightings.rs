@@ -1,5 +1,6 @@
 //! Where each possible launcher was seen, from a little before the present until the end of the look-ahead.
 
+use super::code::PackageId;
 use rustc_hash::FxHashMap;
 use scoville_profile::{StackId, TaskStack, ThreadId, WaitReason};
 use std::collections::{BTreeMap, VecDeque};
@@ -25,6 +26,8 @@ pub struct Sighting {
     pub on: TaskStack,
     /// What it was blocked for, unless that was an interpreter's lock.
     pub wait: Option<WaitReason>,
+    /// The root of the thread that ended that wait.
+    pub woken_by: Option<PackageId>,
 }
 
 /// In order of time.

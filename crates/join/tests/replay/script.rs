@@ -118,7 +118,7 @@ impl Script {
 
     /// It is looked at a millisecond after it has blocked.
     pub fn wait_for(&mut self, thread: ThreadId, times: Range<u64>, stack: &str, reason: WaitReason) {
-        let wait = Wait { waited_ns: MS, reason: Some(reason), is_poll: false, is_locking_a_mutex: false, lock: None };
+        let wait = Wait { waited_ns: MS, reason: Some(reason), ..Wait::default() };
         self.observe(times.start, thread, "", Fact::Switched(State::Blocked));
         self.observe(times.start + 1, thread, stack, Fact::Waiting(wait));
         self.observe(times.end, thread, "", Fact::Switched(State::Running));
@@ -140,8 +140,11 @@ impl Script {
         self.builder.flush(&mut writer);
         writer.finish(&Profile { whole: is_whole, ..self.builder.finish(self.names) }).unwrap();
         let file = &writer.output[..];
-        let join =
-            || scoville_join::join(read(file, Detail::Times).unwrap(), observations(file).flatten(), Detail::Times);
+        let join = || {
+            let profile = read(file, Detail::Times).unwrap();
+            let path = scoville_join::critical_path(&profile, observations(file).flatten());
+            scoville_join::join(profile, observations(file).flatten(), path, Detail::Times)
+        };
         let profile = join();
         assert!(profile == join(), "equal facts gave two profiles");
         Joined(profile)

@@ -291,7 +291,7 @@ impl Census {
             known.had_agent = true;
         }
         if let EventKind::Switch { state: State::Blocked, .. } = event.kind {
-            self.maps.entry(event.pid).or_default().read(sys::now_ns(), event.pid, event.tid, out);
+            self.maps.entry(event.pid).or_default().read_if_grown(event.pid, event.tid, out);
         }
     }
 }

@@ -113,7 +113,7 @@ impl Source for TraceAll {
     /// A thread may block in code that no sample has met.
     fn observe(&mut self, event: &mut Event, out: &mut Vec<Event>) {
         if let EventKind::Switch { state: State::Blocked, .. } = event.kind {
-            self.maps.entry(event.pid).or_default().read(sys::now_ns(), event.pid, event.tid, out);
+            self.maps.entry(event.pid).or_default().read_if_grown(event.pid, event.tid, out);
         }
     }
 

@@ -29,5 +29,12 @@ pub fn at(pid: u32, tid: u32, call: &Syscall, since_ns: u64, scripts: &mut Scrip
         let mut emit = |kind| out.push(Event::new(sys::now_ns(), pid, tid, kind));
         snapshot.scripts = scripts.walk((pid, tid), pointer, &mut emit);
     }
-    Wait { since_ns, reason: call.reason(), is_poll: call.is_epoll(), lock: None, snapshot }
+    Wait {
+        since_ns,
+        reason: call.reason(),
+        is_poll: call.is_epoll(),
+        lock: None,
+        awaited: Default::default(),
+        snapshot,
+    }
 }

@@ -1,6 +1,7 @@
-//! Decides which blocked threads to look at: all of them with `--waits`, and otherwise those that wait while
-//! other threads work, since they may have launched that work.
+//! Decides which blocked threads to look at: all of them with `--waits`, and otherwise as many as a budget allows.
 
+mod awaited;
+mod descriptors;
 pub mod locks;
 pub mod look;
 mod poller;
@@ -13,12 +14,13 @@ pub use tasks::TaskReader;
 use super::live::LiveSource;
 use super::scripts;
 use super::sys::{self, MILLISECOND};
+use descriptors::Descriptors;
 use poller::Poller;
 use rustc_hash::FxHashMap;
 use scoville_events::{AwaitedLock, Budget, Command, Event, EventKind, Source, State, ThreadTable};
 
 const MOST_PER_ROUND: usize = 64;
-const LAUNCHERS_PER_ROUND: usize = 8;
+const MOST_ON_A_BUDGET: usize = 8;
 /// A wait shorter than this may end before its stack is read.
 const LOOK_EVERY_NS: u64 = 3 * MILLISECOND;
 /// A launcher's shorter waits are placed by the sightings around them, so fewer wake-ups do.
@@ -45,6 +47,7 @@ pub struct Waits {
     /// When each thread was last looked at.
     looked_ns: FxHashMap<u32, u64>,
     poller: Option<Poller>,
+    descriptors: Descriptors,
     /// The first thread of the recording, which works for nobody.
     first_tid: Option<u32>,
     /// The latest sample of any other thread.
@@ -56,8 +59,8 @@ pub struct Waits {
 
 impl Waits {
     pub fn new(scripts: scripts::Shared, records_all: bool, has_switch_records: bool) -> Self {
-        let (unseen, seen, looked_ns) = Default::default();
-        let (poller, budget) = ((!has_switch_records).then(Poller::new), Budget::one_in(50));
+        let (unseen, seen, looked_ns, descriptors) = Default::default();
+        let (poller, budget) = ((!has_switch_records).then(|| Poller::new(records_all)), Budget::one_in(50));
         Self {
             scripts,
             records_all,
@@ -65,6 +68,7 @@ impl Waits {
             seen,
             looked_ns,
             poller,
+            descriptors,
             first_tid: None,
             work_ns: 0,
             overlap_ns: 0,
@@ -73,16 +77,16 @@ impl Waits {
     }
 
     /// Launchers are older than their workers, so the oldest comes first. The others take turns, within a budget.
-    fn look_for_launchers(&mut self, table: &ThreadTable, out: &mut Vec<Event>) {
+    fn look_at_some(&mut self, table: &ThreadTable, out: &mut Vec<Event>) {
         let mut due: Vec<u32> = self.unseen.keys().copied().collect();
         let oldest = due.iter().copied().min_by_key(|tid| (table.threads.get(tid).map(|thread| thread.start_ns), *tid));
         due.sort_by_key(|&tid| (Some(tid) != oldest, self.looked_ns.get(&tid).copied()));
         let (now_ns, spent_ns) = (sys::now_ns(), sys::own_cpu_ns());
         let has_budget = self.budget.is_due(now_ns);
-        for tid in due.into_iter().take(if has_budget { LAUNCHERS_PER_ROUND } else { 1 }) {
+        for tid in due.into_iter().take(if has_budget { MOST_ON_A_BUDGET } else { 1 }) {
             if let Some((pid, since_ns)) = self.unseen.remove(&tid) {
                 self.looked_ns.insert(tid, now_ns);
-                self.look(pid, tid, since_ns, out);
+                self.look(pid, tid, since_ns, table, out);
             }
         }
         if has_budget {
@@ -98,14 +102,13 @@ impl Waits {
     }
 
     /// The event is stamped after the reading, so a thread that woke meanwhile is seen to have woken first.
-    fn look(&mut self, pid: u32, tid: u32, since_ns: u64, out: &mut Vec<Event>) {
+    fn look(&mut self, pid: u32, tid: u32, since_ns: u64, table: &ThreadTable, out: &mut Vec<Event>) {
         let Some(call) = Syscall::of(tid) else { return };
         let mut scripts = self.scripts.lock();
         let mut wait = look::at(pid, tid, &call, since_ns, &mut scripts, out);
-        if self.records_all {
-            wait.lock = locks::awaited_by(pid, tid, &call, &mut scripts);
-        }
+        wait.lock = locks::awaited_by(pid, tid, &call, &mut scripts);
         let now_ns = sys::now_ns();
+        wait.awaited = awaited::by(tid, &call, since_ns, &mut self.descriptors, table);
         // An interpreter may queue a thread for its lock without waking it.
         let may_change = self.records_all && (wait.lock.is_some() || scripts.queues_for_lock(pid));
         self.seen.insert(
@@ -136,11 +139,10 @@ impl Source for Waits {
         }
         match (&event.kind, &self.poller) {
             // A new thread waits for its first turn. One that we attach to may have been blocked all along.
-            (EventKind::Start { .. }, None) => {
+            (&EventKind::Start { parent_tid, .. }, None) => {
+                let state = if parent_tid == 0 { State::Blocked } else { State::Ready };
                 self.unseen.insert(tid, (pid, time_ns));
-                if self.records_all {
-                    out.push(Event::new(time_ns, pid, tid, EventKind::Switch { cpu: None, state: State::Ready }));
-                }
+                out.push(Event::new(time_ns, pid, tid, EventKind::Switch { cpu: None, state }));
             }
             (EventKind::Switch { cpu: None, state: State::Ready }, _) => {}
             (EventKind::Switch { state, .. }, _) => {
@@ -184,12 +186,10 @@ impl Source for Waits {
         if self.records_all {
             self.follow_locks(out);
             for (tid, (pid, since_ns)) in self.unseen.extract_if(|_, _| true).take(MOST_PER_ROUND).collect::<Vec<_>>() {
-                self.look(pid, tid, since_ns, out);
+                self.look(pid, tid, since_ns, table, out);
             }
-        } else if sys::now_ns() < self.work_ns + BUSY_FOR_NS {
-            self.look_for_launchers(table, out);
-        } else {
-            return;
+        } else if !self.unseen.is_empty() {
+            self.look_at_some(table, out);
         }
         if let Some(poller) = &mut self.poller {
             poller.poll(table, out);

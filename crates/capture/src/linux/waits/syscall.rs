@@ -22,6 +22,71 @@ pub struct Futex {
     pub has_timeout: bool,
 }
 
+/// What a call blocks on. Addresses are the program's.
+#[derive(Clone, Copy)]
+pub enum On {
+    Descriptor(i32),
+    Poll {
+        address: u64,
+        count: u64,
+    },
+    /// The sets for reading and for writing.
+    Select {
+        count: u64,
+        sets: [u64; 2],
+    },
+    Epoll(i32),
+    Path(u64),
+    Futex {
+        is_private: bool,
+    },
+    /// As in a page fault.
+    Disk,
+    Nothing,
+}
+
+/// An address of 0, or a negative number, means none.
+#[derive(Clone, Copy)]
+pub enum Timeout {
+    None,
+    Milliseconds(i32),
+    Timespec(u64),
+    #[cfg(target_arch = "x86_64")]
+    Timeval(u64),
+    /// A clock, and the address of a time on it.
+    Until(i32, u64),
+}
+
+/// Their first argument is the descriptor.
+const ON_A_DESCRIPTOR: [i64; 23] = {
+    use libc::*;
+    [
+        SYS_read,
+        SYS_readv,
+        SYS_pread64,
+        SYS_preadv,
+        SYS_write,
+        SYS_writev,
+        SYS_pwrite64,
+        SYS_pwritev,
+        SYS_fsync,
+        SYS_fdatasync,
+        SYS_ioctl,
+        SYS_getdents64,
+        SYS_accept,
+        SYS_accept4,
+        SYS_connect,
+        SYS_recvfrom,
+        SYS_recvmsg,
+        SYS_recvmmsg,
+        SYS_sendto,
+        SYS_sendmsg,
+        SYS_sendmmsg,
+        SYS_flock,
+        SYS_fcntl,
+    ]
+};
+
 impl Syscall {
     /// `None` for a thread that is running.
     pub fn of(tid: u32) -> Option<Self> {
@@ -54,6 +119,46 @@ impl Syscall {
         [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2].contains(&self.number)
     }
 
+    /// It is `None` for a call that scoville does not know.
+    pub fn blocks_on(&self) -> Option<(On, Timeout)> {
+        let &[first, second, third, fourth, fifth, ..] = &self.arguments[..] else { return None };
+        let (descriptor, milliseconds) = (first as i32, |count: u64| Timeout::Milliseconds(count as i32));
+        let absolute_if =
+            |is_absolute, clock, at| if is_absolute { Timeout::Until(clock, at) } else { Timeout::Timespec(at) };
+        let polled = On::Poll { address: first, count: second };
+        let selected = On::Select { count: first, sets: [second, third] };
+        Some(match self.number {
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_poll => (polled, milliseconds(third)),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_select => (selected, Timeout::Timeval(fifth)),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_epoll_wait => (On::Epoll(descriptor), milliseconds(fourth)),
+            libc::SYS_ppoll => (polled, Timeout::Timespec(third)),
+            libc::SYS_pselect6 => (selected, Timeout::Timespec(fifth)),
+            libc::SYS_epoll_pwait => (On::Epoll(descriptor), milliseconds(fourth)),
+            libc::SYS_epoll_pwait2 => (On::Epoll(descriptor), Timeout::Timespec(fourth)),
+            libc::SYS_nanosleep => (On::Nothing, Timeout::Timespec(first)),
+            libc::SYS_clock_nanosleep => {
+                (On::Nothing, absolute_if(second as i32 & libc::TIMER_ABSTIME != 0, first as i32, third))
+            }
+            libc::SYS_rt_sigtimedwait => (On::Nothing, Timeout::Timespec(third)),
+            libc::SYS_futex => {
+                let (flags, is_relative) = (second as i32, self.futex()?.operation == libc::FUTEX_WAIT);
+                let clock =
+                    if flags & libc::FUTEX_CLOCK_REALTIME != 0 { libc::CLOCK_REALTIME } else { libc::CLOCK_MONOTONIC };
+                (
+                    On::Futex { is_private: flags & libc::FUTEX_PRIVATE_FLAG != 0 },
+                    absolute_if(!is_relative, clock, fourth),
+                )
+            }
+            libc::SYS_openat | libc::SYS_statx | libc::SYS_newfstatat => (On::Path(second), Timeout::None),
+            number if ON_A_DESCRIPTOR.contains(&number) => (On::Descriptor(descriptor), Timeout::None),
+            ..0 => (On::Disk, Timeout::None),
+            _ => return None,
+        })
+    }
+
     pub fn futex(&self) -> Option<Futex> {
         let (libc::SYS_futex, &[address, operation, value, timeout, ..]) = (self.number, &self.arguments[..]) else {
             return None;
@@ -83,11 +188,9 @@ fn reason_of(call: i64, arguments: &[u64]) -> Option<WaitReason> {
         SYS_pselect6 if arguments.first() == Some(&0) => WaitReason::Sleep,
         SYS_ppoll if arguments.get(1) == Some(&0) => WaitReason::Sleep,
         SYS_wait4 | SYS_waitid | SYS_clone | SYS_clone3 => WaitReason::Child,
-        SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev
-        | SYS_openat | SYS_close | SYS_fsync | SYS_fdatasync | SYS_ioctl | SYS_splice | SYS_getdents64 | SYS_statx
-        | SYS_newfstatat | SYS_pselect6 | SYS_ppoll | SYS_epoll_pwait | SYS_epoll_pwait2 | SYS_accept | SYS_accept4
-        | SYS_connect | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg | SYS_sendto | SYS_sendmsg | SYS_sendmmsg
-        | SYS_io_getevents | SYS_io_uring_enter => WaitReason::Io,
+        SYS_openat | SYS_close | SYS_splice | SYS_statx | SYS_newfstatat | SYS_pselect6 | SYS_ppoll
+        | SYS_epoll_pwait | SYS_epoll_pwait2 | SYS_io_getevents | SYS_io_uring_enter => WaitReason::Io,
+        _ if ON_A_DESCRIPTOR.contains(&call) => WaitReason::Io,
         _ => return None,
     })
 }

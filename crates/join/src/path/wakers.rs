@@ -1,0 +1,188 @@
+//! Who ended a wait, by the kind of wait and by the timing of the other threads.
+//!
+//! A time-out or a device needs no thread. Of the threads that could have ended any other wait, the best evidence wins:
+//!
+//! 1. the holder of its lock;
+//! 2. a child that has just exited;
+//! 3. a thread that stopped at that very moment, or had only just started;
+//! 4. the only thread that was running, for a kind of wait that only a thread can end.
+
+use super::changes::{Activity, Change, News};
+use scoville_profile::{Profile, ThreadId, Wait, WaitReason, WakeSource, held};
+use std::collections::{BTreeSet, VecDeque};
+
+const MS: u64 = 1_000_000;
+/// A woken thread waits no longer than this for a CPU, as far as timing can tell.
+const LONGEST_LATENCY_NS: u64 = 20 * MS;
+/// Polling notices an exit this late.
+pub const LOOK_AHEAD_NS: u64 = 60 * MS;
+pub const MOST_NEARBY: usize = 512;
+
+pub struct Wake {
+    pub thread: ThreadId,
+    pub since_ns: u64,
+    pub time_ns: u64,
+    /// This wait, or else an earlier one of its thread that was as brief.
+    pub wait: Option<Wait>,
+    pub was_spinning: bool,
+}
+
+pub enum Waker {
+    Timer,
+    /// A device, or a process that is not recorded.
+    Outside,
+    /// It may have been a thread, but nothing shows that.
+    Unknown,
+    /// It was a thread, and nothing tells which.
+    Several,
+    Thread {
+        thread: ThreadId,
+        /// When it stopped, if that was earlier.
+        at_ns: u64,
+        has_ended: bool,
+    },
+}
+
+pub struct Wakers {
+    /// By thread, the main thread of its process, and that of the process's parent.
+    pub processes: Vec<ThreadId>,
+    pub parents: Vec<Option<ThreadId>>,
+    /// By their processes.
+    pub running: BTreeSet<(ThreadId, ThreadId)>,
+    /// By thread, when it last began to run after a wait.
+    began_ns: Vec<u64>,
+    /// The latest changes by which a thread stopped.
+    stops: VecDeque<Change>,
+    is_polled: bool,
+    period_ns: u64,
+}
+
+impl Wake {
+    pub fn is_for_a_lock(&self) -> bool {
+        self.wait.is_some_and(|wait| wait.is_for_a_lock())
+    }
+}
+
+impl Wakers {
+    pub fn new(profile: &Profile) -> Self {
+        let (processes, mut by_pid) = (held::processes(profile), rustc_hash::FxHashMap::default());
+        let mut parents = Vec::new();
+        for (thread, &process) in profile.threads.iter().zip(&processes) {
+            let own = parents.get(process as usize).copied();
+            parents.push(
+                own.unwrap_or_else(|| by_pid.get(&thread.parent_pid).copied().filter(|_| thread.parent_pid != 0)),
+            );
+            by_pid.insert(thread.pid, process);
+        }
+        let (began_ns, is_polled) = (vec![0; processes.len()], profile.meta.has_polled_states);
+        let period_ns = profile.meta.period_ns.min(LONGEST_LATENCY_NS);
+        Self { processes, parents, running: BTreeSet::new(), began_ns, stops: VecDeque::new(), is_polled, period_ns }
+    }
+
+    pub fn follow(&mut self, change: Change, has_woken: bool) {
+        let key = (self.processes[change.thread as usize], change.thread);
+        if has_woken {
+            self.began_ns[change.thread as usize] = change.time_ns;
+        }
+        match change.news {
+            News::Now(Activity::Working | Activity::Switching) => _ = self.running.insert(key),
+            News::Seen(..) => {}
+            _ if self.running.remove(&key) || has_woken || matches!(change.news, News::ProcessEnded) => {
+                self.stops.push_front(change);
+                self.stops.truncate(MOST_NEARBY);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn has_timed_out(&self, wake: &Wake) -> bool {
+        let waited_ns = wake.time_ns - wake.since_ns + if self.is_polled { 10 * MS } else { MS / 10 };
+        // An interpreter's lock is tried again and again.
+        !wake.is_for_a_lock() && wake.wait.and_then(|wait| wait.timeout_ns).is_some_and(|it| waited_ns >= it)
+    }
+
+    fn could_wake(&self, thread: ThreadId, wake: &Wake) -> bool {
+        let (its, own) = (self.processes[thread as usize], self.processes[wake.thread as usize]);
+        thread != wake.thread
+            && wake.wait.is_none_or(|wait| match wait.source {
+                _ if wait.reason == Some(WaitReason::Child) => self.parents[thread as usize] == Some(own),
+                WakeSource::Thread => its == own,
+                WakeSource::Outside | WakeSource::Timer => false,
+                _ => wait.peer.is_none_or(|peer| peer == its),
+            })
+    }
+
+    /// `ahead` has the changes that follow.
+    pub fn of(&self, wake: &Wake, is_seen: bool, ahead: &VecDeque<Change>) -> Waker {
+        let &Wake { thread: waiter, since_ns, time_ns, wait, was_spinning } = wake;
+        let source = wait.map(|wait| wait.source);
+        if self.has_timed_out(wake) || (source == Some(WakeSource::Timer) && !is_seen) {
+            let is_a_sleep = wait.is_some_and(|wait| wait.reason == Some(WaitReason::Sleep));
+            return if is_a_sleep { Waker::Timer } else { Waker::Unknown };
+        }
+        let still = |thread| Waker::Thread { thread, at_ns: time_ns, has_ended: false };
+        let holder = wait.and_then(|wait| wait.confirm(wait.lock)?.holder).filter(|&holder| holder != waiter);
+        if let Some(holder) = holder.filter(|_| is_seen) {
+            return still(holder);
+        }
+        let slack_ns = match (was_spinning, self.is_polled) {
+            (true, _) => 2 * self.period_ns,
+            (_, true) => 2 * MS,
+            _ => MS * 3 / 10,
+        };
+        let recent = || self.stops.iter().take_while(|stop| stop.time_ns >= since_ns);
+        let next =
+            |within_ns| ahead.iter().take(MOST_NEARBY).take_while(move |next| next.time_ns <= time_ns + within_ns);
+        let stopped = |stop: &Change| {
+            let has_ended = !matches!(stop.news, News::Now(Activity::Blocked | Activity::Spinning | Activity::Ready));
+            Waker::Thread { thread: stop.thread, at_ns: stop.time_ns.min(time_ns), has_ended }
+        };
+
+        let is_for_a_child = wait.is_some_and(|wait| wait.reason == Some(WaitReason::Child));
+        let is_a_childs_exit = |stop: &&Change| {
+            matches!(stop.news, News::ProcessEnded)
+                && self.parents[stop.thread as usize] == Some(self.processes[waiter as usize])
+                && (is_for_a_child || stop.time_ns + LONGEST_LATENCY_NS >= time_ns)
+        };
+        let late = next(if self.is_polled { LOOK_AHEAD_NS } else { 0 });
+        let exit = recent().find(is_a_childs_exit).or_else(|| late.into_iter().find(is_a_childs_exit));
+        if let Some(exit) = exit.filter(|_| !was_spinning && source != Some(WakeSource::Thread)) {
+            return stopped(exit);
+        }
+
+        let is_candidate = |stop: &&Change| self.could_wake(stop.thread, wake);
+        let is_a_stop = |stop: &&Change| {
+            matches!(
+                stop.news,
+                News::ProcessEnded | News::Now(Activity::Blocked | Activity::Spinning | Activity::Ended)
+            )
+        };
+        let is_running = |thread: ThreadId| self.running.contains(&(self.processes[thread as usize], thread));
+        let just = || recent().take_while(|stop| stop.time_ns + slack_ns >= time_ns).filter(is_candidate);
+        let mut about_to = next(slack_ns).filter(is_candidate).filter(|next| self.is_polled || is_running(next.thread));
+        if let Some(stop) = about_to.find(is_a_stop).or_else(|| just().find(is_a_stop)) {
+            return stopped(stop);
+        }
+        let running = self.running.iter().map(|&(_, thread)| thread).filter(|&thread| self.could_wake(thread, wake));
+        let running: BTreeSet<ThreadId> = running.chain(just().map(|stop| stop.thread)).collect();
+        let mut fresh = running.iter().filter(|&&thread| self.began_ns[thread as usize] + 3 * slack_ns >= time_ns);
+        let needs_a_thread = match source {
+            Some(WakeSource::Client) => wait.is_some_and(|wait| wait.peer.is_some()),
+            Some(WakeSource::Thread | WakeSource::Process) => true,
+            _ => was_spinning,
+        };
+        match (fresh.next(), fresh.next(), running.first()) {
+            _ if let Some(holder) = holder.filter(|holder| running.contains(holder)) => still(holder),
+            (Some(&only), None, _) => still(only),
+            _ if source == Some(WakeSource::Outside) => Waker::Outside,
+            _ if !needs_a_thread && wait.is_some() => Waker::Unknown,
+            (.., Some(&only)) if running.len() == 1 => still(only),
+            (.., Some(_)) => Waker::Several,
+            _ if !needs_a_thread => Waker::Unknown,
+            _ => {
+                let mut earlier = recent().take_while(|stop| stop.time_ns + LONGEST_LATENCY_NS >= time_ns);
+                earlier.find(is_candidate).map_or(Waker::Several, stopped)
+            }
+        }
+    }
+}
