@@ -120,7 +120,7 @@ fn example_facts() -> Vec<Fact> {
         sampled,
         Fact::Task(Task { id: 1, waiter: Some(1), stack_start: 16, stack_size: 16, on }),
         Fact::TasksRead { took_ns: 1, has_missed_some: false },
-        Fact::Coroutine(Coroutine { id: 1, parent: Some(2), is_running: false, has_thread: true }),
+        Fact::Coroutine(Coroutine { id: 1, parent: Some(2), is_running: false, has_thread: true, is_main: false }),
         Fact::CoroutinesRead,
         Fact::Allocating { program: 1, group: 1, class: BlockClass::Estimate, is_earlier: false },
         Fact::GroupChanged(GroupChange {

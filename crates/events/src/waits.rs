@@ -52,6 +52,8 @@ pub struct Task {
     /// The thread that runs its loop.
     pub tid: Option<u32>,
     pub is_running: bool,
+    /// Whether its loop runs until it is done.
+    pub is_main: bool,
     /// Its chain of awaits, innermost first.
     pub frames: Vec<RawFrame>,
 }

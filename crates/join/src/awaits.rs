@@ -25,6 +25,7 @@ pub struct Read {
     has_frames: bool,
     /// When the outermost of the tasks that wait for it was first read.
     root_ns: u64,
+    is_under_main: bool,
 }
 
 #[derive(Default)]
@@ -72,7 +73,14 @@ fn counted<'r>(reads: impl Iterator<Item = &'r Read>) -> BTreeMap<StackId, u64> 
 
 impl Awaits {
     pub fn read(&mut self, task: Coroutine, &Observation { thread, stack, .. }: &Observation) {
-        self.reading.push(Read { task, thread, stack, has_frames: stack != EMPTY_STACK, root_ns: 0 });
+        self.reading.push(Read {
+            task,
+            thread,
+            stack,
+            has_frames: stack != EMPTY_STACK,
+            root_ns: 0,
+            is_under_main: false,
+        });
     }
 
     /// Returns the reading, and the time of the process's reading before it.
@@ -102,6 +110,7 @@ impl Awaits {
         let born_ns: FxHashMap<u64, u64> = reading.iter().map(born).collect();
         let parent_of: FxHashMap<u64, u64> =
             reading.iter().filter_map(|read| Some((read.task.id, read.task.parent?))).collect();
+        let mains: Vec<u64> = reading.iter().filter(|read| read.task.is_main).map(|read| read.task.id).collect();
         let parents: FxHashSet<u64> = reading.iter().filter_map(|read| read.task.parent).collect();
         let busy = reading.iter().filter(|read| read.task.is_running && read.task.has_thread).map(|read| {
             let same = before.busy.get(&read.thread).copied().filter(|&(id, _)| id == read.task.id);
@@ -115,10 +124,10 @@ impl Awaits {
                 let is_unchanged = earlier.get(&id).is_some_and(|(known, _)| known.stack == read.stack);
                 let known = if is_unchanged { earlier.remove(&id) } else { None };
                 let line = std::iter::successors(Some(id), |id| parent_of.get(id).copied()).take(MOST_PARENTS);
-                let root_ns = line.filter_map(|id| process.born_ns.get(&id).copied()).last().unwrap_or(time_ns);
-                process
-                    .suspended
-                    .insert(id, (Read { root_ns, ..read }, known.map_or(time_ns, |(_, since_ns)| since_ns)));
+                let root = line.last().unwrap_or(id);
+                let root_ns = process.born_ns.get(&root).copied().unwrap_or(time_ns);
+                let read = Read { root_ns, is_under_main: mains.contains(&root), ..read };
+                process.suspended.insert(id, (read, known.map_or(time_ns, |(_, since_ns)| since_ns)));
             }
         }
         for (Read { thread, stack, .. }, since_ns) in earlier.into_values() {
@@ -146,7 +155,7 @@ impl Awaits {
     }
 
     /// The stacks of the user's tasks that a blocked loop is waiting for, each with how many stand there. A server waits
-    /// for the tasks that came after its start, and any other program for its oldest.
+    /// for the tasks that came after its start, and any other program for its main task.
     pub fn awaited_by_loop(
         &self,
         thread: ThreadId,
@@ -157,9 +166,9 @@ impl Awaits {
         let mut reads: Vec<&Read> = self.of_loop(thread, since_ns, &output.tree).collect();
         reads.retain(|read| output.launchers.has_own_line(read.stack, &output.tree));
         let first_read_ns = self.processes.get(&output.tree.process_of(thread)).map(|process| process.first_read_ns);
-        let oldest_ns = reads.iter().map(|read| read.root_ns).min();
+        let has_main = reads.iter().any(|read| read.is_under_main);
         reads.retain(
-            |read| if is_a_server { Some(read.root_ns) > first_read_ns } else { Some(read.root_ns) == oldest_ns },
+            |read| if is_a_server { Some(read.root_ns) > first_read_ns } else { read.is_under_main == has_main },
         );
         counted(reads.into_iter()).into_iter().collect()
     }

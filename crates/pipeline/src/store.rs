@@ -85,8 +85,12 @@ impl Store {
                 .builder
                 .stack(frames[frames.len().saturating_sub(scoville_profile::MAX_STACK_DEPTH / 2)..].iter().copied());
             let thread = task.tid.and_then(|tid| self.threads.live_id(tid));
-            let (id, parent, is_running) = (task.address, task.parent, task.is_running);
-            (thread.unwrap_or(main_thread), stack, Coroutine { id, parent, is_running, has_thread: thread.is_some() })
+            let scoville_events::Task { address: id, parent, is_running, is_main, .. } = *task;
+            (
+                thread.unwrap_or(main_thread),
+                stack,
+                Coroutine { id, parent, is_running, is_main, has_thread: thread.is_some() },
+            )
         };
         tasks.tasks.iter().map(read).collect()
     }

@@ -45,6 +45,10 @@ pub enum Link {
 }
 
 impl Link {
+    /// The names of what follows a [`Link::Awaited`].
+    pub const CHILD: &str = "a child";
+    pub const THREAD: &str = "a thread";
+
     pub fn name(self, pool: &str) -> String {
         match self {
             Self::Unknown => format!("[{pool}, launcher unknown]"),

@@ -171,6 +171,8 @@ pub struct Coroutine {
     pub is_running: bool,
     /// Whether the observation's thread is known to run its loop. Otherwise that is the main thread.
     pub has_thread: bool,
+    /// Whether its loop runs until it is done.
+    pub is_main: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -92,8 +92,8 @@ fn encode(fact: Fact) -> (usize, Values) {
             with(9, &[id, stack_start, on.base, on.entry, optional(waiter), stack_size])
         }
         Fact::TasksRead { took_ns, has_missed_some } => with(10, &[took_ns, has_missed_some.into()]),
-        Fact::Coroutine(Coroutine { id, parent, is_running, has_thread }) => {
-            with(11, &[id, optional(parent), is_running.into(), has_thread.into()])
+        Fact::Coroutine(Coroutine { id, parent, is_running, has_thread, is_main }) => {
+            with(11, &[id, optional(parent), is_running.into(), has_thread.into(), is_main.into()])
         }
         Fact::CoroutinesRead => with(12, &[]),
         Fact::Allocating { program, group, class, is_earlier } => {
@@ -136,7 +136,13 @@ fn decode(kind: usize, [a, b, c, d, e, f, g, h, i, j]: Values) -> Option<Fact> {
             Fact::Task(Task { id: a, stack_start: b, on, waiter: e.checked_sub(1), stack_size: f })
         }
         10 => Fact::TasksRead { took_ns: a, has_missed_some: b != 0 },
-        11 => Fact::Coroutine(Coroutine { id: a, parent: b.checked_sub(1), is_running: c != 0, has_thread: d != 0 }),
+        11 => Fact::Coroutine(Coroutine {
+            id: a,
+            parent: b.checked_sub(1),
+            is_running: c != 0,
+            has_thread: d != 0,
+            is_main: e != 0,
+        }),
         12 => Fact::CoroutinesRead,
         13 => Fact::Allocating { group: a, class: entry(&CLASSES, b)?, is_earlier: c != 0, program: d },
         14 => {

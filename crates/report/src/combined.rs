@@ -1,7 +1,7 @@
 //! Several profiles added up, remembering which thread came from which run.
 
 use rustc_hash::FxHashSet;
-use scoville_profile::{Placement, Profile, Run, Sample, SampleType, Summed, ThreadId};
+use scoville_profile::{Placement, Profile, Run, Sample, Summed, ThreadId};
 
 pub struct Combined {
     pub profile: Profile,
@@ -44,10 +44,10 @@ impl Combined {
     }
 
     /// Each sample of CPU time with its own time, for profiles that were not read as totals.
-    pub fn cpu_samples(&self) -> impl Iterator<Item = Sample> {
+    pub fn dense_samples(&self) -> impl Iterator<Item = Sample> {
         let mut packed = self.profile.cpu.iter().chain(self.placements.iter().flat_map(Placement::cpu)).peekable();
         let listed = if packed.peek().is_some() { &[][..] } else { &self.profile.samples };
-        packed.chain(listed.iter().copied().filter(|sample| sample.sample_type == SampleType::Cpu))
+        packed.chain(listed.iter().copied().filter(|sample| sample.sample_type.is_dense()))
     }
 
     pub fn part_index(&self, thread: ThreadId) -> usize {

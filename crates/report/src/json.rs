@@ -70,7 +70,7 @@ fn row(table: &Table, row: &Row) -> Value {
     [
         json!({"percent": percent(row.amount.weight)}),
         site(&row.site),
-        json!({"source": row.site.text, "wait": row.waited_for}),
+        json!({"source": row.site.text, "wait": row.waited_for, "wait_for": row.wait_target}),
         extra,
     ]
     .into_iter()

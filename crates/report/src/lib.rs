@@ -24,6 +24,7 @@ pub mod summary;
 mod table;
 mod tally;
 pub mod text;
+mod waits;
 
 pub use annotate::Annotation;
 pub use combined::Combined;

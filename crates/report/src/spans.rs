@@ -95,7 +95,15 @@ pub fn rows<'p>(stacks: &Stacks<'p>, selection: &Selection) -> Vec<Row<'p>> {
         let (place, hottest) =
             places.into_iter().max_by_key(|&(place, weight)| (weight, place.map(|place| place.line)))?;
         let (site, is_own) = (Site::of(profile, place?), stacks.is_own(&place?));
-        Some(Row { amount, site, extra: Extra::Span { name, hottest }, is_own, under: None, waited_for: None })
+        Some(Row {
+            amount,
+            site,
+            extra: Extra::Span { name, hottest },
+            is_own,
+            under: None,
+            waited_for: None,
+            wait_target: None,
+        })
     };
     let mut rows: Vec<Row> = profile.span_names.iter().zip(sums).filter_map(row).collect();
     rows.sort_by_key(|row| Reverse(row.amount));

@@ -1,6 +1,7 @@
 //! The answer to a query: its rows and its totals.
 
 use crate::{Entry, Measure, View};
+use scoville_profile::text::printable;
 use scoville_profile::{Finding, Gap, Place, Profile, Sample, Thread};
 use std::collections::BTreeMap;
 
@@ -133,9 +134,18 @@ pub struct Row<'p> {
     pub under: Option<&'p str>,
     /// What it waited for, if that was most of its time.
     pub waited_for: Option<&'p str>,
+    /// The file, the port or the command that most of that wait was for.
+    pub wait_target: Option<String>,
 }
 
 impl<'p> Row<'p> {
+    /// Such as `[I/O: port 5432]`. A longer target than `longest` loses its middle.
+    pub fn wait_note(&self, longest: usize) -> Option<String> {
+        let target = self.wait_target.as_ref().filter(|_| longest >= 8);
+        let target = target.map(|target| format!(": {}", crate::text::shortened(target, longest))).unwrap_or_default();
+        self.waited_for.map(|kind| printable(&format!("[{kind}{target}]")).into_owned())
+    }
+
     /// What a line was calling, if that is a real part of its time.
     pub fn main_callee(&self) -> Option<&Callee<'p>> {
         let Extra::Mine { callees, .. } = &self.extra else { return None };

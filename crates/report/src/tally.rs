@@ -1,13 +1,13 @@
 //! Adds the selected samples up into the rows of a view.
 
+use crate::waits::{self, Waits};
 use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
 use crate::{Entry, MeasureName, Query, QueryError, Selection, Sort, Stacks, View, caveats, phases, spans};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, StackId, Thread, ThreadId, WAIT, held,
+    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, StackId, Thread, ThreadId, held,
 };
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 /// A line, whether it is inlined, and whether it is logical.
 type FrameKey = (FunctionId, Option<FileId>, Option<u32>, bool, bool);
@@ -57,14 +57,6 @@ impl<'p> Sum<'p> {
     }
 }
 
-/// Weight by what was waited for. `None` is work, or a reason that is not known.
-type Waits<'p> = BTreeMap<Option<&'p str>, u64>;
-
-fn add_wait<'p>(waits: &mut Waits<'p>, reason: Option<&'p str>, weight: u64) {
-    let sum = waits.entry(reason).or_default();
-    *sum = sum.saturating_add(weight);
-}
-
 /// What one stack's samples add up to.
 #[derive(Default)]
 struct Spent<'p> {
@@ -76,10 +68,12 @@ struct Spent<'p> {
 fn spent_by_stack<'p>(profile: &'p Profile, view: View, selection: &Selection) -> FxHashMap<StackId, Spent<'p>> {
     let mut by_stack = FxHashMap::<StackId, Spent>::default();
     if selection.measure.name.needs_waits() || selection.measure.name == MeasureName::Elapsed {
-        for sample in selection.samples().filter(|sample| !sample.sample_type.is_dense()) {
+        let mut reader = waits::Reader::new(profile, view == View::Mine);
+        for sample in selection.samples() {
+            let Some((kind, target)) = reader.of(&sample) else { continue };
             let spent = by_stack.entry(sample.stack).or_default();
             spent.is_blocked |= sample.sample_type.is_blocked() || selection.measure.name == MeasureName::Wait;
-            add_wait(&mut spent.waits, profile.attribute(sample.attributes, WAIT), sample.weight);
+            spent.waits.add(kind, target, sample.weight);
         }
     }
     // A scheduler runs some of its tasks on the very thread that launched the first.
@@ -146,7 +140,8 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
     let count = sums.len() + of_spans.len();
     let all = sums.iter().map(|(key, sum)| row(query.view, &stacks, key, sum)).chain(of_spans);
     let rows: Vec<Row> = all.take(query.limit.unwrap_or(usize::MAX)).collect();
-    let findings = caveats::findings(profile, query, &selection.measure, &total, &amounts);
+    let mut findings = caveats::findings(profile, query, &selection.measure, &total, &amounts);
+    findings.extend(caveats::shared_path(profile, &selection, &total));
     Ok(Table {
         profile,
         view: query.view,
@@ -179,10 +174,7 @@ fn add_stack<'p>(
     let charge = (view == View::Mine).then(|| stacks.charge(entries)).flatten();
     let charged = charge.as_ref().map(|charge| &entries[charge.index]);
     let entries = match spent.filter(|spent| spent.is_blocked && view != View::Stacks) {
-        Some(spent) => {
-            let reasons: Vec<&str> = spent.waits.keys().flatten().copied().collect();
-            &entries[..stacks.up_to_meaningful_call(entries, &reasons)]
-        }
+        Some(spent) => &entries[..stacks.up_to_meaningful_call(entries, &spent.waits.kinds())],
         None => entries,
     };
     // An event loop is blocked on behalf of the `await` that stands before it.
@@ -226,11 +218,9 @@ fn add_stack<'p>(
     }
     sum.own.add(amount);
     sum.is_own |= stacks.is_own(&place);
-    for (&reason, &weight) in spent.iter().flat_map(|spent| &spent.waits) {
-        add_wait(&mut sum.waits, reason, weight);
-    }
+    spent.iter().for_each(|spent| sum.waits.add_all(&spent.waits));
     if profile.is_spinning(stack) {
-        add_wait(&mut sum.waits, Some(phases::SPINNING), amount.weight);
+        sum.waits.add(Some(phases::SPINNING), None, amount.weight);
     }
     if view == View::Mine && profile.has_link(stack, Link::FromAncestor) {
         sum.in_other_processes = sum.in_other_processes.saturating_add(amount.weight);
@@ -315,12 +305,7 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
     };
     let is_most = |caller: &&Callee| view == View::Regions && caller.weight > sum.own.weight / 2;
     let under = sum.heaviest_parts().first().filter(is_most).map(|caller| caller.function);
-    Row { amount: sum.own, site, extra, is_own: sum.is_own, under, waited_for: main_wait(sum) }
-}
-
-/// The kind of wait that took more of a row's time than any other did, and than its work.
-fn main_wait<'p>(sum: &Sum<'p>) -> Option<&'p str> {
-    let work = sum.waits.values().fold(sum.own.weight, |left, &weight| left.saturating_sub(weight));
-    let (&reason, _) = sum.waits.iter().max_by_key(|&(_, weight)| weight).filter(|&(_, &weight)| weight >= work)?;
-    reason
+    let (waited_for, target) = sum.waits.main(sum.own.weight);
+    let wait_target = target.map(|target| target.name(profile));
+    Row { amount: sum.own, site, extra, is_own: sum.is_own, under, waited_for, wait_target }
 }

@@ -85,7 +85,8 @@ impl Printer<'_> {
             if let Extra::Total(total) = row.extra {
                 let _ = write!(out, " {:>7.1}%", table.total.percent(total));
             }
-            let waited_for = row.waited_for.map(|kind| paint(WARM, &format!("  [{kind}]"))).unwrap_or_default();
+            let waited_for =
+                row.wait_note(LONGEST_COMMAND).map(|note| paint(WARM, &format!("  {note}"))).unwrap_or_default();
             let _ = writeln!(out, "   {}{waited_for}", self.what(row, &table.measure));
             if let Extra::Stack { frames, .. } = &row.extra {
                 out += &self.frames(&frames[..frames.len().saturating_sub(1)], MARGIN + 2, false);

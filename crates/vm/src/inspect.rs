@@ -111,6 +111,8 @@ pub struct Task<'a> {
     pub thread: Option<u64>,
     /// A task that is running has no frames here. They are on its thread's stack.
     pub is_running: bool,
+    /// Whether its loop runs until it is done.
+    pub is_main: bool,
     /// Its chain of awaits, innermost first. The last is its root function.
     pub frames: &'a [RawFrame],
 }

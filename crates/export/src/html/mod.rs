@@ -73,7 +73,9 @@ impl<'p> Page<'p> {
         let (shown, rows) = (ShownStacks::new(Stacks::new(profile, &query)?), Rows::new(Timeline::end_of(combined)));
         let mut page = Self { combined, query, shown, rows, runs: vec![Vec::new(); profile.threads.len()] };
         for sample in profile.samples.iter().filter(|sample| {
-            !is_cpu(sample) && !sample.sample_type.is_change() && sample.sample_type != SampleType::AtOwnPeak
+            !sample.sample_type.is_dense()
+                && !sample.sample_type.is_change()
+                && sample.sample_type != SampleType::AtOwnPeak
         }) {
             page.add_row(sample);
         }
@@ -87,8 +89,11 @@ impl<'p> Page<'p> {
         }
     }
 
-    fn add_cpu(&mut self, sample: Sample) {
+    fn add_dense(&mut self, sample: Sample) {
         self.add_row(&sample);
+        if sample.sample_type != SampleType::Cpu {
+            return;
+        }
         let (profile, runs) = (&self.combined.profile, &mut self.runs[sample.thread as usize]);
         let column = |sample: &Sample| self.rows.grid.column(sample.time_ns.saturating_sub(sample.weight));
         let is_spinning = |sample: &Sample| profile.is_spinning(sample.stack);
@@ -106,20 +111,16 @@ impl<'p> Page<'p> {
         rows.add_history(&held::history(&combined.profile, |_| true), &mut |change| {
             shown.id(change).unwrap_or_default()
         });
-        let others = combined.profile.samples.iter().filter(|sample| !is_cpu(sample));
+        let others = combined.profile.samples.iter().filter(|sample| !sample.sample_type.is_dense());
         let timeline = Timeline::of_samples(combined, &query, others.chain(runs.iter().flatten()))?;
         Ok(page(program::describe(combined, &query, &shown)?, &timeline, rows, opening))
     }
 }
 
-fn is_cpu(sample: &Sample) -> bool {
-    sample.sample_type == SampleType::Cpu
-}
-
 /// The profile must not have been read as totals.
 pub fn of_profile(combined: &Combined, query: &Query, opening: Opening) -> Result<String, QueryError> {
     let mut page = Page::new(combined, query)?;
-    combined.cpu_samples().for_each(|sample| page.add_cpu(sample));
+    combined.dense_samples().for_each(|sample| page.add_dense(sample));
     page.finish(opening)
 }
 

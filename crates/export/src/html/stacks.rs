@@ -2,7 +2,7 @@
 
 use crate::calls::Calls;
 use rustc_hash::FxHashMap;
-use scoville_profile::{AttributesId, Frame, Link, ModuleId, Numbered, Sample, SampleType, StackId, WAIT};
+use scoville_profile::{AttributesId, Frame, Link, ModuleId, Numbered, Sample, StackId, WAIT};
 use scoville_report::{Entry, Stacks, phases};
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ impl<'p> ShownStacks<'p> {
 
     /// `None` for a stack that no sample of the profile has.
     pub fn id(&mut self, sample: &Sample) -> Option<u32> {
-        let (stack, is_blocked) = (sample.stack, sample.sample_type == SampleType::Blocked);
+        let (stack, is_blocked) = (sample.stack, sample.sample_type.is_blocked());
         let known = match is_blocked {
             true => self.of_blocked.get(&(stack, sample.attributes)).copied(),
             false => self.of_running[stack as usize],

@@ -35,7 +35,7 @@ impl Entries {
         let Some(last) = stretches.last().filter(|_| entry.company != Some(Company::Shared)) else {
             return self.add(entry, stretches, output);
         };
-        let stack = self.waiters.above(entry.thread, entry.stack, last.end - 1, output);
+        let stack = self.waiters.above(entry.thread, entry.stack, last.start.midpoint(last.end), output);
         self.add(Entry { stack, ..entry }, stretches, output);
     }
 

@@ -236,7 +236,7 @@ impl Elapsed {
             self.sleeping.insert((own.is_serving, thread));
         }
         if seen.is_some() {
-            self.entries.waiters.begin(thread, stack, wait, output);
+            self.entries.waiters.begin(thread, own.since_ns, (stack, wait), output);
         }
     }
 

@@ -9,30 +9,35 @@ const LINGER_NS: u64 = 100_000_000;
 const MOST_GENERATIONS: usize = 8;
 const MOST_CANDIDATES: usize = 64;
 
+#[derive(Clone, Copy)]
 struct Waiter {
     stack: StackId,
     wait: Wait,
+    since_ns: u64,
     until_ns: u64,
 }
 
-/// By process and thread, the latest wait of an own line that another thread can end.
+/// By process and thread, the latest two waits of its own lines that another thread can end. Polling may see a child's
+/// wait end after its parent has begun the next.
 #[derive(Default)]
-pub struct Waiters(BTreeMap<(ThreadId, ThreadId), Waiter>);
+pub struct Waiters(BTreeMap<(ThreadId, ThreadId), [Waiter; 2]>);
 
 impl Waiters {
-    pub fn begin(&mut self, thread: ThreadId, stack: StackId, wait: Wait, output: &mut Output) {
-        let key = (output.tree.process_of(thread), thread);
+    pub fn begin(&mut self, thread: ThreadId, since_ns: u64, (stack, wait): (StackId, Wait), output: &mut Output) {
         if matches!(wait.source, WakeSource::Thread | WakeSource::Process | WakeSource::Unknown)
             && !wait.is_for_a_lock()
             && output.launchers.has_own_line(stack, &output.tree)
         {
-            self.0.insert(key, Waiter { stack, wait, until_ns: u64::MAX });
+            let new = Waiter { stack, wait, since_ns, until_ns: u64::MAX };
+            let [latest, earlier] = self.0.entry((output.tree.process_of(thread), thread)).or_insert([new; 2]);
+            *earlier = if latest.stack == stack { *earlier } else { *latest };
+            *latest = Waiter { since_ns: if latest.stack == stack { latest.since_ns } else { since_ns }, ..new };
         }
     }
 
     pub fn end(&mut self, thread: ThreadId, time_ns: u64, output: &Output) {
-        if let Some(waiter) = self.0.get_mut(&(output.tree.process_of(thread), thread)) {
-            waiter.until_ns = waiter.until_ns.min(time_ns + LINGER_NS);
+        for waiter in self.0.get_mut(&(output.tree.process_of(thread), thread)).into_iter().flatten() {
+            waiter.until_ns = waiter.until_ns.min(time_ns);
         }
     }
 
@@ -42,18 +47,20 @@ impl Waiters {
 
     /// The stack of the only thread that waits for this process, or else that of the main thread.
     fn in_process(&self, process: ThreadId, awaited: ThreadId, thread: ThreadId, time_ns: u64) -> Option<StackId> {
-        let is_waiting = |waiter: &&Waiter| waiter.until_ns > time_ns;
-        let waiters = self.0.range((process, 0)..=(process, ThreadId::MAX)).take(MOST_CANDIDATES).map(|(_, it)| it);
-        let is_for_it =
-            |waiter: &&Waiter| waiter.wait.peer == Some(awaited) || waiter.wait.reason == Some(WaitReason::Child);
-        let mut stacks =
-            waiters.filter(is_waiting).filter(is_for_it).map(|waiter| waiter.stack).filter(|_| process != awaited);
+        let linger_ns = if process == awaited { 0 } else { LINGER_NS };
+        let is_near =
+            |it: &Waiter| it.since_ns <= time_ns + linger_ns && it.until_ns.saturating_add(linger_ns) > time_ns;
+        let at_the_time = |waits: &[Waiter; 2]| {
+            let begun = waits.iter().find(|it| it.since_ns <= time_ns && it.until_ns > time_ns);
+            begun.or_else(|| waits.iter().find(|it| is_near(it))).copied()
+        };
+        let threads = self.0.range((process, 0)..=(process, ThreadId::MAX)).take(MOST_CANDIDATES);
+        let waiters = threads.filter_map(|(_, waits)| at_the_time(waits)).filter(|_| process != awaited);
+        let is_for_it = |it: &Waiter| it.wait.peer == Some(awaited) || it.wait.reason == Some(WaitReason::Child);
+        let mut stacks = waiters.filter(is_for_it).map(|waiter| waiter.stack);
         match stacks.next() {
             Some(first) => stacks.all(|stack| stack == first).then_some(first),
-            None => {
-                let main = self.0.get(&(process, process)).filter(is_waiting).filter(|_| thread != process);
-                main.filter(|main| process != awaited || main.until_ns == u64::MAX).map(|main| main.stack)
-            }
+            None => at_the_time(self.0.get(&(process, process)).filter(|_| thread != process)?).map(|main| main.stack),
         }
     }
 
@@ -70,7 +77,7 @@ impl Waiters {
             .find_map(|(process, awaited)| Some((process, self.in_process(process, awaited, thread, time_ns)?)));
         let Some((process, waiter)) = found else { return stack };
         let tree = &mut output.tree;
-        let to = tree.pool(if process == own { "a thread" } else { "a child" });
+        let to = tree.pool(if process == own { Link::THREAD } else { Link::CHILD });
         let head = tree.without_system_frames(waiter);
         let head = tree.hand_over(head, to, Link::Awaited);
         tree.concatenate(head, stack)

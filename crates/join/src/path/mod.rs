@@ -224,6 +224,9 @@ impl Search {
         {
             let is_a_process =
                 has_ended && self.wakers.processes[waker as usize] != self.wakers.processes[thread as usize];
+            if is_a_process {
+                self.wakers.reapers[self.wakers.processes[waker as usize] as usize] = Some(thread);
+            }
             let waker = if is_a_process { self.ender_of(waker, time_ns) } else { waker };
             // Polling has yet to tell that the waker ran.
             let other = &self.threads[waker as usize];

@@ -53,6 +53,8 @@ pub struct Wakers {
     began_ns: Vec<u64>,
     /// The latest changes by which a thread stopped.
     stops: VecDeque<Change>,
+    /// By process, the latest thread that its exit has woken.
+    pub reapers: Vec<Option<ThreadId>>,
     is_polled: bool,
     period_ns: u64,
 }
@@ -76,7 +78,16 @@ impl Wakers {
         }
         let (began_ns, is_polled) = (vec![0; processes.len()], profile.meta.has_polled_states);
         let period_ns = profile.meta.period_ns.min(LONGEST_LATENCY_NS);
-        Self { processes, parents, running: BTreeSet::new(), began_ns, stops: VecDeque::new(), is_polled, period_ns }
+        Self {
+            reapers: vec![None; processes.len()],
+            processes,
+            parents,
+            running: BTreeSet::new(),
+            began_ns,
+            stops: VecDeque::new(),
+            is_polled,
+            period_ns,
+        }
     }
 
     pub fn follow(&mut self, change: Change, has_woken: bool) {
@@ -142,7 +153,8 @@ impl Wakers {
         let is_a_childs_exit = |stop: &&Change| {
             matches!(stop.news, News::ProcessEnded)
                 && self.parents[stop.thread as usize] == Some(self.processes[waiter as usize])
-                && (is_for_a_child || stop.time_ns + LONGEST_LATENCY_NS >= time_ns)
+                && self.reapers[self.processes[stop.thread as usize] as usize] != Some(waiter)
+                && ((is_for_a_child && !self.is_polled) || stop.time_ns + LONGEST_LATENCY_NS >= time_ns)
         };
         let late = next(if self.is_polled { LOOK_AHEAD_NS } else { 0 });
         let exit = recent().find(is_a_childs_exit).or_else(|| late.into_iter().find(is_a_childs_exit));

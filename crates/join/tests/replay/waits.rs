@@ -49,7 +49,12 @@ fn a_loops_wait_is_shared_among_the_tasks_that_wait_for_no_other() {
     script.observe(0, 0, "", Fact::Switched(State::Blocked));
     script.observe(1, 0, "asyncio/select", Fact::Waiting(Wait { is_poll: true, ..WAIT }));
     for (id, parent, stack) in [(1, None, "main:1"), (2, Some(1), "fetch:5"), (3, Some(1), "store:9")] {
-        script.observe(2, 0, stack, Fact::Coroutine(Coroutine { id, parent, is_running: false, has_thread: true }));
+        script.observe(
+            2,
+            0,
+            stack,
+            Fact::Coroutine(Coroutine { id, parent, is_running: false, has_thread: true, is_main: false }),
+        );
     }
     script.observe(2, 0, "", Fact::CoroutinesRead);
     let joined = script.join_until(402, true);

@@ -2,6 +2,8 @@
 
 mod threads;
 
+pub use threads::shared_path;
+
 use crate::text::{count, duration};
 use crate::{Amount, Measure, MeasureName, Query, Total, View};
 use scoville_profile::{FileId, Finding, Frame, FrameId, Gap, Label, ModuleId, ModuleKind, Profile, StackId};
@@ -11,6 +13,7 @@ use std::collections::BTreeMap;
 const FEW_SAMPLES: u64 = 10;
 /// In a shorter one, starting and ending the process outweigh all else.
 const SHORTEST_RUN_NS: u64 = 100_000_000;
+pub const MOSTLY_IDLE: &str = "mostly-idle";
 const USE_THE_AGENT: &str = "Start the program directly under scoville, with no --sampler.";
 
 /// The stored findings, then those of this selection.
@@ -228,8 +231,9 @@ fn idle(profile: &Profile, total: &Total) -> Option<Finding> {
     let what = if is_known { "slept or waited" } else { "slept, waited or had no CPU" };
     let message =
         format!("The program mostly {what}: it used {} of CPU time in {}.", duration(cpu_ns), duration(wall_ns));
+    let fix = "To see what it waited for, give `--measure elapsed`.";
     (!profile.meta.has_waits && wall_ns > SHORTEST_RUN_NS && cpu_ns < wall_ns / 5).then(|| {
-        Finding::new("mostly-idle", message).with_fix("To see what it waited for, add `--waits --measure wait`.")
+        Finding::new(MOSTLY_IDLE, message).with_fix(if profile.meta.has_elapsed { fix } else { "Record it again." })
     })
 }
 

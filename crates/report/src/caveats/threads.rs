@@ -2,9 +2,11 @@
 
 use crate::phases::{self, SPINNING};
 use crate::text::duration;
-use crate::{Amount, Measure, MeasureName, Query, Total};
+use crate::{Amount, Measure, MeasureName, Query, Selection, Total};
 use scoville_profile::phase::EXIT;
-use scoville_profile::{Finding, Frame, Label, Link, Profile, SampleType, StackId, Thread, Unit, WAIT, WaitReason};
+use scoville_profile::{
+    Company, Finding, Frame, Label, Link, PATH, Profile, Sample, SampleType, StackId, Thread, Unit, WAIT, WaitReason,
+};
 
 /// A smaller share changes no ranking.
 const REAL_PERCENT: f64 = 5.0;
@@ -64,6 +66,17 @@ pub fn brief(profile: &Profile, total: &Total) -> Option<Finding> {
     );
     (percent >= LARGE_PERCENT && brief.len() >= 10)
         .then(|| Finding::new("brief-threads", message).with_fix("Raise --rate."))
+}
+
+pub fn shared_path(profile: &Profile, selection: &Selection, total: &Total) -> Option<Finding> {
+    let is_shared = |sample: &Sample| profile.attribute(sample.attributes, PATH) == Some(Company::Shared.name());
+    let samples = selection.samples().take_while(|_| selection.measure.name == MeasureName::Elapsed);
+    let percent = total.percent(samples.filter(is_shared).fold(0, |sum, sample| sample.weight.saturating_add(sum)));
+    let message = format!(
+        "For {percent:.0}% of the elapsed time, nothing shows which thread the run was waiting for. \
+         That time is shared among the threads that were at work."
+    );
+    (percent >= REAL_PERCENT).then(|| Finding::new("shared-path", message))
 }
 
 fn inferred(percent: f64, whole: &str) -> Option<Finding> {

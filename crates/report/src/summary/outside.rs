@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 const NOTABLE_SHARE: f64 = 0.05;
 const LONGEST_NAME: usize = 40;
 
-/// `None` for a stack that has one of the user's lines.
+/// `None` for a stack that has one of the user's lines, and for time in which the program did nothing.
 fn describe(stacks: &Stacks, entries: &[Entry], stack: StackId) -> Option<String> {
     let profile = stacks.profile;
     if stacks.innermost_own(entries).is_some() {
@@ -26,6 +26,7 @@ fn describe(stacks: &Stacks, entries: &[Entry], stack: StackId) -> Option<String
             (pool, _) if profile.is_spinning(stack) => format!("spinning in the {pool}"),
             (pool, _) => format!("work of the {pool} whose launcher is unknown"),
         },
+        Frame::Label(Label::Idle | Label::Ready) => return None,
         Frame::Label(Label::Kernel) => "time in the kernel that has no stack".to_owned(),
         Frame::Label(Label::Unsampled) => "time that was never sampled".to_owned(),
         Frame::Label(_) | Frame::Gap(_) => function.name.clone(),
@@ -68,7 +69,11 @@ pub fn sentence(stacks: &Stacks, selection: &Selection) -> Option<String> {
     }
     let (outside, total) = (parts.values().sum::<f64>(), weights.values().sum::<f64>());
     let (what, &largest) = parts.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
-    let time = if selection.measure.name == MeasureName::Cpu { "CPU time" } else { "time" };
+    let time = match selection.measure.name {
+        MeasureName::Cpu => "CPU time",
+        MeasureName::Elapsed => "elapsed time",
+        _ => "time",
+    };
     let how = if largest > outside / 2.0 { "It is mostly" } else { "Its largest part is" };
     let percent = 100.0 * outside / total;
     (outside > NOTABLE_SHARE * total)

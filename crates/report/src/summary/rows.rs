@@ -1,7 +1,7 @@
 //! One row of the summary, within a number of columns.
 
-use crate::text::{FAINT, HEADING, LOCATION, WARM, heat, paint};
-use crate::{Extra, Row, Site, Table, fit, processes};
+use crate::text::{FAINT, HEADING, LOCATION, WARM, duration, heat, paint};
+use crate::{Extra, MeasureName, Row, Site, Table, fit, processes};
 use scoville_profile::text::{file_name, printable};
 use std::fmt::Write;
 use std::path::{Component, Path};
@@ -21,11 +21,14 @@ impl Rows<'_> {
         self.columns.saturating_sub(MARGIN)
     }
 
-    pub fn heading(&self, table: &Table, what: &str) -> String {
-        paint(HEADING, &format!("samples {:>9} percent  {}", table.measure.heading(), fit::start(what, self.room())))
+    pub fn heading(&self, table: &Table, has_cpu: bool, what: &str) -> String {
+        let weight = if table.measure.name == MeasureName::Elapsed { "elapsed" } else { table.measure.heading() };
+        let columns =
+            if has_cpu { format!("{weight:>8} percent      CPU") } else { format!("samples {weight:>9} percent") };
+        paint(HEADING, &format!("{columns}  {}", fit::start(what, self.room())))
     }
 
-    pub fn row(&self, table: &Table, row: &Row) -> String {
+    pub fn row(&self, table: &Table, row: &Row, cpu_ns: Option<u64>) -> String {
         let percent = table.total.percent(row.amount.weight);
         let what = match &row.extra {
             Extra::Process(thread) => paint(HEADING, &processes::gist(thread, self.room())),
@@ -33,7 +36,11 @@ impl Rows<'_> {
             _ => self.function(row),
         };
         let (weight, share) = (table.measure.amount(row.amount.weight), format!("{percent:>6.1}%"));
-        format!("{:>7} {weight:>9} {}  {what}", row.amount.samples, paint(heat(percent), &share))
+        let share = paint(heat(percent), &share);
+        match cpu_ns {
+            Some(cpu_ns) => format!("{weight:>8} {share} {:>8}  {what}", duration(cpu_ns)),
+            None => format!("{:>7} {weight:>9} {share}  {what}", row.amount.samples),
+        }
     }
 
     fn own_line(&self, row: &Row) -> String {
@@ -48,8 +55,8 @@ impl Rows<'_> {
         };
         room = room.saturating_sub(used);
         let source = site.text.filter(|text| !text.is_empty()).map(|text| text.replace('\t', " "));
-        let after = match (row.waited_for, row.main_callee()) {
-            (Some(kind), _) => format!("[{}]", printable(kind)),
+        let after = match (row.wait_note(room / 3), row.main_callee()) {
+            (Some(note), _) => note,
             (None, Some(callee)) if room > SHORTEST_SOURCE + 5 => {
                 // A line that only calls it says no more than its name does.
                 let longest = (room - 5).saturating_sub(source.as_ref().map_or(0, |text| fit::width(text) + 2));
@@ -76,7 +83,7 @@ impl Rows<'_> {
 
     fn function(&self, row: &Row) -> String {
         let site = &row.site;
-        let wait = row.waited_for.map(|kind| format!("  [{}]", printable(kind))).unwrap_or_default();
+        let wait = row.wait_note(self.room() / 3).map(|note| format!("  {note}")).unwrap_or_default();
         let room = self.room().saturating_sub(fit::width(&wait));
         let name = fit::function(&printable(site.function.unwrap_or_default()), room);
         let room = room.saturating_sub(fit::width(&name) + 2);

@@ -1,11 +1,13 @@
 //! Lays the summary out for a terminal.
 
+use super::beside::Beside;
 use super::rows::Rows;
-use super::{costs, findings, lines, outside, reasons};
+use super::{costs, findings, leading, lines, of_cpu, outside, reasons};
+use crate::caveats::MOSTLY_IDLE;
 use crate::text::{FAINT, HEADING, paint};
 use crate::{MeasureName, Query, QueryError, Row, Selection, Stacks, Table, View, fit, processes, table};
-use scoville_profile::Profile;
 use scoville_profile::text::printable;
+use scoville_profile::{Label, Profile};
 
 /// Two of a screen's 30 are left for what was said before the program ran.
 const MOST_LINES: usize = 28;
@@ -28,13 +30,20 @@ pub struct Screen<'a> {
 struct Section<'t, 'p> {
     title: &'static str,
     table: &'t Table<'p>,
+    cpu: Option<&'t Beside<'p>>,
     rows: Vec<&'t Row<'p>>,
 }
 
+/// A table, with the CPU time of its rows if it is of elapsed time.
+type Paired<'p> = (Table<'p>, Option<Beside<'p>>);
+
 impl<'t, 'p> Section<'t, 'p> {
-    fn new(title: &'static str, table: &'t Table<'p>, most: usize, is_wanted: impl Fn(&Row) -> bool) -> Self {
-        let is_listed = |row: &&Row| is_wanted(row) && table.total.percent(row.amount.weight) >= LEAST_PERCENT;
-        Self { title, table, rows: table.rows.iter().filter(is_listed).take(most).collect() }
+    fn new(title: &'static str, (table, cpu): &'t Paired<'p>, most: usize, is_wanted: impl Fn(&Row) -> bool) -> Self {
+        let is_large = |row| cpu.as_ref().is_some_and(|cpu| cpu.is_notable(row));
+        let is_listed = |row: &&'t Row<'p>| {
+            is_wanted(row) && (table.total.percent(row.amount.weight) >= LEAST_PERCENT || is_large(row))
+        };
+        Self { title, table, cpu: cpu.as_ref(), rows: table.rows.iter().filter(is_listed).take(most).collect() }
     }
 
     fn height(&self) -> usize {
@@ -42,41 +51,71 @@ impl<'t, 'p> Section<'t, 'p> {
     }
 }
 
+fn paired<'p>(profile: &'p Profile, query: &Query, view: View) -> Result<Paired<'p>, QueryError> {
+    let table_of = |query: &Query| {
+        let mut table = table(profile, &Query { view, limit: None, ..query.clone() })?;
+        table.rows = if view == View::Mine { lines::unite(table.rows) } else { table.rows };
+        Ok::<_, QueryError>(table)
+    };
+    let mut first = table_of(query)?;
+    if first.measure.name != MeasureName::Elapsed {
+        return Ok((first, None));
+    }
+    let cpu = table_of(&of_cpu(query))?;
+    let beside = Beside::new(&mut first, &cpu);
+    // Those about samples are made for CPU time. The rows already say that a program waited.
+    first.findings.retain(|finding| cpu.findings.iter().all(|known| known.code != finding.code));
+    first.findings.splice(..0, cpu.findings.into_iter().filter(|finding| finding.code != MOSTLY_IDLE));
+    Ok((first, Some(beside)))
+}
+
 impl Screen<'_> {
     pub fn summary(&self, profile: &Profile, query: &Query) -> Result<String, QueryError> {
-        let view = |view| table(profile, &Query { view, limit: None, ..query.clone() });
-        let (mut mine, regions, by_process) = (view(View::Mine)?, view(View::Regions)?, view(View::Processes)?);
-        mine.rows = lines::unite(mine.rows);
+        let (asked, query) = (query, &leading(profile, query));
+        let (own_lines, regions, processes) = (
+            paired(profile, query, View::Mine)?,
+            paired(profile, query, View::Regions)?,
+            paired(profile, query, View::Processes)?,
+        );
+        let (mine, by_process) = (&own_lines.0, &processes.0);
         let has_own_code = mine.rows.iter().any(|row| row.is_own);
         // Only a pool's row has a callee without being the user's.
-        let is_listed = |row: &Row| row.is_own || row.main_callee().is_some();
-        let mut own = Section::new(if has_own_code { "your own lines" } else { "pools" }, &mine, 8, is_listed);
-        let listed = self.own_rows.unwrap_or(own.rows.len().max(has_own_code.into()));
-        own.rows = mine.rows.iter().filter(|row| is_listed(row)).take(listed).collect();
+        let is_no_work = |row: &Row| {
+            has_own_code && [Label::Idle, Label::Ready].iter().any(|label| row.site.function == Some(label.name()))
+        };
+        let is_listed = |row: &Row| {
+            row.is_own
+                || row.main_callee().is_some()
+                || (is_no_work(row) && mine.total.percent(row.amount.weight) >= 5.0)
+        };
+        let mut own = Section::new(if has_own_code { "your own lines" } else { "pools" }, &own_lines, 8, is_listed);
+        if let Some(listed) = self.own_rows.or((own.rows.is_empty() && has_own_code).then_some(1)) {
+            own.rows = mine.rows.iter().filter(|row| is_listed(row)).take(listed).collect();
+        }
         let own_percent: f64 = own.rows.iter().map(|row| mine.total.percent(row.amount.weight)).sum();
-        let mut busiest = Section::new("processes", &by_process, 5, |_| true);
+        let mut busiest = Section::new("processes", &processes, 5, |_| true);
         let first_percent = busiest.rows.first().map_or(0.0, |row| by_process.total.percent(row.amount.weight));
-        let processes = scoville_profile::held::processes(profile);
-        let has_several = processes.iter().any(|&process| process != processes[0]);
+        let has_several = scoville_profile::held::processes(profile).iter().any(|&process| process != 0);
         if !has_several || (first_percent > 90.0 && own_percent > 20.0) {
             busiest.rows.clear();
         }
         let title =
             if !has_own_code { "hottest functions (none is your own code)" } else { "hottest places elsewhere" };
-        let elsewhere = Section::new(title, &regions, if !has_own_code { 6 } else { 4 }, |row| !row.is_own);
+        let elsewhere =
+            Section::new(title, &regions, if !has_own_code { 6 } else { 4 }, |row| !row.is_own && !is_no_work(row));
 
-        let head = self.head(&mine, query);
-        let next = self.next_steps(&mine, has_own_code, !busiest.rows.is_empty());
+        let head = self.head(mine, query);
+        let next = self.next_steps(mine, has_own_code, !busiest.rows.is_empty());
         let mut room = MOST_LINES.saturating_sub(head.len() + next.len() + 2 + FEWEST_ROW_LINES);
         let (mut notes, mut findings): (Vec<String>, Vec<_>) = (Vec::new(), mine.findings.iter().collect());
         // Without own code, the title of the rows says it.
-        if has_own_code
-            && let Some(text) = outside::sentence(&Stacks::new(profile, query)?, &Selection::new(profile, query)?)
-        {
+        let stacks = Stacks::new(profile, query)?;
+        let outside = |query| Selection::new(profile, query).map(|selection| outside::sentence(&stacks, &selection));
+        if has_own_code && let Some(text) = outside(query)?.or(outside(asked)?) {
             notes = fit::paragraph(&printable(&text), self.columns, "  ");
             room = room.saturating_sub(notes.len());
         }
-        for reason in reasons(profile, query)? {
+        for reason in reasons(profile, asked)? {
             let lines = fit::paragraph(&printable(&reason.text), self.columns, "  ");
             if lines.len() + 2 <= room {
                 room -= lines.len();
@@ -95,9 +134,12 @@ impl Screen<'_> {
             sections[longest.unwrap_or(0)].rows.pop();
         }
         let (rows, mut lines) = (self.rows(), head);
-        for Section { title, table, rows: listed } in sections.iter().filter(|section| !section.rows.is_empty()) {
-            lines.push(rows.heading(table, title));
-            lines.extend(listed.iter().map(|row| rows.row(table, row)));
+        let has_cpu = sections
+            .iter()
+            .any(|section| !section.rows.is_empty() && section.cpu.is_some_and(|cpu| cpu.differs(section.table)));
+        for Section { title, table, cpu, rows: listed } in sections.iter().filter(|section| !section.rows.is_empty()) {
+            lines.push(rows.heading(table, has_cpu, title));
+            lines.extend(listed.iter().map(|row| rows.row(table, row, cpu.filter(|_| has_cpu).map(|cpu| cpu.of(row)))));
         }
         for part in [notes, next].into_iter().filter(|part| !part.is_empty()) {
             lines.push(String::new());
@@ -113,7 +155,7 @@ impl Screen<'_> {
     fn head(&self, table: &Table, query: &Query) -> Vec<String> {
         let wrapped = |text: &str| fit::paragraph(text, self.columns, "  ");
         let mut lines: Vec<String> = wrapped(&costs(table.profile)).iter().map(|line| paint(HEADING, line)).collect();
-        if table.measure.name != MeasureName::Cpu || !query.filter.is_empty() {
+        if ![MeasureName::Cpu, MeasureName::Elapsed].contains(&table.measure.name) || !query.filter.is_empty() {
             let (amount, what) = (table.measure.amount(table.total.amount.weight), table.measure.describe());
             let narrowed = if query.filter.is_empty() { "" } else { " that is left after narrowing" };
             lines.extend(wrapped(&format!("The rows share the {amount} {what}{narrowed}.")));
@@ -138,8 +180,8 @@ impl Screen<'_> {
             "--procedures"
         };
         let measure = match &table.measure.name {
-            MeasureName::Cpu if meta.has_heap => " --measure peak".to_owned(),
-            MeasureName::Cpu if meta.has_waits => " --measure wait".to_owned(),
+            MeasureName::Cpu | MeasureName::Elapsed if meta.has_heap => " --measure peak".to_owned(),
+            MeasureName::Cpu | MeasureName::Elapsed if meta.has_waits => " --measure wait".to_owned(),
             MeasureName::Cpu => String::new(),
             name => format!(" --measure {name}"),
         };

@@ -139,13 +139,14 @@ impl Listing<'_> {
         let event_loop = self.loops.get_or_read(task.event_loop, || {
             if_valid(self.event_loop(task.event_loop)).map(Option::unwrap_or_default)
         })?;
+        let is_main = parent.is_none() && self.waiters.stops_loop(&task).unwrap_or(false);
         let (count, is_running) = match chain {
             Chain::Suspended(count) => (count, false),
             Chain::Running => (0, true),
             Chain::Unknown => (0, event_loop.current_task == Some(task.address)),
         };
         let frames = &self.slots[..count];
-        (self.visit)(Task { address: task.address, parent, thread: event_loop.thread, is_running, frames });
+        (self.visit)(Task { address: task.address, parent, thread: event_loop.thread, is_running, is_main, frames });
         Ok(())
     }
 

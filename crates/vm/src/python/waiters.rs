@@ -51,6 +51,16 @@ impl<'a> Waiters<'a> {
         Ok(if_valid(parent)?.flatten().filter(|&parent| parent != task.address))
     }
 
+    /// Whether `run_until_complete` waits for it.
+    pub fn stops_loop(&self, task: &Future) -> Result<bool, WalkError> {
+        if task.callback == 0 {
+            return Ok(false);
+        }
+        let callback = self.objects.of_kind(task.callback, Kind::Function)?;
+        let name = self.objects.memory.field(callback.field(FUNC_CODE), self.objects.layout.co_qualname)?;
+        self.objects.is_string(name, "_run_until_complete_cb")
+    }
+
     fn waiter(&self, future: &Future, budget: &mut Budget) -> Result<Option<u64>, WalkError> {
         if !future.is_pending || budget.steps == 0 {
             return Ok(None);

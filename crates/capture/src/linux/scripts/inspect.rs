@@ -122,9 +122,13 @@ impl Scripts {
         let (memory, mut found) = (ProcessMemory(tid), Vec::new());
         for reader in self.by_process.get_mut(&pid).into_iter().flatten() {
             let mut tasks = Vec::new();
-            let mut visit = |scoville_vm::Task { address, parent, thread, is_running, frames }: scoville_vm::Task| {
-                tasks.push((thread, Task { address, parent, tid: None, is_running, frames: frames.to_vec() }));
-            };
+            let mut visit =
+                |scoville_vm::Task { address, parent, thread, is_running, is_main, frames }: scoville_vm::Task| {
+                    tasks.push((
+                        thread,
+                        Task { address, parent, tid: None, is_running, is_main, frames: frames.to_vec() },
+                    ));
+                };
             if let Err(cause) = reader.inspector.tasks(&reader.walker, &memory, &mut self.slots, &mut visit) {
                 log::debug!("the tasks of process {pid} could not be read: {cause}");
                 if !matches!(cause, WalkError::Read(ReadError { fault: Fault::Exited, .. })) {

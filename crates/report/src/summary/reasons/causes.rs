@@ -1,8 +1,7 @@
 //! Reasons that a stack shows by itself. Each stack has at most one, so their shares never overlap.
 
-use super::{Reason, percent};
-use crate::tally::by_stack;
-use crate::{Entry, Selection, Site, Stacks, fit, phases, processes};
+use super::{Reason, SPIN_WAITING, percent};
+use crate::{Amount, Entry, Selection, Site, Stacks, fit, phases, processes};
 use scoville_profile::phase::{COMPILING, DISPATCH, GARBAGE_COLLECTION, IMPORTING, STAND_INS};
 use scoville_profile::text::file_name;
 use scoville_profile::{Frame, Label, ModuleKind, Place, Profile, Role, StackId};
@@ -32,15 +31,15 @@ enum Cause<'p> {
 
 /// Weight by a name.
 #[derive(Default)]
-struct Shares(BTreeMap<String, u64>);
+pub struct Shares(BTreeMap<String, u64>);
 
 impl Shares {
-    fn add(&mut self, name: String, weight: u64) {
+    pub fn add(&mut self, name: String, weight: u64) {
         let sum = self.0.entry(name).or_default();
         *sum = sum.saturating_add(weight);
     }
 
-    fn heaviest(&self) -> Option<(&str, u64)> {
+    pub fn heaviest(&self) -> Option<(&str, u64)> {
         self.0.iter().max_by_key(|&(_, weight)| weight).map(|(name, &weight)| (&**name, weight))
     }
 }
@@ -57,12 +56,19 @@ pub fn of(stacks: &Stacks, selection: &Selection) -> Vec<Reason> {
     let profile = stacks.profile;
     let (mut by_cause, mut entries, mut total) = (BTreeMap::<Cause, Evidence>::new(), Vec::new(), 0.0);
     let mut lines = Shares::default();
-    for (stack, amount) in by_stack(profile, selection) {
+    let (mut by_stack, of_time) =
+        (BTreeMap::<StackId, Amount>::new(), selection.measure.describe().replacen("of", "of the", 1));
+    for sample in selection.samples() {
+        total += sample.weight as f64;
+        if !sample.sample_type.is_blocked() {
+            by_stack.entry(sample.stack).or_default().add(Amount::of(&sample));
+        }
+    }
+    for (stack, amount) in by_stack {
         stacks.expand(stack, &mut entries);
         let own = stacks.innermost_own(&entries);
         let cause = cause_of(stacks, stack, &entries, own);
         let evidence = by_cause.entry(cause).or_default();
-        total += amount.weight as f64;
         evidence.weight = evidence.weight.saturating_add(amount.weight);
         let Some(place) = place_of(stacks, stack, cause, &entries, own) else { continue };
         if let Some(callee) = stacks.charge(&entries).and_then(|charge| charge.callee) {
@@ -77,8 +83,13 @@ pub fn of(stacks: &Stacks, selection: &Selection) -> Vec<Reason> {
     let is_explained = |(place, weight): (&str, u64)| {
         by_cause.values().any(|evidence| evidence.places.0.get(place).is_some_and(|&part| part >= weight))
     };
-    let hot_line = hot_line(&work, &lines, total).filter(|_| !work.places.heaviest().is_some_and(is_explained));
-    by_cause.iter().filter_map(|(&cause, evidence)| explain(profile, cause, evidence, total)).chain(hot_line).collect()
+    let hot_line =
+        hot_line(&work, &lines, total, &of_time).filter(|_| !work.places.heaviest().is_some_and(is_explained));
+    by_cause
+        .iter()
+        .filter_map(|(&cause, evidence)| explain(profile, cause, evidence, total, &of_time))
+        .chain(hot_line)
+        .collect()
 }
 
 fn cause_of<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &[Entry], own: Option<usize>) -> Cause<'p> {
@@ -151,14 +162,18 @@ fn place_of(stacks: &Stacks, stack: StackId, cause: Cause, entries: &[Entry], ow
         let is_exit = stacks.function(&entries.last()?.place).name == STAND_INS[1];
         return (is_exit && cause != Cause::Work).then(|| "at the exit".to_owned());
     };
-    let site = Site::of_entry(profile, &entries[own]);
-    let function = || format!("in {}", fit::function(site.function.unwrap_or_default(), LONGEST_NAME));
-    Some(line(&site).map_or_else(function, |line| format!("at {line}")))
+    Some(words_for(&Site::of_entry(profile, &entries[own])))
 }
 
-fn explain(profile: &Profile, cause: Cause, evidence: &Evidence, total: f64) -> Option<Reason> {
-    let spin_fix =
-        profile.findings.iter().find(|finding| finding.code == "spin-waiting").and_then(|it| it.fix.as_ref());
+pub fn words_for(site: &Site) -> String {
+    match site.file.zip(site.line) {
+        Some((file, line)) => format!("at {}:{line}", file_name(file)),
+        None => format!("in {}", fit::function(site.function.unwrap_or_default(), LONGEST_NAME)),
+    }
+}
+
+fn explain(profile: &Profile, cause: Cause, evidence: &Evidence, total: f64, of_time: &str) -> Option<Reason> {
+    let spin_fix = profile.findings.iter().find(|finding| finding.code == SPIN_WAITING).and_then(|it| it.fix.as_ref());
     let (what, step) = match cause {
         // Nobody can act on these in a program of others.
         Cause::Kernel | Cause::PageFaults if evidence.places.0.is_empty() => return None,
@@ -192,8 +207,8 @@ fn explain(profile: &Profile, cause: Cause, evidence: &Evidence, total: f64) -> 
         _ => String::new(),
     };
     let share = evidence.weight as f64 / total;
-    let text = format!("{what} {} of the CPU time{place}: {step}", percent(share));
-    Some(Reason { share, text, finding: (cause == Cause::Spinning).then_some("spin-waiting") })
+    let text = format!("{what} {} {of_time}{place}: {step}", percent(share));
+    Some(Reason { finding: (cause == Cause::Spinning).then_some(SPIN_WAITING), ..Reason::new(share, text) })
 }
 
 /// A fix as the second half of one sentence.
@@ -204,7 +219,7 @@ fn continuing(fix: &str) -> String {
 }
 
 /// `lines` has each line's whole weight, as the table shows it.
-fn hot_line(work: &Evidence, lines: &Shares, total: f64) -> Option<Reason> {
+fn hot_line(work: &Evidence, lines: &Shares, total: f64, of_time: &str) -> Option<Reason> {
     let (place, weight) = work.places.heaviest().filter(|&(_, weight)| weight as f64 >= 2.0 * REAL_SHARE * total)?;
     let callee = work.callees.get(place).and_then(Shares::heaviest).filter(|&(_, part)| part > weight / 3 * 2);
     let rest = match callee {
@@ -217,5 +232,6 @@ fn hot_line(work: &Evidence, lines: &Shares, total: f64) -> Option<Reason> {
         None => ": `scoville annotate` shows the loop or the function around it.".to_owned(),
     };
     let share = *lines.0.get(place)? as f64 / total;
-    Some(Reason::new(share, format!("The work {place} takes {} of the CPU time{rest}", percent(share))))
+    let text = format!("The work {place} takes {} {of_time}{rest}", percent(share));
+    Some(Reason { place: Some(place.to_owned()), is_a_cause: false, ..Reason::new(share, text) })
 }
