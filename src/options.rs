@@ -23,8 +23,9 @@ pub const SAMPLERS: [(&str, Sampler); 5] = [
 
 const SORTS: [(&str, Sort); 2] = [("self", Sort::BySelf), ("total", Sort::ByTotal)];
 const DEFAULT_ROWS: usize = 30;
-/// The first two may go with `--mine`.
-const ALL_BUT_MINE: [&str; 12] = [
+/// The first three may go with `--mine`.
+const ALL_BUT_MINE: [&str; 13] = [
+    "callers",
     "procedures",
     "regions",
     "lines",
@@ -178,7 +179,7 @@ pub struct Views {
     #[arg(short, long)]
     lines: bool,
     /// One row per line of your own code, with what it was calling; with --procedures, per function of yours
-    #[arg(short, long, conflicts_with_all = &ALL_BUT_MINE[2..])]
+    #[arg(short, long, conflicts_with_all = &ALL_BUT_MINE[3..])]
     mine: bool,
     /// One row per function, inlined ones included
     #[arg(short, long)]
@@ -210,9 +211,12 @@ pub struct Views {
     /// One row per function that a JIT was compiling, split by the compiler's phases
     #[arg(long)]
     compiled: bool,
-    /// One row per named span, with its hottest line
+    /// One row per named span, with its count, its lengths and its hottest line
     #[arg(long)]
     spans: bool,
+    /// One row per line that calls this function; with --mine, per nearest line of yours
+    #[arg(long, value_name = "FUNCTION")]
+    callers: Option<String>,
     /// The order of --procedures and --regions [default: self, or total with --mine]
     #[arg(long, value_parser = one_of(&SORTS))]
     sort: Option<Sort>,
@@ -222,6 +226,7 @@ impl Views {
     pub fn named(&self) -> Option<View> {
         let views = [
             (self.lines, View::Lines),
+            (self.callers.is_some(), View::Callers),
             (self.procedures, View::Procedures),
             (self.regions, View::Regions),
             (self.mine, View::Mine),
@@ -243,16 +248,16 @@ impl Views {
         if self.sort.is_some() && !is_of_functions {
             return Err(Misuse("--sort orders functions; give it with --procedures or --regions".into()));
         }
-        let is_own_only = self.mine && is_of_functions;
-        let sort = self.sort.unwrap_or(if is_own_only { Sort::ByTotal } else { Sort::BySelf });
-        Ok(Query { view: self.named().unwrap_or_default(), is_own_only, sort, ..query })
+        let is_own_only = self.mine && (is_of_functions || self.callers.is_some());
+        let sort = self.sort.unwrap_or(if self.mine && is_of_functions { Sort::ByTotal } else { Sort::BySelf });
+        Ok(Query { view: self.named().unwrap_or_default(), is_own_only, callee: self.callers.clone(), sort, ..query })
     }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Narrowing")]
 pub struct Narrowing {
-    /// What a sample weighs [default: cpu, or an imported file's first event]
+    /// What a sample weighs [default: elapsed in a summary; otherwise cpu, or an imported file's first event]
     #[arg(long, value_parser = MeasureParser)]
     measure: Option<MeasureName>,
     /// Only this thread, by name or id

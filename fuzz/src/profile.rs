@@ -47,6 +47,7 @@ fn example() -> Vec<u8> {
     let meta = Meta {
         period_ns: 1 << 20,
         has_waits: true,
+        has_elapsed: true,
         has_tasks_and_holders: true,
         has_heap: true,
         has_heap_history: true,
@@ -112,8 +113,9 @@ fn example_facts() -> Vec<Fact> {
             waited_ns: 1 << 24,
             reason: Some(WaitReason::Lock),
             is_poll: true,
-            is_locking_a_mutex: false,
             lock,
+            peer: Some(0),
+            ..Wait::default()
         }),
         Fact::LockChanged(lock),
         Fact::OnTask(on),
@@ -191,7 +193,8 @@ fn check(bare: &[u8]) {
     let _ = read(&[&chunk::header(), bare].concat()[..], Detail::Totals);
     let file = packed(bare);
     let Some(profile) = read(&file[..], Detail::Times).ok().filter(Profile::is_named) else { return };
-    check_profile(scoville_join::join(profile, observations(&file[..]).flatten(), Detail::Times), bare);
+    let path = scoville_join::critical_path(&profile, observations(&file[..]).flatten());
+    check_profile(scoville_join::join(profile, observations(&file[..]).flatten(), path, Detail::Times), bare);
 }
 
 pub fn example_profile() -> Profile {

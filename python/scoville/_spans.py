@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import sys
+import time
 import types
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
@@ -10,7 +12,8 @@ from typing import Any, TypeVar, cast
 from . import _agent
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_BEGIN, _END = 0, 4
+_BEGIN, _END, _CALL = 0, 4, 7
+_LONGEST_NAME = 255
 
 # None while nothing records.
 mark = _agent.outer_mark()
@@ -20,7 +23,7 @@ class span:
     """Marks a block or a function, for `--span NAME` and the timeline. It does nothing unless it is recorded.
 
     A block must end on the thread that began it, and must not `await` or `yield`. A decorated coroutine or generator
-    may: it is in the span whenever it runs.
+    may: a coroutine is in the span until it returns, and a generator whenever it runs.
     """
 
     __slots__ = ("_mark", "name")
@@ -31,7 +34,7 @@ class span:
     def __enter__(self) -> None:
         self._mark = mark
         if mark is not None:
-            name = str(self.name).encode(errors="backslashreplace")
+            name = _encoded(self.name)
             mark(_BEGIN, name, len(name), 0)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
@@ -46,7 +49,13 @@ class span:
             raise TypeError("scoville.span cannot decorate an asynchronous generator; decorate what it calls")
 
         async def wrapped_coroutine(*arguments: Any, **keywords: Any) -> Any:
-            return await _in_steps(name, function(*arguments, **keywords))
+            began = time.monotonic_ns()
+            try:
+                return await function(*arguments, **keywords)
+            finally:
+                if mark is not None:
+                    text = _encoded(name)
+                    mark(_CALL, text, len(text), time.monotonic_ns() - began)
 
         def wrapped_generator(*arguments: Any, **keywords: Any) -> Any:
             return (yield from _in_steps(name, function(*arguments, **keywords)))
@@ -57,15 +66,28 @@ class span:
 
         chosen: Callable[..., Any] = wrapper
         if inspect.iscoroutinefunction(function):
+            wrapped_coroutine.__code__ = _named(wrapped_coroutine.__code__, _encoded(name))
             chosen = wrapped_coroutine
         elif inspect.isgeneratorfunction(function):
             chosen = wrapped_generator
         return cast(_Function, functools.wraps(function)(chosen))
 
 
-@types.coroutine
+def _encoded(name: object) -> bytes:
+    return str(name).encode(errors="backslashreplace")[:_LONGEST_NAME]
+
+
+@functools.lru_cache(maxsize=4096)
+def _named(code: types.CodeType, name: bytes) -> types.CodeType:
+    """Tasks take turns on one thread, so a frame with the span's name tells which samples are in it."""
+    frame = f"<span {name.decode(errors='replace')}>"
+    if sys.version_info >= (3, 11):
+        return code.replace(co_name=frame, co_qualname=frame)
+    return code.replace(co_name=frame)
+
+
 def _in_steps(name: str, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    """Runs a generator or a coroutine, with a span around each step."""
+    """Runs a generator, with a span around each step."""
     step: Callable[[Any], Any] = steps.send
     value: Any = None
     while True:

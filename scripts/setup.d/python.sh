@@ -3,6 +3,7 @@ debian python3-dev libpython3.11-testsuite clang libomp-dev libtbb-dev libopenbl
 install_pythons
 install_cython
 install_science
+venv servers "$SCOVILLE_TOOLS/python-3.12/bin/python" fastapi httpx setproctitle
 venv handover "$SCOVILLE_TOOLS/python-3.12/bin/python" pandas scikit-learn duckdb 'dask[array]' jax
 conda torch python=3.12 pytorch-cpu
 venv cython-3.0 "$SCOVILLE_TOOLS/python-3.11/bin/python" 'cython==3.0.*' setuptools

@@ -2,6 +2,7 @@ pub mod cpython_suite;
 pub mod cython;
 pub mod debug;
 pub mod doctor;
+pub mod elapsed;
 pub mod handover;
 pub mod heap_scripts;
 pub mod inside;

@@ -13,7 +13,7 @@ const LONGEST_NAME: usize = 255;
 /// `name` must be readable for `length` bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn scoville_span_v1(operation: u32, name: *const u8, length: usize, bytes: i64) {
-    let is_known = [kind::BEGIN_PLAIN, kind::BEGIN_WORK, kind::BEGIN_WAIT, kind::COUNT, kind::END].contains(&operation);
+    let is_known = operation <= kind::END || operation == kind::CALL;
     let Some(channel) = channel::get().filter(|_| is_known) else { return };
     let length = if name.is_null() { 0 } else { length.min(LONGEST_NAME) };
     let copy_name = |room: &mut [u8]| {
@@ -27,7 +27,7 @@ pub unsafe extern "C" fn scoville_span_v1(operation: u32, name: *const u8, lengt
         let is_in_step = !thread.has_lost_marks || thread.write(channel, kind::MARKS_LOST, &[], 0, |_| 0);
         let is_written = is_in_step
             && match operation {
-                kind::COUNT => thread.write(channel, operation, &[bytes as u64], length, copy_name),
+                kind::COUNT | kind::CALL => thread.write(channel, operation, &[bytes as u64], length, copy_name),
                 _ => thread.write(channel, operation, &[], length, copy_name),
             };
         thread.has_lost_marks = !is_written;

@@ -215,7 +215,7 @@ pub struct Chunk {
 /// A record is a word with its kind below its length in bytes, the time, the words listed here, and
 /// any bytes. The next one starts at a multiple of 8.
 pub mod kind {
-    /// Bytes: the name. These five are also the operations of `scoville_span_v1`, and never change.
+    /// Bytes: the name. These five and [`CALL`] are also the operations of `scoville_span_v1`, and never change.
     pub const BEGIN_PLAIN: u32 = 0;
     pub const BEGIN_WORK: u32 = 1;
     pub const BEGIN_WAIT: u32 = 2;
@@ -226,6 +226,8 @@ pub mod kind {
     pub const MARKS_LOST: u32 = 5;
     /// One of [`super::heap_note`], and a detail. Bytes: a name.
     pub const HEAP_NOTE: u32 = 6;
+    /// The length of a coroutine's call that ends now. Bytes: the name.
+    pub const CALL: u32 = 7;
     /// A change, which is eight words: a process's entry; its `allocated`, its live bytes and its `most` before the
     /// change; a [`super::class`], an address, a size and a weight.
     pub const RELEASED: u32 = 9;

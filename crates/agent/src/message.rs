@@ -74,6 +74,10 @@ fn mark(kind: u32, body: &[u8]) -> Option<(MarkKind, &[u8])> {
             let (&count, name) = body.split_first_chunk()?;
             (MarkKind::Count(i64::from_le_bytes(count)), name)
         }
+        kind::CALL => {
+            let (&length, name) = body.split_first_chunk()?;
+            (MarkKind::Call(u64::from_le_bytes(length)), name)
+        }
         kind::END => (MarkKind::End, &[]),
         _ => (MarkKind::Lost, &[]),
     })
@@ -118,7 +122,7 @@ pub(crate) fn decode(bytes: &[u8], pid: u32, tid: u32, now_ns: u64, assembler: &
     let mut marks = Marks::default();
     for (kind, time_ns, body) in records(bytes).take_while(|&(_, time_ns, _)| time_ns <= now_ns) {
         match kind {
-            ..=kind::MARKS_LOST => {
+            ..=kind::MARKS_LOST | kind::CALL => {
                 if let Some((kind, name)) = mark(kind, body) {
                     marks.push(time_ns, kind, name);
                 }

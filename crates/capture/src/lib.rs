@@ -19,7 +19,10 @@ mod unsupported;
 mod windows;
 
 #[cfg(target_os = "linux")]
+mod rank;
+
 pub use linux::{dump, family_of, preflight, start};
+pub use rank::own_rank;
 #[cfg(not(any(target_os = "linux", all(windows, target_arch = "x86_64"))))]
 pub use unsupported::start;
 #[cfg(all(windows, target_arch = "x86_64"))]

@@ -24,6 +24,8 @@ pub enum MarkKind {
     Wait,
     Count(i64),
     End,
+    /// A coroutine's call of this length has ended.
+    Call(u64),
     /// Some marks are missing here.
     Lost,
 }

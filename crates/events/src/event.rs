@@ -79,6 +79,8 @@ pub enum EventKind {
     Name(Vec<u8>),
     /// The process's command line, with a NUL after each word.
     Command(Vec<u8>),
+    /// The process's rank in a parallel job.
+    Rank(u32),
     /// Since the last such event, some thread has waited this long for a CPU.
     Queued {
         weight_ns: u64,

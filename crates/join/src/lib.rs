@@ -11,6 +11,7 @@ mod elapsed;
 mod heap;
 mod launchers;
 mod locks;
+mod names;
 mod output;
 mod path;
 mod tree;
@@ -48,6 +49,7 @@ pub fn join(
     if count == 0 {
         return profile;
     }
+    names::complete(&mut profile);
     let (elapsed, waits) = (Elapsed::new(&mut path, &profile), Waits::new(&profile));
     let mut join =
         Join { elapsed, waits, heap: Ledger::default(), output: Output::new(profile, path.handoffs, detail) };

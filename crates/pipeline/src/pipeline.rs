@@ -182,6 +182,12 @@ impl Pipeline {
             EventKind::Exit => self.exit(at, host),
             EventKind::Name(name) => threads.rename(at, text::from_bytes(&name), builder),
             EventKind::Command(line) => threads.set_command(pid, text::from_bytes(&line), builder),
+            EventKind::Rank(rank) => {
+                threads
+                    .live_id(pid)
+                    .into_iter()
+                    .for_each(|id| builder.update_thread(id, |main| main.rank = Some(rank)));
+            }
             EventKind::ScriptName(name) => {
                 threads.name_by_script(tid, text::from_bytes(&scoville_runtimes::to_utf8(&name)), builder);
             }

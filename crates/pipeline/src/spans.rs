@@ -40,6 +40,19 @@ impl Spans {
                 MarkKind::Work => (SpanKind::Work, 0),
                 MarkKind::Wait => (SpanKind::Wait, 0),
                 MarkKind::Count(bytes) => (SpanKind::Bytes, bytes),
+                MarkKind::Call(length_ns) => {
+                    let (name, kind) = (self.name(&marks.names[mark.name.clone()], builder), SpanKind::Call as i32);
+                    let span = Span {
+                        thread,
+                        name,
+                        kind,
+                        start_ns: time_ns.saturating_sub(length_ns),
+                        duration_ns: 0,
+                        bytes: 0,
+                    };
+                    end(span, time_ns, builder);
+                    continue;
+                }
                 MarkKind::End => {
                     if open.too_deep > 0 {
                         open.too_deep -= 1;

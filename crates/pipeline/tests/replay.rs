@@ -122,6 +122,7 @@ fn wait(since_ns: u64, callers: u64) -> EventKind {
         reason: Some(WaitReason::Io),
         is_poll: false,
         lock: None,
+        awaited: Default::default(),
         snapshot,
     }))
 }

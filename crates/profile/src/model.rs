@@ -344,6 +344,9 @@ pub struct Thread {
     /// For a main thread: its process is a fork that has run no program of its own.
     #[prost(bool, tag = "11")]
     pub is_forked: bool,
+    /// For a main thread: the MPI or Slurm rank of its process.
+    #[prost(uint32, optional, tag = "12")]
+    pub rank: Option<u32>,
 }
 
 /// A process's reading of some amount at one moment.
@@ -394,4 +397,13 @@ pub enum SpanKind {
     Wait = 2,
     /// A count of bytes, at one moment.
     Bytes = 3,
+    /// One call of a coroutine, during which its thread does other things too. Its samples are those whose stacks have
+    /// a function named [`Span::frame_name`].
+    Call = 4,
+}
+
+impl Span {
+    pub fn frame_name(name: &str) -> String {
+        format!("<span {name}>")
+    }
 }

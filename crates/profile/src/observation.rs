@@ -247,6 +247,7 @@ impl Observation {
             Fact::Sampled { sample_type, weight, count } => (sample_type, weight, count),
             Fact::Waiting(wait) if wait.reason != Some(WaitReason::Interpreter) => (SampleType::Blocked, 0, 1),
             Fact::Waiting(_) => (SampleType::Ready, 0, 1),
+            Fact::Coroutine(_) if self.stack != crate::EMPTY_STACK => (SampleType::Awaiting, 0, 1),
             Fact::Allocating { .. } => (SampleType::Allocated, 0, 1),
             _ => return None,
         };

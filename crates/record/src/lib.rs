@@ -8,7 +8,6 @@ mod import;
 mod journal;
 mod kept;
 mod output;
-mod rank;
 mod recording;
 mod replace;
 mod saved;

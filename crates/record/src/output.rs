@@ -1,7 +1,6 @@
 //! The profile's file. It is proved writable before the program starts, and takes its name only once its first
 //! bytes are written, so a failed start or a full disk leaves the last profile alone.
 
-use crate::rank::rank;
 use crate::replace::{Draft, folder_of};
 use scoville_binary::sniff;
 use scoville_profile::{chunk, text};
@@ -33,7 +32,7 @@ fn expand(pattern: &Path, pid: u32, stamp: &str) -> PathBuf {
         let value = match rest {
             [b'%', b'p', ..] => pid.to_string(),
             [b'%', b'h', ..] => scoville_capture::machine::host_name(),
-            [b'%', b'r', ..] => rank().unwrap_or(0).to_string(),
+            [b'%', b'r', ..] => scoville_capture::own_rank().unwrap_or(0).to_string(),
             [b'%', b't', ..] => stamp.to_owned(),
             [b'%', b'%', ..] => "%".to_owned(),
             _ => {

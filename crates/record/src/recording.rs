@@ -98,7 +98,7 @@ impl Recording {
             host: machine::host_name(),
             started_unix_ns,
             working_dir: started.working_dir.to_string_lossy().into_owned(),
-            rank: crate::rank::rank(),
+            rank: scoville_capture::own_rank(),
             boot_id: machine::boot_id(),
             has_elapsed: true,
             has_polled_states: started.polls_states,

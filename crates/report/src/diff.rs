@@ -90,7 +90,7 @@ fn identity(row: &Row, view: View) -> Vec<String> {
     match &row.extra {
         Extra::Phase { name, .. } | Extra::Span { name, .. } => vec![(*name).to_owned()],
         Extra::Thread(thread) => vec![thread.name.clone()],
-        Extra::Process(thread) => {
+        Extra::Process { main: thread, .. } => {
             let file = processes::files(thread).into_iter().find(|file| !file.starts_with("/tmp/"));
             vec![thread.process_name.clone(), file.unwrap_or_default().to_owned()]
         }
@@ -205,7 +205,7 @@ impl<'p> Diff<'p> {
                 Extra::Phase { name, .. } => json!({"phase": name}),
                 Extra::Span { name, .. } => json!({"span": name}),
                 Extra::Thread(thread) => json!({"thread": thread.name}),
-                Extra::Process(thread) => {
+                Extra::Process { main: thread, .. } => {
                     json!({"process": thread.process_name, "command": processes::command(thread)})
                 }
                 Extra::Stack { frames, .. } => {

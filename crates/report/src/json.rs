@@ -10,6 +10,10 @@ pub fn rounded(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
 }
 
+fn milliseconds(nanoseconds: u64) -> f64 {
+    rounded(nanoseconds as f64 / 1e6)
+}
+
 pub(crate) fn joined(mut object: Value, more: Value) -> Value {
     if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
         object.extend(more);
@@ -20,7 +24,7 @@ pub(crate) fn joined(mut object: Value, more: Value) -> Value {
 pub(crate) fn amount(amount: Amount, measure: &Measure) -> Value {
     let mut object = json!({"samples": amount.samples, "time_ms": null, "bytes": null});
     match measure.unit {
-        Unit::Nanoseconds => object["time_ms"] = rounded(amount.weight as f64 / 1e6).into(),
+        Unit::Nanoseconds => object["time_ms"] = milliseconds(amount.weight).into(),
         Unit::Bytes => object["bytes"] = amount.weight.into(),
         Unit::Count => object["count"] = amount.weight.into(),
     }
@@ -47,7 +51,7 @@ fn row(table: &Table, row: &Row) -> Value {
                 .iter()
                 .map(|callee| json!({"function": callee.function, "percent": percent(callee.weight)}))
                 .collect();
-            let time = |weight: &u64| (table.measure.unit == Unit::Nanoseconds).then(|| rounded(*weight as f64 / 1e6));
+            let time = |weight: &u64| (table.measure.unit == Unit::Nanoseconds).then(|| milliseconds(*weight));
             let (threads, processes) = (time(on_other_threads), time(in_other_processes));
             let callee = row.main_callee().map(|callee| callee.function);
             json!({"callee": callee, "callees": all, "on_other_threads_ms": threads, "in_other_processes_ms": processes})
@@ -59,9 +63,14 @@ fn row(table: &Table, row: &Row) -> Value {
         Extra::Stack { frames: sites, complete } => json!({"complete": complete, "frames": frames(sites)}),
         Extra::Phase { name, parts } => json!({"phase": name, "parts": shares(parts)}),
         Extra::Compiled(phases) => json!({"parts": shares(phases)}),
-        Extra::Span { name, hottest } => json!({"span": name, "line_percent": percent(*hottest)}),
-        Extra::Process(thread) => {
-            json!({"pid": thread.pid, "process": thread.process_name, "command": crate::processes::command(thread)})
+        Extra::Span { name, hottest, lengths } => {
+            let [mean, p95, max] = [lengths.mean_ns, lengths.p95_ns, lengths.max_ns].map(milliseconds);
+            json!({"span": name, "line_percent": percent(*hottest), "count": lengths.count, "mean_ms": mean, "p95_ms": p95, "max_ms": max})
+        }
+        Extra::Process { main: thread, spinning } => {
+            let spinning = (table.measure.unit == Unit::Nanoseconds).then(|| milliseconds(*spinning));
+            json!({"pid": thread.pid, "process": thread.process_name, "command": crate::processes::command(thread),
+                   "rank": thread.rank, "start_ms": milliseconds(thread.start_ns), "spinning_ms": spinning})
         }
         Extra::Thread(thread) => {
             json!({"thread": thread.name, "tid": thread.tid, "process": thread.process_name, "pid": thread.pid})

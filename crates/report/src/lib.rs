@@ -3,6 +3,7 @@
 //! Internal to scoville: this API may change in any release.
 
 mod annotate;
+mod callers;
 mod caveats;
 mod charge;
 mod combined;
@@ -35,5 +36,5 @@ pub use query::{Filter, Query, QueryError, Sort, View};
 pub use ranks::{Rank, Ranks};
 pub use select::Selection;
 pub use stacks::{Entry, Stacks};
-pub use table::{Amount, Callee, Extra, Row, Site, Table, Total};
+pub use table::{Amount, Callee, Extra, Lengths, Row, Site, Table, Total};
 pub use tally::table;

@@ -20,6 +20,7 @@ pub enum View {
     Compiled,
     Processes,
     Spans,
+    Callers,
 }
 
 /// The order of functions.
@@ -68,8 +69,11 @@ pub struct Query {
     pub raw: bool,
     /// Globs that replace the rule for what is the user's own code.
     pub own: Vec<String>,
-    /// For a view of functions: only the user's own, each with the time of the library code that it calls.
+    /// For a view of functions: only the user's own, each with the time of the library code that it calls. For
+    /// callers: the user's nearest lines.
     pub is_own_only: bool,
+    /// For [`View::Callers`].
+    pub callee: Option<String>,
     pub sort: Sort,
     pub limit: Option<usize>,
 }

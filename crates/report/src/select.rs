@@ -2,7 +2,7 @@
 
 use crate::spans::SpanIndex;
 use crate::{Filter, Measure, Query, QueryError};
-use scoville_profile::{Frame, Profile, Sample, SampleType, ThreadId, held};
+use scoville_profile::{Frame, Profile, Sample, SampleType, Span, ThreadId, held};
 
 /// A program's longer name is cut to this many bytes.
 const LONGEST_SPAN_NAME: usize = 255;
@@ -41,6 +41,13 @@ pub(crate) fn is_called(name: &str, given: &str) -> bool {
         |name: &str| name.strip_suffix(given).is_some_and(|scope| scope.is_empty() || scope.ends_with([':', '.', '#']));
     ends_with_given(name)
         || (name.ends_with('>') && name.match_indices('<').any(|(start, _)| ends_with_given(&name[..start])))
+}
+
+/// By function: whether it has one of these names.
+pub(crate) fn functions_called(profile: &Profile, given: &[String]) -> Result<Vec<bool>, QueryError> {
+    marked(&profile.names.functions, given, "function", "--procedures", |function, given| {
+        is_called(&function.name, given)
+    })
 }
 
 /// By stack: whether it holds one of the marked functions. A raw stack has no logical frames.
@@ -89,10 +96,7 @@ impl<'p> Selection<'p> {
         })?;
         let mut focused = Vec::new();
         if !filter.focus.is_empty() {
-            let functions =
-                marked(&profile.names.functions, &filter.focus, "function", "--procedures", |function, given| {
-                    is_called(&function.name, given)
-                })?;
+            let functions = functions_called(profile, &filter.focus)?;
             focused = passing_through(profile, &functions, query.raw);
         }
         if !filter.phases.is_empty() {
@@ -125,6 +129,10 @@ impl<'p> Selection<'p> {
         self.threads[thread as usize]
     }
 
+    pub fn has_span(&self, span: &Span) -> bool {
+        self.has_thread(span.thread) && (self.from_ns..self.to_ns).contains(&span.start_ns)
+    }
+
     /// The selected samples. A wait counts only for its part inside the time range.
     pub fn samples(&self) -> impl Iterator<Item = Sample> + '_ {
         let is_wanted = |sample: &&Sample| {
@@ -134,7 +142,7 @@ impl<'p> Selection<'p> {
                 && self
                     .spans
                     .as_ref()
-                    .is_none_or(|(index, names)| index.around(sample).any(|span| names[span.name as usize]))
+                    .is_none_or(|(index, names)| index.names_around(sample).any(|name| names[name as usize]))
         };
         self.held.as_ref().unwrap_or(&self.profile.samples).iter().filter(is_wanted).filter_map(|&sample| {
             if !sample.sample_type.lasts() {

@@ -2,10 +2,11 @@
 //!
 //! A thread's samples belong to its own spans. Where one thread of a process marks all its spans, those also hold
 //! the work that pools do meanwhile, and that of the threads and the processes that were started in them.
+//! A coroutine's span holds the samples whose stacks pass through it, whatever their thread.
 
-use crate::{Amount, Extra, Row, Selection, Site, Stacks};
+use crate::{Amount, Extra, Lengths, Row, Selection, Site, Stacks};
 use rustc_hash::FxHashMap;
-use scoville_profile::{Link, Place, Profile, Sample, Span, SpanKind, ThreadId, held};
+use scoville_profile::{Link, Place, Profile, Sample, SampleType, Span, SpanKind, StackId, ThreadId, held};
 use std::cmp::Reverse;
 
 struct Nested {
@@ -19,15 +20,50 @@ pub struct SpanIndex<'p> {
     spans: Vec<Vec<Nested>>,
     /// By thread: the only thread of its process that has spans, or with none that of its parent.
     leaders: Vec<Option<ThreadId>>,
+    /// By stack: the name of its innermost coroutine's span, and the stack outside that. Empty without such spans.
+    calls: Vec<Option<(u32, StackId)>>,
 }
 
 fn end_of(span: &Span) -> u64 {
     span.start_ns.saturating_add(span.duration_ns)
 }
 
+fn calls(profile: &Profile) -> Vec<Option<(u32, StackId)>> {
+    if profile.spans.iter().all(|span| span.kind() != SpanKind::Call) {
+        return Vec::new();
+    }
+    let names: FxHashMap<String, u32> = profile.span_names.iter().map(|name| Span::frame_name(name)).zip(0..).collect();
+    let by_function: Vec<_> =
+        profile.names.functions.iter().map(|function| names.get(&function.name).copied()).collect();
+    let mut calls = vec![None];
+    for node in &profile.stacks[1..] {
+        let name =
+            profile.names.frames[node.frame as usize].places.iter().find_map(|it| by_function[it.function as usize]);
+        calls.push(name.map(|name| (name, node.parent)).or(calls[node.parent as usize]));
+    }
+    calls
+}
+
+fn lengths(mut all: Vec<u64>) -> Lengths {
+    all.sort_unstable();
+    let (count, sum) = (all.len(), all.iter().map(|&length| u128::from(length)).sum::<u128>());
+    let nth = |rank: usize| rank.checked_sub(1).map_or(0, |index| all[index]);
+    Lengths {
+        count: count as u64,
+        mean_ns: (sum / count.max(1) as u128) as u64,
+        p95_ns: nth((count * 95).div_ceil(100)),
+        max_ns: nth(count),
+    }
+}
+
 impl<'p> SpanIndex<'p> {
     pub fn new(profile: &'p Profile) -> Self {
-        let mut all: Vec<Span> = profile.spans.iter().copied().filter(|span| span.kind() != SpanKind::Bytes).collect();
+        let mut all: Vec<Span> = profile
+            .spans
+            .iter()
+            .copied()
+            .filter(|span| ![SpanKind::Bytes, SpanKind::Call].contains(&span.kind()))
+            .collect();
         all.sort_by_key(|span| (span.start_ns, Reverse(span.duration_ns)));
         let mut spans: Vec<Vec<Nested>> = profile.threads.iter().map(|_| Vec::new()).collect();
         for span in all {
@@ -50,23 +86,36 @@ impl<'p> SpanIndex<'p> {
             by_pid.insert(thread.pid, leader);
             leaders.push(leader);
         }
-        Self { profile, leaders, spans }
+        Self { profile, leaders, spans, calls: calls(profile) }
     }
 
-    /// The spans that hold a sample, innermost first.
-    pub fn around(&self, sample: &Sample) -> impl Iterator<Item = &Span> {
+    /// A name may come twice.
+    pub fn names_around(&self, sample: &Sample) -> impl Iterator<Item = u32> {
+        let call_in = |stack: StackId| self.calls.get(stack as usize).copied().flatten();
+        let calls = std::iter::successors(call_in(sample.stack), move |&(_, outside)| call_in(outside));
+        calls.map(|(name, _)| name).chain(self.around(sample).map(|span| span.name))
+    }
+
+    /// The spans that hold a sample by its time, innermost first.
+    fn around(&self, sample: &Sample) -> impl Iterator<Item = &Span> {
         let owner = self.leaders[sample.thread as usize].unwrap_or(sample.thread);
         let is_launched = || matches!(self.profile.link_of(sample.stack), Some(Link::Proved | Link::Inferred));
+        let is_awaited = sample.sample_type.is_elapsed() || self.profile.has_link(sample.stack, Link::FromAncestor);
         let thread = &self.profile.threads[sample.thread as usize];
-        let holds_any =
-            owner == sample.thread || (thread.pid == self.profile.threads[owner as usize].pid && is_launched());
+        let holds_any = owner == sample.thread
+            || is_awaited
+            || (thread.pid == self.profile.threads[owner as usize].pid && is_launched());
         let born_ns = thread.start_ns;
         // A wait is seen a little after it has begun, and its end a little after that.
         let time_ns = sample.time_ns.saturating_add(if sample.sample_type.lasts() { sample.weight / 2 } else { 0 });
         let spans = &self.spans[owner as usize];
         let latest = spans.partition_point(|nested| nested.span.start_ns <= time_ns).checked_sub(1);
         let open = std::iter::successors(latest, |&index| spans[index].parent).map(|index| &spans[index].span);
-        open.filter(move |span| time_ns < end_of(span) && (holds_any || born_ns >= span.start_ns))
+        // While one task is suspended, another may mark a span on the same thread.
+        let least_ns = if sample.sample_type == SampleType::Awaiting { sample.weight - sample.weight / 4 } else { 0 };
+        open.filter(move |span| {
+            time_ns < end_of(span) && span.duration_ns >= least_ns && (holds_any || born_ns >= span.start_ns)
+        })
     }
 }
 
@@ -81,7 +130,7 @@ pub fn rows<'p>(stacks: &Stacks<'p>, selection: &Selection) -> Vec<Row<'p>> {
             let entry = stacks.charge(&entries).map(|charge| &entries[charge.index]).or(entries.last());
             entry.map(|entry| Place { inlined: false, ..entry.place })
         });
-        let mut names: Vec<u32> = index.around(&sample).map(|span| span.name).collect();
+        let mut names: Vec<u32> = index.names_around(&sample).collect();
         names.sort_unstable();
         names.dedup();
         for name in names {
@@ -91,21 +140,20 @@ pub fn rows<'p>(stacks: &Stacks<'p>, selection: &Selection) -> Vec<Row<'p>> {
             *weight = weight.saturating_add(sample.weight);
         }
     }
-    let row = |(name, (amount, places)): (&'p String, (Amount, FxHashMap<Option<Place>, u64>))| {
-        let (place, hottest) =
-            places.into_iter().max_by_key(|&(place, weight)| (weight, place.map(|place| place.line)))?;
-        let (site, is_own) = (Site::of(profile, place?), stacks.is_own(&place?));
-        Some(Row {
-            amount,
-            site,
-            extra: Extra::Span { name, hottest },
-            is_own,
-            under: None,
-            waited_for: None,
-            wait_target: None,
-        })
-    };
-    let mut rows: Vec<Row> = profile.span_names.iter().zip(sums).filter_map(row).collect();
+    let mut durations = vec![Vec::new(); sums.len()];
+    for span in profile.spans.iter().filter(|span| span.kind() != SpanKind::Bytes && selection.has_span(span)) {
+        durations[span.name as usize].push(span.duration_ns);
+    }
+    let mut rows = Vec::new();
+    for ((name, (amount, places)), durations) in profile.span_names.iter().zip(sums).zip(durations) {
+        let heaviest = places.into_iter().max_by_key(|&(place, weight)| (weight, place.map(|place| place.line)));
+        let ((place, hottest), lengths) = (heaviest.unwrap_or_default(), lengths(durations));
+        let (site, extra) =
+            (place.map(|place| Site::of(profile, place)).unwrap_or_default(), Extra::Span { name, hottest, lengths });
+        let is_own = place.is_some_and(|place| stacks.is_own(&place));
+        let row = Row { amount, site, extra, is_own, under: None, waited_for: None, wait_target: None };
+        rows.extend((place.is_some() || lengths.count > 0).then_some(row));
+    }
     rows.sort_by_key(|row| Reverse(row.amount));
     rows
 }

@@ -84,6 +84,15 @@ pub struct Callee<'p> {
     pub weight: u64,
 }
 
+/// How long the spans of one name lasted, in wall time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lengths {
+    pub count: u64,
+    pub mean_ns: u64,
+    pub p95_ns: u64,
+    pub max_ns: u64,
+}
+
 /// What a view adds to its rows.
 #[derive(Clone, Debug)]
 pub enum Extra<'p> {
@@ -112,9 +121,13 @@ pub enum Extra<'p> {
     Span {
         name: &'p str,
         hottest: u64,
+        lengths: Lengths,
     },
-    /// By its main thread.
-    Process(&'p Thread),
+    Process {
+        main: &'p Thread,
+        /// The part of the row's weight in which it only spun.
+        spinning: u64,
+    },
     /// The phases in which a function was compiled, heaviest first.
     Compiled(Vec<Callee<'p>>),
     /// With its parts, such as a compiler's passes, heaviest first.

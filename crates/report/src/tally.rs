@@ -1,8 +1,9 @@
 //! Adds the selected samples up into the rows of a view.
 
+use crate::select::functions_called;
 use crate::waits::{self, Waits};
 use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
-use crate::{Entry, MeasureName, Query, QueryError, Selection, Sort, Stacks, View, caveats, phases, spans};
+use crate::{Entry, MeasureName, Query, QueryError, Selection, Sort, Stacks, View, callers, caveats, phases, spans};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
     FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, StackId, Thread, ThreadId, held,
@@ -40,6 +41,7 @@ struct Sum<'p> {
     waits: Waits<'p>,
     on_other_threads: u64,
     in_other_processes: u64,
+    spinning: u64,
     is_own: bool,
 }
 
@@ -113,6 +115,7 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
     let mut sums: FxHashMap<Key, Sum> = FxHashMap::default();
     let (mut entries, is_by_thread) = (Vec::new(), matches!(query.view, View::Threads | View::Processes));
     let (amounts, spent) = (by_stack(profile, &selection), spent_by_stack(profile, query.view, &selection));
+    let called = functions_called(profile, query.callee.as_slice())?;
     for &(stack, amount) in &amounts {
         total.amount.add(amount);
         if let Some(gap) = profile.gap_of(stack) {
@@ -121,16 +124,27 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
         total.incomplete += if profile.has_gap(stack) { amount.samples } else { 0 };
         if query.view == View::Compiled {
             add_compiling(profile, stack, amount, &mut sums);
+        } else if query.view == View::Callers {
+            stacks.expand(stack, &mut entries);
+            for place in callers::in_stack(&stacks, &entries, &called, query.is_own_only) {
+                let sum = sums.entry(line_key(&place)).or_default();
+                sum.own.add(amount);
+                sum.is_own = stacks.is_own(&place);
+            }
         } else if !is_by_thread && query.view != View::Spans {
             stacks.expand(stack, &mut entries);
             add_stack(query, &stacks, &entries, stack, amount, spent.get(&stack), &mut sums);
         }
     }
     if is_by_thread {
-        let processes = held::processes(profile);
+        let (processes, mut is_spinning) = (held::processes(profile), FxHashMap::default());
         for sample in selection.samples() {
             let thread = if query.view == View::Threads { sample.thread } else { processes[sample.thread as usize] };
-            sums.entry(Key::Thread(thread)).or_default().own.add(Amount::of(&sample));
+            let sum = sums.entry(Key::Thread(thread)).or_default();
+            sum.own.add(Amount::of(&sample));
+            if *is_spinning.entry(sample.stack).or_insert_with(|| profile.is_spinning(sample.stack)) {
+                sum.spinning = sum.spinning.saturating_add(sample.weight);
+            }
         }
     }
     let mut sums: Vec<(Key, Sum)> = sums.into_iter().collect();
@@ -299,7 +313,7 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
         }
         Key::Phase(name) => (Site::default(), Extra::Phase { name, parts: sum.heaviest_parts() }),
         Key::Thread(main) if view == View::Processes => {
-            (Site::default(), Extra::Process(&profile.threads[main as usize]))
+            (Site::default(), Extra::Process { main: &profile.threads[main as usize], spinning: sum.spinning })
         }
         Key::Thread(thread) => (Site::default(), Extra::Thread(&profile.threads[thread as usize])),
     };

@@ -127,15 +127,28 @@ impl Printer<'_> {
                 let process = format!("thread {} of {} ({})", thread.tid, thread.process_name, thread.pid);
                 return format!("{}  {}", paint(HEADING, &thread.name), paint(FAINT, &process));
             }
-            Extra::Span { name, hottest } => {
+            Extra::Span { name, hottest, lengths } => {
+                let [mean, p95, max] = [lengths.mean_ns, lengths.p95_ns, lengths.max_ns].map(duration);
+                let lengths = format!("{}: mean {mean}, p95 {p95}, max {max}", count(lengths.count, "time"));
+                let name = format!("{}  {}", paint(HEADING, name), paint(FAINT, &lengths));
+                if row.amount.weight == 0 {
+                    return name;
+                }
                 let share =
                     paint(FAINT, &format!("{:.0}% at", *hottest as f64 * 100.0 / row.amount.weight.max(1) as f64));
                 let source = source_of(&row.site).map(|text| format!("  {text}")).unwrap_or_default();
-                return format!("{}\n{:MARGIN$}  {share} {}{source}", paint(HEADING, name), "", self.site(&row.site));
+                return format!("{name}\n{:MARGIN$}  {share} {}{source}", "", self.site(&row.site));
             }
-            Extra::Process(thread) => {
+            Extra::Process { main: thread, spinning } => {
                 let command = paint(HEADING, &processes::gist(thread, LONGEST_COMMAND));
-                return format!("{command}  {}", paint(FAINT, &format!("process {}", thread.pid)));
+                let rank = thread.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+                let mut about = format!("process {}{rank}, from {}", thread.pid, duration(thread.start_ns));
+                if *spinning > 0 {
+                    let [work, spinning] =
+                        [row.amount.weight - spinning, *spinning].map(|weight| measure.amount(weight));
+                    let _ = write!(about, "; {work} of work, {spinning} spinning");
+                }
+                return format!("{command}  {}", paint(FAINT, &about));
             }
             Extra::Address { address: Some(address), instruction } => {
                 vec![Some(paint(FAINT, &format!("{address:#x}"))), instruction.map(|text| printable(text).into_owned())]

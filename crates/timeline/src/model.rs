@@ -1,6 +1,7 @@
 //! The timeline. Times are nanoseconds since its start.
 
 use scoville_profile::Finding;
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -61,6 +62,8 @@ pub struct Lane {
     pub states: Vec<Interval>,
     /// By start, outer ones first.
     pub spans: Vec<Interval>,
+    /// The stretches in which the run was waiting for it, in order.
+    pub critical: Vec<Range<u64>>,
     /// Bytes taken or given back, by time.
     pub memory: Vec<(u64, i64)>,
 }

@@ -84,6 +84,21 @@ impl Grid {
         rows
     }
 
+    /// For each column, how much of it a lane was on the critical path.
+    pub fn critical_shares(&self, lane: &Lane) -> Vec<f64> {
+        let mut shares = vec![0.0; self.columns];
+        for stretch in &lane.critical {
+            let (start, end) = (self.position(stretch.start), self.position(stretch.end));
+            for (share, column) in shares[self.column(stretch.start)..=self.column(stretch.end)]
+                .iter_mut()
+                .zip(self.column(stretch.start)..)
+            {
+                *share += (end.min(column as f64 + 1.0) - start.max(column as f64)).max(0.0);
+            }
+        }
+        shares
+    }
+
     /// The columns in which a lane took or gave back memory.
     pub fn memory_marks(&self, lane: &Lane) -> Vec<usize> {
         let mut columns: Vec<usize> = lane.memory.iter().map(|&(time, _)| self.column(time)).collect();

@@ -3,8 +3,8 @@
 use crate::{Basis, Curve, Interval, Kind, Lane, Timeline, nesting};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    AttributesId, CounterKind, Finding, Link, Numbered, Sample, SampleType, SpanKind, StackId, ThreadId, WAIT, held,
-    text,
+    AttributesId, CounterKind, Finding, Frame, Label, Link, Numbered, Sample, SampleType, SpanKind, StackId, ThreadId,
+    WAIT, WAIT_FOR, held, text,
 };
 use scoville_report::{Combined, Entry, Query, QueryError, Site, Stacks};
 
@@ -21,19 +21,24 @@ impl Namer<'_> {
         let Self { stacks, entries, known, table } = self;
         *known.entry((sample.stack, sample.sample_type, sample.attributes)).or_insert_with(|| {
             stacks.expand(sample.stack, entries);
-            let entry = entries.iter().rfind(|entry| stacks.is_own(&entry.place)).or(entries.last());
+            let reason = stacks.profile.attribute(sample.attributes, WAIT);
+            let is_blocked = sample.sample_type == SampleType::Blocked;
+            let telling =
+                if is_blocked { stacks.up_to_meaningful_call(entries, reason.as_slice()) } else { entries.len() };
+            let entry = entries.iter().rfind(|entry| stacks.is_own(&entry.place)).or(entries[..telling].last());
             let site = entry.map(|entry| Site::of(stacks.profile, entry.place)).unwrap_or_default();
             let function = site.function.unwrap_or_default();
-            if sample.sample_type != SampleType::Blocked {
+            if !is_blocked {
                 return table.id_of(function);
             }
-            let reason = stacks.profile.attribute(sample.attributes, WAIT).unwrap_or("blocked");
+            let reason = reason.unwrap_or("blocked");
             // Its tasks all wait at once, so no stretch of the lane is any one's.
             if stacks.profile.link_of(sample.stack) == Some(Link::Suspended) {
                 return table.id(format!("{reason} in the event loop"));
             }
             let line = site.file.zip(site.line).map(|(file, line)| format!(" ({}:{line})", text::file_name(file)));
-            table.id(format!("{reason} in {function}{}", line.unwrap_or_default()))
+            let target = stacks.profile.attribute(sample.attributes, WAIT_FOR).map(|target| format!(" for {target}"));
+            table.id(format!("{reason} in {function}{}{}", line.unwrap_or_default(), target.unwrap_or_default()))
         })
     }
 }
@@ -74,6 +79,7 @@ fn empty_lane(combined: &Combined, id: ThreadId) -> Lane {
         basis: if part.has_waits { Basis::Switches } else { Basis::Samples { cpu_ns: 0 } },
         states: Vec::new(),
         spans: Vec::new(),
+        critical: Vec::new(),
         memory: Vec::new(),
     }
 }
@@ -170,6 +176,11 @@ impl Timeline {
                         }
                     }
                 }
+                SampleType::Elapsed | SampleType::ElapsedBlocked => {
+                    if profile.leaf_of(sample.stack).1 != Frame::Label(Label::Idle) {
+                        lane.critical.push(start..start.saturating_add(sample.weight));
+                    }
+                }
                 _ if lane.basis != Basis::Switches => {}
                 SampleType::Ready => lane.states.push(lasting(ready, Kind::Ready)),
                 SampleType::Blocked => lane.states.push(lasting(namer.name(sample), Kind::Wait)),
@@ -183,7 +194,7 @@ impl Timeline {
             let kind = match span.kind() {
                 SpanKind::Work => Kind::Work,
                 SpanKind::Wait => Kind::Wait,
-                SpanKind::Plain => Kind::Plain,
+                SpanKind::Plain | SpanKind::Call => Kind::Plain,
                 SpanKind::Bytes => {
                     lane.memory.push((start, span.bytes));
                     continue;
@@ -195,6 +206,12 @@ impl Timeline {
 
         for lane in &mut lanes {
             nesting::sort(&mut lane.spans);
+            lane.critical.sort_by_key(|stretch| stretch.start);
+            lane.critical.dedup_by(|next, kept| {
+                let is_touching = next.start <= kept.end;
+                kept.end = if is_touching { kept.end.max(next.end) } else { kept.end };
+                is_touching
+            });
             lane.memory.sort_by_key(|&(time, _)| time);
             let mut states = std::mem::take(&mut lane.states);
             if lane.basis != Basis::Switches && lane.spans.iter().any(|span| span.kind != Kind::Plain) {
@@ -221,7 +238,8 @@ impl Timeline {
         let resident = curve(combined, &lanes, "resident", CounterKind::ResidentBytes);
         Ok(Self {
             title: combined.title(),
-            events: (profile.samples.len() + profile.spans.len()) as u64,
+            events: (profile.samples.iter().filter(|it| !it.sample_type.is_elapsed()).count() + profile.spans.len())
+                as u64,
             end: Self::end_of(combined),
             names: namer.table.items,
             curves: [heap, Curve::counted_by(&lanes), resident].into_iter().flatten().collect(),

@@ -15,6 +15,8 @@ pub struct ThreadRow<'t> {
     pub work_percent: f64,
     pub ready_percent: Option<f64>,
     pub unknown_percent: f64,
+    /// Its part of the whole run's elapsed time. `None` where there is no critical path.
+    pub path_percent: Option<f64>,
     pub bytes: i64,
     pub peak_bytes: i64,
     /// The table only counts these.
@@ -67,7 +69,7 @@ pub(crate) fn seconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e9
 }
 
-fn thread_row(lane: &Lane, shortest: u64) -> ThreadRow<'_> {
+fn thread_row(lane: &Lane, shortest: u64, path_ns: Option<u64>) -> ThreadRow<'_> {
     let mut spent = [0; Kind::ALL.len()];
     lane.states.iter().for_each(|state| spent[state.kind as usize] += state.length());
     if let Basis::Samples { cpu_ns } = lane.basis {
@@ -76,6 +78,7 @@ fn thread_row(lane: &Lane, shortest: u64) -> ThreadRow<'_> {
     let percent = |time: u64| rounded(time as f64 * 100.0 / lane.alive().max(1) as f64);
     // Samples alone show only the waits in which a thread spins.
     let knows_waits = !matches!(lane.basis, Basis::Samples { .. }) || spent[Kind::Wait as usize] > 0;
+    let critical: f64 = lane.critical.iter().map(|stretch| (stretch.end - stretch.start) as f64).sum();
     let memory = Curve::of_changes("", lane.memory.clone());
     ThreadRow {
         name: &lane.name,
@@ -86,6 +89,7 @@ fn thread_row(lane: &Lane, shortest: u64) -> ThreadRow<'_> {
         unknown_percent: percent(
             lane.alive().saturating_sub(spent.iter().fold(0, |sum, &time| time.saturating_add(sum))),
         ),
+        path_percent: path_ns.map(|whole| rounded(critical * 100.0 / whole.max(1) as f64)),
         bytes: memory.as_ref().map_or(0, |curve| curve.left),
         peak_bytes: memory.as_ref().map_or(0, Curve::peak),
         short: lane.alive() < shortest,
@@ -137,6 +141,7 @@ fn overlaps<'t>(timeline: &'t Timeline, lane: &'t Lane) -> Vec<Overlap<'t>> {
 impl<'t> Summary<'t> {
     pub fn of(timeline: &'t Timeline) -> Self {
         let (lanes, shortest) = (&timeline.lanes, timeline.shortest_listed());
+        let path_ns = lanes.iter().any(|lane| !lane.critical.is_empty()).then_some(timeline.end);
         let from_spans = || lanes.iter().filter(|lane| lane.basis == Basis::Spans);
         let in_state = |kind| {
             let states = lanes.iter().flat_map(|lane| &lane.states).filter(move |state| state.kind == kind);
@@ -160,7 +165,7 @@ impl<'t> Summary<'t> {
             peak_bytes: timeline.curves.first().map(Curve::peak),
             final_bytes: timeline.curves.first().map(|curve| curve.left),
             memory: timeline.curves.iter().map(memory).collect(),
-            threads: lanes.iter().map(|lane| thread_row(lane, shortest)).collect(),
+            threads: lanes.iter().map(|lane| thread_row(lane, shortest, path_ns)).collect(),
             waits: by_name(timeline, in_state(Kind::Wait)),
             work: match is_sampled {
                 true => by_name(timeline, timeline.sampled_work.iter().copied()),

@@ -20,7 +20,7 @@ const CURVE_STYLES: [&str; 3] = ["", "6 3", "2 2"];
 
 /// Okabe and Ito's colours, which stay apart for the colour-blind.
 const STYLE: &str = "text{font:11px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#222}\
-    .work{fill:#0072b2}.ready{fill:#cc79a7}.wait{fill:#e69f00}.span{fill:#b9c2cc}.alive{fill:#ececec}.mark{fill:#222}\
+    .work{fill:#0072b2}.ready{fill:#cc79a7}.wait{fill:#e69f00}.span{fill:#b9c2cc}.alive{fill:#ececec}.mark{fill:#222}.path{fill:#d55e00}\
     .rows .work{fill:#9ccbe8}.rows .wait{fill:#f6dca0}.rule{stroke:#ddd}.curve{fill:none;stroke:#007a59;stroke-width:1.5}";
 
 struct Picture<'t> {
@@ -102,8 +102,9 @@ impl Picture<'_> {
             |kind| lanes.iter().flat_map(|lane| lane.states.iter().chain(&lane.spans)).any(|one| one.kind == kind);
         let kinds = Kind::ALL.into_iter().filter(|&kind| occurs(kind)).map(|kind| (kind.name(), kind.name()));
         let marks = lanes.iter().any(|lane| !lane.memory.is_empty()).then_some(("mark", "memory event"));
+        let path = lanes.iter().any(|lane| !lane.critical.is_empty()).then_some(("path", "critical path"));
         let mut x = LEFT as f64;
-        for (class, name) in kinds.chain([("alive", "unknown")]).chain(marks) {
+        for (class, name) in kinds.chain([("alive", "unknown")]).chain(path).chain(marks) {
             self.path(class, &format!("M{x:.0} 32h12v12h-12z"));
             self.text(x + 17.0, 42, name, f64::MAX);
             x += 40.0 + name.len() as f64 * CHARACTER_WIDTH;
@@ -154,6 +155,11 @@ impl Picture<'_> {
         let waits = lane.states.iter().filter(|state| state.kind == Kind::Wait && lane.basis != Basis::Spans);
         waits.for_each(|wait| self.name_inside(wait, bottom - 5));
         self.y = bottom + 1;
+        if !lane.critical.is_empty() {
+            let heights = self.grid.critical_shares(lane).into_iter().map(|share| (4.0 * share).round() as i64);
+            self.path("path", &format!("M{LEFT} {0}{1}V{0}z", self.y + 4, steps(heights)));
+            self.y += 5;
+        }
         let marks = self.grid.memory_marks(lane);
         if !marks.is_empty() {
             let heights = (0..COLUMNS).map(|column| if marks.binary_search(&column).is_ok() { 4 } else { 0 });

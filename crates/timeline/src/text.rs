@@ -54,13 +54,14 @@ fn threads(summary: &Summary, with_short: bool, out: &mut String) {
     let name = |row: &ThreadRow| shortened(&printable(row.name), LONGEST_THREAD_NAME);
     let width = rows.iter().map(|row| name(row).chars().count()).fold("thread".len(), usize::max);
     let has_ready = rows.iter().any(|row| row.ready_percent.is_some());
+    let has_path = rows.iter().any(|row| row.path_percent.is_some());
     let has_memory = summary.memory.iter().any(|memory| memory.name == "counted");
-    let shown = [true, true, true, has_ready, true, has_memory, has_memory];
-    let line = |name: &str, cells: [String; 7]| {
+    let shown = [true, true, true, has_ready, true, has_path, has_memory, has_memory];
+    let line = |name: &str, cells: [String; 8]| {
         let cells = cells.iter().zip(shown).filter(|&(_, is_shown)| is_shown);
         cells.fold(format!("{name:width$}"), |line, (cell, _)| format!("{line} {cell:>9}"))
     };
-    let headings = ["alive s", "wait%", "work%", "ready%", "unknown%", "mem MiB", "peak MiB"];
+    let headings = ["alive s", "wait%", "work%", "ready%", "unknown%", "path%", "mem MiB", "peak MiB"];
     let _ = writeln!(out, "\n{}", paint(HEADING, &line("thread", headings.map(String::from))));
     for row in &rows {
         let figure = |value: Option<f64>| value.map_or("-".to_owned(), |value| format!("{value:.1}"));
@@ -70,6 +71,7 @@ fn threads(summary: &Summary, with_short: bool, out: &mut String) {
             figure(Some(row.work_percent)),
             figure(row.ready_percent),
             figure(Some(row.unknown_percent)),
+            figure(row.path_percent),
             figure(Some(mebibytes(row.bytes))),
             figure(Some(mebibytes(row.peak_bytes))),
         ];

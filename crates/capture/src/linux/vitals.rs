@@ -3,14 +3,28 @@
 use super::procfs::{self, CachedFile};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_events::{Event, EventKind, ThreadTable};
+use scoville_profile::text;
 
 /// A linker's command line can be far longer, and says no more after this.
 const LONGEST_COMMAND: usize = 16 << 10;
+
+const TITLE_EVERY_NS: u64 = 200_000_000;
+
+fn rank_of(pid: u32) -> Option<u32> {
+    let environment = std::fs::read(procfs::thread_file(pid, "environ")).ok()?;
+    let value_of = |name: &str| {
+        let mut entries = environment.split(|&byte| byte == 0);
+        entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")).map(text::from_bytes)
+    };
+    crate::rank::rank_by(value_of)
+}
 
 #[derive(Default)]
 pub struct Vitals {
     /// The processes whose command line has changed, and has not been read since.
     unread: FxHashSet<u32>,
+    /// By process, its command line, and when that was read. A server may write a title over it.
+    titles: FxHashMap<u32, (Vec<u8>, u64)>,
     /// By thread, how long it had waited for a CPU when it was last read.
     queued_ns: FxHashMap<u32, u64>,
     /// Only a thread that has run can have ended such a wait.
@@ -18,16 +32,26 @@ pub struct Vitals {
 }
 
 impl Vitals {
-    pub fn observe(&mut self, &Event { pid, tid, ref kind, .. }: &Event) {
+    pub fn observe(&mut self, &Event { time_ns, pid, tid, ref kind }: &Event) {
         match *kind {
             EventKind::Start { parent_tid, .. } => {
                 self.unread.extend((tid == pid).then_some(pid));
                 self.queued_ns.extend((parent_tid != 0).then_some((tid, 0)));
             }
-            EventKind::Exec => _ = self.unread.insert(pid),
-            EventKind::Sample(_) | EventKind::Unplaced { .. } => _ = self.have_run.insert(tid),
+            EventKind::Exec => {
+                self.titles.remove(&pid);
+                self.unread.insert(pid);
+            }
+            EventKind::Name(_) if tid == pid => _ = self.unread.insert(pid),
+            EventKind::Sample(_) | EventKind::Unplaced { .. } | EventKind::Wait(_) => {
+                self.have_run.insert(tid);
+                if self.titles.get(&pid).is_some_and(|(_, read_ns)| read_ns + TITLE_EVERY_NS <= time_ns) {
+                    self.unread.insert(pid);
+                }
+            }
             EventKind::Exit => {
                 self.unread.remove(&tid);
+                self.titles.remove(&tid);
                 self.queued_ns.remove(&tid);
                 self.have_run.remove(&tid);
             }
@@ -43,7 +67,14 @@ impl Vitals {
                 return true;
             }
             line.truncate(LONGEST_COMMAND);
-            emit(Event::new(time_ns, pid, pid, EventKind::Command(line)));
+            let before = self.titles.insert(pid, (line.clone(), time_ns));
+            if before.as_ref().is_none_or(|(before, _)| *before != line) {
+                emit(Event::new(time_ns, pid, pid, EventKind::Command(line)));
+            }
+            if before.is_some() {
+                return false;
+            }
+            rank_of(pid).into_iter().for_each(|rank| emit(Event::new(time_ns, pid, pid, EventKind::Rank(rank))));
             let was_running =
                 table.processes.get(&pid).is_some_and(|it| it.exec_ns.is_none() && it.forked_from.is_none());
             if let Some(parent) = was_running

@@ -245,7 +245,8 @@ impl Elapsed {
         let sample =
             Sample { time_ns, weight: 0, thread, stack, count: 1, sample_type: SampleType::Blocked, attributes };
         let (_, stack) = output.launchers.place(&sample, &mut output.tree);
-        Entry { thread, stack, count: 1, company: self.threads[thread as usize].company, wait: Some(wait) }
+        let company = wait.is_for_a_lock().then_some(Company::Holder).or(self.threads[thread as usize].company);
+        Entry { thread, stack, count: 1, company, wait: Some(wait) }
     }
 
     fn end_wait(&mut self, thread: ThreadId, awaits: &Awaits, output: &mut Output) {
@@ -314,7 +315,9 @@ impl Elapsed {
         const LONG_STEP_NS: u64 = 20_000_000;
         let Sample { thread, stack, weight, count, .. } = sample;
         let own = &mut self.threads[thread as usize];
-        let is_accounted = count == 0 && own.working.until_ns().is_some_and(|it| it + 2 * SLICE_NS >= self.now_ns);
+        // Polling knows only roughly when a thread was on the path.
+        let is_accounted = (count == 0 || output.tree.profile.meta.has_polled_states)
+            && own.working.until_ns().is_some_and(|it| it + 2 * SLICE_NS >= self.now_ns);
         if own.critical_ns.saturating_add(weight.saturating_sub(self.period_ns)) >= self.now_ns || is_accounted {
             let stretches = own.working.pay(weight, self.period_ns);
             let is_in_loop = awaits.holds_up_loop(thread, self.now_ns, LONG_STEP_NS, output);

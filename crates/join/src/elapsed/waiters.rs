@@ -1,7 +1,7 @@
 //! Puts elapsed time that has no line of the user's under the line that was waiting for it, as for a child process.
 
 use crate::output::Output;
-use scoville_profile::{Link, StackId, ThreadId, Wait, WaitReason, WakeSource};
+use scoville_profile::{EMPTY_STACK, Link, StackId, ThreadId, Wait, WaitReason, WakeSource};
 use std::collections::BTreeMap;
 
 /// A line that reads what a child writes works a little between its waits.
@@ -75,7 +75,9 @@ impl Waiters {
         let found = line
             .take(MOST_GENERATIONS)
             .find_map(|(process, awaited)| Some((process, self.in_process(process, awaited, thread, time_ns)?)));
-        let Some((process, waiter)) = found else { return stack };
+        // Of a thread's time that has no stack, a line of its own may have the rest.
+        let is_a_label = output.tree.parent(stack) == EMPTY_STACK;
+        let Some((process, waiter)) = found.filter(|&(process, _)| process != own || !is_a_label) else { return stack };
         let tree = &mut output.tree;
         let to = tree.pool(if process == own { Link::THREAD } else { Link::CHILD });
         let head = tree.without_system_frames(waiter);

@@ -109,6 +109,11 @@ fn calls(stack: StackId, spots: &[Spot], code: &mut Code, profile: &Profile) -> 
             has_own_caller: spots[..index].iter().any(is_own),
         });
     }
+    if let Some((&last, package)) = spots.last().and_then(|last| Some((last, code.awaited_at(last.place, profile)?))) {
+        let own = spots.iter().rposition(|spot| spot.is_own);
+        let from_own_line = own.map(|own| spots.get(own + 1).copied().unwrap_or(last));
+        calls.push(Call { package: Some(package), entry: from_own_line, from_own_line, has_own_caller: own.is_some() });
+    }
     // A function that ends by calling a wait leaves no frame of its own.
     let is_system = |frame: &u32| {
         let names = &profile.names;

@@ -111,6 +111,14 @@ impl Code {
         Some(self.package(Some(id), pools::short_name(&path)?, false, pools::known(&name)))
     }
 
+    /// The package whose pool a coroutine's line awaits, by its text.
+    pub fn awaited_at(&mut self, place: Place, profile: &Profile) -> Option<PackageId> {
+        let is_coroutine = profile.names.functions[place.function as usize].is_coroutine;
+        let text = profile.names.files[place.file.filter(|_| is_coroutine)? as usize].text_of(place.line?)?;
+        let name = RUNTIMES.iter().find_map(|runtime| runtime.awaited_package(text))?;
+        Some(self.package(None, name, true, None))
+    }
+
     fn package(
         &mut self,
         id: Option<ModuleId>,

@@ -25,6 +25,7 @@ mod tasks;
 
 use crate::path::Handoffs;
 use crate::tree::Tree;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_profile::{
     EMPTY_STACK, Fact, Link, Observation, Sample, SampleType, StackId, State, TaskStack, ThreadId, WaitReason,
 };
@@ -35,6 +36,8 @@ pub struct Launchers {
     known: Knowledge,
     handoffs: Handoffs,
     jobs: jobs::Jobs,
+    /// By process: the tasks that await a pool by its last reading, and by the one under way.
+    awaiting: FxHashMap<ThreadId, [FxHashSet<u64>; 2]>,
     /// By thread: its task's stack as of the present, and as of the end of the look-ahead.
     on_task: Vec<[TaskStack; 2]>,
     now_ns: u64,
@@ -46,7 +49,16 @@ impl Launchers {
     pub fn new(handoffs: Handoffs, tree: &mut Tree) -> Self {
         let (known, on_task) = (Knowledge::new(&handoffs, tree), vec![Default::default(); tree.profile.threads.len()]);
         let has_work = !known.sites.is_empty() || known.roles.threads.iter().any(|role| role.is_worker);
-        Self { known, handoffs, jobs: jobs::Jobs::default(), on_task, now_ns: 0, forgotten_ns: 0, has_work }
+        Self {
+            known,
+            handoffs,
+            awaiting: FxHashMap::default(),
+            jobs: jobs::Jobs::default(),
+            on_task,
+            now_ns: 0,
+            forgotten_ns: 0,
+            has_work,
+        }
     }
 
     /// Whether any work was handed over.
@@ -94,6 +106,26 @@ impl Launchers {
             }
             Fact::Exited { .. } if may_launch => {
                 return known.sightings.timeline(process, Actor::Thread(thread)).end(time_ns);
+            }
+            Fact::Coroutine(task) if may_launch && stack != EMPTY_STACK => {
+                /// A task is read this long after it has launched.
+                const LATE_NS: u64 = 20_000_000;
+                let calls = known.calls.of(stack, &mut known.code, tree);
+                if calls.iter().any(|call| call.package.is_some_and(|package| known.roles.roots.contains(&package))) {
+                    let [_, next] = self.awaiting.entry(process).or_default();
+                    let timeline = known.sightings.timeline(process, Actor::Coroutine(task.id));
+                    if timeline.born_ns == 0 {
+                        timeline.born_ns = time_ns.saturating_sub(LATE_NS);
+                    }
+                    timeline.add(Sighting { until_ns: OPEN, wait: Some(WaitReason::Lock), ..moment });
+                    next.insert(task.id);
+                }
+                return;
+            }
+            Fact::CoroutinesRead if let Some([last, next]) = self.awaiting.get_mut(&process) => {
+                last.difference(next)
+                    .for_each(|&id| known.sightings.timeline(process, Actor::Coroutine(id)).end(time_ns));
+                return *last = std::mem::take(next);
             }
             Fact::OnTask(on) => return self.on_task[thread as usize][1] = on,
             Fact::Task(task) => {

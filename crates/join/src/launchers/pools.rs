@@ -79,7 +79,10 @@ impl Search<'_> {
             Some(package) if package == root && !query.is_ancestor && !is_fellow && call.entry.is_some() => call.entry,
             // Anyone may run in the packages that a task uses, or read through them. Only a wait there tells.
             Some(package) => {
-                let waits = seen.wait.is_some_and(|reason| reason != WaitReason::Io || package == root);
+                let waits = match actor {
+                    Actor::Coroutine(_) => package == root,
+                    _ => seen.wait.is_some_and(|reason| reason != WaitReason::Io || package == root),
+                };
                 call.from_own_line.filter(|_| waits && packages.contains(&package))
             }
         };

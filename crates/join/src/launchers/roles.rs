@@ -35,6 +35,8 @@ pub struct Role {
 
 pub struct Roles {
     pub threads: Vec<Role>,
+    /// Those of all workers.
+    pub roots: FxHashSet<PackageId>,
     /// By process and package: each thread that has called it, with its first such stack.
     pub users: FxHashMap<(ThreadId, PackageId), BTreeMap<ThreadId, StackId>>,
 }
@@ -77,8 +79,14 @@ impl Roles {
         }
         let own = handoffs.iter().filter(|(_, handoff)| code.own_spot(handoff.stack, profile).is_some());
         let woken = own.map(|(&(waiter, _), handoff)| (waiter, handoff.waker)).collect();
-        let mut survey =
-            Survey { woken, roles: Self { threads, users: FxHashMap::default() }, code, calls, tree, stacks };
+        let mut survey = Survey {
+            woken,
+            roles: Self { threads, roots: FxHashSet::default(), users: FxHashMap::default() },
+            code,
+            calls,
+            tree,
+            stacks,
+        };
         survey.run();
         survey.roles
     }
@@ -105,7 +113,10 @@ impl Survey<'_> {
     }
 
     fn whole_stacks(&self, thread: ThreadId) -> impl Iterator<Item = &Sample> {
-        self.stacks[thread as usize].iter().copied().filter(|total| !lacks_root(&self.tree.profile, total.stack))
+        self.stacks[thread as usize]
+            .iter()
+            .copied()
+            .filter(|total| total.sample_type != SampleType::Awaiting && !lacks_root(&self.tree.profile, total.stack))
     }
 
     fn run(&mut self) {
@@ -215,7 +226,7 @@ impl Survey<'_> {
             if call.entry.is_some() && (call.has_own_caller || role.is_worker || is_worker[process as usize]) {
                 entered.insert((process, call.package, only_for));
             }
-            if call.from_own_line.is_some() && total.sample_type == SampleType::Blocked {
+            if call.from_own_line.is_some() && matches!(total.sample_type, SampleType::Blocked | SampleType::Awaiting) {
                 awaited.insert((process, call.package, only_for));
             }
         });
@@ -306,6 +317,8 @@ impl Survey<'_> {
             role.master =
                 role.creator.filter(|_| self.code.packages[root].known.is_some_and(|known| known.serves_creator));
         }
+        self.roles.roots =
+            self.roles.threads.iter().filter(|role| role.is_worker).filter_map(|role| role.root).collect();
         self.roles.users = users;
     }
 }

@@ -184,6 +184,7 @@ impl<'a> Search<'a> {
     ) -> Vec<Witness> {
         let is_candidate = |&(actor, _): &(Actor, &Timeline)| match (wanted, actor) {
             (Wanted::Package(query), Actor::Thread(thread)) => query.master.is_none_or(|master| master == thread),
+            (Wanted::Package(query), Actor::Coroutine(_)) => query.master.is_none(),
             (wanted, actor) => matches!((wanted, actor), (Wanted::Site(_), Actor::Task(_))),
         };
         let candidates = self.known.sightings.of(process).filter(is_candidate);

@@ -15,6 +15,8 @@ pub enum Actor {
     Thread(ThreadId),
     /// Whichever task has the stack with this base.
     Task(u64),
+    /// A suspended task of an event loop, by its id.
+    Coroutine(u64),
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -118,7 +118,11 @@ impl Script {
 
     /// It is looked at a millisecond after it has blocked.
     pub fn wait_for(&mut self, thread: ThreadId, times: Range<u64>, stack: &str, reason: WaitReason) {
-        let wait = Wait { waited_ns: MS, reason: Some(reason), ..Wait::default() };
+        self.wait_as(thread, times, stack, Wait { reason: Some(reason), ..Wait::default() });
+    }
+
+    pub fn wait_as(&mut self, thread: ThreadId, times: Range<u64>, stack: &str, wait: Wait) {
+        let wait = Wait { waited_ns: MS, ..wait };
         self.observe(times.start, thread, "", Fact::Switched(State::Blocked));
         self.observe(times.start + 1, thread, stack, Fact::Waiting(wait));
         self.observe(times.end, thread, "", Fact::Switched(State::Running));

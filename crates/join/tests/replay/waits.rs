@@ -7,8 +7,9 @@ fn script() -> Script {
     Script::new(Meta { has_waits: true, ..Meta::default() })
 }
 
-const WAIT: Wait =
-    Wait { waited_ns: MS, reason: Some(WaitReason::Io), is_poll: false, is_locking_a_mutex: false, lock: None };
+fn wait() -> Wait {
+    Wait { waited_ns: MS, reason: Some(WaitReason::Io), ..Wait::default() }
+}
 
 #[test]
 fn a_look_counts_only_if_the_thread_has_not_run_since() {
@@ -18,7 +19,7 @@ fn a_look_counts_only_if_the_thread_has_not_run_since() {
     {
         script.observe(time, 0, "", Fact::Switched(state));
     }
-    script.observe(41, 0, "main:1", Fact::Waiting(Wait { waited_ns: 31 * MS, ..WAIT }));
+    script.observe(41, 0, "main:1", Fact::Waiting(Wait { waited_ns: 31 * MS, ..wait() }));
     let joined = script.join();
     assert_eq!(Vec::from_iter(joined.of(SampleType::Blocked)), [("[unsampled]".into(), 30)]);
     assert_eq!(joined.of(SampleType::Ready)["[ready to run]"], 10);
@@ -38,7 +39,7 @@ fn a_holders_sleep_keeps_its_time_when_a_sample_comes_before_the_news_that_it_wo
     script.wait_for(0, 10..505, "main:1", WaitReason::Sleep);
     script.run(0, 500..501, "main:2");
     script.observe(10, waiter, "", Fact::Switched(State::Blocked));
-    script.observe(11, waiter, "take:5", Fact::Waiting(Wait { lock, ..WAIT }));
+    script.observe(11, waiter, "take:5", Fact::Waiting(Wait { lock, ..wait() }));
     script.observe(505, waiter, "", Fact::Switched(State::Running));
     assert_eq!(Vec::from_iter(script.join().of(SampleType::Blocking)), [("main:1".into(), 495)]);
 }
@@ -47,7 +48,7 @@ fn a_holders_sleep_keeps_its_time_when_a_sample_comes_before_the_news_that_it_wo
 fn a_loops_wait_is_shared_among_the_tasks_that_wait_for_no_other() {
     let mut script = script();
     script.observe(0, 0, "", Fact::Switched(State::Blocked));
-    script.observe(1, 0, "asyncio/select", Fact::Waiting(Wait { is_poll: true, ..WAIT }));
+    script.observe(1, 0, "asyncio/select", Fact::Waiting(Wait { is_poll: true, ..wait() }));
     for (id, parent, stack) in [(1, None, "main:1"), (2, Some(1), "fetch:5"), (3, Some(1), "store:9")] {
         script.observe(
             2,

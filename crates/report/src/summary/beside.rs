@@ -12,7 +12,7 @@ type Key<'p> = (Option<&'p str>, Option<u32>, Option<&'p str>);
 
 fn key<'p>(row: &Row<'p>) -> Key<'p> {
     match row.extra {
-        Extra::Process(thread) => (None, Some(thread.pid), None),
+        Extra::Process { main: thread, .. } => (None, Some(thread.pid), None),
         // Several functions may be one row.
         Extra::Mine { .. } if row.site.text.is_some() => (row.site.file, row.site.line, None),
         _ => (row.site.file, row.site.line, row.site.function),

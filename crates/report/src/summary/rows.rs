@@ -31,7 +31,10 @@ impl Rows<'_> {
     pub fn row(&self, table: &Table, row: &Row, cpu_ns: Option<u64>) -> String {
         let percent = table.total.percent(row.amount.weight);
         let what = match &row.extra {
-            Extra::Process(thread) => paint(HEADING, &processes::gist(thread, self.room())),
+            Extra::Process { main: thread, .. } => {
+                let rank = thread.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
+                paint(HEADING, &format!("{rank}{}", processes::gist(thread, self.room().saturating_sub(rank.len()))))
+            }
             Extra::Mine { .. } => self.own_line(row),
             _ => self.function(row),
         };

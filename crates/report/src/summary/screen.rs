@@ -78,6 +78,7 @@ impl Screen<'_> {
             paired(profile, query, View::Processes)?,
         );
         let (mine, by_process) = (&own_lines.0, &processes.0);
+        let is_elapsed = mine.measure.name == MeasureName::Elapsed;
         let has_own_code = mine.rows.iter().any(|row| row.is_own);
         // Only a pool's row has a callee without being the user's.
         let is_no_work = |row: &Row| {
@@ -101,8 +102,9 @@ impl Screen<'_> {
         }
         let title =
             if !has_own_code { "hottest functions (none is your own code)" } else { "hottest places elsewhere" };
-        let elsewhere =
-            Section::new(title, &regions, if !has_own_code { 6 } else { 4 }, |row| !row.is_own && !is_no_work(row));
+        let elsewhere = Section::new(title, &regions, if !has_own_code { 6 } else { 4 }, |row| {
+            !row.is_own && !is_no_work(row) && !(has_own_code && is_elapsed && row.waited_for.is_some())
+        });
 
         let head = self.head(mine, query);
         let next = self.next_steps(mine, has_own_code, !busiest.rows.is_empty());

@@ -73,6 +73,10 @@ impl Naming for Python {
         (!["importlib", "collections", "encodings"].contains(&folder)).then_some(Membership::Package(folder))
     }
 
+    fn awaited_package(&self, line: &str) -> Option<&'static str> {
+        (line.contains("await ") && line.contains(".run_in_executor(")).then_some("concurrent")
+    }
+
     fn symbolizer(&self, binary: &Binary) -> Option<Box<dyn Symbolizer>> {
         if binary.image.is_from_a_jit() && binary.has_function_with_prefix(GENERATED) {
             return Some(Box::new(names::Generated));
@@ -87,7 +91,7 @@ impl Naming for Python {
     /// A function's first line is that of its first decorator.
     fn fits_source(&self, function: &ScriptFunction, source: &SourceText) -> Option<bool> {
         const LONGEST_DECORATORS: u32 = 200;
-        let name = function.name.rsplit('.').next().filter(|name| !name.contains('<') && name.is_ascii())?;
+        let name = function.name.rsplit('.').next().filter(|name| !name.contains(['<', '>']) && name.is_ascii())?;
         if function.language != NAME || !function.file.ends_with(b".py") || name.starts_with("__annotate") {
             return None;
         }

@@ -80,6 +80,11 @@ pub trait Naming {
         None
     }
 
+    /// The package whose pool a line of source awaits, where no frame of that package shows it.
+    fn awaited_package(&self, _line: &str) -> Option<&'static str> {
+        None
+    }
+
     /// What the scores of the lines that it translates count calls into.
     fn score_name(&self) -> Option<&'static str> {
         None

@@ -102,6 +102,7 @@ impl Reader {
             basis: Basis::Spans,
             states: Vec::new(),
             spans: Vec::new(),
+            critical: Vec::new(),
             memory: Vec::new(),
         });
     }

@@ -144,7 +144,7 @@ impl Source for Waits {
                 self.unseen.insert(tid, (pid, time_ns));
                 out.push(Event::new(time_ns, pid, tid, EventKind::Switch { cpu: None, state }));
             }
-            (EventKind::Switch { cpu: None, state: State::Ready }, _) => {}
+            (EventKind::Switch { cpu: None, state: State::Ready | State::Switching }, _) => {}
             (EventKind::Switch { state, .. }, _) => {
                 self.wake(event, out);
                 if *state == State::Blocked {
@@ -192,7 +192,7 @@ impl Source for Waits {
             self.look_at_some(table, out);
         }
         if let Some(poller) = &mut self.poller {
-            poller.poll(table, out);
+            poller.poll(table, &mut self.unseen, out);
         }
     }
 }

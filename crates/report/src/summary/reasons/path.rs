@@ -130,7 +130,7 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
         let how = match weight as f64 / part.weight as f64 {
             0.9.. => "",
             0.5.. => "mostly ",
-            _ => "much of it ",
+            _ => "the largest part ",
         };
         let text = text(&percent(share), &format!("{how}{place}"));
         (share >= least).then(|| Reason { place: Some(place.to_owned()), ..Reason::new(share, text) })
@@ -152,8 +152,14 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
             )
         }),
     ];
-    reasons.extend(of_sharing(&sharing, total as f64, &reason));
-    reasons.into_iter().flatten().collect()
+    // Threads that take turns at a lock work alone for that reason.
+    if reasons[1].is_none() {
+        reasons.extend(of_sharing(&sharing, total as f64, &reason));
+    }
+    let mut reasons: Vec<Reason> = reasons.into_iter().flatten().collect();
+    reasons.sort_by(|a, b| b.share.total_cmp(&a.share));
+    reasons.dedup_by(|a, b| a.place == b.place);
+    reasons
 }
 
 type Phrase<'a> = &'a dyn Fn(&str, &str) -> String;
