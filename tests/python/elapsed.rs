@@ -7,7 +7,12 @@ const PYTHON: &str = "servers/bin/python";
 const REASONS: [&str; 5] = ["waiting:", "serial:", "imbalance:", "lock-contention:", "blocked-event-loop:"];
 
 fn copy(scratch: Scratch) -> Scratch {
-    scratch.copy(&["fixtures/elapsed", "workloads/elapsed", "../python", "../include"])
+    let scratch = scratch.copy(&["fixtures/elapsed", "workloads/elapsed", "../include"]);
+    std::fs::create_dir_all(scratch.path("site/scoville")).unwrap();
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/python/scoville")).unwrap().flatten() {
+        let _ = std::fs::copy(file.path(), scratch.path("site/scoville").join(file.file_name()));
+    }
+    scratch
 }
 
 fn built(command: &'static str) -> impl Fn(Scratch) -> Scratch {
@@ -80,9 +85,10 @@ fn a_sleep_leads_the_summary_with_its_cpu_time_beside_it() {
             "{summary}"
         );
         assert!(summary.contains("\nwaiting: ") && !summary.contains("takes 100%"), "{summary}");
-        for format in ["folded", "flamegraph", "pprof", "firefox", "speedscope", "trace", "html", "scov"] {
+        for format in ["folded", "flamegraph", "pprof", "firefox", "speedscope", "trace", "html"] {
             way.scratch.sh(&format!("./scoville export --measure elapsed --format {format} -o out.{format}"));
         }
+        way.scratch.sh("./scoville export --format scov -o out.scov");
         assert!(way.scratch.read("out.folded").lines().any(|line| line.contains("main;sleep")));
         assert_eq!(
             way.scratch.report(&["out.scov", "--measure", "elapsed"]).0["rows"],
@@ -118,9 +124,7 @@ fn each_reason_has_a_control_that_does_not_set_it_off() {
         let mut serial = reasons(way, "./a.out serial");
         serial.truncate(1);
         assert_reason(&serial, "serial:", &at("reasons.c", "ALONE"));
-        let mut contended = reasons(way, "./a.out one-lock");
-        contended.retain(|reason| !reason.starts_with("waiting:"));
-        assert_reason(&contended, "lock-contention:", &at("reasons.c", "HELD"));
+        assert_reason(&reasons(way, "./a.out one-lock"), "lock-contention:", &at("reasons.c", "HELD"));
         assert_reason(&reasons(way, "./a.out two-locks"), "waiting:", &at("reasons.c", "HELD"));
         for policy in ["active", "passive"] {
             let found = reasons(way, &format!("env OMP_NUM_THREADS=2 OMP_WAIT_POLICY={policy} ./static"));
@@ -188,7 +192,7 @@ fn a_coroutines_span_has_its_awaits_and_the_work_that_it_hands_over() {
     let Some(python) = installed(PYTHON) else { return };
     as_a_user(copy, |way| {
         let of = |spans: &Report, name: &str, field| spans.sum(field, |row| row["span"] == name);
-        way.record(&format!("--waits {} await_span.py", python.display()));
+        way.record(&format!("--waits env PYTHONPATH=site {} await_span.py", python.display()));
         let (awaited, spans) =
             (way.scratch.report(&["--measure", "await", "--spans"]), elapsed(way.scratch, "--spans"));
         assert!(of(&awaited, "computes", "time_ms") == 0.0 && of(&spans, "awaits", "count") == 5.0, "{awaited}");
@@ -196,7 +200,7 @@ fn a_coroutines_span_has_its_awaits_and_the_work_that_it_hands_over() {
             assert_points(of(report, name, "time_ms") / 20.0, 25.0, report);
         }
         assert!(way.scratch.report(&["--measure", "await", "--stacks"]).percent_under(&["awaits", "sleep"]) > 10.0);
-        let said = way.record(&format!("--spans {} handing.py", python.display()));
+        let said = way.record(&format!("--spans env PYTHONPATH=site {} handing.py", python.display()));
         let spans = way.scratch.report(&["--spans"]);
         for (name, true_ms) in ["threaded", "executed"].into_iter().zip(said.lines()) {
             assert_points(
@@ -216,7 +220,7 @@ fn the_documented_middleware_gives_a_row_for_each_route() {
         .read("fastapi_endpoint.py")
         .replace("with TestClient", &format!("{}\nwith TestClient", documented("python")));
     scratch.write("app.py", app);
-    let said = scratch.sh(&format!("./scoville --spans {} app.py", python.display()));
+    let said = scratch.sh(&format!("PYTHONPATH=site ./scoville --spans {} app.py", python.display()));
     let spans = scratch.report(&["--spans"]);
     for route in ["/items", "/sum"] {
         let true_s: f64 =

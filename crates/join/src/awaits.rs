@@ -6,7 +6,7 @@ use crate::output::Output;
 use crate::tree::Tree;
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_profile::{
-    Coroutine, EMPTY_STACK, Link, NO_ATTRIBUTES, Observation, Sample, SampleType, StackId, ThreadId,
+    Coroutine, EMPTY_STACK, Link, NO_ATTRIBUTES, Observation, Sample, SampleType, StackId, ThreadId, Wait, WakeSource,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -148,6 +148,16 @@ impl Awaits {
         reads.filter(move |read| read.task.has_thread && read.thread == thread)
     }
 
+    /// The threads whose loops have suspended tasks.
+    pub fn loops_of(&self, process: ThreadId) -> BTreeSet<ThreadId> {
+        self.processes
+            .get(&process)
+            .into_iter()
+            .flat_map(|it| it.suspended.values())
+            .map(|(read, _)| read.thread)
+            .collect()
+    }
+
     pub fn above_loop(task: StackId, wait: StackId, output: &mut Output) -> StackId {
         let to = output.tree.pool("event loop");
         let handover = output.tree.hand_over(task, to, Link::Suspended);
@@ -160,10 +170,11 @@ impl Awaits {
         &self,
         thread: ThreadId,
         since_ns: u64,
-        is_a_server: bool,
+        wait: Wait,
         output: &mut Output,
     ) -> Vec<(StackId, u64)> {
-        let mut reads: Vec<&Read> = self.of_loop(thread, since_ns, &output.tree).collect();
+        let mut reads: Vec<&Read> = self.of_loop(thread, since_ns, &output.tree).take_while(|_| wait.is_poll).collect();
+        let is_a_server = wait.source == WakeSource::Client;
         reads.retain(|read| output.launchers.has_own_line(read.stack, &output.tree));
         let first_read_ns = self.processes.get(&output.tree.process_of(thread)).map(|process| process.first_read_ns);
         let has_main = reads.iter().any(|read| read.is_under_main);

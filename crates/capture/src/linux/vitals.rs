@@ -21,7 +21,7 @@ fn rank_of(pid: u32) -> Option<u32> {
 
 #[derive(Default)]
 pub struct Vitals {
-    /// The processes whose command line has changed, and has not been read since.
+    /// The processes whose command line may have changed, and has not been read since.
     unread: FxHashSet<u32>,
     /// By process, its command line, and when that was read. A server may write a title over it.
     titles: FxHashMap<u32, (Vec<u8>, u64)>,
@@ -32,7 +32,7 @@ pub struct Vitals {
 }
 
 impl Vitals {
-    pub fn observe(&mut self, &Event { time_ns, pid, tid, ref kind }: &Event) {
+    pub fn observe(&mut self, &Event { pid, tid, ref kind, .. }: &Event) {
         match *kind {
             EventKind::Start { parent_tid, .. } => {
                 self.unread.extend((tid == pid).then_some(pid));
@@ -42,12 +42,9 @@ impl Vitals {
                 self.titles.remove(&pid);
                 self.unread.insert(pid);
             }
-            EventKind::Name(_) if tid == pid => _ = self.unread.insert(pid),
             EventKind::Sample(_) | EventKind::Unplaced { .. } | EventKind::Wait(_) => {
                 self.have_run.insert(tid);
-                if self.titles.get(&pid).is_some_and(|(_, read_ns)| read_ns + TITLE_EVERY_NS <= time_ns) {
-                    self.unread.insert(pid);
-                }
+                self.unread.extend(self.titles.contains_key(&pid).then_some(pid));
             }
             EventKind::Exit => {
                 self.unread.remove(&tid);
@@ -62,6 +59,9 @@ impl Vitals {
     /// A command line is empty until its exec is complete, so such a process is read again.
     pub fn read_commands(&mut self, time_ns: u64, table: &ThreadTable, emit: &mut impl FnMut(Event)) {
         self.unread.retain(|&pid| {
+            if self.titles.get(&pid).is_some_and(|(_, read_ns)| time_ns < read_ns + TITLE_EVERY_NS) {
+                return true;
+            }
             let Ok(mut line) = procfs::command_line(pid) else { return false };
             if line.is_empty() {
                 return true;

@@ -104,6 +104,9 @@ impl Elapsed {
 
     pub fn take(&mut self, observation: &Observation, awaits: &Awaits, output: &mut Output) {
         self.advance(observation.time_ns, output);
+        if observation.fact == Fact::CoroutinesRead {
+            self.close_reading(observation.thread, awaits, output);
+        }
         if let Fact::Waiting(wait) = observation.fact {
             self.looks.remove(&(observation.thread, observation.time_ns.saturating_sub(wait.waited_ns)));
         }
@@ -272,24 +275,48 @@ impl Elapsed {
         if stretches.is_empty() {
             return;
         }
-        let mut entry = self.entry_of(thread, stack, wait, output);
-        let is_for_clients = wait.source == WakeSource::Client;
-        let tasks =
-            if wait.is_poll { awaits.awaited_by_loop(thread, since_ns, is_for_clients, output) } else { Vec::new() };
+        let (mut entry, tasks) =
+            (self.entry_of(thread, stack, wait, output), awaits.awaited_by_loop(thread, since_ns, wait, output));
         if !tasks.is_empty() {
-            let weights: Vec<u64> = tasks.iter().map(|&(_, count)| count).collect();
-            // What the loop waits for besides is no task's.
-            entry.wait = Some(Wait { target: if is_for_clients { NO_ATTRIBUTES } else { wait.target }, ..wait });
-            for ((task, _), part) in tasks.into_iter().zip(owed::divide(stretches, &weights)) {
-                let stack = Awaits::above_loop(task, stack, output);
-                self.entries.add(Entry { stack, company: None, ..entry }, part, output);
-            }
-        } else if is_for_clients {
+            self.add_to_tasks(Entry { stack, ..entry }, tasks, stretches, output);
+        } else if wait.source == WakeSource::Client {
             self.entries.add(Entry::labelled(thread, Label::Idle, output), stretches, output);
         } else {
             let is_in_loop = !wait.is_poll && awaits.holds_up_loop(thread, self.now_ns, 0, output);
             entry.company = is_in_loop.then_some(Company::InLoop).or(entry.company);
             self.entries.add_awaited(entry, stretches, output);
+        }
+    }
+
+    fn add_to_tasks(
+        &mut self,
+        entry: Entry,
+        tasks: Vec<(StackId, u64)>,
+        stretches: Vec<Range<u64>>,
+        output: &mut Output,
+    ) {
+        let weights: Vec<u64> = tasks.iter().map(|&(_, count)| count).collect();
+        // A server's port is no task's.
+        let wait = entry
+            .wait
+            .map(|it| Wait { target: if it.source == WakeSource::Client { NO_ATTRIBUTES } else { it.target }, ..it });
+        for ((task, _), part) in tasks.into_iter().zip(owed::divide(stretches, &weights)) {
+            let stack = Awaits::above_loop(task, entry.stack, output);
+            self.entries.add(Entry { stack, company: None, wait, ..entry }, part, output);
+        }
+    }
+
+    /// A new reading of tasks may come before the news that their loop has woken.
+    fn close_reading(&mut self, process: ThreadId, awaits: &Awaits, output: &mut Output) {
+        for thread in awaits.loops_of(process) {
+            let own = &mut self.threads[thread as usize];
+            let Some((stack, wait)) = own.seen.filter(|_| own.waiting.until_ns().is_some()) else { continue };
+            let tasks = awaits.awaited_by_loop(thread, own.since_ns, wait, output);
+            if !tasks.is_empty() {
+                let (entry, stretches) =
+                    (Entry { thread, stack, count: 0, company: None, wait: Some(wait) }, own.waiting.take(u64::MAX));
+                self.add_to_tasks(entry, tasks, stretches, output);
+            }
         }
     }
 

@@ -16,6 +16,8 @@ const ENOUGH: u32 = 5;
 
 #[derive(Default)]
 struct Job {
+    /// Its last two times.
+    before_ns: u64,
     last_ns: u64,
     /// The callers that its samples shared while nobody was inside, and how many those samples were.
     callers: StackId,
@@ -50,9 +52,11 @@ impl Jobs {
         let role = &roles.threads[thread as usize];
         let pool = (role.parent.unwrap_or(tree.process_of(thread)), role.root.filter(|_| role.is_worker)?);
         if self.by_worker.get(&thread).is_none_or(|job| time_ns > job.last_ns + NEAR_NS) {
-            self.by_worker.insert(thread, Job { last_ns: time_ns, ..Job::default() });
+            self.by_worker.insert(thread, Job::default());
             self.started_ns.insert(pool, time_ns);
         }
+        let job = self.by_worker.entry(thread).or_default();
+        (job.before_ns, job.last_ns) = (if job.last_ns == 0 { time_ns } else { job.last_ns }, time_ns);
         Some(pool)
     }
 
@@ -70,7 +74,7 @@ impl Jobs {
             return search.head(work, time_ns);
         };
         let (job, found) = (self.by_worker.entry(work.thread).or_default(), search.of_thread(work, time_ns));
-        let before_ns = std::mem::replace(&mut job.last_ns, time_ns);
+        let before_ns = job.before_ns;
         if search.known.code.is_telling(work.stack) {
             job.follow(search.tree.parent(work.stack), found.has_witness, search);
         }

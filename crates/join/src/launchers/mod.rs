@@ -97,8 +97,7 @@ impl Launchers {
             Fact::Waiting(wait) => {
                 let reason = wait.reason.filter(|&reason| reason != WaitReason::Interpreter);
                 let from_ns = time_ns.saturating_sub(wait.waited_ns);
-                let woken_by =
-                    self.handoffs.get(&(thread, from_ns)).and_then(|it| known.roles.threads[it.waker as usize].root);
+                let woken_by = self.handoffs.get(&(thread, from_ns)).and_then(|it| known.roles.root_of_all(&it.wakers));
                 Sighting { from_ns, until_ns: OPEN, wait: reason, woken_by, ..moment }
             }
             Fact::Woke | Fact::Switched(State::Running | State::Blocked) | Fact::Exec if may_launch => {

@@ -78,7 +78,8 @@ impl Roles {
             stacks[total.thread as usize].push(total);
         }
         let own = handoffs.iter().filter(|(_, handoff)| code.own_spot(handoff.stack, profile).is_some());
-        let woken = own.map(|(&(waiter, _), handoff)| (waiter, handoff.waker)).collect();
+        let woken =
+            own.flat_map(|(&(waiter, _), handoff)| handoff.wakers.iter().map(move |&waker| (waiter, waker))).collect();
         let mut survey = Survey {
             woken,
             roles: Self { threads, roots: FxHashSet::default(), users: FxHashMap::default() },
@@ -89,6 +90,12 @@ impl Roles {
         };
         survey.run();
         survey.roles
+    }
+
+    /// The root that all these threads have.
+    pub fn root_of_all(&self, threads: &[ThreadId]) -> Option<PackageId> {
+        let mut roots = threads.iter().map(|&thread| self.threads[thread as usize].root);
+        roots.next()?.filter(|&first| roots.all(|root| root == Some(first)))
     }
 
     /// Nearest first. A parent is defined before its children, so there is no circle.

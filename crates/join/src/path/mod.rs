@@ -32,13 +32,14 @@ const HARDLY: u64 = 50;
 const LONG_PATH: u32 = 1 << 19;
 /// The threads of a process that exits all end within this time.
 const EXIT_NS: u64 = 50_000_000;
+const MOST_WAKERS: usize = 16;
 const MOST_GENERATIONS: usize = 8;
 
 /// A wait of a script or a library that another thread of its process has ended.
-#[derive(Clone, Copy)]
 pub struct Handoff {
     pub stack: StackId,
-    pub waker: ThreadId,
+    /// It was one of these.
+    pub wakers: Vec<ThreadId>,
 }
 
 /// By waiter, and the wait's start.
@@ -219,6 +220,19 @@ impl Search {
         let is_too_fine = is_brief && own.chain.length() > LONG_PATH;
         let source = wait.map(|wait| wait.source);
         let waker = self.wakers.of(&wake, seen.is_some(), &self.ahead);
+        if let Some((stack, wait, began_ns)) =
+            seen.filter(|_| source == Some(WakeSource::Thread) && !wake.is_for_a_lock())
+        {
+            let wakers = match &waker {
+                Waker::Thread { thread, .. } => vec![*thread],
+                Waker::Several(threads) => threads.iter().copied().take(MOST_WAKERS).collect(),
+                _ => Vec::new(),
+            };
+            self.handoffs.extend(
+                (wait.reason == Some(WaitReason::Lock) && !wakers.is_empty())
+                    .then_some(((thread, began_ns), Handoff { stack, wakers })),
+            );
+        }
         if let Waker::Thread { thread: waker, at_ns, has_ended } = waker
             && !is_too_fine
         {
@@ -239,12 +253,6 @@ impl Search {
                 self.wake(waker, time_ns, generation + 1);
                 self.wakers.follow(Change { time_ns, thread: waker, news: News::Now(Activity::Working) }, true);
             }
-            if let Some((stack, wait, began_ns)) =
-                seen.filter(|_| source == Some(WakeSource::Thread) && !wake.is_for_a_lock())
-                && wait.reason == Some(WaitReason::Lock)
-            {
-                self.handoffs.insert((thread, began_ns), Handoff { stack, waker });
-            }
             self.follow(&wake, waker);
             let chain = &mut self.threads[thread as usize].chain;
             // After an exit, the time may as well be the kernel's, which takes the process apart.
@@ -258,7 +266,7 @@ impl Search {
         let own = &mut self.threads[thread as usize];
         let part = match waker {
             _ if source == Some(WakeSource::Client) => Part::Serving,
-            Waker::Thread { .. } | Waker::Several => Part::Shared,
+            Waker::Thread { .. } | Waker::Several(_) => Part::Shared,
             _ => Part::Own,
         };
         own.was_interrupted =

@@ -33,8 +33,8 @@ pub enum Waker {
     Outside,
     /// It may have been a thread, but nothing shows that.
     Unknown,
-    /// It was a thread, and nothing tells which.
-    Several,
+    /// It was a thread, and nothing tells which. It is one of these, if there are any.
+    Several(Vec<ThreadId>),
     Thread {
         thread: ThreadId,
         /// When it stopped, if that was earlier.
@@ -171,9 +171,20 @@ impl Wakers {
         };
         let is_running = |thread: ThreadId| self.running.contains(&(self.processes[thread as usize], thread));
         let just = || recent().take_while(|stop| stop.time_ns + slack_ns >= time_ns).filter(is_candidate);
-        let mut about_to = next(slack_ns).filter(is_candidate).filter(|next| self.is_polled || is_running(next.thread));
-        if let Some(stop) = about_to.find(is_a_stop).or_else(|| just().find(is_a_stop)) {
+        let about_to = next(slack_ns).filter(is_candidate).filter(|next| self.is_polled || is_running(next.thread));
+        // A pipe is seldom written by the process that reads it.
+        let is_unlikely = |stop: &&Change| {
+            source == Some(WakeSource::Process)
+                && self.processes[stop.thread as usize] == self.processes[waiter as usize]
+        };
+        if let Some(stop) = about_to.chain(just()).filter(is_a_stop).min_by_key(is_unlikely) {
             return stopped(stop);
+        }
+        let has_ended = |next: &&Change| matches!(next.news, News::Now(Activity::Ended)) && is_running(next.thread);
+        if self.is_polled
+            && let Some(exit) = next(LOOK_AHEAD_NS).filter(is_candidate).find(has_ended).filter(|_| is_seen)
+        {
+            return stopped(exit);
         }
         let running = self.running.iter().map(|&(_, thread)| thread).filter(|&thread| self.could_wake(thread, wake));
         let running: BTreeSet<ThreadId> = running.chain(just().map(|stop| stop.thread)).collect();
@@ -189,11 +200,11 @@ impl Wakers {
             _ if source == Some(WakeSource::Outside) => Waker::Outside,
             _ if !needs_a_thread && wait.is_some() => Waker::Unknown,
             (.., Some(&only)) if running.len() == 1 => still(only),
-            (.., Some(_)) => Waker::Several,
+            (.., Some(_)) => Waker::Several(running.iter().copied().collect()),
             _ if !needs_a_thread => Waker::Unknown,
             _ => {
                 let mut earlier = recent().take_while(|stop| stop.time_ns + LONGEST_LATENCY_NS >= time_ns);
-                earlier.find(is_candidate).map_or(Waker::Several, stopped)
+                earlier.find(is_candidate).map_or(Waker::Several(Vec::new()), stopped)
             }
         }
     }

@@ -22,7 +22,7 @@ fn key<'p>(row: &Row<'p>) -> Key<'p> {
 /// The CPU time of a table's rows.
 pub struct Beside<'p> {
     weights: BTreeMap<Key<'p>, u64>,
-    total: u64,
+    pub total: u64,
 }
 
 impl<'p> Beside<'p> {

@@ -112,8 +112,9 @@ impl Screen<'_> {
         let (mut notes, mut findings): (Vec<String>, Vec<_>) = (Vec::new(), mine.findings.iter().collect());
         // Without own code, the title of the rows says it.
         let stacks = Stacks::new(profile, query)?;
+        let has_much_cpu = own_lines.1.as_ref().is_none_or(|cpu| cpu.total > mine.total.amount.weight / 4);
         let outside = |query| Selection::new(profile, query).map(|selection| outside::sentence(&stacks, &selection));
-        if has_own_code && let Some(text) = outside(query)?.or(outside(asked)?) {
+        if has_own_code && let Some(text) = outside(query)?.or(outside(asked)?.filter(|_| has_much_cpu)) {
             notes = fit::paragraph(&printable(&text), self.columns, "  ");
             room = room.saturating_sub(notes.len());
         }

@@ -11,9 +11,9 @@ struct Thread {
     /// Where it was blocked at the last look, and how much it had run by then.
     blocked: Option<(Syscall, Option<u64>)>,
     queued_ns: Option<u64>,
-    /// How often it had been given a CPU, and how often it had blocked when that was last asked.
-    turns: u64,
-    waits: u64,
+    cpu_ns: u64,
+    /// How often it had blocked, if it was working at the last look.
+    waits: Option<u64>,
     is_switching: bool,
 }
 
@@ -21,26 +21,24 @@ pub struct Poller {
     threads: FxHashMap<u32, Thread>,
     budget: Budget,
     records_all: bool,
+    polled_ns: u64,
 }
 
 impl Thread {
-    /// Since the last look.
-    fn has_blocked_often(&mut self, tid: u32, turns: Option<u64>) -> bool {
-        const OFTEN: u64 = 2;
-        let (turns, least) = (turns.unwrap_or(0), if self.is_switching { 1 } else { OFTEN });
-        if turns < std::mem::replace(&mut self.turns, turns) + least {
-            return false;
-        }
-        let waits =
-            Status::of(tid).and_then(|status| status.field("voluntary_ctxt_switches")?.parse().ok()).unwrap_or(0);
-        waits >= std::mem::replace(&mut self.waits, waits) + least
+    /// Whether it has both worked and blocked by turns since the last look. One that only waits is seen well enough.
+    fn is_switching(&mut self, tid: u32, cpu_ns: u64, since_ns: u64) -> bool {
+        let has_worked = cpu_ns.saturating_sub(std::mem::replace(&mut self.cpu_ns, cpu_ns)) > since_ns / 8;
+        let read = || Status::of(tid)?.field("voluntary_ctxt_switches")?.parse().ok();
+        let waits = has_worked.then(read).flatten();
+        let least = if self.is_switching { 1 } else { 2 };
+        waits.zip(std::mem::replace(&mut self.waits, waits)).is_some_and(|(now, before)| now >= before + least)
     }
 }
 
 impl Poller {
     pub fn new(records_all: bool) -> Self {
         let budget = Budget::one_in(if records_all { 10 } else { 50 }).resting(4 * MILLISECOND, 200 * MILLISECOND);
-        Self { threads: FxHashMap::default(), budget, records_all }
+        Self { threads: FxHashMap::default(), budget, records_all, polled_ns: 0 }
     }
 
     /// Makes up switch events by looking at threads now and then. Of their time without a CPU, it learns only the sum.
@@ -50,21 +48,22 @@ impl Poller {
         if !self.budget.is_due(began_ns) {
             return;
         }
+        let since_ns = began_ns - std::mem::replace(&mut self.polled_ns, began_ns);
         self.threads.retain(|tid, _| table.threads.contains_key(tid));
         for (&tid, live) in &table.threads {
             let new = || Thread {
                 schedstat: CachedFile::new(tid, "schedstat"),
                 blocked: None,
                 queued_ns: None,
-                turns: 0,
-                waits: 0,
+                cpu_ns: 0,
+                waits: None,
                 is_switching: false,
             };
             let thread = self.threads.entry(tid).or_insert_with(new);
-            let (cpu_ns, turns) = thread.schedstat.cpu_ns_and_turns().unzip();
+            let cpu_ns = thread.schedstat.cpu_ns();
             let blocked = Syscall::of(tid).filter(|call| call.number >= 0).map(|call| (call, cpu_ns));
             let mut emit = |kind| out.push(Event::new(sys::now_ns(), live.pid, tid, kind));
-            let is_switching = !self.records_all && thread.has_blocked_often(tid, turns.flatten());
+            let is_switching = !self.records_all && thread.is_switching(tid, cpu_ns.unwrap_or(0), since_ns);
             let was_switching = std::mem::replace(&mut thread.is_switching, is_switching);
             if is_switching {
                 unseen.extend(blocked.is_some().then(|| (tid, (live.pid, sys::now_ns()))));

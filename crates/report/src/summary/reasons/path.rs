@@ -157,8 +157,12 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
         reasons.extend(of_sharing(&sharing, total as f64, &reason));
     }
     let mut reasons: Vec<Reason> = reasons.into_iter().flatten().collect();
-    reasons.sort_by(|a, b| b.share.total_cmp(&a.share));
-    reasons.dedup_by(|a, b| a.place == b.place);
+    // That a line waits says least.
+    let is_said =
+        |first: &Reason| first.text.starts_with("waiting") && reasons[1..].iter().any(|it| it.place == first.place);
+    if reasons.first().is_some_and(is_said) {
+        reasons.remove(0);
+    }
     reasons
 }
 
