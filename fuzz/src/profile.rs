@@ -118,6 +118,7 @@ fn example_facts() -> Vec<Fact> {
             ..Wait::default()
         }),
         Fact::LockChanged(lock),
+        Fact::WokenBy(0),
         Fact::OnTask(on),
         sampled,
         Fact::Task(Task { id: 1, waiter: Some(1), stack_start: 16, stack_size: 16, on }),

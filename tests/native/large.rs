@@ -90,6 +90,29 @@ fn threads_and_processes_that_live_for_less_than_a_period_are_placed() {
 }
 
 #[test]
+fn a_long_thread_keeps_its_samples_beside_short_ones() {
+    const PROGRAM: &str = "#include <pthread.h>
+static volatile int is_done;
+static void *brief(void *unused) { for (volatile int step = 0; step < 200000; step++) {} return unused; }
+static void *lasting(void *unused) { while (!is_done) {} return unused; }
+int main(void) {
+    pthread_t one, other;
+    pthread_create(&one, 0, lasting, 0);
+    for (int round = 0; round < 3000; round++) pthread_create(&other, 0, brief, 0), pthread_join(other, 0);
+    is_done = 1;
+    return pthread_join(one, 0);
+}";
+    for user in users() {
+        let scratch = Scratch::new(user);
+        scratch.write("mixed.c", PROGRAM);
+        in_turn(true, || _ = scratch.sh("gcc -O2 -g -pthread mixed.c; ./scoville ./a.out"));
+        let busiest = &scratch.report(&["--threads"]).rows()[0].clone();
+        let stacks = scratch.report(&["--stacks", "--thread", &busiest["tid"].to_string()]);
+        assert!(stacks.percent_under(&["lasting"]) > 80.0, "{stacks}");
+    }
+}
+
+#[test]
 fn threads_with_a_few_samples_each_get_a_finding() {
     let scratch = Scratch::native(User::Ordinary, &["threads_short"]);
     for (microseconds, is_brief) in [(4000, true), (50_000, false)] {

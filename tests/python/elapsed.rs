@@ -1,6 +1,8 @@
 //! Where the elapsed time went, and why.
 
-use crate::support::{Background, Report, Scratch, Way, as_a_user, installed, on_path, wait_until};
+use crate::support::{
+    Background, Report, Scratch, User, Way, as_a_user, in_turn, installed, on_path, users, wait_until,
+};
 use serde_json::Value;
 
 const PYTHON: &str = "servers/bin/python";
@@ -21,6 +23,11 @@ fn built(command: &'static str) -> impl Fn(Scratch) -> Scratch {
         scratch.sh(command);
         scratch
     }
+}
+
+fn compile_rust(scratch: &Scratch, arguments: &[&str]) {
+    let mut rustc = std::process::Command::new(on_path("rustc").unwrap());
+    assert!(rustc.args(["-O", "-g"]).args(arguments).current_dir(scratch.path("")).status().unwrap().success());
 }
 
 fn elapsed(scratch: &Scratch, view: &str) -> Report {
@@ -140,6 +147,41 @@ fn each_reason_has_a_control_that_does_not_set_it_off() {
             assert_eq!(reasons(way, control), [""; 0], "{control}");
         }
     });
+}
+
+#[test]
+fn the_kernel_tells_root_who_woke_a_thread_and_otherwise_the_time_is_shared() {
+    for user in users() {
+        let scratch = Scratch::new(user).copy(&["fixtures/elapsed"]);
+        in_turn(true, || _ = scratch.sh("gcc -O2 -g -pthread unclear_waker.c; ./scoville ./a.out"));
+        let mine = elapsed(&scratch, "--mine");
+        let [awaited, other] = ["AWAITED", "step = 0;;"]
+            .map(|mark| mine.percent_at("unclear_waker.c", scratch.marked_line("unclear_waker.c", mark)));
+        match user {
+            User::Ordinary => assert!(mine.codes().contains(&"shared-path") || other < 5.0, "{mine}"),
+            _ => assert!(awaited > 60.0 && other < 5.0 && !mine.codes().contains(&"shared-path"), "{mine}"),
+        }
+    }
+}
+
+#[test]
+fn threads_that_queue_for_a_rust_mutex_are_told_where_it_is_held() {
+    const PROGRAM: &str = "fn main() {
+    let lock = std::sync::Mutex::new(());
+    let work = || for _ in 0..10 {
+        let held = lock.lock();
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        drop(held);
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    };
+    std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(work)));
+}";
+    let build = |scratch: Scratch| {
+        scratch.write("main.rs", PROGRAM);
+        compile_rust(&scratch, &["main.rs"]);
+        scratch
+    };
+    as_a_user(build, |way| assert_reason(&reasons(way, "./main"), "lock-contention:", "at main.rs:5"));
 }
 
 #[test]
@@ -279,15 +321,7 @@ mod slow_tests {
 }";
     let scratch = Scratch::with(&[]);
     scratch.write("lib.rs", TESTS);
-    let rustc = on_path("rustc").unwrap();
-    assert!(
-        std::process::Command::new(rustc)
-            .args(["--test", "-O", "-g", "lib.rs"])
-            .current_dir(scratch.path(""))
-            .status()
-            .unwrap()
-            .success()
-    );
+    compile_rust(&scratch, &["--test", "lib.rs"]);
     scratch.sh("./scoville ./lib --test-threads 2");
     let threads = scratch.report(&["--threads"]);
     let percent =

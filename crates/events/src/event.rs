@@ -56,6 +56,10 @@ pub enum EventKind {
     AwaitedLock(Option<AwaitedLock>),
     /// The thread's latest [`Wait`] is over.
     Woke,
+    /// The kernel tells that this thread has woken another.
+    Wakes {
+        tid: u32,
+    },
     Tasks(Box<Tasks>),
     /// It comes before the first snapshot that has a frame of this code.
     Code(Box<CodeCopy>),

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use scoville_profile::{Carry, Frame, ModuleId, ModuleKind, Profile};
 use scoville_runtimes::pools::{self, Library};
-use scoville_runtimes::{SystemCalls, is_system_library};
+use scoville_runtimes::{SystemCalls, is_system_library, rust_mutex_locks};
 use scoville_unwind::{Code, NativeFrame, Unwound};
 use std::cell::RefCell;
 use std::ops::Range;
@@ -12,6 +12,8 @@ use std::rc::Rc;
 #[derive(Default)]
 pub struct Libraries {
     system: FxHashMap<ModuleId, SystemCalls>,
+    /// Those that a binary has of its own.
+    mutex_locks: FxHashMap<ModuleId, Vec<Range<u64>>>,
     known: FxHashMap<ModuleId, (Library, Rc<Code>)>,
     /// Whether each run spins. Reading a binary takes a system call, to see that it is unchanged.
     verdicts: RefCell<FxHashMap<Run, bool>>,
@@ -33,7 +35,10 @@ impl Libraries {
         let Some(image) = code.image() else { return };
         if is_system_library(file_name) {
             self.system.insert(code.module(), SystemCalls::of(image, file_name));
-        } else if let Some(library) = pools::detect(image, file_name) {
+            return;
+        }
+        self.mutex_locks.insert(code.module(), rust_mutex_locks(image));
+        if let Some(library) = pools::detect(image, file_name) {
             log::info!("{file_name} holds {}", library.name);
             self.known.insert(code.module(), (library, code.clone()));
         }
@@ -41,6 +46,7 @@ impl Libraries {
 
     pub fn carry(&mut self, carry: &Carry) {
         carry.keep_by_module(&mut self.system);
+        carry.keep_by_module(&mut self.mutex_locks);
         carry.keep_by_module(&mut self.known);
         self.verdicts.get_mut().clear();
     }
@@ -59,10 +65,16 @@ impl Libraries {
     }
 
     pub fn is_locking_a_mutex(&self, unwound: &Unwound) -> bool {
-        let frames = unwound.frames.iter().map(|native| native.frame);
-        frames
-            .take_while(|&frame| self.is_system(frame))
-            .any(|frame| self.is_system_call(frame, |calls| &calls.mutex_locks))
+        for frame in unwound.frames.iter().map(|native| native.frame) {
+            if self.is_system_call(frame, |calls| &calls.mutex_locks) {
+                return true;
+            }
+            if !self.is_system(frame) {
+                let Some((module, address)) = native(frame) else { return false };
+                return self.mutex_locks.get(&module).is_some_and(|locks| locks.iter().any(|it| it.contains(&address)));
+            }
+        }
+        false
     }
 
     /// Ends a coroutine's stack at its own entry.

@@ -11,7 +11,9 @@ use crate::stacks::{Stack, Stacks};
 use crate::steering::Steering;
 use crate::store::Store;
 use scoville_events::{Arch, Event, EventKind, HeapEvent, Host, NoHost, Origin, Sampled, Snapshot, Unplaced};
-use scoville_profile::{Builder, Carry, EMPTY_STACK, Fact, Finding, Frame, Label, ModuleKind, SampleType, text};
+use scoville_profile::{
+    Builder, Carry, EMPTY_STACK, Fact, Finding, Frame, Label, ModuleKind, Observation, SampleType, text,
+};
 use scoville_symbolize::Inputs;
 use std::path::PathBuf;
 
@@ -163,6 +165,12 @@ impl Pipeline {
                 store.observe_if_live(at, EMPTY_STACK, Fact::LockChanged(lock.map(|lock| store.lock(lock))));
             }
             EventKind::Woke => store.observe_if_live(at, EMPTY_STACK, Fact::Woke),
+            EventKind::Wakes { tid } => {
+                if let Some((thread, waker)) = threads.live_id(tid).zip(threads.live_id(at.tid)) {
+                    let fact = Fact::WokenBy(waker);
+                    builder.observe(Observation { time_ns: at.time_ns, thread, stack: EMPTY_STACK, fact });
+                }
+            }
             EventKind::Tasks(tasks) => store.observe_coroutines(at, &tasks),
             EventKind::Code(copy) => stacks.learn_code(pid, &copy),
             EventKind::ForgetCode(interpreter) => stacks.forget_code(pid, interpreter),

@@ -30,6 +30,8 @@ pub enum Fact {
     LockChanged(Option<Lock>),
     /// Its latest [`Fact::Waiting`] is over.
     Woke,
+    /// The kernel tells that this other thread has woken it.
+    WokenBy(ThreadId),
     Exited {
         ends_process: bool,
     },
@@ -264,6 +266,7 @@ impl Observation {
         let (lock, peer) = match &mut self.fact {
             Fact::Waiting(Wait { lock, peer, .. }) => (lock.as_mut(), peer.as_mut()),
             Fact::LockChanged(lock) => (lock.as_mut(), None),
+            Fact::WokenBy(waker) => (None, Some(waker)),
             _ => (None, None),
         };
         lock.and_then(|lock| lock.holder.as_mut()).into_iter().chain(peer)

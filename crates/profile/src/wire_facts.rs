@@ -4,7 +4,7 @@ use crate::limits::{self, Repeated};
 use crate::observation::*;
 use crate::{SampleType, WaitReason};
 
-const KINDS: usize = 17;
+const KINDS: usize = 18;
 type Values = [u64; 10];
 
 const STATES: [State; 4] = [State::Running, State::Ready, State::Blocked, State::Switching];
@@ -85,6 +85,7 @@ fn encode(fact: Fact) -> (usize, Values) {
         }
         Fact::LockChanged(lock) => with(4, &lock_values(lock)),
         Fact::Woke => with(5, &[]),
+        Fact::WokenBy(waker) => with(17, &[waker.into()]),
         Fact::Exited { ends_process } => with(6, &[ends_process.into()]),
         Fact::Exec => with(7, &[]),
         Fact::OnTask(on) => with(8, &[on.base, on.entry]),
@@ -158,6 +159,7 @@ fn decode(kind: usize, [a, b, c, d, e, f, g, h, i, j]: Values) -> Option<Fact> {
             program: f,
         }),
         16 => Fact::HeapsStored { ends_step: a != 0 },
+        17 => Fact::WokenBy(a as u32),
         _ => return None,
     })
 }

@@ -52,7 +52,7 @@ pub use runtime::{Building, Check, Membership, Naming, Objects, Recording, Runti
 pub use scheduler::{Census, LiveTask, Scheduler, TaskReader, TaskRole};
 pub use strings::to_utf8;
 pub use subjects::{Subjects, Working};
-pub use system::{SystemCalls, is_system_library};
+pub use system::{SystemCalls, is_system_library, rust_mutex_locks};
 
 /// Where two runtimes would answer one question, the earlier does.
 pub static RUNTIMES: &[&dyn Runtime] = &[

@@ -20,6 +20,17 @@ pub fn is_system_library(file_name: &str) -> bool {
     LIBRARIES.iter().any(|start| file_name.starts_with(start))
 }
 
+/// Where the locks of Rust's standard library and of parking_lot wait. They record no owner.
+pub fn rust_mutex_locks(image: &Image) -> Vec<Range<u64>> {
+    const NAMES: [&str; 5] =
+        ["14lock_contended", "14read_contended", "15write_contended", "8RawMutex9lock_slow", "19lock_exclusive_slow"];
+    let is_rust = image.section(".comment").is_some_and(|it| it.data.windows(5).any(|word| word == b"rustc"));
+    match is_rust {
+        true => inspect::functions_where(image, |symbol| NAMES.iter().any(|name| symbol.contains(name))),
+        false => Vec::new(),
+    }
+}
+
 /// The functions of a system library that say what kind of wait a thread is in.
 #[derive(Default)]
 pub struct SystemCalls {

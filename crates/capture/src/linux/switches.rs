@@ -64,6 +64,7 @@ impl Switches {
                 }
                 return false;
             }
+            EventKind::Wakes { tid } => return self.threads.get(&tid).is_some_and(|woken| woken.withheld.is_none()),
             EventKind::Start { parent_tid: 0, .. } => self.threads.entry(tid).or_default().is_unknown = true,
             EventKind::Switch { state: State::Running, .. } | EventKind::Exit => _ = self.threads.remove(&tid),
             EventKind::Sample(_) if let Some(thread) = self.threads.get_mut(&tid) => {

@@ -28,6 +28,8 @@ pub enum News {
     ProcessEnded,
     /// A look at its present wait.
     Seen(StackId, Wait),
+    /// It has no CPU yet.
+    WokenBy(ThreadId),
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +64,7 @@ impl Changes {
             }
             (_, Ended) => return None,
             (Fact::Exited { .. }, _) => Ended,
+            (Fact::WokenBy(waker), Blocked) => return change(News::WokenBy(waker)),
             (Fact::Waiting(wait), Switching) => return change(News::Seen(stack, wait)),
             (Fact::Waiting(wait), _) if own.off_since_ns == time_ns.saturating_sub(wait.waited_ns) => {
                 own.activity = Blocked;

@@ -4,8 +4,9 @@
 //!
 //! 1. the holder of its lock;
 //! 2. a child that has just exited;
-//! 3. a thread that stopped at that very moment, or had only just started;
-//! 4. the only thread that was running, for a kind of wait that only a thread can end.
+//! 3. the thread that the kernel names;
+//! 4. a thread that stopped at that very moment, or had only just started;
+//! 5. the only thread that was running, for a kind of wait that only a thread can end.
 
 use super::changes::{Activity, Change, News};
 use scoville_profile::{Profile, ThreadId, Wait, WaitReason, WakeSource, held};
@@ -15,7 +16,7 @@ const MS: u64 = 1_000_000;
 /// A woken thread waits no longer than this for a CPU, as far as timing can tell.
 const LONGEST_LATENCY_NS: u64 = 20 * MS;
 /// Polling notices an exit this late.
-pub const LOOK_AHEAD_NS: u64 = 60 * MS;
+const LOOK_AHEAD_NS: u64 = 60 * MS;
 pub const MOST_NEARBY: usize = 512;
 
 pub struct Wake {
@@ -25,6 +26,8 @@ pub struct Wake {
     /// This wait, or else an earlier one of its thread that was as brief.
     pub wait: Option<Wait>,
     pub was_spinning: bool,
+    /// The waker that the kernel names, and the time.
+    pub told: Option<(ThreadId, u64)>,
 }
 
 pub enum Waker {
@@ -97,7 +100,7 @@ impl Wakers {
         }
         match change.news {
             News::Now(Activity::Working | Activity::Switching) => _ = self.running.insert(key),
-            News::Seen(..) => {}
+            News::Seen(..) | News::WokenBy(_) => {}
             _ if self.running.remove(&key) || has_woken || matches!(change.news, News::ProcessEnded) => {
                 self.stops.push_front(change);
                 self.stops.truncate(MOST_NEARBY);
@@ -106,7 +109,7 @@ impl Wakers {
         }
     }
 
-    pub fn has_timed_out(&self, wake: &Wake) -> bool {
+    fn has_timed_out(&self, wake: &Wake) -> bool {
         let waited_ns = wake.time_ns - wake.since_ns + if self.is_polled { 10 * MS } else { MS / 10 };
         // An interpreter's lock is tried again and again.
         !wake.is_for_a_lock() && wake.wait.and_then(|wait| wait.timeout_ns).is_some_and(|it| waited_ns >= it)
@@ -125,9 +128,9 @@ impl Wakers {
 
     /// `ahead` has the changes that follow.
     pub fn of(&self, wake: &Wake, is_seen: bool, ahead: &VecDeque<Change>) -> Waker {
-        let &Wake { thread: waiter, since_ns, time_ns, wait, was_spinning } = wake;
+        let &Wake { thread: waiter, since_ns, time_ns, wait, was_spinning, told } = wake;
         let source = wait.map(|wait| wait.source);
-        if self.has_timed_out(wake) || (source == Some(WakeSource::Timer) && !is_seen) {
+        if told.is_none() && (self.has_timed_out(wake) || (source == Some(WakeSource::Timer) && !is_seen)) {
             let is_a_sleep = wait.is_some_and(|wait| wait.reason == Some(WaitReason::Sleep));
             return if is_a_sleep { Waker::Timer } else { Waker::Unknown };
         }
@@ -160,6 +163,10 @@ impl Wakers {
         let exit = recent().find(is_a_childs_exit).or_else(|| late.into_iter().find(is_a_childs_exit));
         if let Some(exit) = exit.filter(|_| !was_spinning && source != Some(WakeSource::Thread)) {
             return stopped(exit);
+        }
+
+        if let Some((thread, at_ns)) = told.filter(|_| source != Some(WakeSource::Timer) || !is_seen) {
+            return Waker::Thread { thread, at_ns, has_ended: false };
         }
 
         let is_candidate = |stop: &&Change| self.could_wake(stop.thread, wake);

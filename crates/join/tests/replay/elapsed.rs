@@ -107,6 +107,21 @@ fn a_wait_that_any_of_sixty_four_may_have_ended_is_shared_among_them() {
 }
 
 #[test]
+fn the_kernel_names_the_one_of_sixty_four_that_ended_a_wait() {
+    let mut script = script();
+    for index in 0..64 {
+        let worker = script.new_thread(0);
+        script.work(worker, 0..410, if index == 17 { "awaited:8" } else { "other:9" });
+    }
+    script.await_thread(MAIN, 1..401, "main:1");
+    script.observe(381, MAIN, "", Fact::WokenBy(18));
+    script.exit(MAIN, 402);
+    let joined = script.join_until(402, true);
+    joined.assert_elapsed(&[("awaited:8", 380), ("[ready to run]", 20), ("other:9", 0)]);
+    assert_eq!(joined.time_as(Company::Shared), 0);
+}
+
+#[test]
 fn a_child_that_others_outlast_for_a_while_is_the_path_from_its_start() {
     let mut script = script();
     let (slow, other) = (script.new_child(1), script.new_child(1));

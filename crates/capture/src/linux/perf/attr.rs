@@ -21,6 +21,10 @@ pub enum Stream {
     Stacks,
     /// What the BPF program has copied for the sample that follows.
     Copies,
+    /// Its records have the thread that is woken at this place.
+    Wakers {
+        offset: usize,
+    },
 }
 
 /// A record's length is 16 bits; this leaves room for its other fields.
@@ -111,8 +115,12 @@ pub fn sampling_event(options: Options, ring_size: usize, sees_kernel: bool) -> 
 
 /// Takes what a BPF program writes on one CPU, and nothing else.
 pub fn bpf_output() -> perf::perf_event_attr {
+    perf::perf_event_attr { config: perf::PERF_COUNT_SW_BPF_OUTPUT.into(), ..raw_event() }
+}
+
+/// Each of its records is only some bytes.
+pub fn raw_event() -> perf::perf_event_attr {
     let mut attr = cpu_clock(1);
-    attr.config = perf::PERF_COUNT_SW_BPF_OUTPUT.into();
     attr.sample_type = IDENTITY | perf_record::PERF_SAMPLE_RAW;
     attr.clockid = libc::CLOCK_MONOTONIC;
     attr.set_use_clockid(1);

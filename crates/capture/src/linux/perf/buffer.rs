@@ -86,7 +86,7 @@ impl Buffer {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
         self.note_stream(&event, stream)?;
-        if let Some(bpf) = self.bpf.as_ref().filter(|_| stream != Stream::Sizes) {
+        if let Some(bpf) = self.bpf.as_ref().filter(|_| !matches!(stream, Stream::Sizes | Stream::Wakers { .. })) {
             run_program(bpf, event.as_raw_fd())?;
         }
         if whom != Whom::Child {
@@ -97,8 +97,12 @@ impl Buffer {
         Ok(event)
     }
 
+    pub fn start_on(&mut self, tid: u32, attr: perf_event_attr, stream: Stream) -> io::Result<OwnedFd> {
+        self.start(attr, Whom::Thread(tid), stream)
+    }
+
     pub fn start_clock(&mut self, tid: u32) -> io::Result<()> {
-        let event = self.start(self.attr, Whom::Thread(tid), Stream::Clock)?;
+        let event = self.start_on(tid, self.attr, Stream::Clock)?;
         self.events.push(event);
         Ok(())
     }
@@ -114,7 +118,7 @@ impl Buffer {
     pub fn start_fine_clock(&mut self, tid: u32, period_ns: u64) -> io::Result<OwnedFd> {
         let mut attr = attr::only_samples(self.attr);
         (attr.sample_period, attr.sample_stack_user) = (period_ns, attr.sample_stack_user.min(LARGEST_FINE_COPY));
-        self.start(attr, Whom::Thread(tid), Stream::Fine { period_ns })
+        self.start_on(tid, attr, Stream::Fine { period_ns })
     }
 
     /// `is_old` says of a thread that its fine samples are not needed.

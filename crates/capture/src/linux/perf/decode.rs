@@ -1,7 +1,7 @@
 //! From the records of one CPU's buffer to events.
 
 use super::attr::{LAYOUT, Stream};
-use super::{Throttle, faults};
+use super::{Throttle, faults, wakers};
 use crate::linux::procfs;
 use crate::perf_record::{PERF_RECORD_LOST, PERF_RECORD_SAMPLE, RawRecord, Record};
 use rustc_hash::FxHashMap;
@@ -12,6 +12,9 @@ static OWN_PID: LazyLock<u32> = LazyLock::new(std::process::id);
 /// Records have the kernel's own time, even in a time namespace.
 static CLOCK_OFFSET_NS: LazyLock<i64> = LazyLock::new(procfs::monotonic_offset_ns);
 
+/// A stream, and whether a record is a sample. The clock may be another event than the one that reports all else.
+type Output = (Stream, bool);
+
 #[derive(Default)]
 pub struct Decoder {
     cpu: u32,
@@ -21,7 +24,7 @@ pub struct Decoder {
     /// Fine clocks that are closed, whose last records may be in the buffer.
     retired: Vec<u64>,
     /// A thread born while we attach can get both its parent's event and its own. This has the one that counts.
-    chosen: Option<FxHashMap<u32, Vec<(Stream, u64)>>>,
+    chosen: Option<FxHashMap<u32, Vec<(Output, u64)>>>,
     /// With its thread.
     copy: Option<(u32, Vec<u8>)>,
 }
@@ -49,14 +52,14 @@ impl Decoder {
         self.retired = fine.map(|(&id, _)| id).collect();
     }
 
-    fn is_chosen(&mut self, tid: u32, stream: Stream, id: u64) -> bool {
+    fn is_chosen(&mut self, tid: u32, output: Output, id: u64) -> bool {
         let Some(chosen) = &mut self.chosen else { return true };
         let events = chosen.entry(tid).or_default();
         events.retain(|(_, id)| !self.retired.contains(id));
-        if events.iter().all(|&(known, _)| known != stream) {
-            events.push((stream, id));
+        if events.iter().all(|&(known, _)| known != output) {
+            events.push((output, id));
         }
-        events.contains(&(stream, id))
+        events.contains(&(output, id))
     }
 
     /// Appends what a record means. `None` if it is malformed.
@@ -72,25 +75,30 @@ impl Decoder {
         let (copy, raw, cpu) = (self.copy.take(), RawRecord::new(bytes)?, self.cpu);
         let mut identity = LAYOUT.identity(raw)?;
         let stream = self.streams.get(&identity.id).copied().unwrap_or(Stream::Clock);
+        let mut payload = Fields(raw.body.get(IDENTITY_BYTES..).unwrap_or_default());
+        let mut raw_bytes = || payload.u32().and_then(|length| payload.bytes(length as usize));
+        identity.time_ns = identity.time_ns.saturating_add_signed(*CLOCK_OFFSET_NS);
         match (raw.kind, stream) {
             (PERF_RECORD_LOST, _) => {}
             (PERF_RECORD_SAMPLE, Stream::Copies) => {
-                let mut fields = Fields(raw.body.get(IDENTITY_BYTES..)?);
-                let length = fields.u32()? as usize;
-                self.copy = Some((identity.tid, fields.bytes(length)?.to_vec()));
+                self.copy = Some((identity.tid, raw_bytes()?.to_vec()));
                 return Some(());
             }
             (_, Stream::Fine { .. }) if raw.kind != PERF_RECORD_SAMPLE || is_old(identity.tid) => return Some(()),
-            _ if !self.is_chosen(identity.tid, stream, identity.id) => return Some(()),
+            _ if !self.is_chosen(identity.tid, (stream, raw.kind == PERF_RECORD_SAMPLE), identity.id) => {
+                return Some(());
+            }
+            (PERF_RECORD_SAMPLE, Stream::Wakers { offset }) => {
+                out.extend(wakers::decode(raw_bytes()?, offset, identity));
+                return Some(());
+            }
             (PERF_RECORD_SAMPLE, Stream::Sizes) => {
-                identity.time_ns = identity.time_ns.saturating_add_signed(*CLOCK_OFFSET_NS);
                 faults::append(faults::decode(raw)?, identity, out);
                 return Some(());
             }
             _ => {}
         }
         let record = LAYOUT.parse(raw, &mut identity)?;
-        identity.time_ns = identity.time_ns.saturating_add_signed(*CLOCK_OFFSET_NS);
         let switch = |state| identity.event(EventKind::Switch { cpu: Some(cpu), state });
         match &record {
             // Switching the clock on again starts it on scoville's own threads too.

@@ -12,6 +12,7 @@ mod ring;
 mod short_lived;
 mod throttle;
 mod trigger;
+mod wakers;
 
 pub use clock::Clock;
 pub use once::OneSample;
@@ -36,6 +37,7 @@ use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
 use throttle::Throttle;
+use wakers::Wakers;
 
 /// How often the threads' affinity is read: while some CPU has no buffer, and otherwise.
 const LOOK_OFTEN_NS: u64 = 10 * MILLISECOND;
@@ -62,6 +64,7 @@ pub struct Perf {
     short_lived: Option<ShortLived>,
     fine_clocks: Vec<OwnedFd>,
     throttle: Throttle,
+    wakers: Wakers,
 }
 
 impl Perf {
@@ -98,6 +101,7 @@ impl Perf {
             short_lived: ShortLived::new(options.period_ns()).filter(|_| is_sampling),
             fine_clocks: Vec::new(),
             throttle: Throttle::default(),
+            wakers: Wakers::default(),
         };
         perf.buffers = perf.open_buffers(cpus, config, for_child)?;
         perf.short_lived.take_if(|_| perf.buffers[0].ring.size() < SMALLEST_FAIR_RING);
@@ -290,6 +294,7 @@ impl Source for Perf {
     }
 
     fn observe(&mut self, event: &mut Event, out: &mut Vec<Event>) {
+        self.wakers.observe(event);
         if let Some(short_lived) = &mut self.short_lived {
             short_lived.observe(event, out);
         }
@@ -303,6 +308,9 @@ impl Source for Perf {
             self.follow_affinity(table, out);
         }
         self.review_short_threads(out);
+        if self.sees_kernel {
+            self.wakers.review(&mut self.buffers, table);
+        }
     }
 
     fn obey(&mut self, command: &Command, _: &mut Vec<Event>) {
