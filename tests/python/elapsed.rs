@@ -310,6 +310,19 @@ fn the_timeline_names_waits_as_the_report_does_and_marks_the_critical_path() {
 }
 
 #[test]
+fn the_stage_that_the_workers_of_libvips_wait_for_is_named() {
+    let Some(_) = on_path("vips") else { return };
+    let scratch = Scratch::with(&[]);
+    scratch.sh("vips gaussnoise noise.png 8000 6000; vips copy noise.png noise.v");
+    let way = Way { scratch: &scratch, has_perf: true, before: "VIPS_CONCURRENCY=2" };
+    in_turn(true, || {
+        assert_reason(&reasons(&way, "vips thumbnail noise.png out.jpg 400"), "serial:", "`png_read_row`");
+        assert_reason(&reasons(&way, "vips invert noise.v out.png"), "serial:", "`png_write_rows`");
+        assert_eq!(reasons(&way, "vips gaussblur noise.v out.v 12 --precision float"), [""; 0]);
+    });
+}
+
+#[test]
 fn a_tests_thread_has_its_whole_name_and_callers_split_a_wrapper() {
     const TESTS: &str = "#[inline(never)]
 fn wrapper(steps: u64) -> u64 { (0..steps).map(std::hint::black_box).sum() }

@@ -88,7 +88,7 @@ pub struct Wait {
     pub is_locking_a_mutex: bool,
     pub lock: Option<Lock>,
     pub source: WakeSource,
-    /// The main thread of the only process that can end it, where that is known.
+    /// The thread that it joins, or the main thread of the only process that can end it.
     pub peer: Option<ThreadId>,
     /// From the wait's start.
     pub timeout_ns: Option<u64>,

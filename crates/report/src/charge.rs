@@ -19,13 +19,12 @@ impl<'p> Stacks<'p> {
     pub fn charge(&self, entries: &[Entry]) -> Option<Charge<'p>> {
         if let Some(index) = self.innermost_own(entries) {
             let called = &entries[index + 1..];
-            return Some(Charge { index, callee: self.operation(called).or_else(|| self.callee(called)) });
+            return Some(Charge { index, callee: self.stage(called).or_else(|| self.callee(called)) });
         }
-        let is_pool = |entry: &Entry| matches!(self.profile.frames[entry.frame as usize], Frame::Handover { link, .. } if link.is_to_worker());
-        let index = entries.iter().rposition(is_pool)?;
+        let index = entries.iter().rposition(|entry| self.is_pool(entry))?;
         let work = &entries[index + 1..];
         let leaf = self.innermost_named(work).or(work.last().map(|leaf| &*self.function(&leaf.place).name));
-        Some(Charge { index, callee: self.operation(work).or(leaf) })
+        Some(Charge { index, callee: self.stage(&entries[index..]).or(leaf) })
     }
 
     pub(crate) fn innermost_named(&self, entries: &[Entry]) -> Option<&'p str> {
@@ -33,9 +32,20 @@ impl<'p> Stacks<'p> {
         functions.find(|function| function.is_named()).map(|function| &*function.name)
     }
 
-    fn operation(&self, called: &[Entry]) -> Option<&'p str> {
-        let innermost = called.iter().rev().find_map(|entry| self.function(&entry.place).operation.as_deref());
-        innermost.filter(|name| !name.is_empty())
+    fn is_pool(&self, entry: &Entry) -> bool {
+        matches!(self.profile.frames[entry.frame as usize], Frame::Handover { link, .. } if link.is_to_worker())
+    }
+
+    /// The operation of a lazy pipeline that is computing. One without a name goes by the other library that it calls.
+    pub(crate) fn stage(&self, called: &[Entry]) -> Option<&'p str> {
+        let functions = || called.iter().map(|entry| self.function(&entry.place));
+        let operation = functions().rev().find_map(|function| function.operation.as_deref());
+        operation.filter(|name| !name.is_empty()).or_else(|| {
+            let last = functions().rposition(|it| it.module.is_some_and(|module| self.pipelines.contains(&module)))?;
+            let callee =
+                functions().nth(last + 1).filter(|it| it.is_named() && !it.is_system && it.module.is_some())?;
+            called[..last].iter().any(|entry| self.is_pool(entry)).then_some(&*callee.name)
+        })
     }
 
     fn callee(&self, called: &[Entry]) -> Option<&'p str> {

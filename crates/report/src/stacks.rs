@@ -4,8 +4,9 @@ use crate::{Query, QueryError};
 use globset::{Glob, GlobSet};
 use scoville_profile::phase::{EXIT, STAND_INS, START_UP};
 use scoville_profile::{
-    CalledAs, Frame, FrameId, Function, FunctionId, Gap, Link, Place, Profile, Role, StackId, WaitReason,
+    CalledAs, Frame, FrameId, Function, FunctionId, Gap, Link, ModuleId, Place, Profile, Role, StackId, WaitReason,
 };
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
@@ -20,6 +21,8 @@ pub struct Stacks<'p> {
     pub(crate) is_raw: bool,
     own_files: Vec<bool>,
     own_functions: Vec<bool>,
+    /// The binaries that hold the operations of a lazy pipeline.
+    pub(crate) pipelines: BTreeSet<ModuleId>,
     /// In the order of [`STAND_INS`].
     stand_ins: [Option<FunctionId>; 3],
 }
@@ -67,7 +70,8 @@ impl<'p> Stacks<'p> {
         };
         let own_functions = names.functions.iter().map(is_own).collect();
         let id = |name| names.functions.iter().position(|function| function.name == name).map(|id| id as FunctionId);
-        Ok(Self { profile, is_raw: query.raw, own_files, own_functions, stand_ins: STAND_INS.map(id) })
+        let pipelines = names.functions.iter().filter(|it| it.operation.is_some()).filter_map(|it| it.module).collect();
+        Ok(Self { profile, is_raw: query.raw, own_files, own_functions, pipelines, stand_ins: STAND_INS.map(id) })
     }
 
     pub fn function(&self, place: &Place) -> &'p Function {

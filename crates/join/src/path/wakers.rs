@@ -2,7 +2,7 @@
 //!
 //! A time-out or a device needs no thread. Of the threads that could have ended any other wait, the best evidence wins:
 //!
-//! 1. the holder of its lock;
+//! 1. the holder of its lock, or the thread that it joins;
 //! 2. a child that has just exited;
 //! 3. the thread that the kernel names;
 //! 4. a thread that stopped at that very moment, or had only just started;
@@ -122,7 +122,7 @@ impl Wakers {
                 _ if wait.reason == Some(WaitReason::Child) => self.parents[thread as usize] == Some(own),
                 WakeSource::Thread => its == own,
                 WakeSource::Outside | WakeSource::Timer => false,
-                _ => wait.peer.is_none_or(|peer| peer == its),
+                _ => wait.peer.is_none_or(|peer| self.processes[peer as usize] == its),
             })
     }
 
@@ -138,6 +138,10 @@ impl Wakers {
         let holder = wait.and_then(|wait| wait.confirm(wait.lock)?.holder).filter(|&holder| holder != waiter);
         if let Some(holder) = holder.filter(|_| is_seen) {
             return still(holder);
+        }
+        let is_joined = |&peer: &ThreadId| self.processes[peer as usize] != peer;
+        if let Some(thread) = wait.and_then(|wait| wait.peer).filter(is_joined).filter(|_| is_seen) {
+            return Waker::Thread { thread, at_ns: time_ns, has_ended: true };
         }
         let slack_ns = match (was_spinning, self.is_polled) {
             (true, _) => 2 * self.period_ns,
@@ -178,7 +182,16 @@ impl Wakers {
         };
         let is_running = |thread: ThreadId| self.running.contains(&(self.processes[thread as usize], thread));
         let just = || recent().take_while(|stop| stop.time_ns + slack_ns >= time_ns).filter(is_candidate);
-        let about_to = next(slack_ns).filter(is_candidate).filter(|next| self.is_polled || is_running(next.thread));
+        let running = self.running.iter().map(|&(_, thread)| thread).filter(|&thread| self.could_wake(thread, wake));
+        let running: BTreeSet<ThreadId> = running.chain(just().map(|stop| stop.thread)).collect();
+        // A waiter that goes on to exit ends every thread of its process.
+        let is_an_end = |next: &Change| matches!(next.news, News::ProcessEnded | News::Now(Activity::Ended));
+        let is_exiting = running.len() > 1 && next(LOOK_AHEAD_NS).any(|next| next.thread == waiter && is_an_end(next));
+        let is_killed = |next: &&Change| {
+            is_exiting && is_an_end(next) && self.processes[next.thread as usize] == self.processes[waiter as usize]
+        };
+        let coming = |within_ns| next(within_ns).filter(is_candidate).filter(|next| !is_killed(next));
+        let about_to = coming(slack_ns).filter(|next| self.is_polled || is_running(next.thread));
         // A pipe is seldom written by the process that reads it.
         let is_unlikely = |stop: &&Change| {
             source == Some(WakeSource::Process)
@@ -187,14 +200,15 @@ impl Wakers {
         if let Some(stop) = about_to.chain(just()).filter(is_a_stop).min_by_key(is_unlikely) {
             return stopped(stop);
         }
-        let has_ended = |next: &&Change| matches!(next.news, News::Now(Activity::Ended)) && is_running(next.thread);
+        // Polling sees an exit and the wake-up that it causes at different times, in either order.
+        let earlier = || recent().take_while(|stop| stop.time_ns + LONGEST_LATENCY_NS >= time_ns).filter(is_candidate);
+        let mut exits = earlier().chain(coming(LOOK_AHEAD_NS).filter(|next| is_running(next.thread)));
         if self.is_polled
-            && let Some(exit) = next(LOOK_AHEAD_NS).filter(is_candidate).find(has_ended).filter(|_| is_seen)
+            && is_seen
+            && let Some(exit) = exits.find(|stop| matches!(stop.news, News::Now(Activity::Ended)))
         {
             return stopped(exit);
         }
-        let running = self.running.iter().map(|&(_, thread)| thread).filter(|&thread| self.could_wake(thread, wake));
-        let running: BTreeSet<ThreadId> = running.chain(just().map(|stop| stop.thread)).collect();
         let mut fresh = running.iter().filter(|&&thread| self.began_ns[thread as usize] + 3 * slack_ns >= time_ns);
         let needs_a_thread = match source {
             Some(WakeSource::Client) => wait.is_some_and(|wait| wait.peer.is_some()),
@@ -209,10 +223,7 @@ impl Wakers {
             (.., Some(&only)) if running.len() == 1 => still(only),
             (.., Some(_)) => Waker::Several(running.iter().copied().collect()),
             _ if !needs_a_thread => Waker::Unknown,
-            _ => {
-                let mut earlier = recent().take_while(|stop| stop.time_ns + LONGEST_LATENCY_NS >= time_ns);
-                earlier.find(is_candidate).map_or(Waker::Several(Vec::new()), stopped)
-            }
+            _ => earlier().next().map_or(Waker::Several(Vec::new()), stopped),
         }
     }
 }

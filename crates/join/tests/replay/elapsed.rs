@@ -122,6 +122,19 @@ fn the_kernel_names_the_one_of_sixty_four_that_ended_a_wait() {
 }
 
 #[test]
+fn of_threads_that_end_with_their_process_only_one_that_is_joined_is_the_waker() {
+    for (peer, times) in [(None, [200, 200]), (Some(2), [0, 400])] {
+        let mut script = script();
+        let threads = [script.new_thread(0), script.new_thread(0)];
+        script.work(threads[0], 0..400, "one:8");
+        script.work(threads[1], 0..400, "other:9");
+        script.wait_as(MAIN, 1..400, "main:1", Wait { peer, ..wait(WaitReason::Lock, WakeSource::Process) });
+        threads.into_iter().chain([MAIN]).for_each(|thread| script.exit(thread, 400));
+        script.join().assert_elapsed(&[("one:8", times[0]), ("other:9", times[1])]);
+    }
+}
+
+#[test]
 fn a_child_that_others_outlast_for_a_while_is_the_path_from_its_start() {
     let mut script = script();
     let (slow, other) = (script.new_child(1), script.new_child(1));

@@ -21,7 +21,7 @@ pub fn by(tid: u32, call: &Syscall, since_ns: u64, descriptors: &mut Descriptors
     let timeout_ns = length_of(timeout, memory, since_ns);
     let awaited = match on {
         On::Futex { is_private: true } => from(WakeSource::Thread),
-        On::Futex { is_private: false } => from(WakeSource::Process),
+        On::Futex { is_private: false } => Awaited { peer: joined(tid, call, table), ..from(WakeSource::Process) },
         On::Disk => from(WakeSource::Outside),
         On::Path(address) => {
             let bytes = memory.region(address, LONGEST_PATH).map(|region| region.bytes).unwrap_or_default();
@@ -33,6 +33,12 @@ pub fn by(tid: u32, call: &Syscall, since_ns: u64, descriptors: &mut Descriptors
         },
     };
     Awaited { timeout_ns, ..awaited }
+}
+
+/// `pthread_join` waits for the kernel to clear a word that holds the thread's id.
+fn joined(tid: u32, call: &Syscall, table: &ThreadTable) -> Option<u32> {
+    let (other, pid_of) = (call.futex()?.value, |tid| Some(table.threads.get(&tid)?.pid));
+    (other != tid && pid_of(other)? == pid_of(tid)?).then_some(other)
 }
 
 /// A wait for several descriptors has what they all agree on.

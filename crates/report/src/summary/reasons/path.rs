@@ -7,7 +7,7 @@ use crate::{Entry, Selection, Site, Stacks, phases, processes};
 use rustc_hash::FxHashMap;
 use scoville_profile::phase::IMPORTING;
 use scoville_profile::{Company, Frame, FunctionId, PATH, Profile, Sample, StackId, ThreadId, WaitReason, held};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// In a shorter run, starting and ending the process outweigh all else.
 const SHORTEST_RUN_NS: u64 = 100_000_000;
@@ -19,10 +19,11 @@ const PART: f64 = 0.05;
 type Work = (Option<String>, Option<FunctionId>);
 
 #[derive(Clone, Default)]
-struct Where {
+struct Where<'p> {
     work: Work,
     /// The user's line that handed this work to the pool that runs another line of theirs.
     launcher: Option<String>,
+    stage: Option<&'p str>,
     /// It is no label, no spinning and no import.
     is_work: bool,
     is_openmp: bool,
@@ -53,13 +54,16 @@ struct Sharing {
 }
 
 impl Sharing {
+    /// Threads that take turns at it use no more CPU time than elapsed time.
     fn is_uneven(&self) -> bool {
         let (whole, alone) = (self.cpu.values().sum::<f64>(), self.alone.values().map(|&it| it as f64).sum::<f64>());
-        self.cpu.values().filter(|&&part| part >= PART * whole).count() >= 2 && self.beside >= PART * alone
+        self.cpu.values().filter(|&&part| part >= PART * whole).count() >= 2
+            && self.beside >= PART * alone
+            && whole >= (1.0 + PART) * (alone + self.beside)
     }
 }
 
-fn locate(stacks: &Stacks, stack: StackId, entries: &mut Vec<Entry>) -> Where {
+fn locate<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &mut Vec<Entry>) -> Where<'p> {
     let profile = stacks.profile;
     stacks.expand(stack, entries);
     let words = |index: usize| words_for(&Site::of_entry(profile, &entries[index]));
@@ -73,6 +77,7 @@ fn locate(stacks: &Stacks, stack: StackId, entries: &mut Vec<Entry>) -> Where {
     Where {
         work: (own.map(words), entries.iter().rfind(is_executing).map(|entry| entry.place.function)),
         launcher: handover.and_then(|handover| stacks.innermost_own(&entries[..handover])).map(words),
+        stage: stacks.stage(entries),
         is_work: !matches!(profile.leaf_of(stack).1, Frame::Label(_) if entries.len() == 1)
             && phases::of(profile, stack).0 != phases::SPINNING
             && !(is_in(IMPORTING)
@@ -93,6 +98,7 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
     let mut locate = |stack| located.entry(stack).or_insert_with(|| locate(stacks, stack, &mut entries)).clone();
     let (main_threads, mut reader) = (held::processes(profile), waits::Reader::new(profile, true));
     let ([mut waiting, mut holding, mut in_loop], mut total) = (<[Part; 3]>::default(), 0u64);
+    let (mut staged, mut stage_workers) = (Part::default(), BTreeSet::new());
     let mut sharing = BTreeMap::<Work, Sharing>::new();
     for sample in added_up(elapsed) {
         let (at, weight) = (locate(sample.stack), sample.weight);
@@ -101,6 +107,9 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
         let place = at.work.0.clone().unwrap_or_else(process);
         total = total.saturating_add(weight);
         match (company(profile, &sample), reader.of(&sample)) {
+            (Some(Company::Holder | Company::Alone), None) if let Some(stage) = at.stage => {
+                staged.add(&format!("in `{stage}`"), weight)
+            }
             (Some(Company::Holder), _) => holding.add(&place, weight),
             (Some(Company::InLoop), _) => in_loop.add(&place, weight),
             (_, Some((kind @ Some(_), target))) => {
@@ -117,6 +126,7 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
     }
     for sample in added_up(cpu) {
         let at = locate(sample.stack);
+        stage_workers.extend(at.stage.map(|_| sample.thread));
         if let Some(known) = sharing.get_mut(&at.work).filter(|_| at.is_work) {
             *known.cpu.entry(sample.thread).or_default() += sample.weight as f64;
             known.is_openmp |= at.is_openmp;
@@ -151,6 +161,12 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
                 "blocked-event-loop: For {share} of the elapsed time, one task keeps the others of its loop waiting, {place}: await there, or hand that work to a thread or a process."
             )
         }),
+        reason(&staged, 3.0 * REAL_SHARE, &|share, place| {
+            format!(
+                "serial: For {share} of the elapsed time, the pipeline's workers wait for one of them, {place}: more threads will not help, so choose a format or a setting that makes that stage cheaper."
+            )
+        })
+        .filter(|_| stage_workers.len() > 1),
     ];
     // Threads that take turns at a lock work alone for that reason.
     if reasons[1].is_none() {
