@@ -157,9 +157,10 @@ fn the_kernel_tells_root_who_woke_a_thread_and_otherwise_the_time_is_shared() {
         let mine = elapsed(&scratch, "--mine");
         let [awaited, other] = ["AWAITED", "step = 0;;"]
             .map(|mark| mine.percent_at("unclear_waker.c", scratch.marked_line("unclear_waker.c", mark)));
+        let running = 100.0 - mine.percent_in("[ready to run]");
         match user {
             User::Ordinary => assert!(mine.codes().contains(&"shared-path") || other < 5.0, "{mine}"),
-            _ => assert!(awaited > 60.0 && other < 5.0 && !mine.codes().contains(&"shared-path"), "{mine}"),
+            _ => assert!(awaited > 0.9 * running && other < 5.0 && !mine.codes().contains(&"shared-path"), "{mine}"),
         }
     }
 }

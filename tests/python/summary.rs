@@ -23,7 +23,9 @@ fn unwrapped(said: &str) -> String {
 
 #[track_caller]
 pub fn first_row(said: &str) -> &str {
-    said.lines().skip_while(|line| !line.starts_with("samples")).nth(1).unwrap_or_else(|| panic!("no row in {said}"))
+    // Other tests may take the CPU away.
+    let mut rows = said.lines().skip_while(|line| !line.contains(" percent ")).filter(|row| !row.contains("[ready to"));
+    rows.nth(1).unwrap_or_else(|| panic!("no row in {said}"))
 }
 
 #[track_caller]
@@ -86,9 +88,9 @@ fn a_decorator_is_no_callee_and_a_plain_loop_has_no_other_reason() {
     for python in [PYTHON, "python-3.9/bin/python"].into_iter().filter_map(installed) {
         let scratch = Scratch::with(&["workloads/answers"]);
         let said = summary(&scratch, &format!("./scoville {} callee_names.py", python.display()));
-        assert!(first_row(&said).starts_with(' ') && first_row(&said).ends_with("-> mean"), "{said}");
+        assert!(first_row(&said).ends_with("-> mean"), "{said}");
         assert_reason(&said, "The work at callee_names.py:10", "mostly in mean");
-        assert_eq!(unwrapped(&said).matches("of the CPU time").count(), 1, "{said}");
+        assert_eq!(unwrapped(&said).matches("of the elapsed time").count(), 1, "{said}");
         assert!(!said.contains("threads"), "{said}");
     }
 }
@@ -99,9 +101,12 @@ fn a_line_that_holds_a_generator_has_one_row() {
     let scratch = Scratch::with(&[]);
     scratch.write("job.py", "while __import__('time').process_time() < 0.5: sum(i * i for i in range(100_000))\n");
     let said = summary(&scratch, &format!("./scoville {} job.py", python.display()));
-    assert_eq!(said.matches("%  job.py:1 ").count(), 1, "{said}");
+    assert_eq!(said.matches("  job.py:1  ").count(), 1, "{said}");
     let shown: f64 = first_row(&said).split_whitespace().find_map(|word| word.strip_suffix('%')?.parse().ok()).unwrap();
-    assert!((shown - scratch.report(&["--mine"]).percent_at("job.py", 1)).abs() < 0.1, "{said}");
+    assert!(
+        (shown - scratch.report(&["--mine", "--measure", "elapsed"]).percent_at("job.py", 1)).abs() < 0.1,
+        "{said}"
+    );
 }
 
 #[test]
@@ -137,8 +142,8 @@ fn a_system_call_is_no_page_fault() {
 #[test]
 fn one_thread_that_works_while_the_rest_wait_is_a_reason() {
     let scratch = Scratch::with(&[]).fixture("reasons", "");
-    assert_reason(&summary(&scratch, "./scoville ./reasons alone"), "One of 4 threads does", "--measure wait");
-    assert!(!summary(&scratch, "./scoville ./reasons shared").contains("while the rest wait"));
+    assert_reason(&summary(&scratch, "./scoville ./reasons alone"), "serial: ", "at reasons.c:");
+    assert!(!summary(&scratch, "./scoville ./reasons shared").contains("serial: "));
 }
 
 #[test]

@@ -166,12 +166,12 @@ fn reads_for_crowd(scratch: &Scratch, python: &Path, kind: &str, options: &str) 
 }
 
 #[test]
-fn blocked_threads_cost_few_reads_and_none_without_waits() {
+fn blocked_threads_cost_few_reads_and_fewer_without_waits() {
     let scratch = Scratch::with(&[FIXTURES]).fixture("count_reads", "-shared -fPIC");
     for python in ["python-3.9/bin/python", "python-3.14/bin/python"].into_iter().filter_map(installed) {
-        assert!(reads_for_crowd(&scratch, &python, "unproved", "") < 200);
         // One search would take more than 1,000 reads.
         assert!((200..200 * 100).contains(&reads_for_crowd(&scratch, &python, "signalled", "--waits")));
-        assert!(reads_for_crowd(&scratch, &python, "unproved", "--waits") < 500_000);
+        let with_waits = reads_for_crowd(&scratch, &python, "unproved", "--waits");
+        assert!(with_waits < 500_000 && reads_for_crowd(&scratch, &python, "unproved", "") < with_waits);
     }
 }

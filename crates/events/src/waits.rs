@@ -21,7 +21,7 @@ pub struct Wait {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Awaited {
     pub source: WakeSource,
-    /// The only process that can end it.
+    /// The thread that it joins, or the only process that can end it.
     pub peer: Option<u32>,
     /// From the wait's start.
     pub timeout_ns: Option<u64>,

@@ -130,11 +130,15 @@ pub enum Company {
     Shared,
     /// It kept an event loop from the other tasks of that loop.
     InLoop,
+    /// As [`Company::Alone`], while several other threads waited for work in a function that it was in.
+    Unhelped,
 }
 
 impl Company {
+    pub const ALL: [Self; 5] = [Self::Alone, Self::Holder, Self::Shared, Self::InLoop, Self::Unhelped];
+
     pub fn name(self) -> &'static str {
-        ["alone", "holder", "shared", "in a loop"][self as usize]
+        ["alone", "holder", "shared", "in a loop", "unhelped"][self as usize]
     }
 }
 

@@ -20,7 +20,11 @@ impl Elapsed {
         if own.critical_ns.saturating_add(weight.saturating_sub(self.period_ns)) >= self.now_ns || is_accounted {
             let stretches = own.working.pay(weight, self.period_ns);
             let is_in_loop = awaits.holds_up_loop(thread, self.now_ns, LONG_STEP_NS, output);
-            let company = is_in_loop.then_some(Company::InLoop).or(own.company);
+            let company = match own.company {
+                _ if is_in_loop => Some(Company::InLoop),
+                Some(Company::Alone) if self.helpers.could_help(thread, stack, output) => Some(Company::Unhelped),
+                company => company,
+            };
             let entry = Entry { thread, stack, count, company, wait: None };
             return match sample.sample_type {
                 SampleType::Cpu => self.entries.add_awaited(entry, stretches, output),

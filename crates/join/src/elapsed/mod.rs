@@ -8,6 +8,7 @@
 
 mod claims;
 mod entries;
+mod helpers;
 mod owed;
 mod sleepers;
 mod waiters;
@@ -17,6 +18,7 @@ use crate::awaits::Awaits;
 use crate::output::Output;
 use crate::path::{Activity, Change, Changes, CriticalPath, News, Part, Segment};
 use entries::{Entries, Entry};
+use helpers::IdleHelpers;
 use owed::Owed;
 use rustc_hash::FxHashMap;
 use scoville_profile::{Company, Fact, Label, MAX_AMOUNT, Observation, Profile, Sample, StackId, ThreadId, Wait};
@@ -60,6 +62,7 @@ pub struct Elapsed {
     ready: BTreeSet<ThreadId>,
     /// Those that sleep or wait for I/O on a line of the user's, by whether they are serving.
     sleeping: BTreeSet<(bool, ThreadId)>,
+    helpers: IdleHelpers,
     /// Whose turn it last was.
     turn: ThreadId,
     /// When a thread first waited for a client.
@@ -81,6 +84,7 @@ impl Elapsed {
             period_ns: profile.meta.period_ns.min(SLICE_NS),
             changes: Changes::new(profile),
             threads: profile.threads.iter().map(|_| Thread::default()).collect(),
+            helpers: IdleHelpers::default(),
             turn: 0,
             serves_since_ns: None,
             looks,

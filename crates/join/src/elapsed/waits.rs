@@ -25,6 +25,7 @@ impl Elapsed {
             self.sleeping.insert((own.is_serving, thread));
         }
         if seen.is_some() {
+            self.helpers.begin(thread, stack, wait, output);
             self.entries.waiters.begin(thread, own.since_ns, (stack, wait), output);
         }
     }
@@ -44,6 +45,7 @@ impl Elapsed {
             return;
         }
         self.sleeping.remove(&(own.is_serving, thread));
+        self.helpers.end(thread);
         self.entries.waiters.end(thread, self.now_ns, output);
         let (since_ns, mut stretches) = (own.since_ns, own.waiting.take(u64::MAX));
         let Some((stack, wait)) = own.seen.take() else {

@@ -71,7 +71,12 @@ impl Launchers {
     }
 
     pub fn has_own_line(&mut self, stack: StackId, tree: &Tree) -> bool {
-        self.known.code.own_spot(stack, &tree.profile).is_some()
+        self.own_function(stack, tree).is_some()
+    }
+
+    /// The innermost.
+    pub fn own_function(&mut self, stack: StackId, tree: &Tree) -> Option<scoville_profile::FunctionId> {
+        self.known.code.own_spot(stack, &tree.profile).map(|spot| spot.place.function)
     }
 
     pub fn parent_of(&self, process: ThreadId) -> Option<ThreadId> {

@@ -52,6 +52,7 @@ pub struct Wakers {
     pub parents: Vec<Option<ThreadId>>,
     /// By their processes.
     pub running: BTreeSet<(ThreadId, ThreadId)>,
+    starts_ns: Vec<u64>,
     /// By thread, when it last began to run after a wait.
     began_ns: Vec<u64>,
     /// The latest changes by which a thread stopped.
@@ -86,6 +87,7 @@ impl Wakers {
             processes,
             parents,
             running: BTreeSet::new(),
+            starts_ns: profile.threads.iter().map(|thread| thread.start_ns).collect(),
             began_ns,
             stops: VecDeque::new(),
             is_polled,
@@ -149,8 +151,10 @@ impl Wakers {
             _ => MS * 3 / 10,
         };
         let recent = || self.stops.iter().take_while(|stop| stop.time_ns >= since_ns);
-        let next =
-            |within_ns| ahead.iter().take(MOST_NEARBY).take_while(move |next| next.time_ns <= time_ns + within_ns);
+        let next = |within_ns| {
+            let near = ahead.iter().take(MOST_NEARBY).take_while(move |next| next.time_ns <= time_ns + within_ns);
+            near.filter(|next| self.starts_ns[next.thread as usize] < time_ns)
+        };
         let stopped = |stop: &Change| {
             let has_ended = !matches!(stop.news, News::Now(Activity::Blocked | Activity::Spinning | Activity::Ready));
             Waker::Thread { thread: stop.thread, at_ns: stop.time_ns.min(time_ns), has_ended }

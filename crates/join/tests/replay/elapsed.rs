@@ -299,3 +299,34 @@ fn a_suspended_task_launches_the_work_of_the_package_that_it_awaits() {
     script.work(worker, 0..300, "anyio/serve libz.so!deflate");
     script.join().assert_cpu("handle:1 anyio/run_sync [anyio pool, inferred] anyio/serve deflate", 300);
 }
+
+#[test]
+fn only_threads_that_wait_in_the_same_function_could_have_helped() {
+    for (idle, expected) in [("work:9", 400), ("listen:9", 0), ("libmpi.so!progress", 0)] {
+        let mut script = script();
+        for _ in 0..3 {
+            let helper = script.new_thread(0);
+            script.await_thread(helper, 0..402, idle);
+        }
+        script.work(MAIN, 1..401, "main:1 work:8");
+        script.exit(MAIN, 401);
+        assert!(script.join_until(401, true).time_as(Company::Unhelped).abs_diff(expected) <= 3, "{idle}");
+    }
+}
+
+#[test]
+fn a_child_that_starts_after_a_wait_has_not_ended_it() {
+    let mut script = Script::new(Meta { has_elapsed: true, has_polled_states: true, period_ns: MS, ..Meta::default() });
+    script.observe(0, MAIN, "", Fact::Switched(State::Running));
+    let slow = script.new_child(1);
+    script.work(slow, 1..400, "cc1!slow");
+    script.wait_as(MAIN, 2..421, "make!wait", wait(WaitReason::Child, WakeSource::Process));
+    let quick = script.new_child(401);
+    script.work(quick, 401..419, "cc1!quick");
+    // Polling finds both gone at once.
+    [quick, slow].into_iter().for_each(|child| script.exit(child, 420));
+    script.exit(MAIN, 422);
+    let all = script.join_until(422, true).of(SampleType::Elapsed);
+    let slow_ms: u64 = all.iter().filter(|(stack, _)| stack.ends_with("slow")).map(|(_, time)| time).sum();
+    assert!(slow_ms >= 395, "{all:?}");
+}

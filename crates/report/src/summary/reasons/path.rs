@@ -50,6 +50,8 @@ struct Sharing {
     /// On the path: by the place of its thread, while no other thread worked; and while others did.
     alone: BTreeMap<(String, Option<String>), u64>,
     beside: f64,
+    /// The part of `alone` in which other threads waited in the same function.
+    unhelped: f64,
     is_openmp: bool,
 }
 
@@ -90,7 +92,7 @@ fn locate<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &mut Vec<Entry>) -> 
 
 fn company(profile: &Profile, sample: &Sample) -> Option<Company> {
     let name = profile.attribute(sample.attributes, PATH)?;
-    [Company::Alone, Company::Holder, Company::Shared, Company::InLoop].into_iter().find(|it| it.name() == name)
+    Company::ALL.into_iter().find(|it| it.name() == name)
 }
 
 pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> {
@@ -107,7 +109,7 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
         let place = at.work.0.clone().unwrap_or_else(process);
         total = total.saturating_add(weight);
         match (company(profile, &sample), reader.of(&sample)) {
-            (Some(Company::Holder | Company::Alone), None) if let Some(stage) = at.stage => {
+            (Some(Company::Holder | Company::Alone | Company::Unhelped), None) if let Some(stage) = at.stage => {
                 staged.add(&format!("in `{stage}`"), weight)
             }
             (Some(Company::Holder), _) => holding.add(&place, weight),
@@ -117,8 +119,10 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
                 waiting.waits.entry(place).or_default().add(kind, target, weight);
             }
             _ if !at.is_work || sample.sample_type.is_blocked() => {}
-            (Some(Company::Alone), _) => {
-                let alone = sharing.entry(at.work).or_default().alone.entry((place, at.launcher)).or_default();
+            (Some(company @ (Company::Alone | Company::Unhelped)), _) => {
+                let shared = sharing.entry(at.work).or_default();
+                shared.unhelped += if company == Company::Unhelped { weight as f64 } else { 0.0 };
+                let alone = shared.alone.entry((place, at.launcher)).or_default();
                 *alone = alone.saturating_add(weight);
             }
             _ => sharing.entry(at.work).or_default().beside += weight as f64,
@@ -208,7 +212,7 @@ fn of_sharing(
         }
         is_openmp |= is_uneven && shared.is_openmp;
     }
-    let has_parallel_part = sharing.values().map(|shared| shared.beside).sum::<f64>() >= REAL_SHARE * total;
+    let has_workers = sharing.values().map(|shared| shared.beside + shared.unhelped).sum::<f64>() >= REAL_SHARE * total;
     let imbalance = reason(&uneven, 2.0 * REAL_SHARE, &|share, place| {
         let most = percent(cpu.values().copied().fold(0.0, f64::max) / cpu.values().sum::<f64>());
         let fix = if is_openmp {
@@ -231,7 +235,7 @@ fn of_sharing(
         reason(&serial, 3.0 * REAL_SHARE, &|share, place| {
             format!("serial: For {share} of the elapsed time, one thread works alone, {place}: share that work out too, or overlap it with the rest.")
         })
-        .filter(|_| has_parallel_part),
+        .filter(|_| has_workers),
     ]
 }
 
