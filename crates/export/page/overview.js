@@ -30,7 +30,7 @@ function findingList({ findings, places }) {
 
 /** @param {App} app */
 function reasonList({ data, state }) {
-  if (state.measure.name !== "cpu" || state.search || !data.reasons.length) return false;
+  if (!["cpu", "elapsed"].includes(state.measure.name) || state.search || !data.reasons.length) return false;
   const title = state.range || state.thread !== null ? "Why the whole run is slow" : "Why it is slow";
   return element("section", { id: "reasons" }, element("h2", {}, title), element("ul", {}, data.reasons.map((text) => element("li", {}, withCode(text)))));
 }

@@ -57,7 +57,10 @@ impl<'p> Stacks<'p> {
             let module = functions().find(|function| function.alias.is_some() && function.phase.is_none());
             return Some(module.unwrap_or(importer).alias.as_ref().unwrap_or(&importer.name));
         }
-        let telling = functions().find(|function| !function.is_wrapper && function.is_named());
+        // A built-in that only drains a pool's results, as `list` does, says nothing of that pool's work.
+        let launching = &called[..called.iter().position(|entry| self.is_pool(entry)).unwrap_or(0)];
+        let first_script = first_script.filter(|_| launching.iter().any(|it| self.function(&it.place).is_script));
+        let telling = first_script.or(functions().find(|function| !function.is_wrapper && function.is_named()));
         let function = telling.or(functions().find(|function| !function.is_wrapper)).or(functions().next())?;
         // A module's alias is true only under an importer.
         Some(function.alias.as_ref().filter(|_| function.phase.is_some()).unwrap_or(&function.name))

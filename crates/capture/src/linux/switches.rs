@@ -66,7 +66,9 @@ impl Switches {
             }
             EventKind::Wakes { tid } => return self.threads.get(&tid).is_some_and(|woken| woken.withheld.is_none()),
             EventKind::Start { parent_tid: 0, .. } => self.threads.entry(tid).or_default().is_unknown = true,
-            EventKind::Switch { state: State::Running, .. } | EventKind::Exit => _ = self.threads.remove(&tid),
+            EventKind::Switch { state: State::Running | State::Switching, .. } | EventKind::Exit => {
+                self.threads.remove(&tid);
+            }
             EventKind::Sample(_) if let Some(thread) = self.threads.get_mut(&tid) => {
                 if std::mem::take(&mut thread.is_unknown) {
                     switch(State::Running);

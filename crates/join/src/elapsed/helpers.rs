@@ -1,29 +1,44 @@
-//! The threads that wait for work in a function of the user's. A runtime's own idle threads are in none.
+//! The blocked threads that could be helping: those that wait for work in a function of the user's, and those that a
+//! lock keeps out. A runtime's own idle threads are neither.
 
 use crate::output::Output;
 use rustc_hash::FxHashMap;
-use scoville_profile::{FunctionId, StackId, ThreadId, Wait, WaitReason};
+use scoville_profile::{FunctionId, LockKind, StackId, ThreadId, Wait, WaitReason};
 
-/// One other thread may as well be a producer's consumer.
-const LEAST: u32 = 2;
+/// One other thread in a function may as well be a producer's consumer.
+const LEAST_IDLE: u32 = 2;
 
-/// A process, and a function.
-type Key = (ThreadId, FunctionId);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Hindrance {
+    NoWork { process: ThreadId, function: FunctionId },
+    Lock { holder: ThreadId },
+}
 
 #[derive(Default)]
 pub struct IdleHelpers {
-    by_thread: FxHashMap<ThreadId, Key>,
-    counts: FxHashMap<Key, u32>,
+    by_thread: FxHashMap<ThreadId, Hindrance>,
+    counts: FxHashMap<Hindrance, u32>,
 }
 
 impl IdleHelpers {
-    pub fn begin(&mut self, thread: ThreadId, stack: StackId, wait: Wait, output: &mut Output) {
-        let is_for_work = wait.reason == Some(WaitReason::Lock) && !wait.is_for_a_lock();
-        let Some(function) = output.launchers.own_function(stack, &output.tree).filter(|_| is_for_work) else { return };
+    /// `has_mattered` is whether the thread has been on the critical path.
+    pub fn begin(&mut self, thread: ThreadId, stack: StackId, wait: Wait, has_mattered: bool, output: &mut Output) {
         self.end(thread);
-        let key = (output.tree.process_of(thread), function);
-        self.by_thread.insert(thread, key);
-        *self.counts.entry(key).or_default() += 1;
+        let hindrance = match wait.confirm(wait.lock) {
+            // Every thread of an interpreter asks for its lock now and then.
+            Some(lock) if lock.kind == LockKind::Interpreter || !has_mattered => None,
+            Some(lock) => lock.holder.map(|holder| Hindrance::Lock { holder }),
+            None if wait.reason == Some(WaitReason::Lock) && !wait.is_for_a_lock() => {
+                let (function, process) =
+                    (output.launchers.own_function(stack, &output.tree), output.tree.process_of(thread));
+                function.map(|function| Hindrance::NoWork { process, function })
+            }
+            None => None,
+        };
+        if let Some(hindrance) = hindrance {
+            self.by_thread.insert(thread, hindrance);
+            *self.counts.entry(hindrance).or_default() += 1;
+        }
     }
 
     pub fn end(&mut self, thread: ThreadId) {
@@ -32,12 +47,20 @@ impl IdleHelpers {
         }
     }
 
+    fn count(&self, hindrance: Hindrance) -> u32 {
+        self.counts.get(&hindrance).copied().unwrap_or(0)
+    }
+
+    pub fn are_locked_out_by(&self, holder: ThreadId) -> bool {
+        self.count(Hindrance::Lock { holder }) > 0
+    }
+
     /// Whether several wait in a function that this thread is working under.
     pub fn could_help(&self, thread: ThreadId, stack: StackId, output: &Output) -> bool {
         let (profile, process) = (&output.tree.profile, output.tree.process_of(thread));
         let frames = profile.physical_frames_of(stack).filter_map(|frame| profile.names.frames.get(frame as usize));
         let mut functions = frames.flat_map(|frame| &frame.places).map(|place| place.function);
-        self.by_thread.len() >= LEAST as usize
-            && functions.any(|function| self.counts.get(&(process, function)).is_some_and(|&count| count >= LEAST))
+        self.by_thread.len() >= LEAST_IDLE as usize
+            && functions.any(|function| self.count(Hindrance::NoWork { process, function }) >= LEAST_IDLE)
     }
 }

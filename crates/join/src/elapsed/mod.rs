@@ -21,7 +21,9 @@ use entries::{Entries, Entry};
 use helpers::IdleHelpers;
 use owed::Owed;
 use rustc_hash::FxHashMap;
-use scoville_profile::{Company, Fact, Label, MAX_AMOUNT, Observation, Profile, Sample, StackId, ThreadId, Wait};
+use scoville_profile::{
+    Company, Fact, Label, MAX_AMOUNT, Observation, Profile, Sample, StackId, ThreadId, Wait, WakeSource,
+};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -163,13 +165,17 @@ impl Elapsed {
 
     fn give(&mut self, Segment { thread, part, .. }: Segment, stretch: Range<u64>, output: &mut Output) {
         let own = &self.threads[thread as usize];
-        let may_not_matter = !self.is_anchored && own.activity == Some(Activity::Blocked) && !self.working.is_empty();
+        let needs_a_thread =
+            own.seen.is_some_and(|(_, wait)| wait.source == WakeSource::Thread && wait.timeout_ns.is_none());
+        let may_not_matter = (needs_a_thread || !self.is_anchored)
+            && own.activity == Some(Activity::Blocked)
+            && !self.working.is_empty();
         let (label, left) = match part {
             Part::Woken => (Label::Ready, Some(stretch)),
             Part::Own | Part::Holder if !may_not_matter => {
                 let is_alone = self.working.iter().chain(&self.ready).all(|&other| other == thread);
-                let company =
-                    if part == Part::Holder { Some(Company::Holder) } else { is_alone.then_some(Company::Alone) };
+                let is_holder = part == Part::Holder || self.helpers.are_locked_out_by(thread);
+                let company = if is_holder { Some(Company::Holder) } else { is_alone.then_some(Company::Alone) };
                 return self.give_to(thread, company, stretch, output);
             }
             _ if !self.working.is_empty() => (Label::Unsampled, self.shared.add(stretch)),

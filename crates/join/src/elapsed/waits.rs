@@ -25,7 +25,7 @@ impl Elapsed {
             self.sleeping.insert((own.is_serving, thread));
         }
         if seen.is_some() {
-            self.helpers.begin(thread, stack, wait, output);
+            self.helpers.begin(thread, stack, wait, own.critical_ns > 0, output);
             self.entries.waiters.begin(thread, own.since_ns, (stack, wait), output);
         }
     }
@@ -89,7 +89,11 @@ impl Elapsed {
             .wait
             .map(|it| Wait { target: if it.source == WakeSource::Client { NO_ATTRIBUTES } else { it.target }, ..it });
         for ((task, _), part) in tasks.into_iter().zip(owed::divide(stretches, &weights)) {
-            let stack = Awaits::above_loop(task, entry.stack, output);
+            let (stack, profile) = (Awaits::above_loop(task, entry.stack, output), &output.tree.profile);
+            let innermost = profile.names.frames[profile.leaf_of(task).0 as usize].places.last();
+            let is_a_sleep = innermost.is_some_and(|it| profile.names.functions[it.function as usize].name == "sleep");
+            let asleep = |wait| Wait { reason: Some(WaitReason::Sleep), target: NO_ATTRIBUTES, ..wait };
+            let wait = if is_a_sleep { wait.map(asleep) } else { wait };
             self.entries.add(Entry { stack, company: None, wait, ..entry }, part, output);
         }
     }

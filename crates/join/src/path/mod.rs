@@ -8,7 +8,7 @@
 //! for the time of its wait, where that past may have mattered:
 //!
 //! - it waited for a lock, and only the time that the lock was held was in its way;
-//! - it hardly waited, against the time since the two paths parted;
+//! - it hardly waited in all, against the time since the two paths parted;
 //! - the waker had itself been waiting for something unknown, or was only polling.
 
 mod chain;

@@ -30,6 +30,8 @@ struct Thread {
     was_spinning: bool,
     /// When a wait on its path last ended for no known reason.
     unexplained_ns: u64,
+    /// How long it has waited for other threads, and kept its own past, since it last took a whole path.
+    slack_ns: u64,
     /// The end of its last sleep but one, and the start and end of its last.
     sleeps_ns: [u64; 3],
     /// Its latest sleep was cut short.
@@ -103,6 +105,7 @@ impl Search {
             latest_brief: None,
             was_spinning: false,
             unexplained_ns: 0,
+            slack_ns: 0,
             sleeps_ns: [0; 3],
             was_interrupted: false,
         };
@@ -193,7 +196,7 @@ impl Search {
             }
             self.wakers.running.remove(&(self.wakers.processes[thread as usize], thread));
         }
-        self.wakers.follow(change, has_woken);
+        self.wakers.follow(change, has_woken || before == Activity::Switching);
     }
 
     /// The others are only killed, so the main thread stands for a process unless it has long gone.
@@ -259,21 +262,25 @@ impl Search {
 
     fn follow(&mut self, wake: &Wake, waker: ThreadId) {
         let &Wake { thread, since_ns, time_ns, .. } = wake;
-        let (own, other, waited_ns) =
-            (&self.threads[thread as usize], &self.threads[waker as usize], time_ns - since_ns);
+        let (own, other) = (&self.threads[thread as usize], &self.threads[waker as usize]);
+        let waited_ns = own.slack_ns.saturating_add(time_ns - since_ns);
         let horizon_ns = since_ns.saturating_sub(waited_ns.saturating_mul(HARDLY));
         let had_time_to_spare = |parted_ns: u64| {
             let [earlier_sleep_ns, sleep_ns, _] = other.sleeps_ns;
             let was_polling = sleep_ns < since_ns && earlier_sleep_ns > parted_ns;
-            since_ns.saturating_sub(parted_ns) <= waited_ns / 4 || (other.unexplained_ns <= parted_ns && !was_polling)
+            let doubtful_until_ns = if was_polling { since_ns } else { since_ns.min(other.unexplained_ns) };
+            doubtful_until_ns.saturating_sub(parted_ns) <= waited_ns / 4
         };
         if !wake.is_for_a_lock() && own.chain.parted_ns(&other.chain, horizon_ns).is_some_and(had_time_to_spare) {
-            let taken = (other.chain.clone(), other.unexplained_ns);
+            let taken = (other.chain.clone(), other.unexplained_ns, 0);
             let own = &mut self.threads[thread as usize];
-            return (own.chain, own.unexplained_ns) = taken;
+            return (own.chain, own.unexplained_ns, own.slack_ns) = taken;
         }
         let segments = other.chain.since(since_ns).filter(|segments| !segments.is_empty());
-        let chain = &mut self.threads[thread as usize].chain;
+        let Thread { chain, slack_ns, .. } = &mut self.threads[thread as usize];
+        if !wake.is_for_a_lock() {
+            *slack_ns = waited_ns;
+        }
         for Segment { from_ns, thread, part } in
             segments.unwrap_or(vec![Segment { from_ns: since_ns, thread, part: Part::Shared }])
         {

@@ -167,8 +167,11 @@ impl Wakers {
                 && self.reapers[self.processes[stop.thread as usize] as usize] != Some(waiter)
                 && ((is_for_a_child && !self.is_polled) || stop.time_ns + LONGEST_LATENCY_NS >= time_ns)
         };
-        let late = next(if self.is_polled { LOOK_AHEAD_NS } else { 0 });
-        let exit = recent().find(is_a_childs_exit).or_else(|| late.into_iter().find(is_a_childs_exit));
+        let exits = || recent().chain(next(if self.is_polled { LOOK_AHEAD_NS } else { 0 })).filter(is_a_childs_exit);
+        // Of those that polling finds gone at once, one that was not held up by the others has ended last.
+        let exit = exits().next().and_then(|first| {
+            exits().filter(|exit| exit.time_ns == first.time_ns).min_by_key(|exit| self.began_ns[exit.thread as usize])
+        });
         if let Some(exit) = exit.filter(|_| !was_spinning && source != Some(WakeSource::Thread)) {
             return stopped(exit);
         }

@@ -330,3 +330,24 @@ fn a_child_that_starts_after_a_wait_has_not_ended_it() {
     let slow_ms: u64 = all.iter().filter(|(stack, _)| stack.ends_with("slow")).map(|(_, time)| time).sum();
     assert!(slow_ms >= 395, "{all:?}");
 }
+
+#[test]
+fn many_brief_waits_for_one_consumer_add_up() {
+    let mut script = script();
+    let (producer, consumer) = (script.new_child(1), script.new_child(1));
+    script.wait_as(consumer, 2..4, "gzip!open", wait(WaitReason::Io, WakeSource::Unknown));
+    script.work(consumer, 4..1000, "gzip!deflate");
+    for start in (4..996).step_by(4) {
+        script.work(producer, start..start + 1, "xz!decode");
+        script.wait_as(producer, start + 1..start + 4, "xz!write", wait(WaitReason::Io, WakeSource::Process));
+    }
+    script.exit(producer, 997);
+    script.exit(consumer, 1000);
+    for times in [2..997, 997..1000] {
+        script.wait_as(MAIN, times, "sh!wait", wait(WaitReason::Child, WakeSource::Process));
+    }
+    script.exit(MAIN, 1001);
+    let all = script.join_until(1001, true).of(SampleType::Elapsed);
+    let consuming: u64 = all.iter().filter(|(stack, _)| stack.ends_with("deflate")).map(|(_, time)| time).sum();
+    assert!(consuming >= 980, "{all:?}");
+}

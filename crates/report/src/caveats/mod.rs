@@ -242,7 +242,7 @@ fn has_finding(profile: &Profile, code: &str) -> bool {
 }
 
 fn kernel(percent: f64, profile: &Profile, lacks_scripts: bool) -> Option<Finding> {
-    let message = format!("{percent:.0}% of the time is time in the kernel that stands under no line.");
+    let message = format!("{percent:.0}% of the CPU time is in the kernel, and stands under no line.");
     // perf's samples of the kernel have no script frames, whoever takes them.
     let fix = if lacks_scripts || has_finding(profile, "traced") {
         USE_THE_AGENT
@@ -254,7 +254,7 @@ fn kernel(percent: f64, profile: &Profile, lacks_scripts: bool) -> Option<Findin
 
 fn unsampled(percent: f64, profile: &Profile, total: &Total) -> Option<Finding> {
     let message = format!(
-        "{percent:.0}% of the time was never sampled, as happens in threads and processes that live for less than one period."
+        "{percent:.0}% of the CPU time was never sampled, as happens in threads and processes that live for less than one period."
     );
     let fix = match &*profile.meta.sampler {
         "agent" => "Raise --rate, with perf events allowed.",

@@ -37,9 +37,14 @@ pub fn findings(
                 };
                 total.percent(weight_where(&is_work))
             };
-            let whole = if measure.unit == Unit::Nanoseconds { "the time" } else { "the total" };
+            let whole = match (&measure.name, measure.unit) {
+                (MeasureName::Cpu, _) => "the CPU time",
+                (_, Unit::Nanoseconds) => "the time",
+                _ => "the total",
+            };
+            let has_own_code = profile.names.files.iter().any(|file| file.own);
             vec![
-                inferred(percent(&[Link::Inferred, Link::FromAncestor]), whole),
+                inferred(percent(&[Link::Inferred, Link::FromAncestor]), whole).filter(|_| has_own_code),
                 unlinked(percent(&[Link::Unknown]), whole),
             ]
         }
@@ -61,7 +66,7 @@ pub fn brief(profile: &Profile, total: &Total) -> Option<Finding> {
     let brief: Vec<_> = by_thread.into_iter().zip(&profile.threads).filter(is_brief).collect();
     let percent = total.percent(brief.iter().fold(0, |sum, (amount, _)| amount.weight.saturating_add(sum)));
     let message = format!(
-        "{percent:.0}% of the time is in threads or processes with only a few samples each. \
+        "{percent:.0}% of the CPU time is in threads or processes with only a few samples each. \
          Their first lines get too little of it, and their last lines too much."
     );
     (percent >= LARGE_PERCENT && brief.len() >= 10)

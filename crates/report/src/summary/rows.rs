@@ -32,7 +32,12 @@ impl Rows<'_> {
         let percent = table.total.percent(row.amount.weight);
         let what = match &row.extra {
             Extra::Process { main: thread, .. } => {
-                let rank = thread.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
+                let rank = match thread.rank {
+                    Some(rank) => format!("rank {rank}: "),
+                    // It has its parent's command.
+                    None if thread.is_forked => format!("fork {}: ", thread.pid),
+                    None => String::new(),
+                };
                 paint(HEADING, &format!("{rank}{}", processes::gist(thread, self.room().saturating_sub(rank.len()))))
             }
             Extra::Mine { .. } => self.own_line(row),

@@ -202,7 +202,7 @@ fn explain(profile: &Profile, cause: Cause, evidence: &Evidence, total: f64, of_
         Cause::Work => return None,
     };
     let place = match evidence.places.heaviest() {
-        Some((place, weight)) if weight > evidence.weight / 2 => format!(", mostly {place}"),
+        Some((place, weight)) if weight > evidence.weight / 3 * 2 => format!(", mostly {place}"),
         Some((place, weight)) if weight > evidence.weight / 5 => format!(", much of it {place}"),
         _ => String::new(),
     };

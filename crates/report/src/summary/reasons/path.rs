@@ -17,6 +17,8 @@ const PART: f64 = 0.05;
 
 /// A line of the user's, and the function that was executing under it.
 type Work = (Option<String>, Option<FunctionId>);
+/// Without such a line, the name of its program comes first.
+type Job<'p> = (Option<&'p str>, Work);
 
 #[derive(Clone, Default)]
 struct Where<'p> {
@@ -101,7 +103,14 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
     let (main_threads, mut reader) = (held::processes(profile), waits::Reader::new(profile, true));
     let ([mut waiting, mut holding, mut in_loop], mut total) = (<[Part; 3]>::default(), 0u64);
     let (mut staged, mut stage_workers) = (Part::default(), BTreeSet::new());
-    let mut sharing = BTreeMap::<Work, Sharing>::new();
+    let mut sharing = BTreeMap::<Job, Sharing>::new();
+    let threaded: BTreeSet<_> = main_threads.iter().zip(0..).filter(|&(&main, id)| main != id).map(|it| it.0).collect();
+    // Different programs share no work. Of one that has neither the user's lines nor threads, all work is one piece.
+    let job = |thread: ThreadId, (line, function): Work| {
+        let process = main_threads[thread as usize];
+        let function = function.filter(|_| line.is_some() || threaded.contains(&process));
+        (line.is_none().then_some(&*profile.threads[process as usize].process_name), (line, function))
+    };
     for sample in added_up(elapsed) {
         let (at, weight) = (locate(sample.stack), sample.weight);
         let process =
@@ -120,18 +129,18 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
             }
             _ if !at.is_work || sample.sample_type.is_blocked() => {}
             (Some(company @ (Company::Alone | Company::Unhelped)), _) => {
-                let shared = sharing.entry(at.work).or_default();
+                let shared = sharing.entry(job(sample.thread, at.work)).or_default();
                 shared.unhelped += if company == Company::Unhelped { weight as f64 } else { 0.0 };
                 let alone = shared.alone.entry((place, at.launcher)).or_default();
                 *alone = alone.saturating_add(weight);
             }
-            _ => sharing.entry(at.work).or_default().beside += weight as f64,
+            _ => sharing.entry(job(sample.thread, at.work)).or_default().beside += weight as f64,
         }
     }
     for sample in added_up(cpu) {
         let at = locate(sample.stack);
         stage_workers.extend(at.stage.map(|_| sample.thread));
-        if let Some(known) = sharing.get_mut(&at.work).filter(|_| at.is_work) {
+        if let Some(known) = sharing.get_mut(&job(sample.thread, at.work)).filter(|_| at.is_work) {
             *known.cpu.entry(sample.thread).or_default() += sample.weight as f64;
             known.is_openmp |= at.is_openmp;
         }
@@ -189,7 +198,7 @@ pub fn of(stacks: &Stacks, elapsed: &Selection, cpu: &Selection) -> Vec<Reason> 
 type Phrase<'a> = &'a dyn Fn(&str, &str) -> String;
 
 fn of_sharing(
-    sharing: &BTreeMap<Work, Sharing>,
+    sharing: &BTreeMap<Job, Sharing>,
     total: f64,
     reason: &dyn Fn(&Part, f64, Phrase) -> Option<Reason>,
 ) -> [Option<Reason>; 3] {
@@ -214,7 +223,8 @@ fn of_sharing(
     }
     let has_workers = sharing.values().map(|shared| shared.beside + shared.unhelped).sum::<f64>() >= REAL_SHARE * total;
     let imbalance = reason(&uneven, 2.0 * REAL_SHARE, &|share, place| {
-        let most = percent(cpu.values().copied().fold(0.0, f64::max) / cpu.values().sum::<f64>());
+        let whole = cpu.values().sum::<f64>();
+        let most = percent(cpu.values().copied().fold(0.0, f64::max) / whole);
         let fix = if is_openmp {
             "give the loop `schedule(dynamic)`"
         } else {
@@ -222,7 +232,7 @@ fn of_sharing(
         };
         format!(
             "imbalance: For {share} of the elapsed time, one worker goes on alone, {place}. The busiest of {} does {most} of that work: {fix}.",
-            cpu.len()
+            cpu.values().filter(|&&part| part >= PART * whole).count().max(2)
         )
     });
     [
@@ -233,7 +243,7 @@ fn of_sharing(
             format!("waiting: For {share} of the elapsed time, the line {launcher} waits for a single worker, {place}: use more workers, or make that faster.")
         }),
         reason(&serial, 3.0 * REAL_SHARE, &|share, place| {
-            format!("serial: For {share} of the elapsed time, one thread works alone, {place}: share that work out too, or overlap it with the rest.")
+            format!("serial: For {share} of the elapsed time, one thread works alone, {place}: share that work among more threads or processes.")
         })
         .filter(|_| has_workers),
     ]
