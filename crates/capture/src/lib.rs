@@ -13,14 +13,13 @@ mod mapping;
 mod options;
 pub mod perf_data;
 mod perf_record;
+mod rank;
 #[cfg(not(any(target_os = "linux", all(windows, target_arch = "x86_64"))))]
 mod unsupported;
 #[cfg(all(windows, target_arch = "x86_64"))]
 mod windows;
 
 #[cfg(target_os = "linux")]
-mod rank;
-
 pub use linux::{dump, family_of, preflight, start};
 pub use rank::own_rank;
 #[cfg(not(any(target_os = "linux", all(windows, target_arch = "x86_64"))))]

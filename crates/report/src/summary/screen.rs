@@ -103,7 +103,8 @@ impl Screen<'_> {
         let title =
             if !has_own_code { "hottest functions (none is your own code)" } else { "hottest places elsewhere" };
         let elsewhere = Section::new(title, &regions, if !has_own_code { 6 } else { 4 }, |row| {
-            !row.is_own && !is_no_work(row) && !(has_own_code && is_elapsed && row.waited_for.is_some())
+            let is_a_listed_wait = has_own_code && is_elapsed && row.waited_for.is_some();
+            !(row.is_own || is_no_work(row) || is_a_listed_wait)
         });
 
         let head = self.head(mine, query);
