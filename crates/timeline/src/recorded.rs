@@ -177,9 +177,8 @@ impl Timeline {
                     }
                 }
                 SampleType::Elapsed | SampleType::ElapsedBlocked => {
-                    if profile.leaf_of(sample.stack).1 != Frame::Label(Label::Idle) {
-                        lane.critical.push(start..start.saturating_add(sample.weight));
-                    }
+                    let is_idle = profile.leaf_of(sample.stack).1 == Frame::Label(Label::Idle);
+                    lane.critical.extend((!is_idle).then(|| start..start.saturating_add(sample.weight)));
                 }
                 _ if lane.basis != Basis::Switches => {}
                 SampleType::Ready => lane.states.push(lasting(ready, Kind::Ready)),
