@@ -2,7 +2,7 @@
 
 use crate::commands::{
     annotate::Annotate, attach::Attach, completions::Completions, debug::Debug, demo::Demo, diff::Diff, doctor::Doctor,
-    dump::Dump, export::Export, report::Report, run, timeline::Timeline, top::Top,
+    dump::Dump, explain::Explain, export::Export, report::Report, run, timeline::Timeline, top::Top,
 };
 use crate::console;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -16,6 +16,7 @@ pub const EXAMPLES: &str = "\
 Examples:
   scoville ./program args        record a program, and print its hot lines
   scoville --mine ./program      charge library time to your own lines
+  scoville explain               why the hot lines of the last recording are slow
   scoville attach 1234           record a running process until Ctrl-C
   scoville report --procedures   another view of the last recording
   scoville --html out.html python x.py
@@ -47,6 +48,8 @@ pub enum Command {
     Demo(Demo),
     /// Print a view of saved profiles, added up
     Report(Report),
+    /// Say why the costliest lines are slow, and what to change
+    Explain(Explain),
     /// Show what each thread did over time, also from a libvips profile
     Timeline(Timeline),
     /// Show source and assembly with the time of each line

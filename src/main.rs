@@ -29,6 +29,7 @@ fn main() -> ExitCode {
         Command::Demo(demo) => commands::demo::main(demo),
         Command::Report(report) => commands::report::main(report),
         Command::Timeline(timeline) => commands::timeline::main(timeline),
+        Command::Explain(explain) => commands::explain::main(explain),
         Command::Annotate(annotate) => commands::annotate::main(annotate),
         Command::Diff(diff) => commands::diff::main(diff),
         Command::Export(export) => commands::export::main(export),

@@ -14,6 +14,7 @@ pub fn current_folder() -> String {
 }
 
 pub fn summary(profile: &Profile, showing: &Showing, saved: Option<&Path>, columns: usize) -> Result<String> {
+    let query = showing.query()?;
     let screen = Screen {
         columns,
         folder: &current_folder(),
@@ -21,7 +22,7 @@ pub fn summary(profile: &Profile, showing: &Showing, saved: Option<&Path>, colum
         is_default_path: saved == Some(Path::new(DEFAULT_PROFILE)),
         own_rows: showing.num_lines.map(|rows| if rows == 0 { usize::MAX } else { rows }),
     }
-    .summary(profile, &showing.query()?);
+    .summary(profile, &query, &scoville_explain::causes(profile, &query)?);
     Ok(screen?)
 }
 

@@ -1,5 +1,7 @@
 //! The real binary on real programs. Each folder is a suite of `scripts/test`, which installs its tools.
 
+#[path = "causes/mod.rs"]
+mod suite_causes;
 #[path = "core/mod.rs"]
 mod suite_core;
 #[path = "cross/mod.rs"]

@@ -184,7 +184,7 @@ fn example_names() -> Names {
         frames: [&[place(0, 0)][..], &[place(0, 2), place(1, 1)], &[place(1, 0)], &[place(1, 0)], &[place(1, 0)]]
             .map(frame)
             .into(),
-        listings: vec![Listing { function: 0, instructions }],
+        listings: vec![Listing { function: 0, instructions, module: None }],
         findings: vec![Finding::new("code", "message").with_fix("fix")],
         is_classified: true,
     }
@@ -235,12 +235,14 @@ fn check_views(profile: &Profile, sum: &Combined, query: &Query) -> Result<(), s
         assert_is_harmless(&(printer.rows(&table) + &footer(&table) + &findings(&table.findings)));
         assert_is_harmless(&json::to_line(&json::of_table(&table)));
     }
+    let causes = scoville_explain::causes(profile, query)?;
+    causes.iter().for_each(|cause| assert_is_harmless(&cause.text(&printer)));
     for columns in [40, 80] {
         let screen = Screen { columns, folder: "", saved: Some("a b.scov"), is_default_path: false, own_rows: None };
-        assert!(screen.summary(profile, query)?.lines().count() <= 30);
+        assert!(screen.summary(profile, query, &causes)?.lines().count() <= 30);
     }
     let annotation = Annotation::new(profile, query, None)?;
-    assert_is_harmless(&(annotation.source(&printer, true) + &annotation.assembly(&printer)));
+    assert_is_harmless(&(annotation.source(&printer, true, &causes) + &annotation.assembly(&printer)));
     assert_is_harmless(&Diff::new(profile, &sum.profile, query)?.text(&printer));
     Ranks::of(sum, query)?.inspect(|ranks| assert_is_harmless(&ranks.text()));
     Ok(())

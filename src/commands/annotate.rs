@@ -53,7 +53,7 @@ pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
     }
     let (profile, printer) = (&sum.profile, Printer { folder: &show::current_folder() });
     let annotation = Annotation::new(profile, &query, options.only.as_deref())?;
-    let mut out = annotation.source(&printer, options.generated);
+    let mut out = annotation.source(&printer, options.generated, &scoville_explain::causes(profile, &query)?);
     if options.asm {
         out += &annotation.assembly(&printer);
     }

@@ -9,6 +9,7 @@ mod demo_workload;
 pub mod diff;
 pub mod doctor;
 pub mod dump;
+pub mod explain;
 pub mod export;
 mod inside;
 pub mod manual;

@@ -90,7 +90,7 @@ fn short_and_sleepy_runs_say_so() {
             && !short.contains("NaN"),
         "{short}"
     );
-    assert!(scratch.sh("./scoville sleep 0.3").contains("\nwaiting: "));
+    assert!(scratch.sh("./scoville sleep 0.3").contains("\nwaiting ("));
     assert!(scratch.sh("./scoville report").contains("mostly slept"));
     assert!(scratch.sh("./scoville --measure wait sleep 0.3").contains("[sleep]"));
 }

@@ -51,16 +51,16 @@ fn julia_is_slow_for_compiling_or_for_dispatch_and_its_runtime_is_optimised() {
     let record = |script: &str| summary(&scratch, &format!("./scoville {} {script}", julia.display()));
     let said = record("compile.jl");
     assert!(first_row(&said).contains("compile.jl:") && first_row(&said).ends_with("-> [compiling]"), "{said}");
-    assert_reason(&said, "Compiling takes", "--compiled");
+    assert_reason(&said, "compiling", "--compiled");
 
     let calls = "f(x::Int) = 1; f(x::Float64) = 2; f(x::Char) = 3; f(x::Symbol) = 4; f(x::Bool) = 5\n\
                  sum_up(xs) = (n = 0; for x in xs; n += f(x)::Int; end; n)\n\
                  main(xs) = while ccall(:clock, Clong, ()) < 1_500_000; sum_up(xs); end\n";
     scratch.write("any.jl", format!("{calls}main(repeat(Any[1, 2.0, 'c', :d, true], 9999))\n"));
-    assert_reason(&record("any.jl"), "Dynamic dispatch takes", "at any.jl:2");
+    assert_reason(&record("any.jl"), "dispatch", "any.jl:2");
 
     let said = record("julia_unoptimized.jl");
-    assert!(!said.contains("Compiling") && !said.contains("dispatch"), "{said}");
+    assert!(!said.contains("compiling (") && !said.contains("dispatch"), "{said}");
     assert!(!scratch.report(&[]).codes().contains(&"unoptimized"));
 }
 

@@ -130,12 +130,9 @@ fn the_summary_points_at_a_line_that_talks_to_python() {
     let Some((scratch, record)) = with_setuptools("cython-3.0", "c", "") else { return };
     let said = scratch.sh(&format!("{record} -c 'import driver; driver.k.boxed(8_000_000)'")).replace("\n  ", " ");
     let line = scratch.marked_line("src/hotcy/_kernels.pyx", "str(i)");
-    assert!(
-        said.contains("Calls into Python from") && said.contains(&format!("mostly at _kernels.pyx:{line}")),
-        "{said}"
-    );
+    assert!(said.contains(&format!("_kernels.pyx:{line}: python-calls (")), "{said}");
     let said = scratch.sh(&format!("{record} {SHORT_SPLIT}"));
-    assert!(!said.contains("Calls into Python"), "{said}");
+    assert!(!said.contains("python-calls"), "{said}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::support::{
 use serde_json::Value;
 
 const PYTHON: &str = "servers/bin/python";
-const REASONS: [&str; 5] = ["waiting:", "serial:", "imbalance:", "lock-contention:", "blocked-event-loop:"];
+const REASONS: [&str; 5] = ["waiting (", "serial (", "imbalance (", "lock-contention (", "blocked-event-loop ("];
 
 fn copy(scratch: Scratch) -> Scratch {
     let scratch = scratch.copy(&["fixtures/elapsed", "workloads/elapsed", "../include"]);
@@ -38,12 +38,12 @@ fn elapsed(scratch: &Scratch, view: &str) -> Report {
 fn reasons(way: &Way, arguments: &str) -> Vec<String> {
     let summary = way.record(arguments).replace("\n  ", " ");
     println!("{summary}");
-    summary.lines().filter(|line| REASONS.iter().any(|code| line.starts_with(code))).map(str::to_owned).collect()
+    summary.lines().filter(|line| REASONS.iter().any(|code| line.contains(code))).map(str::to_owned).collect()
 }
 
 #[track_caller]
 fn assert_reason(reasons: &[String], code: &str, part: &str) {
-    assert!(matches!(reasons, [only] if only.starts_with(code) && only.contains(part)), "{code} {part}: {reasons:?}");
+    assert!(matches!(reasons, [only] if only.contains(code) && only.contains(part)), "{code} {part}: {reasons:?}");
 }
 
 #[track_caller]
@@ -91,7 +91,7 @@ fn a_sleep_leads_the_summary_with_its_cpu_time_beside_it() {
             rows.nth(1).is_some_and(|row| row.contains("0.0 ms") && row.ends_with("sleep(1);  [sleep]")),
             "{summary}"
         );
-        assert!(summary.contains("\nwaiting: ") && !summary.contains("takes 100%"), "{summary}");
+        assert!(summary.contains(": waiting (") && !summary.contains("takes 100%"), "{summary}");
         for format in ["folded", "flamegraph", "pprof", "firefox", "speedscope", "trace", "html"] {
             way.scratch.sh(&format!("./scoville export --measure elapsed --format {format} -o out.{format}"));
         }
@@ -107,7 +107,7 @@ fn a_sleep_leads_the_summary_with_its_cpu_time_beside_it() {
 #[test]
 fn a_parallel_build_has_its_critical_path() {
     as_a_user(copy, |way| {
-        assert_reason(&reasons(way, "make -j2 -f critical_path.mk"), "waiting:", "`sleep 3`");
+        assert_reason(&reasons(way, "make -j2 -f critical_path.mk"), "waiting (", "`sleep 3`");
         let processes = elapsed(way.scratch, "--processes");
         let of =
             |word: &str, field| processes.sum(field, |row| row["command"].as_str().is_some_and(|it| it.contains(word)));
@@ -127,22 +127,22 @@ fn each_reason_has_a_control_that_does_not_set_it_off() {
         sed 's/parallel for/& schedule(dynamic,16)/' openmp_imbalance_unnamed.c > even.c; gcc -O2 -g -fopenmp even.c -o even -lm";
     let Some(python) = installed(PYTHON) else { return };
     as_a_user(built(build), |way| {
-        let at = |file, mark| format!("at {file}:{}", way.scratch.marked_line(file, mark));
+        let at = |file, mark| format!("{file}:{}: ", way.scratch.marked_line(file, mark));
         let mut serial = reasons(way, "./a.out serial");
         serial.truncate(1);
-        assert_reason(&serial, "serial:", &at("reasons.c", "ALONE"));
-        assert_reason(&reasons(way, "./a.out one-lock"), "lock-contention:", &at("reasons.c", "HELD"));
-        assert_reason(&reasons(way, "./a.out two-locks"), "waiting:", &at("reasons.c", "HELD"));
+        assert_reason(&serial, "serial (", &at("reasons.c", "ALONE"));
+        assert_reason(&reasons(way, "./a.out one-lock"), "lock-contention (", &at("reasons.c", "HELD"));
+        assert_reason(&reasons(way, "./a.out two-locks"), "waiting (", &at("reasons.c", "HELD"));
         for policy in ["active", "passive"] {
             let found = reasons(way, &format!("env OMP_NUM_THREADS=2 OMP_WAIT_POLICY={policy} ./static"));
-            assert_reason(&found, "imbalance:", "schedule(dynamic)");
+            assert_reason(&found, "imbalance (", "schedule(dynamic)");
         }
         assert_reason(
             &reasons(way, &format!("{} loop.py blocks", python.display())),
-            "blocked-event-loop:",
+            "blocked-event-loop (",
             &at("loop.py", "BLOCKS"),
         );
-        assert_reason(&reasons(way, &format!("{} loop.py", python.display())), "waiting:", "loop.py");
+        assert_reason(&reasons(way, &format!("{} loop.py", python.display())), "waiting (", "loop.py");
         for control in ["./a.out one-thread", "env OMP_NUM_THREADS=2 ./even"] {
             assert_eq!(reasons(way, control), [""; 0], "{control}");
         }
@@ -182,7 +182,7 @@ fn threads_that_queue_for_a_rust_mutex_are_told_where_it_is_held() {
         compile_rust(&scratch, &["main.rs"]);
         scratch
     };
-    as_a_user(build, |way| assert_reason(&reasons(way, "./main"), "lock-contention:", "at main.rs:5"));
+    as_a_user(build, |way| assert_reason(&reasons(way, "./main"), "lock-contention (", "main.rs:5: "));
 }
 
 #[test]
@@ -291,7 +291,7 @@ fn a_process_has_its_last_title_and_its_rank_and_idle_helpers_make_no_reason() {
         let processes = way.scratch.report(&["--processes"]);
         assert_eq!(processes.rows().iter().map(|row| &row["command"]).collect::<Vec<_>>(), ["worker", "master"]);
         let mut found = reasons(way, "mpirun -np 1 ./a.out");
-        found.retain(|reason| !reason.starts_with("waiting:"));
+        found.retain(|reason| !reason.contains("waiting ("));
         assert_eq!(found, [""; 0]);
         let processes = way.scratch.report(&["--processes"]);
         assert!(processes.rows()[0]["rank"] == 0 && processes.rows()[1]["rank"].is_null(), "{processes}");
@@ -317,8 +317,8 @@ fn the_stage_that_the_workers_of_libvips_wait_for_is_named() {
     scratch.sh("vips gaussnoise noise.png 8000 6000; vips copy noise.png noise.v");
     let way = Way { scratch: &scratch, has_perf: true, before: "VIPS_CONCURRENCY=2" };
     in_turn(true, || {
-        assert_reason(&reasons(&way, "vips thumbnail noise.png out.jpg 400"), "serial:", "`png_read_row`");
-        assert_reason(&reasons(&way, "vips invert noise.v out.png"), "serial:", "`png_write_rows`");
+        assert_reason(&reasons(&way, "vips thumbnail noise.png out.jpg 400"), "serial (", "`png_read_row`");
+        assert_reason(&reasons(&way, "vips invert noise.v out.png"), "serial (", "`png_write_rows`");
         assert_eq!(reasons(&way, "vips gaussblur noise.v out.v 12 --precision float"), [""; 0]);
     });
 }

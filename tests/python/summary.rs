@@ -29,10 +29,10 @@ pub fn first_row(said: &str) -> &str {
 }
 
 #[track_caller]
-pub fn assert_reason(said: &str, beginning: &str, part: &str) {
+pub fn assert_reason(said: &str, code: &str, part: &str) {
     let sentences = unwrapped(said);
-    let found = sentences.lines().find(|line| line.starts_with(beginning));
-    assert!(found.is_some_and(|line| line.contains('%') && line.contains(part)), "no `{beginning}` in {said}");
+    let found = sentences.lines().find(|line| line.contains(&format!("{code} (")));
+    assert!(found.is_some_and(|line| line.contains('%') && line.contains(part)), "no `{code}` in {said}");
 }
 
 #[test]
@@ -40,7 +40,6 @@ fn the_demo_opens_with_its_own_hottest_line() {
     let said = Scratch::with(&[]).sh("./scoville demo");
     assert!(said.lines().count() <= 30 && said.lines().all(|line| line.chars().count() <= 100), "{said}");
     assert!(first_row(&said).contains("demo_workload.rs:") && !said.contains("/rustc/"), "{said}");
-    assert_reason(&said, "The work at demo_workload.rs:", "scoville annotate");
 }
 
 #[test]
@@ -54,7 +53,7 @@ fn a_pandas_job_has_its_lines_its_callees_and_its_imports() {
     );
     let said = summary(&scratch, &format!("OMP_NUM_THREADS=1 ./scoville {} job.py", python.display()));
     assert!(first_row(&said).contains("job.py:") && said.contains("peak memory"), "{said}");
-    assert_reason(&said, "Imports take", "job.py:");
+    assert_reason(&said, "imports", "job.py:");
     let mine = scratch.report(&["--mine"]);
     for (line, callee) in [(1, "import pandas"), (2, "import sklearn"), (5, "KMeans.fit")] {
         assert!(mine.rows().iter().any(|row| Report::is_at(row, "job.py", line) && row["callee"] == callee), "{mine}");
@@ -75,7 +74,7 @@ fn lines_that_call_one_built_in_have_a_row_each_and_their_garbage_is_a_reason() 
     assert!(first_row(&said).contains("builtin_rows.py:7") && said.contains("builtin_rows.py:10"), "{said}");
 
     let said = summary(&scratch, &format!("./scoville {} exit_gc_rows.py", python.display()));
-    assert_reason(&said, "Garbage collection takes", "at the exit");
+    assert_reason(&said, "garbage-collection", "at the exit");
     let mine = scratch.report(&["--mine"]);
     assert!(mine.percent_in("[interpreter exit]") > 25.0 && mine.percent_in("[interpreter start-up]") > 0.0, "{mine}");
     let is_interpreters = |row: &serde_json::Value| row["module"] == "python3.12" && !row["line"].is_null();
@@ -84,14 +83,12 @@ fn lines_that_call_one_built_in_have_a_row_each_and_their_garbage_is_a_reason() 
 }
 
 #[test]
-fn a_decorator_is_no_callee_and_a_plain_loop_has_no_other_reason() {
+fn a_decorator_is_no_callee_and_a_plain_loop_has_no_reason() {
     for python in [PYTHON, "python-3.9/bin/python"].into_iter().filter_map(installed) {
         let scratch = Scratch::with(&["workloads/answers"]);
         let said = summary(&scratch, &format!("./scoville {} callee_names.py", python.display()));
         assert!(first_row(&said).ends_with("-> mean"), "{said}");
-        assert_reason(&said, "The work at callee_names.py:10", "mostly in mean");
-        assert_eq!(unwrapped(&said).matches("of the elapsed time").count(), 1, "{said}");
-        assert!(!said.contains("threads"), "{said}");
+        assert!(!said.contains("callee_names.py:10: ") && !said.contains("threads"), "{said}");
     }
 }
 
@@ -115,7 +112,7 @@ fn a_modules_own_work_is_no_import() {
     let scratch = Scratch::with(&[]);
     scratch.write("work.py", "import time\nwhile time.process_time() < 0.5: sum(range(9999))\n");
     let said = summary(&scratch, &format!("./scoville {} -c 'import work'", python.display()));
-    assert!(first_row(&said).contains("work.py:2") && !said.contains("Imports"), "{said}");
+    assert!(first_row(&said).contains("work.py:2") && !said.contains("imports ("), "{said}");
 }
 
 #[test]
@@ -125,8 +122,8 @@ fn page_faults_are_a_reason_for_any_user() {
         |way| {
             let record = |mode| summary(way.scratch, &format!("{} ./scoville ./reasons {mode}", way.before));
             let line = way.scratch.marked_line("reasons.c", "FAULTS");
-            assert_reason(&record("fresh"), "Page faults take", &format!("mostly at reasons.c:{line}"));
-            assert!(!record("reused").contains("Page faults"));
+            assert_reason(&record("fresh"), "page-faults", &format!("reasons.c:{line}: "));
+            assert!(!record("reused").contains("page-faults"));
         },
     );
 }
@@ -135,15 +132,15 @@ fn page_faults_are_a_reason_for_any_user() {
 fn a_system_call_is_no_page_fault() {
     let scratch = Scratch::native(User::Ordinary, &["syscalls"]);
     let said = summary(&scratch, "./scoville bin/syscalls");
-    assert_reason(&said, "The kernel takes", "syscalls.c:");
-    assert!(!said.contains("Page faults"), "{said}");
+    assert_reason(&said, "kernel", "syscalls.c:");
+    assert!(!said.contains("page-faults"), "{said}");
 }
 
 #[test]
 fn one_thread_that_works_while_the_rest_wait_is_a_reason() {
     let scratch = Scratch::with(&[]).fixture("reasons", "");
-    assert_reason(&summary(&scratch, "./scoville ./reasons alone"), "serial: ", "at reasons.c:");
-    assert!(!summary(&scratch, "./scoville ./reasons shared").contains("serial: "));
+    assert_reason(&summary(&scratch, "./scoville ./reasons alone"), "serial", "reasons.c:");
+    assert!(!summary(&scratch, "./scoville ./reasons shared").contains("serial ("));
 }
 
 #[test]
@@ -151,8 +148,8 @@ fn spinning_is_a_reason_unless_the_threads_sleep() {
     let scratch = Scratch::with(&["workloads/threads"]);
     scratch.sh("gcc -O2 -g -fopenmp omp_spin.c");
     let said = summary(&scratch, "OMP_WAIT_POLICY=active ./scoville ./a.out");
-    assert_reason(&said, "Threads that spin", "OMP_WAIT_POLICY=passive");
-    assert!(!summary(&scratch, "OMP_WAIT_POLICY=passive ./scoville ./a.out").contains("that spin"));
+    assert_reason(&said, "spinning", "OMP_WAIT_POLICY=passive");
+    assert!(!summary(&scratch, "OMP_WAIT_POLICY=passive ./scoville ./a.out").contains("spinning ("));
 }
 
 #[test]
@@ -166,7 +163,7 @@ fn a_make_says_which_file_was_slow() {
             ["a.c", "b.c"].iter().for_each(|name| scratch.write(name, function(1)));
             let said = summary(scratch, &format!("{} ./scoville make -B CFLAGS=-O2 a.o slow.o b.o", way.before));
             assert!(first_row(&said).ends_with("cc1 … slow.c"), "{said}");
-            assert_reason(&said, "One of ", "`cc1 … slow.c`");
+            assert!(unwrapped(&said).contains(" processes, `cc1 … slow.c`, takes "), "{said}");
             let processes = scratch.report(&["--processes"]);
             let top = &processes.rows()[0];
             assert!(top["command"].as_str().unwrap().contains(" slow.c ") && top["process"] == "cc1", "{top}");

@@ -4,7 +4,7 @@ use crate::bytes::Bytes;
 use crate::section::{self, Section};
 use object::read::elf::ProgramHeader;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
-use scoville_events::Arch;
+use scoville_events::{Arch, Memory, read_bytes};
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -97,8 +97,9 @@ impl Image {
         Self::from_bytes(bytes, path)
     }
 
-    /// From an object file that a JIT has loaded. Its addresses are those of the process.
-    pub fn from_jit_object(mut bytes: Vec<u8>) -> Option<Self> {
+    /// From an object file that a JIT has loaded. Its addresses are those of the process, which alone has the
+    /// code with its calls filled in.
+    pub fn from_jit_object(mut bytes: Vec<u8>, process: &dyn Memory) -> Option<Self> {
         crate::relocate::in_place(&mut bytes)?;
         let mut image = Self::from_bytes(bytes, Path::new(JIT)).ok()?;
         let code = |section: object::Section| {
@@ -108,6 +109,14 @@ impl Image {
             Some(Segment { address: section.address(), offset, file_size, executable: true })
         };
         image.segments = image.object()?.sections().filter_map(code).collect();
+        if let Bytes::Owned(bytes) = &mut image.bytes {
+            for &Segment { address, offset, file_size, .. } in &image.segments {
+                let code = bytes.get_mut(offset as usize..offset.saturating_add(file_size) as usize)?;
+                if let Ok(loaded) = read_bytes(process, address, code.len()) {
+                    code.copy_from_slice(&loaded);
+                }
+            }
+        }
         Some(image)
     }
 

@@ -74,6 +74,12 @@ pub fn words_of(image: &Image, sections: &[&str]) -> Vec<Vec<u64>> {
     sections.iter().filter_map(|name| image.section(name)).map(words).collect()
 }
 
+/// The address that the loader puts in this slot, if it is one of the binary's own.
+pub fn pointer_at(image: &Image, slot: u64) -> Option<u64> {
+    let (_, relocation) = image.object()?.dynamic_relocations()?.find(|&(address, _)| address == slot)?;
+    (relocation.target() == RelocationTarget::Absolute).then(|| relocation.addend() as u64)
+}
+
 /// The C string at an address, if it is short and printable ASCII.
 pub fn short_string(image: &Image, address: u64) -> Option<&str> {
     let bytes = image.bytes_from(address)?;

@@ -1,7 +1,7 @@
 //! Function symbols by address. An address that no symbol covers has no name.
 
 use crate::{Image, UnwindTables, disassemble, inspect};
-use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SectionKind, SymbolKind};
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -17,6 +17,8 @@ pub struct Symbols<'a> {
     /// The other names of those, by address.
     aliases: Vec<Symbol<'a>>,
     has_local_names: bool,
+    /// For a JIT's object: each place in its code that was given a symbol's address. In order.
+    references: Vec<(u64, &'a [u8])>,
 }
 
 /// Among aliases, the one that a programmer would have written comes first.
@@ -45,7 +47,14 @@ impl<'a> Symbols<'a> {
         let mut last_start = None;
         let (entries, aliases) =
             entries.into_iter().partition(|symbol| last_start.replace(symbol.range.start) != Some(symbol.range.start));
-        Self { entries, aliases, has_local_names }
+        let references = if image.is_from_a_jit() { references(image).unwrap_or_default() } else { Vec::new() };
+        Self { entries, aliases, has_local_names, references }
+    }
+
+    /// The last symbol whose address a JIT has put into this stretch of its code.
+    pub fn referred_to(&self, code: Range<u64>) -> Option<&'a [u8]> {
+        let before = &self.references[..self.references.partition_point(|&(address, _)| address < code.end)];
+        before.last().filter(|(address, _)| code.contains(address)).map(|&(_, name)| name)
     }
 
     pub fn aliases_of(&self, symbol: &Symbol) -> &[Symbol<'a>] {
@@ -97,6 +106,19 @@ fn function<'a>(symbol: &object::Symbol<'a, '_>, image: &Image, tables: &UnwindT
     let name = symbol.name_bytes().ok()?;
     let unversioned = &name[..memchr::memchr(b'@', name).unwrap_or(name.len())];
     (!unversioned.is_empty()).then_some(Symbol { range, name: Cow::Borrowed(unversioned) })
+}
+
+fn references(image: &Image) -> Option<Vec<(u64, &[u8])>> {
+    let (file, mut references) = (image.object()?, Vec::new());
+    for section in file.sections().filter(|section| section.kind() == SectionKind::Text) {
+        references.extend(section.relocations().filter_map(|(offset, relocation)| {
+            let RelocationTarget::Symbol(index) = relocation.target() else { return None };
+            let name = file.symbol_by_index(index).ok()?.name_bytes().ok().filter(|name| !name.is_empty())?;
+            Some((section.address().wrapping_add(offset), name))
+        }));
+    }
+    references.sort_unstable();
+    Some(references)
 }
 
 /// The stubs through which a binary calls other libraries, as `name@plt`.

@@ -73,7 +73,9 @@ pub(crate) fn slowdowns_given(binary: &Binary, survey: &Survey) -> Vec<Finding> 
         findings.push(needing_rebuild(binary, "unoptimized", message, Goal::Speed));
     }
     // A distribution leaves plain assertions on by choice, and its users run that very build.
-    for check in checks(binary).into_iter().filter(|check| binary.is_own || check.goal != Goal::NoAssertions) {
+    let is_a_fault =
+        |check: &Check| check.goal != Goal::NoBoundsChecks && (binary.is_own || check.goal != Goal::NoAssertions);
+    for check in checks(binary).into_iter().filter(is_a_fault) {
         let message = format!("{name} has {check}, whose cost is in the profile.");
         findings.push(needing_rebuild(binary, "checks-enabled", message, check.goal));
     }

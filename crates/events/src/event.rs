@@ -120,6 +120,7 @@ pub enum EventKind {
 
 impl EventKind {
     pub fn cpu_sample(weight_ns: u64, snapshot: Snapshot) -> Self {
+        let snapshot = Snapshot { is_late: true, ..snapshot };
         Self::Sample(Box::new(Sample { sampled: Sampled::Cpu, weight: weight_ns, snapshot }))
     }
 

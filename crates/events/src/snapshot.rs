@@ -13,6 +13,8 @@ pub struct Snapshot {
     pub is_in_kernel: bool,
     /// The thread was in the kernel, and the frames by which it came there were not recorded.
     pub lacks_kernel_callers: bool,
+    /// A timer interrupted the thread, so its address is that of the instruction after the one that took the time.
+    pub is_late: bool,
     /// One for each interpreter of the process that was walked.
     pub scripts: Vec<ScriptWalk>,
     /// Set where the script frames were read later than the native stack, while the thread ran on.
@@ -55,6 +57,7 @@ impl Snapshot {
             kernel: Vec::new(),
             is_in_kernel: false,
             lacks_kernel_callers: false,
+            is_late: false,
             scripts: Vec::new(),
             later: None,
         }

@@ -30,9 +30,9 @@ function findingList({ findings, places }) {
 
 /** @param {App} app */
 function reasonList({ data, state }) {
-  if (!["cpu", "elapsed"].includes(state.measure.name) || state.search || !data.reasons.length) return false;
+  if (!["cpu", "elapsed"].includes(state.measure.name) || state.search || !data.causes.length) return false;
   const title = state.range || state.thread !== null ? "Why the whole run is slow" : "Why it is slow";
-  return element("section", { id: "reasons" }, element("h2", {}, title), element("ul", {}, data.reasons.map((text) => element("li", {}, withCode(text)))));
+  return element("section", { id: "reasons" }, element("h2", {}, title), element("ul", {}, data.causes.map(({ sentence }) => element("li", {}, withCode(sentence)))));
 }
 
 /** @param {Data} data */

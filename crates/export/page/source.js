@@ -53,6 +53,8 @@ function sourceRows(app, { file, line: chosen }, assembly) {
       isTimed && [heatCell(app, self.get(number), 0.7), heatCell(app, totals.get(number), 0.25), heatCell(app, totals.get(-number))],
       isScored && element("td", { class: "number", style: `background:rgb(240 200 0/${((score ?? 0) / ((score ?? 0) + 10)) * 0.7})` }, score ? `${score}` : ""),
       cell("number faint", `${number}`), cell("wide", found.has(number) ? element("mark", {}, text) : text)),
+    ...app.data.causes.filter((cause) => cause.file === file && cause.line === number).map(({ clause }) =>
+      element("tr", { class: "cause" }, element("td", { colspan: headings.length - 1 }), cell("wide", clause))),
     ...(details.generated && generated ? [detail(generated)] : []),
     ...(details.assembly ? assembly.get(number) ?? [] : []).map((at) =>
       detail(`    ${app.data.instructions[at].address}  ${app.data.instructions[at].text}`, app.weights.instructions[at])),

@@ -25,7 +25,7 @@ interface Data {
   title: string;
   about: string;
   costs: string;
-  reasons: string[];
+  causes: { sentence: string; clause: string; file: number | null; line: number | null }[];
   tab: string;
   details: { assembly: boolean; generated: boolean };
   measure: string;

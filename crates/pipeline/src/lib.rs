@@ -3,6 +3,7 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod blame;
 mod census;
 mod copies;
 mod detect;
@@ -16,6 +17,7 @@ mod later;
 mod libraries;
 mod modules;
 mod moment;
+mod operands;
 mod output;
 mod pipeline;
 mod process;

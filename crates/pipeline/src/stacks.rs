@@ -2,6 +2,7 @@
 //!
 //! It keeps each process's address space as of the current event. The copied stack goes no further than here.
 
+use crate::blame::Blame;
 use crate::detect::Detector;
 use crate::jit::Jit;
 use crate::libraries::Libraries;
@@ -34,6 +35,7 @@ pub struct Stacks {
     kernel_text: Option<u64>,
     pub modules: Modules,
     detector: Detector,
+    blame: Blame,
     processes: FxHashMap<u32, Process>,
     interpreters_loaded: u32,
     /// Each thread's last stack, outermost first, with the id of each prefix. The next one mostly begins the same.
@@ -47,6 +49,7 @@ impl Stacks {
             kernel_text,
             modules,
             detector: Detector::default(),
+            blame: Blame::default(),
             processes: FxHashMap::default(),
             interpreters_loaded: 0,
             recent: FxHashMap::default(),
@@ -159,12 +162,14 @@ impl Stacks {
 
     /// The recording is over.
     pub fn close(&mut self, host: &dyn Host, builder: &mut Builder) {
+        self.modules.inputs.operands = std::mem::take(&mut self.blame).finish();
         for (pid, process) in self.processes.drain() {
             process.close(pid, &mut self.modules, host, builder);
         }
     }
 
     pub fn end_window(&mut self, host: &dyn Host, builder: &mut Builder) {
+        self.modules.inputs.operands = std::mem::take(&mut self.blame).finish();
         for process in self.processes.values_mut() {
             let Some(jit) = &mut process.jit else { continue };
             if let Some(finding) = process.if_silent.as_ref().filter(|_| jit.is_silent()) {
@@ -238,6 +243,7 @@ impl Stacks {
             let id = builder.stack([Frame::Label(Label::Profiler)]);
             return Stack { id, unwound: Unwound::default(), lacks_scripts: false, spins_in: None, is_profilers: true };
         }
+        self.blame.correct(at, snapshot, &mut unwound, &process.space, builder.profile().meta.period_ns);
         if snapshot.origin == Origin::Allocation {
             leave_out_the_agent(&mut unwound.frames);
         }

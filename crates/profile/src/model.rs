@@ -222,6 +222,9 @@ pub struct Meta {
     /// Those states come from looking now and then, and not from the scheduler.
     #[prost(bool, tag = "19")]
     pub has_polled_states: bool,
+    /// The width of the CPU's widest vectors, or 0 where that is not known.
+    #[prost(uint32, tag = "20")]
+    pub vector_bytes: u32,
 }
 
 impl Meta {

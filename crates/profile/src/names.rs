@@ -156,6 +156,9 @@ pub struct NamedFrame {
     /// For such a frame: it calls through a pointer, so any library may be missing after it.
     #[prost(bool, tag = "7")]
     pub calls_a_pointer: bool,
+    /// For an address that has a real share of the time.
+    #[prost(message, optional, tag = "8")]
+    pub hot: Option<crate::HotInstruction>,
 }
 
 /// A place that is a closure or a macro's argument, and is named after the function that it was written in.
@@ -225,13 +228,22 @@ pub enum Role {
     Adapter = 2,
 }
 
-/// The whole disassembly of a hot function.
+/// The disassembly of a hot function: all of it, or only its hot loops if it is very long.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Listing {
     #[prost(uint32, tag = "1")]
     pub function: FunctionId,
     #[prost(message, repeated, tag = "2")]
     pub instructions: Vec<Instruction>,
+    /// The module whose addresses these are. Without one, it is the function's. A JIT's functions all name one module.
+    #[prost(uint32, optional, tag = "3")]
+    pub module: Option<ModuleId>,
+}
+
+impl Listing {
+    pub fn module_in(&self, names: &Names) -> Option<ModuleId> {
+        self.module.or(names.functions[self.function as usize].module)
+    }
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

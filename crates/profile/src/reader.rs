@@ -232,7 +232,8 @@ impl Loader {
         }
         for listing in &names.listings {
             let has_files = listing.instructions.iter().all(|instruction| is_file(instruction.file));
-            require(has_files && within(listing.function, &names.functions), "a listing")?;
+            let has_module = listing.module.is_none_or(|module| within(module, &self.profile.modules));
+            require(has_files && has_module && within(listing.function, &names.functions), "a listing")?;
         }
         self.profile.names = names;
         Ok(())

@@ -101,11 +101,14 @@ impl Import<'_> {
             place.file = place.file.map(|file| self.file(file));
         }
         // Only a profile that saw the address executing has its instruction.
-        let instruction = named.instruction.take();
+        let (instruction, hot) = (named.instruction.take(), named.hot.take());
         let new = self.to.frames.id((frame, named.encode_to_vec()));
         match self.to.named_frames.get_mut(new as usize) {
-            Some(known) => known.instruction = known.instruction.take().or(instruction),
-            None => self.to.named_frames.push(NamedFrame { instruction, ..named }),
+            Some(known) => {
+                known.instruction = known.instruction.take().or(instruction);
+                known.hot = known.hot.take().filter(|known| known.operands.is_some() || hot.is_none()).or(hot);
+            }
+            None => self.to.named_frames.push(NamedFrame { instruction, hot, ..named }),
         }
         self.frames.insert(id, new);
         new
@@ -136,7 +139,8 @@ impl Import<'_> {
         for listing in &self.from.names.listings {
             let function = self.function(listing.function);
             if self.to.listed.insert((function, listing.instructions.first().map(|first| first.address))) {
-                let mut listing = Listing { function, ..listing.clone() };
+                let module = listing.module.map(|module| self.module(module));
+                let mut listing = Listing { function, module, ..listing.clone() };
                 for instruction in &mut listing.instructions {
                     instruction.file = instruction.file.map(|file| self.file(file));
                 }

@@ -99,7 +99,15 @@ pub static NAMES_LIMITS: [Repeated; 5] = [
     Repeated::messages(
         3,
         limits::FRAMES,
-        &[Repeated::messages(1, limits::LINES, &[]), Repeated::messages(5, limits::LINES, &[])],
+        &[
+            Repeated::messages(1, limits::LINES, &[]),
+            Repeated::messages(5, limits::LINES, &[]),
+            Repeated::messages(
+                8,
+                limits::FRAMES,
+                &[Repeated::messages(2, limits::FRAMES, &[Repeated::numbers(1, limits::LINES)])],
+            ),
+        ],
     ),
     Repeated::messages(4, limits::FUNCTIONS, &[Repeated::messages(2, limits::LINES, &[])]),
     Repeated::messages(5, limits::FINDINGS, &[]),

@@ -100,6 +100,7 @@ impl Recording {
             working_dir: started.working_dir.to_string_lossy().into_owned(),
             rank: scoville_capture::own_rank(),
             boot_id: machine::boot_id(),
+            vector_bytes: machine::vector_bytes(),
             has_elapsed: true,
             has_polled_states: started.polls_states,
             has_waits: request.sampling.waits,

@@ -37,7 +37,7 @@ impl<'p> Stacks<'p> {
     }
 
     /// The operation of a lazy pipeline that is computing. One without a name goes by the other library that it calls.
-    pub(crate) fn stage(&self, called: &[Entry]) -> Option<&'p str> {
+    pub fn stage(&self, called: &[Entry]) -> Option<&'p str> {
         let functions = || called.iter().map(|entry| self.function(&entry.place));
         let operation = functions().rev().find_map(|function| function.operation.as_deref());
         operation.filter(|name| !name.is_empty()).or_else(|| {

@@ -4,12 +4,13 @@
 
 mod annotate;
 mod callers;
+mod cause;
 mod caveats;
 mod charge;
 mod combined;
 mod diff;
 mod dump;
-mod fit;
+pub mod fit;
 pub mod json;
 pub mod markup;
 mod measure;
@@ -25,9 +26,10 @@ pub mod summary;
 mod table;
 mod tally;
 pub mod text;
-mod waits;
+pub mod waits;
 
-pub use annotate::Annotation;
+pub use annotate::{Annotation, is_file};
+pub use cause::{Cause, ListedInstruction};
 pub use combined::Combined;
 pub use diff::{Change, Diff};
 pub use dump::Standings;

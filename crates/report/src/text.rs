@@ -206,7 +206,7 @@ fn handed_over(row: &Row, measure: &Measure) -> Option<String> {
 }
 
 /// Such as `1 sample` and `2 samples`.
-pub(crate) fn count(number: u64, what: &str) -> String {
+pub fn count(number: u64, what: &str) -> String {
     format!("{number} {what}{}", if number == 1 { "" } else { "s" })
 }
 

@@ -21,6 +21,7 @@ pub mod rust;
 mod unread;
 mod vips;
 
+pub mod advice;
 mod binary;
 mod bounded;
 mod callee;

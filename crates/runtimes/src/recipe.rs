@@ -13,6 +13,8 @@ pub enum Goal {
     NoAssertions,
     NoInstruments,
     ReleaseRuntime,
+    /// Releases keep these, so only a profile can show that they are worth removing.
+    NoBoundsChecks,
 }
 
 /// The advice for each goal.
@@ -60,7 +62,7 @@ impl Recipe {
     pub fn advice(self, goal: Goal) -> String {
         match goal {
             Goal::Lines => self.lines,
-            Goal::Speed => self.speed,
+            Goal::Speed | Goal::NoBoundsChecks => self.speed,
             Goal::NoAssertions => self.no_assertions,
             Goal::NoInstruments => self.no_instruments,
             Goal::ReleaseRuntime => self.release_runtime,

@@ -56,11 +56,18 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, scripts: &Scripts
             let variant =
                 |(call, places): &(u64, Vec<_>)| CalledAs { call: *call, places: tables.places(places, origin) };
             let by_caller = named.by_caller.iter().map(variant).collect();
-            let Named { instruction, makes_no_system_call, .. } = named;
+            let Named { instruction, makes_no_system_call, hot, .. } = named;
             let nested = named.places.iter().zip(0..).filter(|(place, _)| place.is_nested);
             let nested = nested.map(|(place, depth)| Nested { depth, launch: place.launch }).collect();
-            tables.names.frames[id as usize] =
-                NamedFrame { places, instruction, by_caller, makes_no_system_call, nested, ..NamedFrame::default() };
+            tables.names.frames[id as usize] = NamedFrame {
+                places,
+                instruction,
+                by_caller,
+                makes_no_system_call,
+                nested,
+                hot,
+                ..NamedFrame::default()
+            };
         }
         for listing in module.listings {
             let function = tables.place(&listing.function, origin).function;
@@ -71,7 +78,7 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, scripts: &Scripts
                 line: line.map(|line| line.number),
             };
             let instructions = listing.instructions.into_iter().map(instruction).collect();
-            tables.names.listings.push(Listing { function, instructions });
+            tables.names.listings.push(Listing { function, instructions, module: Some(module.id) });
         }
         if shares.matters(module.id, true) {
             tables.names.findings.extend(module.findings);

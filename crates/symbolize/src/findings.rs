@@ -6,7 +6,7 @@ use crate::named::NamedModule;
 use scoville_binary::{DebugFiles, FileStamp};
 use scoville_doctor::findings as build;
 use scoville_profile::{Finding, FrameId, Module, Role, text};
-use scoville_runtimes::{Binary, Line, own};
+use scoville_runtimes::{Binary, Line, Resolved, own};
 
 pub fn unreadable(module: &Module, reason: &str) -> Finding {
     let message =
@@ -63,8 +63,10 @@ fn lacks_lines(module: &NamedModule, shares: &Shares) -> bool {
             .iter()
             .filter_map(|(id, named)| Some((*id, named.places.iter().rfind(|place| place.role != Role::Plumbing)?)))
     };
-    let without: f64 = shown().filter(|(_, place)| place.line.is_none()).map(|(id, _)| shares.executing(id)).sum();
-    let with: f64 = shown().filter(|(_, place)| place.line.is_some()).map(|(id, _)| shares.executing(id)).sum();
+    // A compiler gives line 0 to an instruction that it has made of several lines.
+    let is_described = |place: &Resolved| place.line.is_some() || place.defined.is_some();
+    let without: f64 = shown().filter(|(_, place)| !is_described(place)).map(|(id, _)| shares.executing(id)).sum();
+    let with: f64 = shown().filter(|(_, place)| is_described(place)).map(|(id, _)| shares.executing(id)).sum();
     (without > with && without >= 0.05)
         || (module.is_own && shown().count() > 0 && shown().all(|(_, place)| place.line.is_none()))
 }

@@ -38,6 +38,8 @@ pub struct Inputs {
     pub jit_lines: FxHashMap<ModuleId, Vec<(u64, PathBuf, u32)>>,
     /// By their anonymous module and address: what a JIT described only after they were sampled.
     pub late_symbols: FxHashMap<(ModuleId, u64), LateSymbol>,
+    /// By address, what the registers of its samples told.
+    pub operands: FxHashMap<(ModuleId, u64), scoville_profile::Operands>,
     pub script_files: scoville_source_text::ScriptFiles,
     /// Whether the profile was recorded under the kernel that is running now.
     pub is_same_boot: bool,

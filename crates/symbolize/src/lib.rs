@@ -8,6 +8,7 @@ mod cells;
 mod classify;
 mod findings;
 mod given;
+mod hot;
 mod inputs;
 mod jit;
 mod job;
@@ -63,7 +64,7 @@ fn context(profile: &Profile, inputs: &Inputs, options: &Options) -> Context {
 }
 
 pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress: Progress) -> Names {
-    let (session, jobs) = (Session::new(profile, inputs, options), jobs(profile));
+    let (session, jobs) = (Session::new(profile, inputs, options), jobs(profile, inputs));
     let (started, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let work = || {
         let named = std::iter::from_fn(|| jobs.get(started.fetch_add(1, Relaxed))).map(|job| {
@@ -87,7 +88,7 @@ pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress
 /// The same on one thread, since the program is still running, and with what earlier windows have read.
 pub fn symbolize_window(profile: &Profile, inputs: &Inputs, options: &Options, cache: &mut Cache) -> Names {
     let session = Session::new(profile, inputs, options);
-    let modules = jobs(profile).iter().map(|job| session.name(job, Some(cache))).collect();
+    let modules = jobs(profile, inputs).iter().map(|job| session.name(job, Some(cache))).collect();
     cache.end_window();
     session.assemble(modules)
 }

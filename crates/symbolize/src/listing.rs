@@ -1,10 +1,11 @@
 //! Disassembly: of each sampled instruction, and of the hottest functions in full.
 
 use crate::lookup::Lookup;
-use crate::named::Disassembly;
+use crate::named::{Disassembly, Named};
 use crate::{Job, Shares};
 use scoville_binary::disassemble::{self, Instruction};
-use std::collections::BTreeMap;
+use scoville_profile::FrameId;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A function with a smaller share of the time than this is not listed.
 const HOT_SHARE: f64 = 0.005;
@@ -15,8 +16,8 @@ fn text(lookup: &Lookup, instruction: Instruction) -> String {
     let callee = instruction
         .target
         .and_then(|target| lookup.binary.symbols.at(target).filter(|symbol| symbol.range.start == target));
-    match callee {
-        Some(symbol) => format!("{} <{}>", instruction.text, lookup.demangle(&symbol.name, None).0),
+    match callee.map(|symbol| &*symbol.name).or_else(|| lookup.binary.symbols.referred_to(instruction.range)) {
+        Some(name) => format!("{} <{}>", instruction.text, lookup.demangle(name, None).0),
         None => instruction.text,
     }
 }
@@ -29,29 +30,32 @@ pub fn instruction_at(lookup: &Lookup, address: u64) -> Option<String> {
     Some(text(lookup, instruction))
 }
 
-pub fn of_hot_functions(lookup: &Lookup, job: &Job, shares: &Shares) -> Vec<Disassembly> {
-    let mut by_function = BTreeMap::new();
+/// `named` has the frames of the job.
+pub fn of_hot_functions(lookup: &Lookup, job: &Job, named: &[(FrameId, Named)], shares: &Shares) -> Vec<Disassembly> {
+    let (mut by_function, image) = (BTreeMap::new(), lookup.binary.image);
     for &(address, frame) in job.frames.iter().filter(|&&(_, frame)| shares.executing(frame) > 0.0) {
-        if let Some(range) =
-            lookup.binary.function_range(address).filter(|range| range.end - range.start <= LONGEST_LISTING)
-        {
+        if let Some(range) = lookup.binary.function_range(address) {
             *by_function.entry((range.start, range.end)).or_insert(0.0) += shares.executing(frame);
         }
     }
-    let list = |(start, end)| {
-        let instructions =
-            disassemble::instructions(lookup.binary.image.arch, lookup.binary.image.bytes_in(start..end)?, start).map(
-                |instruction| {
-                    let address = instruction.range.start;
-                    let line = lookup
-                        .places(address)
-                        .into_iter()
-                        .rev()
-                        .find(|place| place.role == scoville_profile::Role::Code)
-                        .and_then(|place| place.line);
-                    (address, text(lookup, instruction), line)
-                },
-            );
+    let loops = named.iter().filter_map(|(_, named)| named.hot.as_ref()?.in_loop.as_ref());
+    let in_loops: BTreeSet<u64> = loops.flat_map(|hot_loop| &hot_loop.addresses).copied().collect();
+    let list = |(start, end): (u64, u64)| {
+        let code = |address| Some(disassemble::instructions(image.arch, image.bytes_in(address..end)?, address));
+        let listed: Vec<Instruction> = match end - start <= LONGEST_LISTING {
+            true => code(start)?.collect(),
+            false => in_loops.range(start..end).filter_map(|&address| code(address)?.next()).collect(),
+        };
+        let instructions = Some(listed).filter(|listed| !listed.is_empty())?.into_iter().map(|instruction| {
+            let address = instruction.range.start;
+            let line = lookup
+                .places(address)
+                .into_iter()
+                .rev()
+                .find(|place| place.role == scoville_profile::Role::Code)
+                .and_then(|place| place.line);
+            (address, text(lookup, instruction), line)
+        });
         Some(Disassembly { function: lookup.places(start).into_iter().next()?, instructions: instructions.collect() })
     };
     by_function.into_iter().filter(|&(_, share)| share >= HOT_SHARE).filter_map(|(range, _)| list(range)).collect()

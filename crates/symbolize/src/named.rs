@@ -12,6 +12,7 @@ pub struct Named {
     /// For code that several functions share: by the address of a call, the places of the one that it means.
     pub by_caller: Vec<(u64, Vec<Resolved>)>,
     pub makes_no_system_call: bool,
+    pub hot: Option<scoville_profile::HotInstruction>,
 }
 
 impl Named {

@@ -2,7 +2,7 @@
 
 use crate::lookup::Lookup;
 use crate::named::{Named, NamedModule};
-use crate::{Job, Shares, findings, listing, shared, tail_calls};
+use crate::{Job, Shares, findings, hot, listing, shared, tail_calls};
 use scoville_binary::{DebugSearch, Image};
 use scoville_events::{AGENT_PATH, Arch};
 use scoville_profile::{Label, Module, ModuleKind};
@@ -31,14 +31,18 @@ pub fn name_with(job: &Job, lookup: &Lookup, store: &DebugStore, shares: &Shares
     let frame = |&(address, id): &(u64, _)| {
         let instruction = if shares.executing(id) > 0.0 { listing::instruction_at(lookup, address) } else { None };
         let makes_no_system_call = makes_no_system_call(image, address);
-        (id, Named { places: lookup.places(address), instruction, makes_no_system_call, ..Named::default() })
+        let operands = job.inputs.operands.get(&(job.id, address)).copied();
+        let is_hot = shares.executing(id) >= hot::LEAST_SHARE || operands.is_some_and(|it| it.transfer_bytes.is_some());
+        let hot = is_hot.then(|| hot::describe(lookup, address, operands)).flatten();
+        (id, Named { places: lookup.places(address), instruction, makes_no_system_call, hot, ..Named::default() })
     };
+    let frames: Vec<_> = job.frames.iter().map(frame).collect();
     let mut module = NamedModule {
         id: job.id,
         is_own: binary.is_own,
-        frames: job.frames.iter().map(frame).collect(),
         callees: tail_calls::callees(lookup, job, shares),
-        listings: listing::of_hot_functions(lookup, job, shares),
+        listings: listing::of_hot_functions(lookup, job, &frames, shares),
+        frames,
         findings: Vec::new(),
     };
     if is_file && shares.matters(job.id, binary.is_own) {

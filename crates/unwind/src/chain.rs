@@ -37,7 +37,7 @@ pub fn leaf(space: &AddressSpace, pc: Option<u64>) -> Unwound {
         }
         None => frame(Frame::Label(Label::UnknownCode), pc),
     };
-    Unwound { frames: Vec::from_iter(pc.map(locate)), gap: Some(Gap::NoCallGraph), watched: Vec::new() }
+    Unwound { frames: Vec::from_iter(pc.map(locate)), gap: Some(Gap::NoCallGraph), ..Unwound::default() }
 }
 
 /// `chain` is the program counter, then each return address. Also returns whether any link went unchecked.
@@ -84,7 +84,7 @@ pub fn check_chain(arch: Arch, space: &AddressSpace, chain: &[u64]) -> (Unwound,
     if gap == Some(Gap::NoFramePointer) && link != Link::Noise && frames.len() >= LONGEST_CHAIN {
         gap = Some(Gap::StackNotCopied);
     }
-    (Unwound { frames, gap, watched: Vec::new() }, has_unchecked)
+    (Unwound { frames, gap, ..Unwound::default() }, has_unchecked)
 }
 
 fn link_from(arch: Arch, placed: &Placed, rule: &UnwindRule, address: u64) -> Link {

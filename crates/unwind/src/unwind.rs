@@ -32,6 +32,8 @@ pub struct Unwound {
     pub gap: Option<Gap>,
     /// For each frame in watched code, its stack pointer and its registers.
     pub watched: Vec<(u64, Registers)>,
+    /// How many of the innermost frames are signal handlers that have yet to run, with their signal frames.
+    pub pending_handlers: usize,
 }
 
 pub fn unwind(arch: Arch, space: &AddressSpace, registers: Registers, stack: &impl Memory) -> Unwound {
@@ -45,7 +47,7 @@ fn walk(
     space: &AddressSpace,
     mut registers: Registers,
     stack: &impl Memory,
-    Unwound { frames, watched, .. }: &mut Unwound,
+    Unwound { frames, watched, pending_handlers, .. }: &mut Unwound,
 ) -> Result<(), Gap> {
     let by_frame_pointer = std::cell::LazyCell::new(|| crate::code::by_frame_pointer(arch, 0));
     let mut is_interrupted = true;
@@ -103,6 +105,12 @@ fn walk(
             matches!(*step, Step::Unwind(_)).then_some(rule.function_start),
             cfa.ok().filter(|_| !rule.is_signal_frame).unwrap_or(sp),
         );
+        if let [handler, _] = frames[*pending_handlers..]
+            && rule.is_signal_frame
+            && handler.function == Some(handler.pc)
+        {
+            *pending_handlers = frames.len();
+        }
         if rule.return_address == RegisterRule::Undefined {
             return Ok(());
         }

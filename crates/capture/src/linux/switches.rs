@@ -70,7 +70,8 @@ impl Switches {
                 self.threads.remove(&tid);
             }
             EventKind::Sample(_) if let Some(thread) = self.threads.get_mut(&tid) => {
-                if std::mem::take(&mut thread.is_unknown) {
+                let was_unknown = std::mem::take(&mut thread.is_unknown);
+                if was_unknown {
                     switch(State::Running);
                 }
             }

@@ -17,6 +17,7 @@ const FLAG_INHERIT: u64 = 1 << 1;
 const FLAG_EXCLUDE_USER: u64 = 1 << 4;
 const FLAG_EXCLUDE_KERNEL: u64 = 1 << 5;
 const FLAG_FREQ: u64 = 1 << 10;
+const FLAGS_PRECISE_IP: u64 = 3 << 15;
 const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
 const FLAG_EXCLUDE_CALLCHAIN_USER: u64 = 1 << 22;
 const FLAG_USE_CLOCKID: u64 = 1 << 25;
@@ -91,6 +92,11 @@ impl Attr {
     /// Whether it counts nanoseconds of CPU time.
     pub fn is_clock(&self) -> bool {
         self.kind == PERF_TYPE_SOFTWARE && [PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK].contains(&self.config)
+    }
+
+    /// A precise event has the address of the instruction itself, and a counter's is off by an unknown amount.
+    pub fn is_a_timer(&self) -> bool {
+        self.is_clock() && self.flags & FLAGS_PRECISE_IP == 0
     }
 
     /// perf adds this event only to hear of processes and mappings.

@@ -195,7 +195,8 @@ impl Converter {
             Record::Sample(sample) => {
                 for (attr, weight) in self.weights(attr, identity.tid, sample) {
                     let Some(sampled) = self.sampled[attr] else { continue };
-                    let snapshot = sample.snapshot(layout.arch, Origin::File);
+                    let mut snapshot = sample.snapshot(layout.arch, Origin::File);
+                    snapshot.is_late = self.header.attrs[attr].is_a_timer();
                     self.has_kernel_frames |= !snapshot.kernel.is_empty();
                     let sample = Sample { sampled, weight: weight.min(MAX_AMOUNT - 1), snapshot };
                     out.push(identity.event(EventKind::Sample(sample.into())));

@@ -62,7 +62,7 @@ pub fn describe(timeline: &Timeline, rows: &mut Rows) -> Value {
         "nodes": describe_nodes(&nodes.items),
         "stacks": {"node": each_node, "mine": each_node, "callee": [], "phase": [], "instruction": []},
         "costs": "",
-        "reasons": [],
+        "causes": [],
         "callees": [],
         "phases": [],
         "processes": [],

@@ -4,7 +4,7 @@ use super::describe_nodes;
 use super::stacks::ShownStacks;
 use crate::flamegraph::colour;
 use scoville_profile::{Function, Place, Profile, SampleType, SourceFile, SourceLine, held};
-use scoville_report::{Combined, Measure, Query, QueryError, Ranks, processes, summary, table};
+use scoville_report::{Cause, Combined, Measure, Query, QueryError, Ranks, processes, summary, table};
 use serde_json::{Value, json};
 
 fn measures(profile: &Profile) -> Value {
@@ -67,11 +67,15 @@ pub fn describe(combined: &Combined, query: &Query, shown: &ShownStacks) -> Resu
         count => format!("{count} profiles added up"),
     };
     let is_one_run = combined.parts.len() == 1 && !profile.threads.is_empty();
-    let reasons = summary::reasons(profile, &Query { measure: None, ..query.clone() })?;
+    let causes = scoville_explain::causes(profile, &Query { measure: None, ..query.clone() })?;
+    let cause = |cause: &Cause| {
+        let file = names.files.iter().position(|file| Some(&file.path) == cause.file.as_ref());
+        json!({"sentence": cause.sentence(), "clause": cause.clause(), "file": file, "line": cause.line})
+    };
     let mut data = json!({
         "about": about,
         "costs": if is_one_run { summary::costs(profile) } else { String::new() },
-        "reasons": reasons.into_iter().map(|reason| reason.text).collect::<Value>(),
+        "causes": causes.iter().map(cause).collect::<Value>(),
         "measure": Measure::of(profile, query.measure.as_ref())?,
         "measures": measures(profile),
         "findings": if profile.threads.is_empty() { profile.findings.clone() } else { table(profile, query)?.findings },

@@ -34,7 +34,7 @@ impl<'p> ShownStacks<'p> {
     pub fn new(stacks: Stacks<'p>) -> Self {
         let (profile, names) = (stacks.profile, &stacks.profile.names);
         let addresses = names.listings.iter().flat_map(|listing| {
-            let module = names.functions[listing.function as usize].module;
+            let module = listing.module_in(names);
             listing.instructions.iter().map(move |instruction| (module, instruction.address))
         });
         Self {

@@ -39,7 +39,7 @@ fn grow(sum: &mut u64, weight: u64) {
     *sum = sum.saturating_add(weight);
 }
 
-fn is_file(path: &str, given: &str) -> bool {
+pub fn is_file(path: &str, given: &str) -> bool {
     path.strip_suffix(given.trim_start_matches("./"))
         .is_some_and(|folder| folder.is_empty() || folder.ends_with(['/', '\\']))
 }

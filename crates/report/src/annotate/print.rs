@@ -1,8 +1,8 @@
 //! Annotated source and assembly as text.
 
 use super::{Annotation, FileHeat, is_file};
-use crate::select;
 use crate::text::{FAINT, HEADING, LOCATION, Printer, WARM, heat, paint};
+use crate::{Cause, fit, select};
 use anstyle::Style;
 use scoville_profile::text::printable;
 use scoville_profile::{Function, Listing, SourceLine};
@@ -13,6 +13,7 @@ use std::fmt::Write;
 const LEAST_PERCENT: f64 = 1.0;
 /// Lines shown around each that has weight.
 const CONTEXT: u32 = 3;
+const CAUSE_COLUMNS: usize = 70;
 
 impl Annotation<'_> {
     fn percent(&self, weight: u64) -> f64 {
@@ -26,7 +27,7 @@ impl Annotation<'_> {
     }
 
     /// The files, hottest first. Empty if none has both weight and stored source.
-    pub fn source(&self, printer: &Printer, with_generated: bool) -> String {
+    pub fn source(&self, printer: &Printer, with_generated: bool, causes: &[Cause]) -> String {
         let mut files: Vec<_> =
             self.profile.names.files.iter().zip(&self.files).filter(|(file, _)| !file.lines.is_empty()).collect();
         files.sort_by_key(|(file, heat)| Reverse((file.own, heat.own, heat.total)));
@@ -51,7 +52,8 @@ impl Annotation<'_> {
             };
             let lines: Vec<&SourceLine> = file.lines.iter().filter(|line| is_shown(line.number)).collect();
             if !lines.is_empty() {
-                self.file(printer.path(&file.path), &file.score_name, heat, &lines, with_generated, &mut out);
+                let causes: Vec<_> = causes.iter().filter(|cause| cause.file.as_ref() == Some(&file.path)).collect();
+                out += &self.file(printer.path(&file.path), &file.score_name, heat, &lines, with_generated, &causes);
             }
         }
         out
@@ -64,9 +66,9 @@ impl Annotation<'_> {
         heat: &FileHeat,
         lines: &[&SourceLine],
         with_generated: bool,
-        out: &mut String,
-    ) {
-        let is_timed = self.total > 0;
+        causes: &[&Cause],
+    ) -> String {
+        let (is_timed, mut out) = (self.total > 0, String::new());
         let sums = format!("  {} self, {} total", self.measure.amount(heat.own), self.measure.amount(heat.total));
         let _ = writeln!(out, "{}{}", paint(LOCATION, path), if is_timed { &sums } else { "" });
         let is_scored = lines.iter().any(|line| line.translation.is_some());
@@ -88,17 +90,22 @@ impl Annotation<'_> {
             }
             if is_scored {
                 let score = line.translation.as_ref().map(|made| made.score).filter(|&score| score > 0);
-                *out += &score.map_or(" ".repeat(7), |score| paint(WARM, &format!("{score:>7}")));
+                out += &score.map_or(" ".repeat(7), |score| paint(WARM, &format!("{score:>7}")));
             }
             let spaced = |text: &str| text.replace('\t', "    ");
             let _ =
                 writeln!(out, "{}  {}", paint(FAINT, &format!("{:>7}", line.number)), printable(&spaced(&line.text)));
+            for cause in causes.iter().filter(|cause| cause.line == Some(line.number)) {
+                for text in fit::paragraph(&format!("^ {}", cause.clause()), CAUSE_COLUMNS, "  ") {
+                    let _ = writeln!(out, "{:1$}{2}", "", headings.len() + 9, paint(WARM, &text));
+                }
+            }
             for code in line.translation.iter().filter(|_| with_generated).flat_map(|made| made.code.lines()) {
                 let _ =
                     writeln!(out, "{:1$}{2}", "", headings.len() + 7, paint(FAINT, &format!("  | {}", spaced(code))));
             }
         }
-        out.push('\n');
+        out + "\n"
     }
 
     /// The listings of the hot functions, hottest first, with the source line above each run of instructions.
@@ -106,7 +113,7 @@ impl Annotation<'_> {
         let names = &self.profile.names;
         let function = |listing: &Listing| -> &Function { &names.functions[listing.function as usize] };
         let weight = |listing: &Listing, address| {
-            self.instructions.get(&(function(listing).module, address)).copied().unwrap_or(0)
+            self.instructions.get(&(listing.module_in(names), address)).copied().unwrap_or(0)
         };
         let sum = |listing: &Listing| {
             listing.instructions.iter().fold(0, |sum, one| weight(listing, one.address).saturating_add(sum))
@@ -144,7 +151,7 @@ impl Annotation<'_> {
                         printable(file.text_of(number).unwrap_or_default().trim())
                     );
                 }
-                let address = paint(FAINT, &format!("{:>10x}", one.address));
+                let address = paint(FAINT, &format!(" {:>9x}", one.address));
                 let _ = writeln!(
                     out,
                     "{}{address}  {}",

@@ -1,18 +1,17 @@
 //! The answer on one screen: what the run cost, where, and why.
 
 mod beside;
+mod busiest;
 mod findings;
 mod lines;
 mod outside;
-mod reasons;
 mod rows;
 mod screen;
 
-pub use reasons::Reason;
 pub use screen::Screen;
 
 use crate::text::{bytes, duration};
-use crate::{MeasureName, Query, QueryError, Selection, Stacks};
+use crate::{MeasureName, Query};
 use rustc_hash::FxHashMap;
 use scoville_profile::{CounterKind, Profile, SampleType};
 
@@ -44,21 +43,12 @@ fn peak_resident(profile: &Profile) -> Option<u64> {
 }
 
 /// Unless a measure is named, a summary is of elapsed time. A thread or a process that is off the critical path has none.
-fn leading(profile: &Profile, query: &Query) -> Query {
+pub fn leading(profile: &Profile, query: &Query) -> Query {
     let is_of_the_run = query.filter.threads.is_empty() && query.filter.processes.is_empty();
     let elapsed = (profile.meta.has_elapsed && is_of_the_run).then_some(MeasureName::Elapsed);
     Query { measure: query.measure.clone().or(elapsed), ..query.clone() }
 }
 
-fn of_cpu(query: &Query) -> Query {
+pub fn of_cpu(query: &Query) -> Query {
     Query { measure: Some(MeasureName::Cpu), ..query.clone() }
-}
-
-/// Why the time is what it is, largest share first. Only elapsed time and CPU time have reasons.
-pub fn reasons(profile: &Profile, query: &Query) -> Result<Vec<Reason>, QueryError> {
-    let (stacks, selection) = (Stacks::new(profile, query)?, Selection::new(profile, &leading(profile, query))?);
-    if ![MeasureName::Elapsed, MeasureName::Cpu].contains(&selection.measure.name) {
-        return Ok(Vec::new());
-    }
-    Ok(reasons::of(&stacks, &selection, &Selection::new(profile, &of_cpu(query))?, query.filter.is_empty()))
 }

@@ -2,10 +2,10 @@
 
 use super::beside::Beside;
 use super::rows::Rows;
-use super::{costs, findings, leading, lines, of_cpu, outside, reasons};
+use super::{busiest, costs, findings, leading, lines, of_cpu, outside};
 use crate::caveats::MOSTLY_IDLE;
 use crate::text::{FAINT, HEADING, paint};
-use crate::{MeasureName, Query, QueryError, Row, Selection, Stacks, Table, View, fit, processes, table};
+use crate::{Cause, MeasureName, Query, QueryError, Row, Selection, Stacks, Table, View, fit, processes, table};
 use scoville_profile::text::printable;
 use scoville_profile::{Label, Profile};
 
@@ -14,6 +14,8 @@ const MOST_LINES: usize = 28;
 const FEWEST_ROW_LINES: usize = 8;
 /// A smaller row is listed only if it is its table's first.
 const LEAST_PERCENT: f64 = 1.0;
+const MOST_REASONS: usize = 3;
+const LEAST_REASON: f64 = 0.1;
 
 pub struct Screen<'a> {
     pub columns: usize,
@@ -70,7 +72,8 @@ fn paired<'p>(profile: &'p Profile, query: &Query, view: View) -> Result<Paired<
 }
 
 impl Screen<'_> {
-    pub fn summary(&self, profile: &Profile, query: &Query) -> Result<String, QueryError> {
+    /// `causes` have the largest first.
+    pub fn summary(&self, profile: &Profile, query: &Query, causes: &[Cause]) -> Result<String, QueryError> {
         let (asked, query) = (query, &leading(profile, query));
         let (own_lines, regions, processes) = (
             paired(profile, query, View::Mine)?,
@@ -108,7 +111,7 @@ impl Screen<'_> {
         });
 
         let head = self.head(mine, query);
-        let next = self.next_steps(mine, has_own_code, !busiest.rows.is_empty());
+        let next = self.next_steps(mine, has_own_code, !busiest.rows.is_empty(), causes);
         let mut room = MOST_LINES.saturating_sub(head.len() + next.len() + 2 + FEWEST_ROW_LINES);
         let (mut notes, mut findings): (Vec<String>, Vec<_>) = (Vec::new(), mine.findings.iter().collect());
         // Without own code, the title of the rows says it.
@@ -119,12 +122,14 @@ impl Screen<'_> {
             notes = fit::paragraph(&printable(&text), self.columns, "  ");
             room = room.saturating_sub(notes.len());
         }
-        for reason in reasons(profile, asked)? {
-            let lines = fit::paragraph(&printable(&reason.text), self.columns, "  ");
+        let reasons = causes.iter().filter(|cause| cause.share >= LEAST_REASON).take(MOST_REASONS);
+        let of_a_process = busiest::sentence(by_process).filter(|_| !has_own_code && query.filter.is_empty());
+        for (text, said) in reasons.map(|it| (it.sentence(), it.finding)).chain(of_a_process.map(|it| (it, None))) {
+            let lines = fit::paragraph(&printable(&text), self.columns, "  ");
             if lines.len() + 2 <= room {
                 room -= lines.len();
                 notes.extend(lines);
-                findings.retain(|finding| Some(&*finding.code) != reason.finding);
+                findings.retain(|finding| Some(&*finding.code) != said);
             }
         }
         let findings = findings::lines(profile, &findings, self.columns, room);
@@ -167,7 +172,7 @@ impl Screen<'_> {
         lines
     }
 
-    fn next_steps(&self, table: &Table, has_own_lines: bool, has_processes: bool) -> Vec<String> {
+    fn next_steps(&self, table: &Table, has_own_lines: bool, has_processes: bool, causes: &[Cause]) -> Vec<String> {
         let Some(saved) = self.saved else { return Vec::new() };
         let saved = printable(&self.rows().path(saved)).into_owned();
         let (meta, quoted) = (&table.profile.meta, processes::quoted(&saved));
@@ -189,13 +194,13 @@ impl Screen<'_> {
             MeasureName::Cpu => String::new(),
             name => format!(" --measure {name}"),
         };
+        let has_source = table.rows.iter().any(|row| row.is_own && row.site.text.is_some());
         let commands = [
             Some(format!("scoville report{file} {view}{measure}")),
-            table
-                .rows
-                .iter()
-                .any(|row| row.is_own && row.site.text.is_some())
-                .then(|| format!("scoville annotate{file}")),
+            match causes.iter().any(|cause| !cause.instructions.is_empty()) {
+                true => Some(format!("scoville explain{file}")),
+                false => has_source.then(|| format!("scoville annotate{file}")),
+            },
             Some(format!("scoville export{file} --format html -o report.html")),
         ];
         let first = format!("Saved {}. Next:", fit::path(&saved, self.columns.saturating_sub(13)));

@@ -1,7 +1,9 @@
 //! C, with the toolchain, the build systems and the C library that other native languages share.
 
+mod advice;
 mod openmp;
 
+use crate::advice::Advice;
 use crate::phase::{self, LOADING};
 use crate::{Binary, Building, Check, Colour, Goal, Language, Naming, Recipe, Recording, Runtime, Symbolizer, rust};
 use std::path::Path;
@@ -33,6 +35,10 @@ pub(crate) fn by_hand() -> Recipe {
 }
 
 impl Runtime for C {
+    fn advice(&self) -> Option<&'static Advice> {
+        Some(&advice::ADVICE)
+    }
+
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }

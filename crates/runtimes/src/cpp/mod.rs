@@ -1,10 +1,12 @@
 //! C++.
 
+mod advice;
 mod demangle;
 mod lambdas;
 
 pub use demangle::demangle;
 
+use crate::advice::Advice;
 use crate::{Binary, Building, Colour, Language, Membership, Naming, Recording, Resolved, Runtime, Symbolizer};
 use scoville_binary::SourceFrame;
 
@@ -21,6 +23,10 @@ static LANGUAGE: [Language; 1] = [Language {
 }];
 
 impl Runtime for Cpp {
+    fn advice(&self) -> Option<&'static Advice> {
+        Some(&advice::ADVICE)
+    }
+
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }

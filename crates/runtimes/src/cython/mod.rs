@@ -1,5 +1,6 @@
 //! Cython: from the generated C and its symbols back to the .pyx.
 
+mod advice;
 mod generated;
 mod names;
 mod origin;
@@ -11,6 +12,7 @@ pub use generated::{FIRST_WORDS, Function, Generated, Position};
 pub use origin::{is_same_line, is_source, locate, search_folders};
 pub use symbols::{Decoded, Kind, decode};
 
+use crate::advice::Advice;
 use crate::{Binary, Building, Colour, Goal, Language, Naming, Recipe, Recording, Runtime, Symbolizer};
 use scoville_profile::{Finding, text};
 use std::path::Path;
@@ -24,6 +26,10 @@ static LANGUAGE: [Language; 1] = [Language {
 }];
 
 impl Runtime for Cython {
+    fn advice(&self) -> Option<&'static Advice> {
+        Some(&advice::ADVICE)
+    }
+
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }

@@ -1,5 +1,8 @@
 //! Fortran, from gfortran, flang and Intel's compilers.
 
+mod advice;
+
+use crate::advice::Advice;
 use crate::{Binary, Building, Language, Naming, Recording, Resolved, Runtime, Symbolizer};
 use scoville_binary::SourceFrame;
 use scoville_profile::text;
@@ -10,6 +13,10 @@ const NAME: &str = "fortran";
 static LANGUAGE: [Language; 1] = [Language { dwarf_names: &["Fortran"], ..Language::named(NAME) }];
 
 impl Runtime for Fortran {
+    fn advice(&self) -> Option<&'static Advice> {
+        Some(&advice::ADVICE)
+    }
+
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }

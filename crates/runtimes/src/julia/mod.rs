@@ -1,5 +1,6 @@
 //! Julia: its JIT, its system and package images, and the phases of its compiler.
 
+mod advice;
 mod closures;
 mod handler;
 mod launch;
@@ -13,6 +14,7 @@ pub mod symbols;
 mod tasks;
 mod tokens;
 
+use crate::advice::Advice;
 use crate::phase::{self, DISPATCH, GARBAGE_COLLECTION, IMPORTING, LOADING};
 use crate::{
     AsCallee, Binary, Building, Colour, Command, Context, Detection, Language, LaunchSettings, Naming, Objects, Recipe,
@@ -121,6 +123,10 @@ LLVM_ASSERTIONS = 0
 FORCE_ASSERTIONS = 0";
 
 impl Runtime for Julia {
+    fn advice(&self) -> Option<&'static Advice> {
+        Some(&advice::ADVICE)
+    }
+
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }

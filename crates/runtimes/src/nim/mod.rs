@@ -1,11 +1,13 @@
 //! Nim 1.6 and 2.x, through the C that it generates.
 
+mod advice;
 mod generated;
 mod iterators;
 mod lines;
 pub mod symbols;
 pub mod syntax;
 
+use crate::advice::Advice;
 use crate::{
     Binary, Building, Check, Colour, Goal, Language, Line, Naming, Recipe, Recording, Resolved, Runtime, Symbolizer,
     rust,
@@ -29,6 +31,10 @@ fn built(binary: &Binary) -> bool {
 }
 
 impl Runtime for Nim {
+    fn advice(&self) -> Option<&'static Advice> {
+        Some(&advice::ADVICE)
+    }
+
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
@@ -61,11 +67,16 @@ impl Building for Nim {
     }
 
     fn checks(&self, binary: &Binary) -> Vec<Check> {
-        if !(built(binary) && binary.mentions(".rodata", "call depth limit")) {
-            return Vec::new();
+        let mut checks = Vec::new();
+        if built(binary) && binary.mentions(".rodata", "call depth limit") {
+            let evidence = "it holds the text `call depth limit`".to_owned();
+            checks.push(Check { what: "Nim's stack traces", evidence, goal: Goal::Speed });
         }
-        let evidence = "it holds the text `call depth limit`".to_owned();
-        vec![Check { what: "Nim's stack traces", evidence, goal: Goal::Speed }]
+        for (symbol, what) in [("raiseIndexError2", "Nim's bounds checks"), ("raiseOverflow", "Nim's overflow checks")]
+        {
+            checks.extend(binary.has_function(symbol).then(|| Check::by_symbol(symbol, what, Goal::NoBoundsChecks)));
+        }
+        checks
     }
 }
 

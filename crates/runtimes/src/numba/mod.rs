@@ -1,8 +1,10 @@
 //! Numba. Its LLVM describes each function through gdb's JIT interface.
 
+mod advice;
 mod launch;
 mod symbols;
 
+use crate::advice::Advice;
 use crate::phase::COMPILING;
 use crate::{
     AsCallee, Binary, Building, Command, Detection, LaunchSettings, Naming, Recording, Resolved, Runtime, Symbolizer,
@@ -20,7 +22,11 @@ fn is_its_llvm(image: &Image) -> bool {
     image.exported("LLVMPY_CreateMCJITCompiler").is_some()
 }
 
-impl Runtime for Numba {}
+impl Runtime for Numba {
+    fn advice(&self) -> Option<&'static Advice> {
+        Some(&advice::ADVICE)
+    }
+}
 
 impl Recording for Numba {
     fn launch_settings(&self, command: Option<&Command>) -> Option<Box<dyn LaunchSettings>> {

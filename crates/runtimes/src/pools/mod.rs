@@ -74,7 +74,7 @@ pub fn detect(image: &Image, file_name: &str) -> Option<Library> {
     const MPI: [&str; 5] = ["libmpi.", "libmpi-", "libmpich", "libopen-pal", "libucp."];
     let (name, spinning) = match known(file_name).map(|pool| pool.name) {
         Some(name @ "OpenMP") => (name, Spinning::of_openmp(image.exported("__kmpc_fork_call").is_none())),
-        Some(name @ "OpenBLAS") => (name, Spinning::of_openblas()),
+        Some(name @ "OpenBLAS") => (name, Spinning::of_openblas(image)),
         Some(name @ "TBB") => (name, Spinning::of_tbb()),
         _ if MPI.iter().any(|start| file_name.starts_with(start)) => ("MPI", Spinning::of_mpi(image)),
         _ => {

@@ -66,8 +66,15 @@ impl Spinning {
         )
     }
 
-    pub(super) fn of_openblas() -> Self {
-        Self::new(Rule::NearHints, "Set OPENBLAS_THREAD_TIMEOUT=4, or for small matrices OPENBLAS_NUM_THREADS=1.")
+    pub(super) fn of_openblas(image: &Image) -> Self {
+        // A build for OpenMP ignores its own settings.
+        let imports = image.section(".dynstr");
+        let fix = match imports.is_some_and(|names| memchr::memmem::find(&names.data, b"omp_get_max_threads").is_some())
+        {
+            true => "Set OMP_NUM_THREADS=1, or to the number of cores that are really free.",
+            false => "Set OPENBLAS_THREAD_TIMEOUT=4, or for small matrices OPENBLAS_NUM_THREADS=1.",
+        };
+        Self::new(Rule::NearHints, fix)
     }
 
     pub(super) fn of_mpi(image: &Image) -> Self {

@@ -1,5 +1,6 @@
 //! CPython. The `vm` crate walks its frames.
 
+mod advice;
 mod callees;
 mod interpreter;
 mod lines;
@@ -11,6 +12,7 @@ pub use interpreter::CPython;
 pub(crate) use names::method_names;
 pub use packaging::BUILD_FOR_LINES;
 
+use crate::advice::Advice;
 use crate::phase::{self, COMPILING, EXIT, IMPORTING, START_UP};
 use crate::{
     AsCallee, Binary, Building, Check, Colour, Context, Detection, Goal, Language, Membership, Naming, Objects, Recipe,
@@ -45,6 +47,10 @@ const NATIVE_PHASES: &phase::Marks = &[
 ];
 
 impl Runtime for Python {
+    fn advice(&self) -> Option<&'static Advice> {
+        Some(&advice::ADVICE)
+    }
+
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }

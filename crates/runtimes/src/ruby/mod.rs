@@ -1,11 +1,13 @@
 //! CRuby. The `vm` crate walks its frames.
 
+mod advice;
 mod during_gc;
 mod interpreter;
 mod lines;
 
 pub use interpreter::CRuby;
 
+use crate::advice::Advice;
 use crate::phase::{self, COMPILING, EXIT, IMPORTING, START_UP};
 use crate::plumbing::hide_interpreter;
 use crate::{
@@ -46,6 +48,10 @@ fn feature(file: &str) -> &str {
 }
 
 impl Runtime for Ruby {
+    fn advice(&self) -> Option<&'static Advice> {
+        Some(&advice::ADVICE)
+    }
+
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }

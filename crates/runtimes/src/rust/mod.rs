@@ -1,5 +1,8 @@
 //! Rust, and Cargo.
 
+mod advice;
+
+use crate::advice::Advice;
 use crate::bounded::Bounded;
 use crate::{Binary, Building, Colour, Language, Membership, Naming, Recipe, Recording, Runtime, Symbolizer};
 
@@ -30,6 +33,10 @@ pub fn demangle(symbol: &str) -> Option<String> {
 }
 
 impl Runtime for Rust {
+    fn advice(&self) -> Option<&'static Advice> {
+        Some(&advice::ADVICE)
+    }
+
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }

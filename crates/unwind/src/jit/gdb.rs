@@ -70,7 +70,7 @@ impl Reader {
         for entry @ [_, start, size] in listed.into_iter().rev() {
             self.known.entry(entry).or_insert_with(|| {
                 let image = (size <= LARGEST_CODE)
-                    .then(|| Image::from_jit_object(read_bytes(memory, start, size as usize).ok()?))
+                    .then(|| Image::from_jit_object(read_bytes(memory, start, size as usize).ok()?, memory))
                     .flatten()
                     .map(Arc::new);
                 changes.damaged += usize::from(image.is_none());

@@ -1,0 +1,7 @@
+# shellcheck shell=bash
+debian gfortran python3-dev
+install_cython
+install_science
+install_julias
+conda ruby-3.4 ruby=3.4
+conda nim-2 nim=2

@@ -1,0 +1,72 @@
+//! `scoville explain`
+
+use crate::console::Stream;
+use crate::options::{Lookup, Narrowing};
+use crate::{load, show};
+use anyhow::bail;
+use scoville_profile::Profile;
+use scoville_report::text::{self, Printer};
+use scoville_report::{Cause, is_file, json, table};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+const NONE_FOUND: &str =
+    "No cause that scoville knows has evidence here. `scoville annotate --asm` shows the hot code.\n";
+
+#[derive(clap::Args)]
+pub struct Explain {
+    /// The profiles to add up, and the line to explain [default: profile.scov, and its costliest lines]
+    #[arg(value_name = "PROFILE | FILE:LINE")]
+    inputs: Vec<PathBuf>,
+    /// Print JSON instead of text
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    narrowing: Narrowing,
+    #[command(flatten)]
+    lookup: Lookup,
+}
+
+/// A profile may have such a name too.
+fn as_line(input: &PathBuf) -> Option<(String, u32)> {
+    let (file, line) = input.to_str().filter(|_| !input.exists())?.trim_end_matches(':').rsplit_once(':')?;
+    Some((file.to_owned(), line.parse().ok()?))
+}
+
+fn sampled_file<'p>(profile: &'p Profile, given: &str, line: u32) -> anyhow::Result<&'p str> {
+    let names = &profile.names;
+    let places = names.frames.iter().flat_map(|frame| &frame.places).filter(|place| place.line == Some(line));
+    let mut files: Vec<_> = places.filter_map(|place| Some(&names.files[place.file? as usize])).collect();
+    files.retain(|file| is_file(&file.path, given));
+    files.sort_by_key(|file| (!file.own, &file.path));
+    files.dedup_by_key(|file| &file.path);
+    match files[..] {
+        [] => bail!("no sample is at {given}:{line}; `scoville report --mine` lists the lines that have some"),
+        [first, second, ..] if first.own == second.own => {
+            bail!("both {} and {} are named {given}; give more of the path", first.path, second.path)
+        }
+        [first, ..] => Ok(&first.path),
+    }
+}
+
+pub fn main(mut options: Explain) -> anyhow::Result<ExitCode> {
+    let (query, line) = (options.narrowing.query()?, options.inputs.last().and_then(as_line));
+    options.inputs.pop_if(|_| line.is_some());
+    let profile = &load::sum(&options.inputs, query.detail(), &options.lookup)?.profile;
+    let causes = match line {
+        Some((given, line)) => {
+            scoville_explain::causes_at(profile, &query, sampled_file(profile, &given, line)?, line)?
+        }
+        None => scoville_explain::causes(profile, &query)?,
+    };
+    let mut findings = table(profile, &query)?.findings;
+    findings.retain(|finding| causes.iter().all(|cause| cause.finding != Some(&finding.code)));
+    let printer = Printer { folder: &show::current_folder() };
+    let texts: Vec<String> = causes.iter().map(|cause| cause.text(&printer) + "\n").collect();
+    Stream::Out.print(&match texts.is_empty() {
+        _ if options.json => json::to_line(&Cause::json_of_all(&causes, &findings)),
+        true => NONE_FOUND.to_owned() + &text::findings(&findings),
+        false => texts.concat() + &text::findings(&findings),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
