@@ -24,7 +24,7 @@ fn explain(scratch: &Scratch, arguments: &str) -> Vec<Value> {
 
 fn causes_of(scratch: &Scratch, command: &str) -> Vec<Value> {
     in_turn(!OF_TWO_CORES.iter().any(|code| command.contains(code)), || {
-        _ = scratch.sh(&format!("./scoville {command}"))
+        println!("{}", scratch.sh(&format!("./scoville {command}")))
     });
     explain(scratch, "")
 }

@@ -5,7 +5,7 @@ use crate::fixes;
 use crate::loops::Loops;
 use crate::signs::Signs;
 use crate::spot::{Shares, Spot, percent, ratio};
-use scoville_profile::{Profile, StackId};
+use scoville_profile::{ModuleKind, Profile, StackId};
 use scoville_report::{Cause, Selection, Stacks, text};
 use scoville_runtimes::advice::code;
 use std::collections::BTreeMap;
@@ -77,6 +77,13 @@ pub fn causes(stacks: &Stacks, selection: &Selection, scope: Scope) -> Vec<Cause
             calls::of_the_system(stacks, stack, &entries),
         );
         let own = first.as_ref().map_or(stacks.innermost_own(&entries), |verdict| verdict.own);
+        // A function that a JIT gave no file is told by the line that calls it.
+        let own = own.map(|own| match profile.module_kind(profile.frames[entries[own].frame as usize]) {
+            Some(ModuleKind::Jit) if entries[own].place.file.is_none() => {
+                stacks.innermost_own(&entries[..own]).unwrap_or(own)
+            }
+            _ => own,
+        });
         let spot = Spot::of(stacks, own.map(|own| &entries[own]));
         let is_allocating = first.as_ref().is_some_and(|it| it.kind.code == code::ALLOCATION);
         // A compiled line's checks may have been inlined from its runtime.

@@ -8,7 +8,8 @@
 //!   on both sides of the sample, with the same state in between.
 //!
 //! Two script functions can reach the same instruction through a third, and leave the same bytes. Where such bytes have
-//! been seen under different script frames, the frames must have stood for much longer.
+//! been seen under different script frames, the frames must have stood for much longer. New bytes may yet turn out so,
+//! and need a few readings too.
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use scoville_events::{Later, Snapshot};
@@ -19,6 +20,7 @@ use std::ops::Range;
 /// A return address, and the registers that a function may have to save.
 const CALLEES_HEAD: u64 = 56;
 const READINGS_WHERE_AMBIGUOUS: u32 = 32;
+const READINGS_WHERE_NEW: u32 = 6;
 const MOST_STATES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,9 +31,10 @@ pub enum Proved {
     All,
 }
 
-/// By a hash of the loop's state, a hash of the script frames that it was seen under. `None` if there were several.
+/// By a hash of the loop's state, a hash of the script frames that it was seen under, and how often.
+/// `None` if there were several.
 #[derive(Default)]
-pub struct LaterReadings(FxHashMap<u64, Option<u64>>);
+pub struct LaterReadings(FxHashMap<u64, Option<(u64, u32)>>);
 
 impl LaterReadings {
     /// `depth` is that of the innermost call of the loop.
@@ -51,20 +54,21 @@ impl LaterReadings {
             return Proved::Nothing;
         }
         let state = call.sp.saturating_sub(CALLEES_HEAD).max(copy.current.start)..call.cfa;
-        let is_ambiguous = then(&state).is_none_or(|bytes| self.is_ambiguous(bytes, snapshot));
-        let needed = if is_ambiguous { READINGS_WHERE_AMBIGUOUS } else { 1 };
+        let seen = then(&state).and_then(|bytes| self.see(bytes, snapshot));
+        let needed = seen.map_or(READINGS_WHERE_AMBIGUOUS, |times| READINGS_WHERE_NEW.saturating_sub(times).max(1));
         if later.steady >= needed && is_same(state) { Proved::All } else { Proved::From(depth) }
     }
 
-    fn is_ambiguous(&mut self, state: &[u8], snapshot: &Snapshot) -> bool {
+    /// How often the state has been seen, if always under these frames.
+    fn see(&mut self, state: &[u8], snapshot: &Snapshot) -> Option<u32> {
         let stacks = snapshot.scripts.iter().filter_map(|walk| walk.result.as_ref().ok());
         let frames: Vec<_> = stacks.flat_map(|stack| &stack.frames).map(|frame| (frame.code, frame.offset)).collect();
         if self.0.len() >= MOST_STATES {
             self.0.clear();
         }
-        let frames = Some(FxBuildHasher.hash_one(frames));
-        let known = self.0.entry(FxBuildHasher.hash_one(state)).or_insert(frames);
-        *known = known.filter(|_| *known == frames);
-        known.is_none()
+        let frames = FxBuildHasher.hash_one(frames);
+        let known = self.0.entry(FxBuildHasher.hash_one(state)).or_insert(Some((frames, 0)));
+        *known = known.filter(|&(its, _)| its == frames).map(|(_, times)| (frames, times.saturating_add(1)));
+        known.map(|(_, times)| times)
     }
 }

@@ -168,7 +168,7 @@ mod tests {
             NativeFrame { frame, pc, function: Some(pc), sp, cfa: sp + 10, is_bytecode: false }
         };
         let unwound =
-            Unwound { frames: native.bytes().enumerate().rev().map(frame).collect(), gap, watched: Vec::new() };
+            Unwound { frames: native.bytes().enumerate().rev().map(frame).collect(), gap, ..Unwound::default() };
         let raw = |&(digit, anchor): &(char, Anchor)| RawFrame {
             kind: FrameKind::Bytecode,
             code: digit.into(),
