@@ -79,7 +79,9 @@ pub fn join(
 impl Join {
     fn take(&mut self, observation: &Observation) {
         self.output.reach(observation);
-        if let Some(elapsed) = &mut self.elapsed {
+        if let Some(elapsed) = &mut self.elapsed
+            && !observation.fact.may_be_stored_early()
+        {
             elapsed.take(observation, &self.waits.awaits, &mut self.output);
         }
         self.waits.take(observation, &mut self.output);

@@ -67,6 +67,13 @@ pub enum Fact {
     },
 }
 
+impl Fact {
+    /// A census is stored as it is taken, ahead of earlier facts that are still on their way.
+    pub fn may_be_stored_early(self) -> bool {
+        matches!(self, Self::Task(_) | Self::TasksRead { .. })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Running,

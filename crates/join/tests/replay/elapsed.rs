@@ -76,6 +76,19 @@ impl Joined {
 }
 
 #[test]
+fn a_census_that_is_stored_early_does_not_move_the_clock() {
+    let mut script = script();
+    script.lag_ns = 300 * MS;
+    script.work(MAIN, 0..99, "main:1");
+    script.observe(99, MAIN, "", Fact::Switched(State::Ready));
+    script.observe(101, MAIN, "", Fact::Switched(State::Running));
+    script.work(MAIN, 101..500, "main:2");
+    script.observe(400, MAIN, "", Fact::TasksRead { took_ns: 0, has_missed_some: false });
+    script.exit(MAIN, 500);
+    script.join().assert_elapsed(&[("main:1", 99), ("main:2", 399)]);
+}
+
+#[test]
 fn of_sixty_four_workers_the_last_counts_and_the_others_do_not() {
     let mut script = script();
     script.work(MAIN, 0..100, "main:1");

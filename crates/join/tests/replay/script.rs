@@ -19,6 +19,8 @@ pub const MS: u64 = 1_000_000;
 pub struct Script {
     pub builder: Builder,
     pub names: Names,
+    /// How far the recorder is behind the program.
+    pub lag_ns: u64,
     frames: BTreeMap<String, Frame>,
     observations: Vec<Observation>,
 }
@@ -28,7 +30,7 @@ impl Script {
     pub fn new(meta: Meta) -> Self {
         let own = SourceFile { path: "/home/me/main".into(), own: true, ..SourceFile::default() };
         let (builder, names) = (Builder::new(meta, Detail::Times), Names { files: vec![own], ..Names::default() });
-        let mut script = Self { builder, names, frames: BTreeMap::new(), observations: Vec::new() };
+        let mut script = Self { builder, names, lag_ns: 0, frames: BTreeMap::new(), observations: Vec::new() };
         script.builder.add_thread(Thread { pid: 1, tid: 1, ..Thread::default() });
         script
     }
@@ -136,7 +138,8 @@ impl Script {
     pub fn join_until(mut self, end: u64, is_whole: bool) -> Joined {
         let mut writer = Writer::new(Vec::new());
         writer.begin(&self.builder.profile().meta);
-        self.observations.sort_by_key(|observation| observation.time_ns);
+        let lead_ns = |fact: Fact| if fact.may_be_stored_early() { self.lag_ns } else { 0 };
+        self.observations.sort_by_key(|observation| observation.time_ns.saturating_sub(lead_ns(observation.fact)));
         for observation in self.observations.into_iter().filter(|observation| observation.time_ns <= end * MS) {
             self.builder.observe(observation);
         }
