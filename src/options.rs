@@ -5,7 +5,7 @@ use crate::continuous::Continuous;
 use clap::builder::{OsStringValueParser, PossibleValue, PossibleValuesParser, StringValueParser, TypedValueParser};
 use clap::{Arg, ArgGroup, Args, Command, value_parser};
 use scoville_profile::{Detail, text};
-use scoville_record::{Request, Sampler, SamplingOptions, Target};
+use scoville_record::{Counter, MOST_COUNTERS, Request, Sampler, SamplingOptions, Target};
 use scoville_report::{Filter, MeasureName, Query, Sort, View};
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
@@ -142,6 +142,9 @@ pub struct Recording {
     /// Like --heap, and count Ruby's objects one by one too, which is slower
     #[arg(long)]
     objects: bool,
+    /// Also sample this perf event, such as cache-misses or page-faults; read it with --measure event:NAME
+    #[arg(long, value_name = "NAME", value_parser = Counter::named)]
+    event: Vec<Counter>,
     /// Get lines for Numba's code, which makes it compile that code differently
     #[arg(long)]
     jit_lines: bool,
@@ -155,6 +158,27 @@ pub struct Recording {
 }
 
 impl Recording {
+    /// The events of `--event`, and that of `--measure` if it is none of them.
+    pub fn counters(&self, measure: Option<&MeasureName>) -> Result<Vec<Counter>, Misuse> {
+        let mut counters: Vec<Counter> = Vec::new();
+        for counter in &self.event {
+            match counters.iter().find(|known| known.name == counter.name) {
+                Some(known) if known == counter => {}
+                Some(_) => return Err(Misuse(format!("two events are named {}; rename one", counter.name))),
+                None => counters.push(counter.clone()),
+            }
+        }
+        if let Some(measure @ MeasureName::Event(name)) = measure
+            && !counters.iter().any(|counter| counter.name == *name || measure.is_stem_of(&counter.name))
+        {
+            counters.push(Counter::named(name).map_err(|error| Misuse(format!("{name} is no event: {error}")))?);
+        }
+        if counters.len() > MOST_COUNTERS {
+            return Err(Misuse(format!("one run can sample at most {MOST_COUNTERS} events; record the others apart")));
+        }
+        Ok(counters)
+    }
+
     pub fn request(&self, target: Target, detail: Detail) -> Request {
         let sampling = SamplingOptions {
             rate: self.rate,

@@ -7,7 +7,7 @@ use anyhow::bail;
 use scoville_profile::Profile;
 use scoville_report::text::{self, Printer};
 use scoville_report::{Cause, is_file, json, table};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 const NONE_FOUND: &str =
@@ -28,7 +28,7 @@ pub struct Explain {
 }
 
 /// A profile may have such a name too.
-fn as_line(input: &PathBuf) -> Option<(String, u32)> {
+fn as_line(input: &Path) -> Option<(String, u32)> {
     let (file, line) = input.to_str().filter(|_| !input.exists())?.trim_end_matches(':').rsplit_once(':')?;
     Some((file.to_owned(), line.parse().ok()?))
 }
@@ -50,7 +50,7 @@ fn sampled_file<'p>(profile: &'p Profile, given: &str, line: u32) -> anyhow::Res
 }
 
 pub fn main(mut options: Explain) -> anyhow::Result<ExitCode> {
-    let (query, line) = (options.narrowing.query()?, options.inputs.last().and_then(as_line));
+    let (query, line) = (options.narrowing.query()?, options.inputs.last().and_then(|input| as_line(input)));
     options.inputs.pop_if(|_| line.is_some());
     let profile = &load::sum(&options.inputs, query.detail(), &options.lookup)?.profile;
     let causes = match line {

@@ -82,15 +82,12 @@ pub fn request(target: Target, recording: &options::Recording, showing: &Showing
     }
     let mut request = recording.request(target, if recording.html.is_some() { Detail::Times } else { query.detail() });
     // Asking to see a measure is asking to record it.
-    match &query.measure {
-        Some(MeasureName::Event(_)) => bail!(Misuse("--measure event:NAME is for perf.data and pprof files".into())),
-        Some(measure) => {
-            request.sampling.heap |= measure.needs_heap();
-            request.sampling.needs_frees = measure.needs_frees();
-            request.sampling.touched |= *measure == MeasureName::Touched;
-            request.sampling.waits |= measure.needs_waits();
-        }
-        None => {}
+    request.sampling.counters = recording.counters(query.measure.as_ref())?.leak();
+    if let Some(measure) = &query.measure {
+        request.sampling.heap |= measure.needs_heap();
+        request.sampling.needs_frees = measure.needs_frees();
+        request.sampling.touched |= *measure == MeasureName::Touched;
+        request.sampling.waits |= measure.needs_waits();
     }
     Ok(request)
 }

@@ -1,6 +1,7 @@
 //! Lines that are slow for one known cause get it, and their mended twins do not.
 
 mod compiled;
+mod events;
 mod lines;
 mod scripts;
 

@@ -102,6 +102,9 @@ pub mod mode {
     pub const OBJECTS: u32 = 64;
 }
 
+/// Those that may signal a thread: one of page faults, then one for each event that the user named.
+pub const COUNTERS: usize = 5;
+
 /// What one thread and scoville tell each other. Times are 0 until the thing happens.
 #[repr(C)]
 pub struct ThreadEntry {
@@ -114,14 +117,14 @@ pub struct ThreadEntry {
     pub served_ns: AtomicU64,
     /// How many signals of its perf clock it has had.
     pub answers: AtomicU32,
-    /// The same for its counter of page faults.
-    pub fault_answers: AtomicU32,
+    /// The same for each of its counters.
+    pub counter_answers: [AtomicU32; COUNTERS],
 
     /// The rest is written by scoville. This is 1 while a perf clock may signal the thread.
     pub has_clock: AtomicU32,
     pub should_serve: AtomicU32,
-    /// The descriptor that the signals of its counter of page faults carry, or 0.
-    pub fault_fd: AtomicU32,
+    /// The descriptor that the signals of each counter carry, or 0.
+    pub counter_fds: [AtomicU32; COUNTERS],
     /// One more than the id of each interpreter to walk.
     pub interpreters: [AtomicU32; WALKERS_IN_A_PROCESS],
     /// See [`super::stack::Plan`].
@@ -253,8 +256,8 @@ pub mod kind {
     /// length of each of its six parts. Bytes: those parts.
     pub const CODE: u32 = 18;
     /// How many records came before it, its weight in user code and in the kernel, the error of its stack's copy,
-    /// the thread's name as two words, the program counter, and each register in DWARF's order.
-    /// One that was taken at a page fault has no weight.
+    /// its counter, the thread's name as two words, the program counter, and each register in DWARF's order.
+    /// One that a counter set off has no weight.
     pub const SAMPLE: u32 = 19;
     /// Time that goes with the thread's last sample, which was too slow to repeat yet.
     pub const RESTED: u32 = 20;

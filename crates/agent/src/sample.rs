@@ -2,6 +2,7 @@
 
 use crate::message::{Messages, Note, NoteKind, heap_change, name_in};
 use crate::shared::layout::{GENERAL_REGISTERS, REGISTERS, kind, outcome};
+use crate::thread::counted_types;
 use scoville_events::*;
 use scoville_vm::{Code, RawFrame, Text, VmState, WalkError};
 use std::collections::BTreeMap;
@@ -27,6 +28,7 @@ enum Part {
 /// What a stack was taken for.
 enum Purpose {
     Time { user_ns: u64, kernel_ns: u64, name: Vec<u8> },
+    Overflow(SampleType),
     Allocation(HeapChange),
 }
 
@@ -120,9 +122,12 @@ impl Assembler {
                 return Some(());
             }
             _ => {
-                let ([parts, user_ns, kernel_ns, error], name) = (words(&mut fields)?, name_in(&mut fields)?);
+                let ([parts, user_ns, kernel_ns, error, counter], name) = (words(&mut fields)?, name_in(&mut fields)?);
                 let registers = Registers::in_order(fields.u64()?, words::<GENERAL_REGISTERS>(&mut fields)?);
-                let purpose = Purpose::Time { user_ns, kernel_ns, name };
+                let purpose = match (user_ns, kernel_ns) {
+                    (0, 0) => Purpose::Overflow(counted_types().nth(counter as usize)?),
+                    _ => Purpose::Time { user_ns, kernel_ns, name },
+                };
                 self.waiting.push(Last { pid, tid, time_ns, parts, error: error as i32, registers, purpose });
                 return Some(());
             }
@@ -157,9 +162,7 @@ impl Last {
                 let snapshot = Snapshot { origin: Origin::Allocation, ..snapshot };
                 add(EventKind::Heap(HeapEvent::Allocated(Box::new(Allocation { change, snapshot }))));
             }
-            Purpose::Time { user_ns: 0, kernel_ns: 0, .. } => {
-                add(EventKind::Touch(Touch { bytes: 0, snapshot: Some(snapshot) }.into()))
-            }
+            Purpose::Overflow(sample_type) => add(EventKind::overflow(sample_type, 0, Some(snapshot))),
             Purpose::Time { user_ns, kernel_ns, name } => {
                 if (1..HEAVIEST_NS).contains(&kernel_ns) {
                     add(EventKind::cpu_sample(kernel_ns, Snapshot { is_in_kernel: true, ..snapshot.clone() }));

@@ -1,9 +1,16 @@
 //! A thread's entry in the channel, as scoville uses it.
 
-use crate::shared::layout::ThreadEntry;
+use crate::shared::layout::{COUNTERS, ThreadEntry};
 use crate::shared::stack::Plan;
-use scoville_events::InterpreterId;
+use scoville_events::{InterpreterId, MOST_COUNTERS, SampleType};
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+
+const _: () = assert!(COUNTERS == 1 + MOST_COUNTERS);
+
+/// What each of a thread's counters counts.
+pub fn counted_types() -> impl Iterator<Item = SampleType> {
+    [SampleType::Touched].into_iter().chain((0..).map(SampleType::Event)).take(COUNTERS)
+}
 
 #[derive(Clone, Copy)]
 pub struct ReadyThread {
@@ -50,13 +57,16 @@ impl ReadyThread {
         self.entry.answers.load(Relaxed)
     }
 
-    /// The same for its counter of page faults.
-    pub fn fault_answers(self) -> u32 {
-        self.entry.fault_answers.load(Relaxed)
+    /// The same for one of its counters.
+    pub fn counter_answers(self, counted: SampleType) -> u32 {
+        let mut answers = counted_types().zip(&self.entry.counter_answers);
+        answers.find(|&(its, _)| its == counted).map_or(0, |(_, answers)| answers.load(Relaxed))
     }
 
-    pub fn set_fault_fd(self, fd: Option<i32>) {
-        self.entry.fault_fd.store(fd.unwrap_or(0) as u32, SeqCst);
+    pub fn set_counter_fds(self, fd_of: impl Fn(SampleType) -> Option<i32>) {
+        for (counted, fd) in counted_types().zip(&self.entry.counter_fds) {
+            fd.store(fd_of(counted).unwrap_or(0) as u32, SeqCst);
+        }
     }
 
     /// A process that retires waits for this to be false.

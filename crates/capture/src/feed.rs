@@ -131,7 +131,7 @@ impl Feed {
                 }
             }
             EventKind::Unplaced { weight_ns, .. } => self.charged_ns += *weight_ns,
-            EventKind::Touch(touch) if self.backlog.is_above(1.0) => touch.snapshot = None,
+            EventKind::Overflow(overflow) if self.backlog.is_above(1.0) => overflow.snapshot = None,
             _ => {}
         }
         let bytes = event.kind.size();

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+mod counter;
 mod dump;
 mod feed;
 #[cfg(target_os = "linux")]
@@ -27,6 +28,7 @@ pub use unsupported::start;
 #[cfg(all(windows, target_arch = "x86_64"))]
 pub use windows::start;
 
+pub use counter::Counter;
 pub use dump::Dumped;
 #[cfg(not(target_os = "linux"))]
 pub use dump::dump;

@@ -1,5 +1,6 @@
 //! How to sample.
 
+use crate::Counter;
 use scoville_binary::Image;
 use scoville_events::HiddenOption;
 use std::time::Duration;
@@ -30,6 +31,8 @@ pub struct Options {
     pub objects: bool,
     /// Whether to sample page faults.
     pub touched: bool,
+    /// Further events to sample. The index of each is its id in the profile.
+    pub counters: &'static [Counter],
     /// For the agent to set, in a program that we start.
     pub hidden_option: Option<&'static HiddenOption>,
     /// Whether a binary holds an interpreter whose frames can be read.
@@ -47,6 +50,7 @@ impl Default for Options {
             needs_frees: false,
             objects: false,
             touched: false,
+            counters: &[],
             hidden_option: None,
             is_interpreter: |_| false,
         }

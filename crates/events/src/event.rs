@@ -1,7 +1,7 @@
 //! The events that every source produces.
 
-use crate::{AwaitedLock, Faults, HeapEvent, InterpreterId, Mapping, Marks, Reading, Snapshot, Tasks, Touch, Wait};
-use scoville_profile::{EventId, Finding, State};
+use crate::{AwaitedLock, Faults, HeapEvent, InterpreterId, Mapping, Marks, Reading, Snapshot, Tasks, Wait};
+use scoville_profile::{EventId, Finding, SampleType, State};
 use scoville_vm::{Code, RawFrame, Text};
 
 #[derive(Debug)]
@@ -106,9 +106,9 @@ pub enum EventKind {
         records: u64,
     },
     Heap(HeapEvent),
-    /// A source turns these into the bytes of a [`Touch`].
+    /// A source turns these into the bytes of an [`Overflow`].
     Faults(Faults),
-    Touch(Box<Touch>),
+    Overflow(Box<Overflow>),
     /// A run of one thread's marks, which begins at the event's time.
     Marks(Marks),
     /// How many marks were dropped in the whole recording.
@@ -124,12 +124,16 @@ impl EventKind {
         Self::Sample(Box::new(Sample { sampled: Sampled::Cpu, weight: weight_ns, snapshot }))
     }
 
+    pub fn overflow(sample_type: SampleType, weight: u64, snapshot: Option<Snapshot>) -> Self {
+        Self::Overflow(Box::new(Overflow { sample_type, weight, snapshot }))
+    }
+
     pub fn snapshot(&self) -> Option<&Snapshot> {
         match self {
             Self::Sample(sample) => Some(&sample.snapshot),
             Self::Wait(wait) => Some(&wait.snapshot),
             Self::Heap(HeapEvent::Allocated(allocation)) => Some(&allocation.snapshot),
-            Self::Touch(touch) => touch.snapshot.as_ref(),
+            Self::Overflow(overflow) => overflow.snapshot.as_ref(),
             _ => None,
         }
     }
@@ -152,6 +156,18 @@ pub struct Sample {
     /// Nanoseconds of CPU time, or a count of the event.
     pub weight: u64,
     pub snapshot: Snapshot,
+}
+
+/// So many events can be sampled beside the clock and page faults. Few CPUs have more counters to spare.
+pub const MOST_COUNTERS: usize = 4;
+
+/// A counter of page faults or of another event has come to the end of its period.
+#[derive(Debug)]
+pub struct Overflow {
+    pub sample_type: SampleType,
+    /// Bytes of page faults, or a count. It is 0 until a source knows what the snapshot stands for.
+    pub weight: u64,
+    pub snapshot: Option<Snapshot>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -77,11 +77,3 @@ pub struct Faults {
     /// They come too seldom, or in the wrong place, for the next sampled fault to stand for them.
     pub are_rare: bool,
 }
-
-/// A stack, and the bytes of the page faults that it stands for.
-#[derive(Debug)]
-pub struct Touch {
-    pub bytes: u64,
-    /// It is missing for the faults after a thread's last sample.
-    pub snapshot: Option<Snapshot>,
-}

@@ -21,15 +21,15 @@ mod waits;
 
 pub use agent::{AGENT_PATH, Mark, MarkKind, Marks};
 pub use budget::Budget;
-pub use event::{CodeCopy, Event, EventKind, Sample, Sampled, Unplaced};
+pub use event::{CodeCopy, Event, EventKind, MOST_COUNTERS, Overflow, Sample, Sampled, Unplaced};
 pub use fields::Fields;
-pub use heap::{Allocation, Faults, HeapChange, HeapEvent, HeapTotals, SmallBlocks, Touch, heap_unavailable};
+pub use heap::{Allocation, Faults, HeapChange, HeapEvent, HeapTotals, SmallBlocks, heap_unavailable};
 pub use hidden_option::HiddenOption;
 pub use host::{Host, NoHost};
 pub use mapping::{Backing, Content, Mapping, Root, is_jit_dump};
 pub use memory::{Region, StackCopy, read_bytes};
 pub use registers::{Arch, Registers};
-pub use scoville_profile::{BlockClass, LockKind, State, WakeSource};
+pub use scoville_profile::{BlockClass, LockKind, SampleType, State, WakeSource};
 pub use scoville_vm::{Fault, Memory, ReadError};
 pub use snapshot::{InterpreterId, Later, Origin, Reading, ScriptStack, ScriptWalk, Snapshot, UserStack};
 pub use sorter::Sorter;

@@ -77,8 +77,8 @@ impl Snapshot {
 pub enum Origin {
     /// By the kernel, at a tick of this CPU's perf clock. The thread ran on, so only BPF can give it script frames.
     Clock { cpu: u32 },
-    /// By the kernel, at a page fault.
-    Fault,
+    /// By the kernel, at a page fault or another counted event. Script frames may have been joined to it.
+    Overflow { has_agents_scripts: bool },
     /// By the agent, in its signal handler.
     Signal,
     /// From outside, while the thread ran. Any native stack is that of an earlier perf sample.
@@ -94,8 +94,11 @@ pub enum Origin {
 }
 
 impl Origin {
+    pub const OVERFLOW: Self = Self::Overflow { has_agents_scripts: false };
+
+    /// Whether the agent read the script frames.
     pub fn is_agent(self) -> bool {
-        matches!(self, Self::Signal | Self::Allocation)
+        matches!(self, Self::Signal | Self::Allocation | Self::Overflow { has_agents_scripts: true })
     }
 }
 

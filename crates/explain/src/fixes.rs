@@ -2,7 +2,7 @@
 
 use scoville_runtimes::advice::{self, code::*};
 
-const GENERAL: [(&str, &str); 21] = [
+const GENERAL: [(&str, &str); 22] = [
     (
         POINTER_CHASING,
         "keep the items in an array in the order in which they are visited, or follow several chains at once",
@@ -15,6 +15,7 @@ const GENERAL: [(&str, &str); 21] = [
     (DEPENDENCY_CHAIN, "keep several partial sums, which changes the rounding"),
     (MATH_CALL, "call it less often: keep the results that repeat, or use a vectorized math library"),
     (RUNTIME_CHECKS, "check the range once before the loop"),
+    (BRANCH_MISSES, "replace the loop's unpredictable condition with arithmetic or a select, or sort the data by it"),
     (ALLOCATION, "allocate once outside the loop, and reuse that memory"),
     (COPYING, "work on the data where it lies, and reserve a buffer's whole size before it grows"),
     (SMALL_IO, "collect the data in a buffer, and read, write or flush less often"),

@@ -4,6 +4,7 @@
 
 mod arithmetic;
 mod calls;
+mod counted;
 mod fixes;
 mod loops;
 mod memory;
@@ -44,7 +45,7 @@ fn within(profile: &Profile, query: &Query, scope: Scope) -> Result<Vec<Cause>, 
     let cpu = Selection::new(profile, &summary::of_cpu(query))?;
     let mut causes = if is_elapsed { path::of(&stacks, &leading, &cpu) } else { Vec::new() };
     if cpu.samples().map(|sample| u64::from(sample.count)).sum::<u64>() >= LEAST_SAMPLES {
-        let of_work = tally::causes(&stacks, &leading, scope);
+        let of_work = tally::causes(&stacks, &leading, &counted::Counts::of(profile, query), scope);
         // Spinning is waiting, so the critical path has none. Workers with nothing to do are its cause.
         if causes.iter().all(|cause| cause.code != code::IMBALANCE) {
             causes.extend(calls::spinning(&stacks, &cpu));

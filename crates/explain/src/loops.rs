@@ -1,5 +1,6 @@
 //! Gathers the hot instructions of the user's code into their loops, and gives each loop at most one cause.
 
+use crate::counted::{self, Counts, Rates};
 use crate::spot::{Shares, Spot, ratio};
 use crate::tally::Scope;
 use crate::{arithmetic, fixes, memory};
@@ -26,6 +27,7 @@ pub struct HotLoop<'p> {
     pub profile: &'p Profile,
     instructions: Vec<Hot<'p>>,
     pub weight: u64,
+    pub rates: Rates,
 }
 
 pub struct Diagnosis<'p> {
@@ -60,17 +62,21 @@ impl<'p> Loops<'p> {
         }
     }
 
-    pub fn causes(self, profile: &'p Profile, total: u64, scope: Scope) -> Vec<Cause> {
+    pub fn causes(self, profile: &'p Profile, counts: &Counts, total: u64, scope: Scope) -> Vec<Cause> {
         let mut causes: Vec<Cause> = Vec::new();
-        for ((module, _), weights) in self.0 {
+        for ((module, first), weights) in self.0 {
             let hot = |(&(frame, spot), weight): (&(FrameId, Spot<'p>), u64)| {
                 let Frame::Native { address, .. } = profile.frames[frame as usize] else { return None };
                 let facts = profile.names.frames[frame as usize].hot.as_ref()?;
                 Some(Hot { frame, address, facts, operands: facts.operands.unwrap_or_default(), spot, weight })
             };
-            let hot_loop =
-                HotLoop { profile, instructions: weights.iter().filter_map(hot).collect(), weight: weights.total() };
-            let found = memory::diagnose(&hot_loop).or_else(|| arithmetic::diagnose(&hot_loop));
+            let instructions: Vec<Hot> = weights.iter().filter_map(hot).collect();
+            let last = instructions.iter().map(|hot| hot.address).fold(first, u64::max);
+            let rates = counts.rates(module, first..=last);
+            let hot_loop = HotLoop { profile, instructions, weight: weights.total(), rates };
+            let found = memory::diagnose(&hot_loop)
+                .or_else(|| counted::diagnose(&hot_loop))
+                .or_else(|| arithmetic::diagnose(&hot_loop));
             let Some(Diagnosis { code, spot, weight, evidence, fix }) = found else { continue };
             let fix = fix.unwrap_or_else(|| fixes::of(code, spot.language(profile)));
             let mut cause = spot.cause(profile, code, ratio(weight, total), evidence, fix);

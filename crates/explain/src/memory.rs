@@ -1,5 +1,6 @@
 //! Loops that wait for memory.
 
+use crate::counted::{MANY_CACHE_MISSES, per_second};
 use crate::loops::{Diagnosis, Hot, HotLoop};
 use crate::spot::{percent, ratio};
 use scoville_profile::{InstructionKind, Profile, SampleType, Sharing};
@@ -74,11 +75,11 @@ pub fn diagnose<'p>(hot_loop: &HotLoop<'p>) -> Option<Diagnosis<'p>> {
         let what = format!("each step moves {} through memory", size(stride(part.0)));
         return found(code::STRIDED_ACCESS, part, what, Some(fix));
     }
-    let part = part(&|hot| hot.operands.is_scattered && ranges_over(hot, SHARED_CACHE))?;
-    found(
-        code::CACHE_MISSES,
-        part,
-        format!("it probably misses the cache as it jumps about in {}", range(part.0)),
-        None,
-    )
+    let (least_bytes, misses) = match hot_loop.rates.cache_misses {
+        Some(rate) if rate < MANY_CACHE_MISSES => return None,
+        Some(rate) => (OWN_CACHE, format!("misses the cache {}", per_second(rate))),
+        None => (SHARED_CACHE, "probably misses the cache".to_owned()),
+    };
+    let part = part(&|hot| hot.operands.is_scattered && ranges_over(hot, least_bytes))?;
+    found(code::CACHE_MISSES, part, format!("it {misses} as it jumps about in {}", range(part.0)), None)
 }

@@ -85,6 +85,10 @@ impl<K: Ord> Shares<K> {
         self.0.values().fold(0, |sum, weight| weight.saturating_add(sum))
     }
 
+    pub fn within(&self, range: impl std::ops::RangeBounds<K>) -> u64 {
+        self.0.range(range).fold(0, |sum, (_, weight)| weight.saturating_add(sum))
+    }
+
     pub fn heaviest(&self) -> Option<(&K, u64)> {
         self.iter().max_by_key(|&(_, weight)| weight)
     }

@@ -1,6 +1,7 @@
 //! Adds the stacks up by their causes and their lines, and keeps the causes that have a real share.
 
 use crate::calls::{self, Kind, Verdict};
+use crate::counted::Counts;
 use crate::fixes;
 use crate::loops::Loops;
 use crate::signs::Signs;
@@ -62,7 +63,7 @@ impl<'p> Tally<'p> {
     }
 }
 
-pub fn causes(stacks: &Stacks, selection: &Selection, scope: Scope) -> Vec<Cause> {
+pub fn causes(stacks: &Stacks, selection: &Selection, counts: &Counts, scope: Scope) -> Vec<Cause> {
     let profile = stacks.profile;
     let total = selection.samples().fold(0, |sum, sample| sample.weight.saturating_add(sum));
     let working = selection.samples().filter(|sample| !sample.sample_type.is_blocked());
@@ -110,7 +111,7 @@ pub fn causes(stacks: &Stacks, selection: &Selection, scope: Scope) -> Vec<Cause
         );
     }
     let Tally { by_kind, lines, plain } = tally;
-    let mut causes = loops.causes(profile, total, scope);
+    let mut causes = loops.causes(profile, counts, total, scope);
     for (kind, mut evidence) in by_kind {
         let is_real = |spot: &Spot, weight| ratio(weight, lines.of(spot)) >= LEAST_OF_LINE;
         if kind.takes_its_line {

@@ -253,8 +253,10 @@ impl Interpreters {
         };
         match proved {
             Proved::All => return None,
-            // A line gets page faults by chance, and not for as long as it runs. So a later reading says nothing.
-            _ if snapshot.origin == Origin::Fault => return Some(Snapshot { scripts: Vec::new(), ..snapshot.clone() }),
+            // A line gets events by chance, and not for as long as it runs. So a later reading says nothing.
+            _ if matches!(snapshot.origin, Origin::Overflow { .. }) => {
+                return Some(Snapshot { scripts: Vec::new(), ..snapshot.clone() });
+            }
             Proved::From(depth) => _ = unwound.frames.drain(..depth),
             Proved::Nothing => *unwound = Unwound::default(),
         }

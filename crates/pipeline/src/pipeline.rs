@@ -213,13 +213,13 @@ impl Pipeline {
                 summary.lost_samples = summary.lost_samples.saturating_add(records);
             }
             EventKind::Heap(event) => self.heap_event(at, event, host),
-            EventKind::Touch(touch) => match &touch.snapshot {
+            EventKind::Overflow(overflow) => match &overflow.snapshot {
                 Some(snapshot) => {
-                    let fact = Fact::Sampled { sample_type: SampleType::Touched, weight: touch.bytes, count: 1 };
+                    let fact = Fact::Sampled { sample_type: overflow.sample_type, weight: overflow.weight, count: 1 };
                     let stack = self.stack(at, snapshot, host).id;
                     self.store.observe(at, stack, fact);
                 }
-                None => self.unplaced(at, SampleType::Touched, touch.bytes, Unplaced::Unsampled),
+                None => self.unplaced(at, overflow.sample_type, overflow.weight, Unplaced::Unsampled),
             },
             EventKind::Marks(marks) => self.spans.add(tid, threads.id(at, builder), &marks, self.start_ns, builder),
             EventKind::LostMarks(count) => self.spans.lost_marks = count,

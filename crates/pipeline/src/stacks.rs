@@ -247,7 +247,7 @@ impl Stacks {
         if snapshot.origin == Origin::Allocation {
             leave_out_the_agent(&mut unwound.frames);
         }
-        if snapshot.origin == Origin::Fault && snapshot.copy().is_none() {
+        if snapshot.origin == Origin::OVERFLOW && snapshot.copy().is_none() {
             unwound.gap = Some(Gap::FaultNotSampled);
         }
         if snapshot.origin == Origin::File {
@@ -267,7 +267,7 @@ impl Stacks {
             crate::subjects::add(&mut frames, &process.subjects, (&unwound, snapshot), &*host.memory(at.tid), builder);
         }
         let lacks_scripts = frames.contains(&Frame::Gap(Gap::ScriptNotRead));
-        let is_running = !matches!(snapshot.origin, Origin::Blocked | Origin::Allocation | Origin::Fault);
+        let is_running = !matches!(snapshot.origin, Origin::Blocked | Origin::Allocation | Origin::Overflow { .. });
         let spinning = is_running.then(|| self.libraries().spinning(&frames, builder.profile())).flatten();
         if let Some((start, _)) = spinning {
             frames.insert(start, Frame::Label(Label::Spinning));
@@ -345,7 +345,7 @@ fn is_on_the_agents_stack(snapshot: &Snapshot, unwound: &Unwound, profile: &Prof
         Frame::Native { module, .. } => profile.modules[module as usize].path.starts_with(AGENT_PATH.as_bytes()),
         _ => false,
     };
-    matches!(snapshot.origin, Origin::Clock { .. } | Origin::Fault)
+    matches!(snapshot.origin, Origin::Clock { .. } | Origin::Overflow { .. })
         && unwound.gap.is_some()
         && unwound.frames.iter().rev().take(NEAR_THE_ROOT).any(is_agents)
 }

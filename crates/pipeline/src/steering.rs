@@ -35,7 +35,7 @@ impl Steering {
                     send(Command::LeaveOut { tid, range });
                 }
             }
-            Origin::Clock { .. } | Origin::Fault => {
+            Origin::Clock { .. } | Origin::Overflow { .. } => {
                 let is_often_cut = is_cut && counts.cut > 1 + counts.samples / TOLERATED_CUTS;
                 if is_often_cut || (stack.lacks_scripts && snapshot.kernel.is_empty()) {
                     send(Command::TakeOver { pid, tid });

@@ -43,9 +43,14 @@ impl Builder {
 
     /// A builder for the window after this one.
     pub fn next_window(&self) -> Self {
-        let Profile { meta, summary, .. } = &self.profile;
+        let Profile { meta, summary, events, .. } = &self.profile;
         let started_unix_ns = meta.started_unix_ns.saturating_add(summary.duration_ns);
-        Self::new(Meta { started_unix_ns, offset_ns: self.reached_ns(), ..meta.clone() }, self.aggregator.detail)
+        let mut next =
+            Self::new(Meta { started_unix_ns, offset_ns: self.reached_ns(), ..meta.clone() }, self.aggregator.detail);
+        for event in events {
+            next.add_event(event.clone());
+        }
+        next
     }
 
     /// How far the recording has come.

@@ -22,7 +22,8 @@ pub use saved::{join, symbolize_later};
 #[cfg(target_os = "linux")]
 pub use scoville_capture::family_of;
 pub use scoville_capture::perf_data::is_perf_data;
-pub use scoville_capture::{Options as SamplingOptions, Sampler};
+pub use scoville_capture::{Counter, Options as SamplingOptions, Sampler};
+pub use scoville_events::MOST_COUNTERS;
 #[cfg(target_os = "linux")]
 pub use scoville_launch::linux::{die_of_an_interrupt, leave_parent};
 pub use scoville_launch::{Ending, Launch, StartError, Target, signal_name};

@@ -130,7 +130,11 @@ impl Recording {
             is_same_boot: true,
             kernel_text: scoville_binary::kernel::text_address(),
         };
-        let pipeline = Pipeline::new(Builder::new(meta, request.detail), setup);
+        let mut builder = Builder::new(meta, request.detail);
+        for counter in request.sampling.counters {
+            builder.add_event(counter.event_type());
+        }
+        let pipeline = Pipeline::new(builder, setup);
         let Request { lookup, output, .. } = request;
         Ok(Self {
             lookup,

@@ -60,6 +60,11 @@ impl MeasureName {
         }
     }
 
+    /// perf appends terms and modifiers to an event's name, as in `cycles:u` and `cycles/period=9/`.
+    pub fn is_stem_of(&self, event: &str) -> bool {
+        [event.rsplit_once(':'), event.split_once('/')].into_iter().flatten().any(|(stem, _)| stem == self.word())
+    }
+
     pub fn needs_waits(&self) -> bool {
         matches!(self, Self::Wait | Self::Wall | Self::Await | Self::Blocking)
     }
@@ -126,9 +131,7 @@ impl Measure {
             return filled.or(held.first()).cloned().ok_or(QueryError::NoCommonMeasure);
         };
         let exact = held.iter().find(|measure| measure.name.word() == wanted.word());
-        // perf appends modifiers to an event's name, as in `cycles:u`.
-        let is_stem =
-            |measure: &&Self| measure.name.word().rsplit_once(':').is_some_and(|(stem, _)| stem == wanted.word());
+        let is_stem = |measure: &&Self| wanted.is_stem_of(measure.name.word());
         let has_fallen_back =
             profile.meta.has_touched && profile.findings.iter().any(|finding| finding.code == HEAP_UNAVAILABLE);
         match (exact, &held.iter().filter(is_stem).collect::<Vec<_>>()[..]) {
@@ -141,6 +144,12 @@ impl Measure {
             _ if wanted.needs_heap() && has_fallen_back => Self::of(profile, Some(&MeasureName::Touched)),
             _ if *wanted == MeasureName::Touched && !profile.meta.is_imported() => {
                 Err(QueryError::NotRecorded("--measure touched"))
+            }
+            _ if matches!(wanted, MeasureName::Event(_))
+                && !profile.meta.is_imported()
+                && profile.events.is_empty() =>
+            {
+                Err(QueryError::NotRecorded("--event"))
             }
             _ if wanted.needs_heap() && !profile.meta.is_imported() => Err(QueryError::NotRecorded("--heap")),
             _ => {

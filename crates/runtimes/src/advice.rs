@@ -6,6 +6,7 @@ use crate::RUNTIMES;
 pub mod code {
     pub const STRIDED_ACCESS: &str = "strided-access";
     pub const POINTER_CHASING: &str = "pointer-chasing";
+    pub const BRANCH_MISSES: &str = "branch-misses";
     pub const CACHE_MISSES: &str = "cache-misses";
     pub const FALSE_SHARING: &str = "false-sharing";
     pub const CONTENDED_ATOMIC: &str = "contended-atomic";

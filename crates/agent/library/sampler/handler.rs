@@ -98,12 +98,14 @@ fn respond(
         slot.publish(state, channel);
     }
     scripts::adopt(channel, &entry.interpreters);
-    let is_fault = perf_fd == Some(entry.fault_fd.load(Relaxed));
+    let mut counters = entry.counter_fds.iter().zip(&entry.counter_answers).zip(0..);
+    let counter = counters.find(|((fd, _), _)| perf_fd == Some(fd.load(Relaxed))).map(|((_, answers), index)| {
+        answers.fetch_add(1, Relaxed);
+        index
+    });
+    let is_overflow = counter.is_some();
     let weight = match perf_fd {
-        Some(_) if is_fault => {
-            entry.fault_answers.fetch_add(1, Relaxed);
-            Weight::default()
-        }
+        Some(_) if is_overflow => Weight::default(),
         Some(_) => {
             entry.answers.fetch_add(1, Relaxed);
             state.clocks.on_perf_signal(now_ns, period_ns)
@@ -112,7 +114,7 @@ fn respond(
         None => state.clocks.on_timer_signal(period_ns, state.served_ns != 0),
     };
     // The time until now is not the library's to tell of.
-    if !is_fault && begin(slot, state, channel, perf_fd.is_some(), now_ns) {
+    if !is_overflow && begin(slot, state, channel, perf_fd.is_some(), now_ns) {
         return;
     }
     let weight_ns = weight.user_ns + weight.kernel_ns;
@@ -120,8 +122,8 @@ fn respond(
         if weight_ns > 0 {
             records.write(kind::RESTED, &[records.tid, weight_ns], 0, |_| 0);
         }
-    } else if is_fault || weight_ns > 0 {
-        if sample(records, weight, context, (slot, state), entry, memo).is_none() && !is_fault {
+    } else if is_overflow || weight_ns > 0 {
+        if sample(records, (weight, counter), context, (slot, state), entry, memo).is_none() && !is_overflow {
             channel.lost_samples.fetch_add(1, Relaxed);
         }
         state.clocks.on_sample(now_ns, sys::clock_ns(sys::CLOCK_MONOTONIC));
@@ -155,7 +157,7 @@ fn begin(slot: &Slot, state: &mut State, channel: &Channel, is_perf_clock: bool,
 /// `None` if the channel was full.
 fn sample(
     records: &mut Records,
-    weight: Weight,
+    (weight, counter): (Weight, Option<u64>),
     context: &Context,
     (slot, state): (&Slot, &State),
     entry: &ThreadEntry,
@@ -183,8 +185,9 @@ fn sample(
 
     // With perf events, the kernel tells each thread's name.
     let [first, second] = if records.channel.has_mode(mode::TELLS_ALL) { sys::thread_name() } else { [0; 2] };
-    let head = [records.tid, records.count, weight.user_ns, weight.kernel_ns, error, first, second, context.pc];
-    let mut words = [0; 8 + GENERAL_REGISTERS];
+    let (Weight { user_ns, kernel_ns }, counter) = (weight, counter.unwrap_or(0));
+    let head = [records.tid, records.count, user_ns, kernel_ns, error, counter, first, second, context.pc];
+    let mut words = [0; 9 + GENERAL_REGISTERS];
     words[..head.len()].copy_from_slice(&head);
     words[head.len()..].copy_from_slice(&registers);
     records.write(kind::SAMPLE, &words, 0, |_| 0)

@@ -175,7 +175,7 @@ impl Reader {
             let snapshot = match read(thread, native.as_ref()).filter(Reading::is_of_a_script) {
                 Some(after) => {
                     let steady = u32::from(before.is_some_and(|before| before.walks == after.walks));
-                    Some(outside::join(native.map(|native| (native, steady)), &after))
+                    Some(super::later::join(native.map(|native| (native, steady)), &after))
                 }
                 None => native,
             };

@@ -13,8 +13,9 @@ use scoville_launch::{StartError, Target};
 pub fn start(pid: u32, options: Options) -> Result<Session, StartError> {
     choice::check_proc(&Target::Attach(vec![pid]), options.sampler)?;
     let failed = |what: &str, error| StartError::Failed(format!("cannot {what}: {error}"));
-    if options.touched || ![Sampler::Auto, Sampler::Agent].contains(&options.sampler) {
-        let message = "only the agent can record from inside, and it samples no page faults; use `scoville run`";
+    if options.touched || !options.counters.is_empty() || ![Sampler::Auto, Sampler::Agent].contains(&options.sampler) {
+        let message =
+            "only the agent can record from inside, and it samples no page faults or other events; use `scoville run`";
         return Err(StartError::Failed(message.into()));
     }
     let (mut feed, link) = feed::link();

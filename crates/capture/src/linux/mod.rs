@@ -4,16 +4,19 @@ mod accounting;
 mod agent;
 mod bpf;
 mod choice;
+mod counters;
 mod dump;
 mod files;
 mod guest;
 mod host;
 mod kernel;
+mod later;
 mod live;
 mod maps;
 mod memory;
 mod memory_measures;
 mod outside;
+mod overflows;
 mod pause;
 mod perf;
 mod permission;
@@ -30,12 +33,14 @@ mod sys;
 mod thread_names;
 mod thread_pointer;
 mod touched;
+mod tracefs;
 mod vitals;
 mod waits;
 
 pub use dump::dump;
 pub use memory::own_vdso;
 pub use preflight::preflight;
+pub use tracefs::read_tracefs;
 
 use crate::feed::{self};
 use crate::{Options, Sampler, Session, Started};
@@ -67,6 +72,7 @@ pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
         }
         Target::Guest(pid) => return guest::start(*pid, options),
     };
+    let options = Options { sampler: counters::sampler(target, options), ..options };
     let (mut feed, link) = feed::link();
     let mut agent = program.is_some().then(|| Launched::new(options));
     let inherited = Inherited::save_and_change();
@@ -75,6 +81,7 @@ pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
     let Choice { mut perf, clock, bpf, sampler, period_ns, script_warning } =
         choice::choose(target, options, signals.witness_pid(), &mut feed)?;
     let sees_kernel = perf.as_ref().map(Perf::sees_kernel);
+    counters::start(options, program.is_some(), perf.as_mut(), &mut feed)?;
     let mut prepared = None;
     if let (Target::Launch(launch), Some(agent), Some(program)) = (target, &mut agent, &program) {
         if perf.as_ref().and_then(Perf::shortage).is_some() {

@@ -3,6 +3,7 @@
 use super::accounting::Accounting;
 use super::files::Files;
 use super::live::{LiveSource, ProcessTree};
+use super::overflows::Overflows;
 use super::pause::Tracing;
 use super::procfs;
 use super::resident::Resident;
@@ -28,6 +29,7 @@ pub struct Stream {
     /// Without perf events, the source that finds the threads keeps its own account.
     accounting: Option<Accounting>,
     touched: Touched,
+    overflows: Overflows,
     vitals: Vitals,
     files: Files,
     pub feed: Feed,
@@ -52,6 +54,7 @@ impl Stream {
             sorter: Sorter::new(sources),
             accounting,
             touched: Touched::default(),
+            overflows: Overflows::new(options.counters),
             vitals: Vitals::default(),
             files: Files::default(),
             feed,
@@ -145,6 +148,7 @@ impl Stream {
             accounting.observe(&event, &mut |event| self.feed.push(event));
         }
         self.touched.observe(&mut event, &mut |event| self.feed.push(event));
+        self.overflows.observe(&mut event, &mut |event| self.feed.push(event));
         self.vitals.observe(&event);
         if !self.switches.keeps(&event, next_switch_ns, &mut |event| self.feed.push(event)) {
             return;
@@ -152,7 +156,7 @@ impl Stream {
         match &mut event.kind {
             EventKind::Tick { .. } | EventKind::FineClock(_) | EventKind::Copied(_) | EventKind::Faults(_) => return,
             EventKind::Reading(_) | EventKind::Unplaced { weight_ns: 0, .. } => return,
-            EventKind::Touch(touch) if touch.bytes == 0 => return,
+            EventKind::Overflow(overflow) if overflow.weight == 0 => return,
             EventKind::Map(mapping) => self.files.open(pid, tid, mapping, time_ns),
             EventKind::Lost { cpu: Some(_), .. } => self.reread_maps(time_ns),
             EventKind::Exec => self.eager_until_ns = time_ns + EAGER_FOR,
@@ -192,6 +196,7 @@ impl Stream {
             accounting.close_all(time_ns, &mut |event| self.feed.push(event));
         }
         self.touched.close(time_ns, &mut |event| self.feed.push(event));
+        self.overflows.close(time_ns, &mut |event| self.feed.push(event));
         // What no sampler can see, such as the teardown of a process, is still in the kernel's count.
         if let Some((pid, cpu_ns)) = total.filter(|&(_, cpu_ns)| cpu_ns > self.feed.charged_ns) {
             let kind = EventKind::Unplaced { weight_ns: cpu_ns - self.feed.charged_ns, cause: Unplaced::Unsampled };

@@ -5,7 +5,7 @@
 //! kind that was taken at the same instruction, in the same run of faults. Without one, their callers are unknown.
 
 use rustc_hash::FxHashMap;
-use scoville_events::{AGENT_PATH, Backing, Event, EventKind, Faults, Origin, Snapshot, Touch, UserStack};
+use scoville_events::{AGENT_PATH, Backing, Event, EventKind, Faults, Origin, SampleType, Snapshot, UserStack};
 use std::ops::Range;
 
 /// This is less than one sampled fault stands for.
@@ -33,7 +33,7 @@ fn pc_of(snapshot: &Snapshot) -> Option<u64> {
 }
 
 fn touch(bytes: u64, snapshot: impl FnOnce() -> Option<Snapshot>) -> Option<EventKind> {
-    (bytes > 0).then(|| EventKind::Touch(Box::new(Touch { bytes, snapshot: snapshot() })))
+    (bytes > 0).then(|| EventKind::overflow(SampleType::Touched, bytes, snapshot()))
 }
 
 impl Thread {
@@ -50,7 +50,7 @@ impl Thread {
             self.ordinary_bytes += bytes;
             return None;
         }
-        touch(bytes, || snapshot.or_else(|| Some(Snapshot::new(Origin::Fault, UserStack::Leaf(Some(self.pc))))))
+        touch(bytes, || snapshot.or_else(|| Some(Snapshot::new(Origin::OVERFLOW, UserStack::Leaf(Some(self.pc))))))
     }
 
     /// Returns the rare bytes that the snapshot stands for.
@@ -82,12 +82,12 @@ impl Touched {
             &mut EventKind::Faults(faults) if !self.is_agents(pid, faults.pc) => {
                 earlier = self.threads.entry(tid).or_insert_with(|| Thread { pid, ..Thread::default() }).add(faults);
             }
-            EventKind::Touch(touch) => {
+            EventKind::Overflow(touch) if touch.sample_type == SampleType::Touched => {
                 if let Some(snapshot) = &touch.snapshot
                     && pc_of(snapshot).is_some_and(|pc| !self.is_agents(pid, pc))
                     && let Some(thread) = self.threads.get_mut(&tid)
                 {
-                    touch.bytes = thread.see(snapshot) + std::mem::take(&mut thread.ordinary_bytes);
+                    touch.weight = thread.see(snapshot) + std::mem::take(&mut thread.ordinary_bytes);
                 }
             }
             EventKind::Sample(sample) if let Some(thread) = self.threads.get_mut(&tid) => {

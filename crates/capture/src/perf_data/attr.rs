@@ -1,17 +1,12 @@
 //! `struct perf_event_attr`: one event that was recorded.
 
 use crate::perf_record::Layout;
+use crate::perf_record::event_kinds::{HARDWARE_NAMES, PERF_TYPE_HARDWARE, PERF_TYPE_SOFTWARE, SOFTWARE_NAMES};
 use scoville_events::{Arch, Fields};
 
-const PERF_TYPE_HARDWARE: u32 = 0;
-const PERF_TYPE_SOFTWARE: u32 = 1;
 const PERF_COUNT_SW_CPU_CLOCK: u64 = 0;
 const PERF_COUNT_SW_TASK_CLOCK: u64 = 1;
 const PERF_COUNT_SW_DUMMY: u64 = 9;
-const HARDWARE_NAMES: [&str; 6] =
-    ["cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses"];
-const SOFTWARE_NAMES: [&str; 7] =
-    ["cpu-clock", "task-clock", "page-faults", "context-switches", "cpu-migrations", "minor-faults", "major-faults"];
 
 const FLAG_INHERIT: u64 = 1 << 1;
 const FLAG_EXCLUDE_USER: u64 = 1 << 4;

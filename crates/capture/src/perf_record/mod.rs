@@ -2,6 +2,7 @@
 //!
 //! The names are those of <https://github.com/torvalds/linux/blob/master/include/uapi/linux/perf_event.h>.
 
+pub mod event_kinds;
 mod sample;
 
 pub use sample::SampleRecord;

@@ -39,6 +39,9 @@ pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
     if options.sampler == Sampler::Agent {
         return Err(StartError::Failed("the agent works only on Linux; leave out --sampler".to_owned()));
     }
+    if !options.counters.is_empty() {
+        return Err(StartError::Failed("events can be sampled only on Linux; leave out --event".to_owned()));
+    }
     if options.touched {
         return Err(StartError::Failed(
             "page faults can be sampled only on Linux; choose another --measure".to_owned(),

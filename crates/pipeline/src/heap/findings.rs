@@ -4,7 +4,7 @@ use super::program::Program;
 use rustc_hash::FxHashMap;
 use scoville_events::{Event, EventKind, HeapEvent, heap_unavailable};
 use scoville_profile::text::{self, bytes};
-use scoville_profile::{Builder, Finding, HEAP_INCOMPLETE, HEAP_STILL_IN_USE, TRY_TOUCHED};
+use scoville_profile::{Builder, Finding, HEAP_INCOMPLETE, HEAP_STILL_IN_USE, SampleType, TRY_TOUCHED};
 use scoville_runtimes::RUNTIMES;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -89,8 +89,11 @@ impl Coverage {
                 return (std::mem::replace(&mut process.anonymous, anonymous) != anonymous)
                     .then_some(process.most_grown);
             }
-            EventKind::Touch(touch) if let Some(process) = self.processes.get_mut(&event.pid) => {
-                process.touched = process.touched.saturating_add(touch.bytes);
+            EventKind::Overflow(touch)
+                if touch.sample_type == SampleType::Touched
+                    && let Some(process) = self.processes.get_mut(&event.pid) =>
+            {
+                process.touched = process.touched.saturating_add(touch.weight);
             }
             EventKind::Heap(event_of_heap) => self.hear(event.pid, event_of_heap, builder),
             _ => {}

@@ -26,7 +26,7 @@ pub fn findings(
 ) -> Vec<Finding> {
     let is_imported = profile.meta.is_imported();
     let lacks_agent = has_finding(profile, "agent-unavailable");
-    let unread = unread_scripts(profile, total, amounts);
+    let unread = unread_scripts(profile, measure, total, amounts);
     let mut derived =
         vec![lost(total, measure, is_imported), truncated(profile, total, amounts), past_the_end(profile, query)];
     if measure.name == MeasureName::Cpu && query.filter.is_empty() && is_imported {
@@ -90,9 +90,13 @@ fn lost(total: &Total, measure: &Measure, is_imported: bool) -> Option<Finding> 
         let fix = "Give `perf record` a lower rate with -F, or larger buffers with -m.";
         return Some(Finding::new("lost-samples", message).with_fix(fix));
     }
-    let faults = if measure.name == MeasureName::Touched { " The page faults among them are missing." } else { "" };
+    let counted = match measure.name {
+        MeasureName::Touched => " The page faults among them are missing.",
+        MeasureName::Event(_) => " The events among them are missing.",
+        _ => "",
+    };
     let message = format!(
-        "{} samples and other records were lost because scoville fell behind. Their time is in [unsampled].{faults}",
+        "{} samples and other records were lost because scoville fell behind. Their time is in [unsampled].{counted}",
         total.lost
     );
     (total.lost > 0).then(|| {
@@ -186,20 +190,33 @@ pub fn is_own_module(profile: &Profile, name: &str) -> bool {
 }
 
 /// perf's own samples of the kernel never have script frames, and are not counted here.
-fn unread_scripts(profile: &Profile, total: &Total, amounts: &[(StackId, Amount)]) -> Option<Finding> {
+fn unread_scripts(
+    profile: &Profile,
+    measure: &Measure,
+    total: &Total,
+    amounts: &[(StackId, Amount)],
+) -> Option<Finding> {
     let mark = profile.frames.iter().position(|&frame| frame == Frame::Gap(Gap::ScriptNotRead))? as FrameId;
     let is_in_kernel = |frame: FrameId| profile.module_kind(profile.frames[frame as usize]) == Some(ModuleKind::Kernel);
     let is_unread = |&&(stack, _): &&(StackId, Amount)| {
         profile.physical_frames_of(stack).take_while(|&frame| !is_in_kernel(frame)).any(|frame| frame == mark)
     };
     let unread: u64 = amounts.iter().filter(is_unread).map(|(_, amount)| amount.samples).sum();
-    let message = format!(
-        "{unread} of {} samples lack script frames. The agent or a pause reads them all, BPF only those whose code \
-         is still there a moment later, and a reading from outside none in a thread's first few milliseconds.",
-        total.amount.samples
-    );
+    let (why, fix) = match measure.name {
+        MeasureName::Event(_) if !profile.meta.is_imported() => (
+            "Where an event cannot signal its thread, it gets them only from BPF or from a native call that still \
+             runs at the next timer sample.",
+            "Start the program under scoville with sudo, or raise --rate.",
+        ),
+        _ => (
+            "The agent or a pause reads them all, BPF only those whose code is still there a moment later, and a \
+             reading from outside none in a thread's first few milliseconds.",
+            USE_THE_AGENT,
+        ),
+    };
+    let message = format!("{unread} of {} samples lack script frames. {why}", total.amount.samples);
     (unread > FEW_SAMPLES.max(total.amount.samples / 10))
-        .then(|| Finding::new("script-frames-missing", message).with_fix(USE_THE_AGENT))
+        .then(|| Finding::new("script-frames-missing", message).with_fix(fix))
 }
 
 fn too_short(total: &Total) -> Option<Finding> {

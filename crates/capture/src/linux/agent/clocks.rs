@@ -1,12 +1,12 @@
 //! A perf clock that signals one thread, so that it samples itself.
 
 use crate::Options;
-use crate::linux::perf::Trigger;
+use crate::linux::perf::{Trigger, counted};
 use crate::linux::procfs::Status;
 use crate::linux::sys::{self, MILLISECOND};
 use rustc_hash::FxHashMap;
 use scoville_agent::{ReadyThread, SIGNAL};
-use scoville_events::{Event, EventKind};
+use scoville_events::{Event, EventKind, SampleType};
 use std::sync::LazyLock;
 
 pub const RETRY_NS: u64 = 20 * MILLISECOND;
@@ -26,8 +26,8 @@ pub struct Armed {
     trigger: Trigger,
     /// The thread's count when the allowance was last topped up.
     answers: u32,
-    /// Where page faults are sampled: their counter, and the same count for it.
-    faults: Option<(Trigger, u32)>,
+    /// Of page faults and other events, each with the same count.
+    counters: Vec<(SampleType, Trigger, u32)>,
     /// See [`Armed::wake`]. It has the time at which to give up.
     waker: Option<(Trigger, u64)>,
     may_wake: bool,
@@ -70,26 +70,30 @@ impl Armed {
         let mut armed = Self {
             trigger,
             answers: ready.answers(),
-            faults: None,
+            counters: Vec::new(),
             waker: None,
             may_wake: true,
             armed_ns: sys::now_ns(),
             allowance,
             thread: Promise(ready),
         };
-        if options.touched {
-            armed.faults =
-                Trigger::at_faults_until_exec(tid, SIGNAL).ok().map(|trigger| (trigger, ready.fault_answers()));
-            ready.set_fault_fd(armed.faults.as_ref().map(|(trigger, _)| trigger.fd()));
+        let faults = options.touched.then(|| (SampleType::Touched, Trigger::at_faults_until_exec(tid, SIGNAL)));
+        let named = (0..).zip(options.counters).filter(|(_, counter)| counted::may_signal(counter));
+        let named =
+            named.map(|(id, it)| (SampleType::Event(id), Trigger::at_overflows_until_exec(tid, it, options, SIGNAL)));
+        for (counted, trigger) in faults.into_iter().chain(named) {
+            armed.counters.extend(trigger.map(|trigger| (counted, trigger, ready.counter_answers(counted))));
         }
+        ready.set_counter_fds(|counted| armed.counter(counted).map(Trigger::fd));
+        let most_signals = allowance * (armed.counters.len() as u32).max(1);
         // The order matters. An exec from here on removes the clock, one before it has removed the handler, and a
         // process that retires either sees the flag or has withdrawn the thread.
         ready.set_has_clock(true);
-        if !(ready.is_still_ready() && can_take_signals(tid, allowance) && armed.trigger.allow(allowance).is_ok()) {
+        if !(ready.is_still_ready() && can_take_signals(tid, most_signals) && armed.trigger.allow(allowance).is_ok()) {
             return None;
         }
         log::debug!("thread {tid} samples itself, at a clock of its own");
-        armed.faults.take_if(|(trigger, _)| trigger.allow(allowance).is_err());
+        armed.counters.retain(|(_, trigger, _)| trigger.allow(allowance).is_ok());
         Some(armed)
     }
 
@@ -107,8 +111,8 @@ impl Armed {
         }
     }
 
-    pub fn counts_faults(&self) -> bool {
-        self.faults.is_some()
+    pub fn counter(&self, counted: SampleType) -> Option<&Trigger> {
+        self.counters.iter().find(|&&(its, ..)| its == counted).map(|(_, trigger, _)| trigger)
     }
 
     /// False once the thread wants no more signals.
@@ -119,8 +123,8 @@ impl Armed {
         }
         self.waker.take_if(|(_, until_ns)| thread.is_served(u64::MAX) || sys::now_ns() > *until_ns);
         top_up(&self.trigger, &mut self.answers, thread.answers(), self.allowance);
-        if let Some((trigger, answers)) = &mut self.faults {
-            top_up(trigger, answers, thread.fault_answers(), self.allowance);
+        for (counted, trigger, answers) in &mut self.counters {
+            top_up(trigger, answers, thread.counter_answers(*counted), self.allowance);
         }
         true
     }

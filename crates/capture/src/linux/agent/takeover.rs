@@ -162,12 +162,13 @@ impl Takeover {
                 }
                 _ => self.on_own_sample(sample, (time_ns, pid, tid), threads, out),
             },
-            EventKind::Touch(touch)
-                if touch.snapshot.as_ref().is_some_and(|snapshot| snapshot.origin == Origin::Fault) =>
+            EventKind::Overflow(overflow)
+                if overflow.snapshot.as_ref().is_some_and(|snapshot| snapshot.origin == Origin::OVERFLOW) =>
             {
                 let armed = self.threads.get(&tid).and_then(|thread| thread.armed.as_ref());
-                if armed.is_some_and(Armed::counts_faults) {
-                    touch.snapshot = None;
+                if armed.and_then(|armed| armed.counter(overflow.sample_type)).is_some() {
+                    // The thread's own counter does not count in the kernel.
+                    overflow.snapshot.take_if(|snapshot| snapshot.kernel.is_empty());
                 } else {
                     self.arm_if_wanted(tid, threads);
                 }

@@ -75,7 +75,7 @@ impl Source for Bpf {
             }
             EventKind::Code(_) | EventKind::ForgetCode(_) => return,
             EventKind::Sample(sample) => Some(&mut sample.snapshot),
-            EventKind::Touch(touch) => touch.snapshot.as_mut(),
+            EventKind::Overflow(overflow) => overflow.snapshot.as_mut(),
             &mut EventKind::Start { parent_pid, .. } if parent_pid != pid => {
                 self.scripts.lock().on_fork(parent_pid, pid);
                 self.processes.extend(self.processes.get(&parent_pid).map(|&parent| (pid, parent)));

@@ -13,20 +13,16 @@ mod running;
 pub use frames::{FrameReader, stack_around};
 pub use running::Running;
 
+use super::later::{Readings, join};
 use super::live::LiveSource;
 use super::scripts;
 use super::sys::MILLISECOND;
 use reader::Reader;
 use rustc_hash::FxHashMap;
-use scoville_events::{
-    Command, Event, EventKind, Origin, Progress, Reading, ScriptWalk, Snapshot, Source, ThreadTable, Touch, Unplaced,
-    UserStack,
-};
+use scoville_events::{Command, Event, EventKind, Origin, Progress, Reading, Snapshot, Source, ThreadTable, Unplaced};
 
 /// A thread with no reading for this long is no longer watched.
 const IDLE_NS: u64 = 2000 * MILLISECOND;
-/// So many sampled page faults wait for the thread's next reading.
-const MOST_FAULTS: usize = 64;
 
 #[derive(Default)]
 struct Thread {
@@ -35,12 +31,9 @@ struct Thread {
     active_ns: u64,
     /// The weight of its readings that has not yet been set against time that another source found unsampled.
     credit_ns: u64,
-    /// The frames of its last reading, and how many readings in a row have had them.
-    walks: Vec<ScriptWalk>,
-    run: u32,
-    /// Its latest perf sample, and its faults since the last reading. Each has the `run` that came before it.
+    readings: Readings,
+    /// Its latest perf sample, with the run of like readings that came before it.
     native: Option<(Snapshot, u32)>,
-    faults: Vec<(Snapshot, u32)>,
 }
 
 pub struct Outside {
@@ -51,25 +44,11 @@ pub struct Outside {
     spare_ns: u64,
 }
 
-/// The perf sample's own stack, with the script frames that were read after it.
-pub fn join(native: Option<(Snapshot, u32)>, reading: &Reading) -> Snapshot {
-    let (native, steady) = native.unwrap_or_else(|| (Snapshot::new(Origin::Outside, UserStack::Absent), 0));
-    let later = Some(Box::new(scoville_events::Later { stack: reading.stack.clone(), steady }));
-    let origin = if native.origin == Origin::Fault { Origin::Fault } else { Origin::Outside };
-    Snapshot { origin, scripts: reading.walks.clone(), later, ..native }
-}
-
 impl Thread {
     fn take(&mut self, reading: &Reading, answer: &mut dyn FnMut(EventKind)) -> Option<EventKind> {
         let is_script = reading.is_of_a_script();
-        if !reading.walks.is_empty() && reading.walks == self.walks {
-            self.run = self.run.saturating_add(1);
-        } else {
-            (self.walks, self.run) = (reading.walks.clone(), 1);
-            self.native.iter_mut().chain(&mut self.faults).for_each(|(_, steady)| *steady = 0);
-        }
-        for fault in self.faults.drain(..) {
-            answer(EventKind::Touch(Touch { bytes: 0, snapshot: Some(join(Some(fault), reading)) }.into()));
+        if !self.readings.take(reading, false, answer) {
+            self.native.iter_mut().for_each(|(_, steady)| *steady = 0);
         }
         // Until its first reading, its time was another source's to tell of.
         let was_covered = std::mem::replace(&mut self.is_covered, is_script);
@@ -100,9 +79,7 @@ impl Outside {
     fn forget(&mut self, tid: u32, answer: &mut dyn FnMut(EventKind)) {
         let Some(thread) = self.threads.remove(&tid) else { return };
         self.reader.forget(tid);
-        for (snapshot, _) in thread.faults {
-            answer(EventKind::Touch(Touch { bytes: 0, snapshot: Some(snapshot) }.into()));
-        }
+        thread.readings.end(answer);
     }
 }
 
@@ -129,17 +106,17 @@ impl Source for Outside {
                     if let Some(thread) = self.watch(at, Some(&sample.snapshot)).filter(|thread| thread.is_covered)
                         && let EventKind::Sample(sample) = std::mem::replace(&mut event.kind, EventKind::Tick { cpu })
                     {
-                        thread.native = Some((sample.snapshot, thread.run));
+                        thread.native = Some((sample.snapshot, thread.readings.run));
                     }
                 }
                 Origin::Signal => self.forget(tid, &mut answer),
                 _ => {}
             },
-            EventKind::Touch(touch) if let Some(thread) = self.threads.get_mut(&tid) => {
-                let may_wait = thread.is_covered && thread.faults.len() < MOST_FAULTS;
-                let is_new = |snapshot: &mut Snapshot| snapshot.origin == Origin::Fault && snapshot.later.is_none();
-                let fault = touch.snapshot.take_if(|snapshot| may_wait && is_new(snapshot));
-                thread.faults.extend(fault.map(|snapshot| (snapshot, thread.run)));
+            EventKind::Overflow(overflow)
+                if let Some(thread) = self.threads.get_mut(&tid)
+                    && thread.is_covered =>
+            {
+                thread.readings.hold(overflow);
             }
             EventKind::Unplaced { weight_ns, cause: Unplaced::Unsampled } => {
                 if let Some(thread) = self.watch(at, None) {

@@ -16,7 +16,7 @@ use crate::linux::perf::Trigger;
 use crate::linux::procfs::{self, Status};
 use crate::linux::{permission, scripts, sys};
 use rustc_hash::FxHashSet;
-use scoville_events::{Command, Event, EventKind, Origin, Snapshot, Source};
+use scoville_events::{Command, Event, EventKind, Origin, SampleType, Snapshot, Source};
 
 /// They are ignored by default. One is used only while the program has no handler for it, so none of the program's
 /// own can be lost by merging with ours, and one that a killed profiler leaves behind does nothing.
@@ -149,14 +149,15 @@ impl Takeover {
 impl Source for Takeover {
     fn observe(&mut self, event: &mut Event, out: &mut Vec<Event>) {
         let Event { time_ns, pid, tid, .. } = *event;
-        if let EventKind::Touch(touch) = &mut event.kind
+        if let EventKind::Overflow(touch) = &mut event.kind
+            && touch.sample_type == SampleType::Touched
             && self
                 .tracer
                 .tracees
                 .get(&tid)
                 .is_some_and(|tracee| tracee.fault_trigger.is_some() && time_ns >= tracee.since_ns)
         {
-            touch.snapshot.take_if(|snapshot| snapshot.origin == Origin::Fault);
+            touch.snapshot.take_if(|snapshot| snapshot.origin == Origin::OVERFLOW);
         }
         match &event.kind {
             EventKind::Sample(sample) if let Origin::Clock { cpu } = sample.snapshot.origin => {

@@ -11,7 +11,7 @@ use crate::linux::procfs::Status;
 use crate::linux::stack::StackPlan;
 use crate::linux::{scripts, sys};
 use rustc_hash::FxHashMap;
-use scoville_events::{Arch, Command, Event, EventKind, Origin, Snapshot, Touch, UserStack};
+use scoville_events::{Arch, Command, Event, EventKind, Origin, SampleType, Snapshot, UserStack};
 use scoville_profile::Finding;
 
 /// Is told the process, the time and the program counter of a sample, while the thread still stands.
@@ -128,7 +128,7 @@ impl Tracer {
                 let snapshot = context.as_ref().and_then(|context| self.snapshot(tid, context, before_resume, out));
                 self.resume_unharmed(tid, context, out);
                 return snapshot.map(|(time_ns, pid, snapshot)| {
-                    Event::new(time_ns, pid, tid, EventKind::Touch(Touch { bytes: 0, snapshot: Some(snapshot) }.into()))
+                    Event::new(time_ns, pid, tid, EventKind::overflow(SampleType::Touched, 0, Some(snapshot)))
                 });
             }
             Stop::Signal(signal) if self.is_our_signal(tid, signal) => {

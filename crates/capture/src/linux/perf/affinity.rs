@@ -18,14 +18,19 @@ fn numbers(set: &CpuSet) -> impl Iterator<Item = u32> {
     (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).map(|cpu| cpu as u32)
 }
 
-/// In a container, lxcfs numbers the online CPUs from 0 whichever they are. Our affinity has their real numbers.
-pub fn online() -> Cpus {
-    let list = std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
+/// The CPUs of a list such as `0-3,8`.
+pub fn listed(list: &str) -> impl Iterator<Item = u32> {
     let span = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(first.parse::<u32>().ok()?..=last.parse().ok()?)
     };
-    list.trim().split(',').filter_map(span).flatten().chain(numbers(&of_thread(0).unwrap_or_default())).collect()
+    list.trim().split(',').filter_map(span).flatten()
+}
+
+/// In a container, lxcfs numbers the online CPUs from 0 whichever they are. Our affinity has their real numbers.
+pub fn online() -> Cpus {
+    let list = std::fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
+    listed(&list).chain(numbers(&of_thread(0).unwrap_or_default())).collect()
 }
 
 pub fn of_live_thread(tid: u32) -> Cpus {

@@ -5,6 +5,7 @@ use crate::linux::sys::check;
 use crate::perf_record::{self, Layout};
 use perf_event_open_sys::{bindings as perf, perf_event_open};
 use scoville_events::Arch;
+use scoville_profile::EventId;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
@@ -19,6 +20,11 @@ pub enum Stream {
     /// Of page faults.
     Sizes,
     Stacks,
+    /// Of an event that the user named. With no period, each record has its own.
+    Counter {
+        id: EventId,
+        period: Option<u64>,
+    },
     /// What the BPF program has copied for the sample that follows.
     Copies,
     /// Its records have the thread that is woken at this place.

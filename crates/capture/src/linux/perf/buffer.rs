@@ -3,13 +3,16 @@
 use super::attr::Stream;
 use super::attr::{self, open_event};
 use super::decode::Decoder;
-use super::faults;
 use super::ring::Ring;
+use super::{counted, faults};
 use crate::linux::bpf::Loaded;
 use crate::linux::procfs;
 use crate::linux::sys::check;
+use crate::perf_record::event_kinds::PERF_TYPE_TRACEPOINT;
+use crate::{Counter, Options};
 use perf_event_open_sys::{bindings::perf_event_attr, ioctls};
 use scoville_events::{Event, EventKind};
+use scoville_profile::EventId;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
@@ -86,7 +89,8 @@ impl Buffer {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
         self.note_stream(&event, stream)?;
-        if let Some(bpf) = self.bpf.as_ref().filter(|_| !matches!(stream, Stream::Sizes | Stream::Wakers { .. })) {
+        let takes_bpf = stream != Stream::Sizes && attr.type_ != PERF_TYPE_TRACEPOINT;
+        if let Some(bpf) = self.bpf.as_ref().filter(|_| takes_bpf) {
             run_program(bpf, event.as_raw_fd())?;
         }
         if whom != Whom::Child {
@@ -112,6 +116,13 @@ impl Buffer {
             let event = self.start(attr, whom, stream)?;
             self.events.push(event);
         }
+        Ok(())
+    }
+
+    pub fn start_counter(&mut self, whom: Whom, id: EventId, counter: &Counter, options: Options) -> io::Result<()> {
+        let stream = Stream::Counter { id, period: counted::period(counter, options) };
+        let event = self.start(counted::event(self.attr, self.cpu, counter, options), whom, stream)?;
+        self.events.push(event);
         Ok(())
     }
 

@@ -3,9 +3,9 @@
 use super::attr::{LAYOUT, Stream};
 use super::{Throttle, faults, wakers};
 use crate::linux::procfs;
-use crate::perf_record::{PERF_RECORD_LOST, PERF_RECORD_SAMPLE, RawRecord, Record};
+use crate::perf_record::{Layout, PERF_RECORD_LOST, PERF_RECORD_SAMPLE, PERF_SAMPLE_PERIOD, RawRecord, Record};
 use rustc_hash::FxHashMap;
-use scoville_events::{Arch, Event, EventKind, Fields, Origin, State, Touch};
+use scoville_events::{Arch, Event, EventKind, Fields, Origin, SampleType, State};
 use std::sync::LazyLock;
 
 static OWN_PID: LazyLock<u32> = LazyLock::new(std::process::id);
@@ -84,6 +84,7 @@ impl Decoder {
                 self.copy = Some((identity.tid, raw_bytes()?.to_vec()));
                 return Some(());
             }
+            (_, Stream::Counter { .. }) if raw.kind != PERF_RECORD_SAMPLE => return Some(()),
             (_, Stream::Fine { .. }) if raw.kind != PERF_RECORD_SAMPLE || is_old(identity.tid) => return Some(()),
             _ if !self.is_chosen(identity.tid, (stream, raw.kind == PERF_RECORD_SAMPLE), identity.id) => {
                 return Some(());
@@ -98,7 +99,8 @@ impl Decoder {
             }
             _ => {}
         }
-        let record = LAYOUT.parse(raw, &mut identity)?;
+        let period = if matches!(stream, Stream::Counter { period: None, .. }) { PERF_SAMPLE_PERIOD } else { 0 };
+        let record = Layout { sample_type: LAYOUT.sample_type | period, ..LAYOUT }.parse(raw, &mut identity)?;
         let switch = |state| identity.event(EventKind::Switch { cpu: Some(cpu), state });
         match &record {
             // Switching the clock on again starts it on scoville's own threads too.
@@ -107,13 +109,14 @@ impl Decoder {
                 let copy = copy.filter(|&(tid, _)| tid == identity.tid);
                 out.extend(copy.map(|(_, bytes)| identity.event(EventKind::Copied(bytes))));
                 let on_the_clock = || sample.snapshot(Arch::HOST, Origin::Clock { cpu });
+                let at_overflow = || Some(sample.snapshot(Arch::HOST, Origin::OVERFLOW));
                 out.push(identity.event(match stream {
                     Stream::Clock => EventKind::cpu_sample(self.period_ns, on_the_clock()),
                     Stream::Fine { period_ns } => EventKind::cpu_sample(period_ns, on_the_clock()),
-                    _ => {
-                        let snapshot = Some(sample.snapshot(Arch::HOST, Origin::Fault));
-                        EventKind::Touch(Touch { bytes: 0, snapshot }.into())
+                    Stream::Counter { id, period } => {
+                        EventKind::overflow(SampleType::Event(id), period.or(sample.period)?, at_overflow())
                     }
+                    _ => EventKind::overflow(SampleType::Touched, 0, at_overflow()),
                 }));
             }
             Record::Throttle => throttle.begin(cpu, identity.time_ns),

@@ -8,7 +8,7 @@ use scoville_events::{Arch, Event, EventKind, Faults, Fields};
 /// A prime, so that it does not keep hitting one place in a loop over pages.
 pub const PERIOD: u64 = 127;
 /// Faults come faster than the clock ticks, and each sample takes the room of a whole copy.
-const LARGEST_STACK_COPY: u32 = 32 << 10;
+pub const LARGEST_STACK_COPY: u32 = 32 << 10;
 
 /// Only a fault that has been handled knows the size of its page.
 pub fn counter(mut attr: perf_event_attr, period: u64) -> perf_event_attr {

@@ -5,6 +5,7 @@ mod attr;
 mod budget;
 mod buffer;
 mod clock;
+pub mod counted;
 mod decode;
 mod faults;
 mod once;
@@ -22,7 +23,7 @@ use super::bpf::Loaded;
 use super::live::{self, LiveSource, ProcessTree};
 use super::procfs;
 use super::sys::{self, MILLISECOND};
-use crate::{Options, Sampler};
+use crate::{Counter, Options, Sampler};
 use affinity::Cpus;
 use attr::{open_event, sampling_event};
 use budget::{Allowance, SMALLEST_FAIR_RING, SMALLEST_RING};
@@ -30,7 +31,7 @@ use buffer::{Buffer, Whom};
 use perf_event_open_sys::bindings as perf;
 use rustc_hash::FxHashSet;
 use scoville_events::{Budget, Command, Event, EventKind, Progress, Source, ThreadTable};
-use scoville_profile::Finding;
+use scoville_profile::{EventId, Finding};
 use short_lived::{ShortLived, Wish};
 use std::collections::BTreeSet;
 use std::io;
@@ -167,6 +168,14 @@ impl Perf {
         buffers.try_for_each(|buffer| buffer.start_faults(Whom::Child, has_page_sizes))
     }
 
+    /// The same for one of the options' counters. For an attach, it is only tried here.
+    pub fn add_counter(&mut self, id: EventId, counter: &Counter, for_child: bool) -> io::Result<()> {
+        self.buffers.iter_mut().try_for_each(|buffer| match for_child {
+            true => buffer.start_counter(Whom::Child, id, counter, self.options),
+            false => buffer.open_event(counted::event(buffer.attr, buffer.cpu, counter, self.options), 0).map(drop),
+        })
+    }
+
     /// Whether this thread may be sampled.
     pub fn try_on(&self, tid: u32) -> io::Result<()> {
         match open_event(self.buffers[0].attr, tid, Some(self.buffers[0].cpu)) {
@@ -188,6 +197,9 @@ impl Perf {
             for tid in fresh {
                 let start = |buffer: &mut Buffer| {
                     buffer.start_clock(tid)?;
+                    for (id, counter) in (0..).zip(self.options.counters) {
+                        buffer.start_counter(Whom::Thread(tid), id, counter, self.options)?;
+                    }
                     self.faults.map_or(Ok(()), |has_page_sizes| buffer.start_faults(Whom::Thread(tid), has_page_sizes))
                 };
                 match self.buffers[first..].iter_mut().try_for_each(start) {

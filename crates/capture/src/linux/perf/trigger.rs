@@ -1,9 +1,10 @@
-//! A CPU clock, or a counter of page faults, that signals its own thread.
+//! A CPU clock, or a counter of page faults or of another software event, that signals its own thread.
 //! It fires only in user code, so it never breaks a system call.
 
-use super::faults;
+use super::{counted, faults};
 use crate::linux::procfs;
 use crate::linux::sys::check;
+use crate::{Counter, Options};
 use perf_event_open_sys::bindings::perf_event_attr;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -32,6 +33,11 @@ impl Trigger {
     /// The same for page faults.
     pub fn at_faults_until_exec(tid: u32, signal: i32) -> io::Result<Self> {
         Self::open_until_exec(faults::counter(super::attr::cpu_clock(0), faults::PERIOD), tid, signal)
+    }
+
+    /// The same for a counter that [may signal](counted::may_signal).
+    pub fn at_overflows_until_exec(tid: u32, counter: &Counter, options: Options, signal: i32) -> io::Result<Self> {
+        Self::open_until_exec(counted::counter(super::attr::cpu_clock(0), counter, options), tid, signal)
     }
 
     fn open_until_exec(mut attr: perf_event_attr, tid: u32, signal: i32) -> io::Result<Self> {

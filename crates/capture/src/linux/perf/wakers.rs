@@ -5,11 +5,10 @@
 
 use super::attr::{self, Stream};
 use super::buffer::Buffer;
+use crate::linux::read_tracefs;
 use crate::linux::sys::{self, MILLISECOND, check};
 use crate::perf_record::Identity;
 use perf_event_open_sys::{bindings as perf, ioctls};
-use rustix::fs::{Mode, OFlags};
-use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 use scoville_events::{Event, EventKind, Fields, ThreadTable};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -32,18 +31,6 @@ pub struct Wakers {
     burst: u32,
     burst_began_ns: u64,
     is_resting: bool,
-}
-
-fn format() -> io::Result<String> {
-    let mounted = std::fs::read_to_string(format!("/sys/kernel/tracing/{FORMAT}"));
-    if !mounted.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
-        return mounted;
-    }
-    // This mount is attached nowhere, so no other process sees it.
-    let context = fsopen("tracefs", FsOpenFlags::FSOPEN_CLOEXEC)?;
-    fsconfig_create(&context)?;
-    let root = fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
-    io::read_to_string(std::fs::File::from(rustix::fs::openat(root, FORMAT, OFlags::CLOEXEC, Mode::empty())?))
 }
 
 /// The tracepoint's id, and where its record has the thread that is woken.
@@ -93,7 +80,8 @@ impl Wakers {
     }
 
     fn start(&mut self, buffers: &mut [Buffer], table: &ThreadTable) -> io::Result<()> {
-        let (config, offset) = layout(&format()?).ok_or(io::Error::other("its tracepoint has an unknown format"))?;
+        let (config, offset) =
+            layout(&read_tracefs(FORMAT)?).ok_or(io::Error::other("its tracepoint has an unknown format"))?;
         let mut threads: Vec<_> = table.threads.iter().map(|(&tid, thread)| (thread.start_ns, tid)).collect();
         threads.sort_unstable();
         let mut attr = perf::perf_event_attr { type_: perf::PERF_TYPE_TRACEPOINT, config, ..attr::raw_event() };
