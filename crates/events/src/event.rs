@@ -125,7 +125,7 @@ impl EventKind {
     }
 
     pub fn overflow(sample_type: SampleType, weight: u64, snapshot: Option<Snapshot>) -> Self {
-        Self::Overflow(Box::new(Overflow { sample_type, weight, snapshot }))
+        Self::Overflow(Box::new(Overflow { sample_type, weight, snapshot, has_twin: false }))
     }
 
     pub fn snapshot(&self) -> Option<&Snapshot> {
@@ -168,6 +168,8 @@ pub struct Overflow {
     /// Bytes of page faults, or a count. It is 0 until a source knows what the snapshot stands for.
     pub weight: u64,
     pub snapshot: Option<Snapshot>,
+    /// The thread has a counter of its own for this, whose samples have better stacks.
+    pub has_twin: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

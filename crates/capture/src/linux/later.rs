@@ -45,7 +45,7 @@ impl Readings {
             (self.walks, self.run) = (reading.walks.clone(), 0);
         }
         self.run = self.run.saturating_add(1);
-        for (Overflow { sample_type, weight, snapshot }, run) in self.waiting.drain(..) {
+        for (Overflow { sample_type, weight, snapshot, .. }, run) in self.waiting.drain(..) {
             let joined = join(snapshot.map(|snapshot| (snapshot, if is_steady { run } else { 0 })), reading);
             let origin = Origin::Overflow { has_agents_scripts: is_agents };
             answer(EventKind::overflow(sample_type, weight, Some(Snapshot { origin, ..joined })));

@@ -1,7 +1,7 @@
 //! Gives script frames to the samples of the events that the user named.
 //!
-//! A thread whose own counter signals it has perf's overflows without their stacks, and its next own sample takes their
-//! weight. Any other overflow of a thread that runs a script waits for the frames of that thread's next timer sample.
+//! Where a thread's own counter signals it, its next own sample takes the weight of perf's overflows.
+//! Any other overflow of a thread that runs a script waits for the frames of that thread's next timer sample.
 
 use super::later::Readings;
 use crate::Counter;
@@ -28,11 +28,12 @@ pub struct Overflows {
 impl Thread {
     fn overflow(&mut self, overflow: &mut Overflow, index: usize) {
         let unclaimed = &mut self.unclaimed[index];
-        match overflow.snapshot {
-            None if *unclaimed / MOST_PERIODS < overflow.weight => *unclaimed += std::mem::take(&mut overflow.weight),
-            None => overflow.weight = overflow.weight.saturating_add(std::mem::take(unclaimed)),
-            Some(_) if overflow.weight == 0 => overflow.weight = std::mem::take(unclaimed),
-            Some(_) => self.readings.iter_mut().for_each(|readings| readings.hold(overflow)),
+        if overflow.weight == 0 {
+            overflow.weight = std::mem::take(unclaimed);
+        } else if overflow.has_twin && *unclaimed / MOST_PERIODS < overflow.weight {
+            *unclaimed = unclaimed.saturating_add(std::mem::take(&mut overflow.weight));
+        } else if let Some(readings) = &mut self.readings {
+            readings.hold(overflow);
         }
     }
 

@@ -82,7 +82,7 @@ impl Touched {
             &mut EventKind::Faults(faults) if !self.is_agents(pid, faults.pc) => {
                 earlier = self.threads.entry(tid).or_insert_with(|| Thread { pid, ..Thread::default() }).add(faults);
             }
-            EventKind::Overflow(touch) if touch.sample_type == SampleType::Touched => {
+            EventKind::Overflow(touch) if touch.sample_type == SampleType::Touched && !touch.has_twin => {
                 if let Some(snapshot) = &touch.snapshot
                     && pc_of(snapshot).is_some_and(|pc| !self.is_agents(pid, pc))
                     && let Some(thread) = self.threads.get_mut(&tid)

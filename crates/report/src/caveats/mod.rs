@@ -206,7 +206,7 @@ fn unread_scripts(
         MeasureName::Event(_) if !profile.meta.is_imported() => (
             "Where an event cannot signal its thread, it gets them only from BPF or from a native call that still \
              runs at the next timer sample.",
-            "Start the program under scoville with sudo, or raise --rate.",
+            "Raise --rate. If you are not root, try sudo.",
         ),
         _ => (
             "The agent or a pause reads them all, BPF only those whose code is still there a moment later, and a \

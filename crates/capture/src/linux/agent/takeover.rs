@@ -168,7 +168,7 @@ impl Takeover {
                 let armed = self.threads.get(&tid).and_then(|thread| thread.armed.as_ref());
                 if armed.and_then(|armed| armed.counter(overflow.sample_type)).is_some() {
                     // The thread's own counter does not count in the kernel.
-                    overflow.snapshot.take_if(|snapshot| snapshot.kernel.is_empty());
+                    overflow.has_twin = overflow.snapshot.as_ref().is_some_and(|snapshot| snapshot.kernel.is_empty());
                 } else {
                     self.arm_if_wanted(tid, threads);
                 }

@@ -113,7 +113,8 @@ impl Source for Outside {
                 _ => {}
             },
             EventKind::Overflow(overflow)
-                if let Some(thread) = self.threads.get_mut(&tid)
+                if !overflow.has_twin
+                    && let Some(thread) = self.threads.get_mut(&tid)
                     && thread.is_covered =>
             {
                 thread.readings.hold(overflow);

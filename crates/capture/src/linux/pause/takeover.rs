@@ -157,7 +157,7 @@ impl Source for Takeover {
                 .get(&tid)
                 .is_some_and(|tracee| tracee.fault_trigger.is_some() && time_ns >= tracee.since_ns)
         {
-            touch.snapshot.take_if(|snapshot| snapshot.origin == Origin::OVERFLOW);
+            touch.has_twin = touch.snapshot.as_ref().is_some_and(|snapshot| snapshot.origin == Origin::OVERFLOW);
         }
         match &event.kind {
             EventKind::Sample(sample) if let Origin::Clock { cpu } = sample.snapshot.origin => {
