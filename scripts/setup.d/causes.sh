@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-debian gfortran python3-dev
+debian gfortran liburing-dev python3-dev
 install_cython
 install_science
 install_julias

@@ -67,6 +67,16 @@ fn an_installed_program_gets_its_reason() {
 }
 
 #[test]
+fn io_urings_worker_is_named_and_root_is_not_promised_a_line() {
+    let scratch = scratch(User::Ordinary, "gcc -O2 -g uring_worker.c -luring");
+    if !scratch.command("./a.out").status().unwrap().success() {
+        return eprintln!("skipped: this system denies io_uring");
+    }
+    let summary = scratch.sh("COLUMNS=200 ./scoville ./a.out");
+    assert!(summary.contains("mostly in io_uring's kernel worker iou-wrk-") && !summary.contains("sudo"), "{summary}");
+}
+
+#[test]
 fn every_view_shows_the_same_cause() {
     let scratch = scratch(User::Ordinary, NATIVE);
     let causes = causes_of(&scratch, "./native strided-access");

@@ -352,6 +352,13 @@ pub struct Thread {
     pub rank: Option<u32>,
 }
 
+impl Thread {
+    /// The kernel starts such a thread in the process, and it runs none of the program's code.
+    pub fn is_io_uring_worker(&self) -> bool {
+        ["iou-wrk-", "iou-sqp-"].iter().any(|start| self.name.starts_with(start))
+    }
+}
+
 /// A process's reading of some amount at one moment.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
 pub struct Counter {

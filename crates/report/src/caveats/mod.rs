@@ -260,6 +260,10 @@ fn has_finding(profile: &Profile, code: &str) -> bool {
 
 fn kernel(percent: f64, profile: &Profile, lacks_scripts: bool) -> Option<Finding> {
     let message = format!("{percent:.0}% of the CPU time is in the kernel, and stands under no line.");
+    if let Some(worker) = threads::busy_io_uring_worker(profile).filter(|_| percent >= 20.0) {
+        let message = format!("{message} Most of it is in io_uring's worker {worker}, which no line calls.");
+        return Some(Finding::new("kernel-not-sampled", message));
+    }
     // perf's samples of the kernel have no script frames, whoever takes them.
     let fix = if lacks_scripts || has_finding(profile, "traced") {
         USE_THE_AGENT

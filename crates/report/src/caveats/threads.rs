@@ -51,6 +51,18 @@ pub fn findings(
     }
 }
 
+/// One of io_uring's workers, if they have most of the kernel's time that has no stack.
+pub fn busy_io_uring_worker(profile: &Profile) -> Option<&str> {
+    let is_in_kernel = |sample: &&Sample| {
+        sample.sample_type == SampleType::Cpu && profile.leaf_of(sample.stack).1 == Frame::Label(Label::Kernel)
+    };
+    let thread = |sample: &Sample| &profile.threads[sample.thread as usize];
+    let (of_workers, others): (Vec<_>, Vec<_>) =
+        profile.samples.iter().filter(is_in_kernel).partition(|sample| thread(sample).is_io_uring_worker());
+    let weight = |samples: &[&Sample]| samples.iter().map(|sample| sample.weight as f64).sum::<f64>();
+    (weight(&of_workers) > weight(&others)).then(|| &*thread(of_workers[0]).name)
+}
+
 /// A thread is first sampled after a whole period, and its last sample stands for the rest of its life.
 pub fn brief(profile: &Profile, total: &Total) -> Option<Finding> {
     const FEW_SAMPLES: u64 = 6;

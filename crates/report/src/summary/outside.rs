@@ -45,8 +45,14 @@ fn describe(stacks: &Stacks, entries: &[Entry], stack: StackId) -> Option<String
 pub fn sentence(stacks: &Stacks, selection: &Selection) -> Option<String> {
     let (profile, mut entries) = (stacks.profile, Vec::new());
     let (main_threads, mut weights) = (held::processes(profile), FxHashMap::<(StackId, ThreadId), f64>::default());
+    let mut parts = BTreeMap::<String, f64>::new();
     for sample in selection.samples().filter(|_| selection.measure.unit == Unit::Nanoseconds) {
-        *weights.entry((sample.stack, main_threads[sample.thread as usize])).or_default() += sample.weight as f64;
+        let thread = &profile.threads[sample.thread as usize];
+        let sum = match thread.is_io_uring_worker() {
+            true => parts.entry(format!("in io_uring's kernel worker {}", thread.name)).or_default(),
+            false => weights.entry((sample.stack, main_threads[sample.thread as usize])).or_default(),
+        };
+        *sum += sample.weight as f64;
     }
     let (mut described, mut has_own) = (FxHashMap::default(), vec![false; main_threads.len()]);
     for &(stack, process) in weights.keys() {
@@ -56,18 +62,18 @@ pub fn sentence(stacks: &Stacks, selection: &Selection) -> Option<String> {
         });
         has_own[process as usize] |= what.is_none();
     }
-    let mut parts = BTreeMap::<String, f64>::new();
+    let total = parts.values().chain(weights.values()).sum::<f64>();
     for (&(stack, process), weight) in &weights {
         let program = || processes::quoted(&fit::start(&profile.threads[process as usize].process_name, LONGEST_NAME));
         match &described[&stack] {
-            Some(_) if !has_own[process as usize] && profile.link_of(stack).is_none() => {
+            Some(_) if process != 0 && !has_own[process as usize] && profile.link_of(stack).is_none() => {
                 *parts.entry(format!("in other processes, named {}", program())).or_default() += weight;
             }
             Some(what) => *parts.entry(what.clone()).or_default() += weight,
             None => {}
         }
     }
-    let (outside, total) = (parts.values().sum::<f64>(), weights.values().sum::<f64>());
+    let outside = parts.values().sum::<f64>();
     let (what, &largest) = parts.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
     let time = match selection.measure.name {
         MeasureName::Cpu => "CPU time",
