@@ -90,6 +90,21 @@ def own_cpu() -> None:
     compare("percent of a core used while recording one thread", {"scoville": percent})
 
 
+def after_exit(command: str, scoville: str = SCOVILLE) -> float:
+    ended_at = run(f"{scoville} sh -c '{command}; date +%s.%N > ended'").ended_at
+    return ended_at - float(Path("ended").read_text())
+
+
+def causes() -> None:
+    """A table has no causes, but its recording has still read the hot loops. OTHER_SCOVILLE may name a build that does not."""
+    run("gcc -O2 -g -pthread native.c -lm -o native")
+    ways = {"summary": SCOVILLE, "table": f"{SCOVILLE} --mine"}
+    ways |= {"other summary": other} if (other := os.environ.get("OTHER_SCOVILLE")) else {}
+    for command in ("./native strided-access", f"{PYTHON} overhead.py", f"{TOOLS}/julia-1.12/bin/julia compile.jl"):
+        measures: dict[str, Callable[[], float]] = {name: partial(after_exit, command, way) for name, way in ways.items()}
+        compare(f"seconds from the exit of {Path(command).name}", measures)
+
+
 def to_the_table() -> None:
     compare("seconds for `true`", {"perf": timed(f"{PERF_STACKS} true"), "scoville": timed(f"{SCOVILLE} true")})
     alone = run("./split").seconds
@@ -97,10 +112,6 @@ def to_the_table() -> None:
     compare("seconds added to `split`", both, 3)
     sizes = {"perf": "perf.data", "scoville": "profile.scov"}
     compare("bytes for `split`", {name: partial(os.path.getsize, path) for name, path in sizes.items()}, 1)
-
-    def after_exit(command: str) -> float:
-        ended_at = run(f"{SCOVILLE} sh -c '{command}; date +%s.%N > ended'").ended_at
-        return ended_at - float(Path("ended").read_text())
 
     run(f"{PERF_STACKS} {PYTHON} overhead.py")
     python = partial(after_exit, f"{PYTHON} overhead.py")
@@ -259,7 +270,7 @@ def accuracy() -> None:
         print(f"  {command:16} {function:20} {truth:4} {ours:6.1f} {theirs:6.1f}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (stolen, execs, own_cpu, to_the_table, scripts, taken, placed, scale, waits, pools, dump, accuracy)}
+PARTS = {part.__name__: part for part in (stolen, execs, own_cpu, to_the_table, causes, scripts, taken, placed, scale, waits, pools, dump, accuracy)}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or PARTS:

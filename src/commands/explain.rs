@@ -1,12 +1,13 @@
 //! `scoville explain`
 
+use crate::arguments::Misuse;
 use crate::console::Stream;
 use crate::options::{Lookup, Narrowing};
 use crate::{load, show};
 use anyhow::bail;
 use scoville_profile::Profile;
 use scoville_report::text::{self, Printer};
-use scoville_report::{Cause, is_file, json, table};
+use scoville_report::{Cause, MeasureName, is_file, json, table};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -51,6 +52,9 @@ fn sampled_file<'p>(profile: &'p Profile, given: &str, line: u32) -> anyhow::Res
 
 pub fn main(mut options: Explain) -> anyhow::Result<ExitCode> {
     let (query, line) = (options.narrowing.query()?, options.inputs.last().and_then(|input| as_line(input)));
+    if let Some(measure) = query.measure.as_ref().filter(|it| ![MeasureName::Elapsed, MeasureName::Cpu].contains(it)) {
+        anyhow::bail!(Misuse(format!("causes are of elapsed or CPU time; leave out --measure {measure}")));
+    }
     options.inputs.pop_if(|_| line.is_some());
     let profile = &load::sum(&options.inputs, query.detail(), &options.lookup)?.profile;
     let causes = match line {

@@ -70,6 +70,8 @@ fn what_cannot_be_sampled_is_refused_before_the_program_runs() {
         assert!(scratch.sh(&format!("! {command} touch ran")).contains(cause), "{command}");
         assert!(!scratch.path("ran").exists() && !scratch.path("profile.scov").exists());
     }
+    assert!(scratch.sh("./scoville --event faults true").contains("--measure event:faults"));
+    assert!(scratch.sh("! ./scoville explain --measure event:faults").contains("leave out --measure"));
     scratch.sh("./scoville true");
     assert!(scratch.sh("! ./scoville report --measure event:cycles").contains("record it with --event"));
 }

@@ -113,8 +113,11 @@ const scenes = {
     await shows(page, "#threads", /ready[^]*\s5.0%\s/);
   },
 
+  async causes(page) {
+    await shows(page, "#reasons", /native.c:24: strided-access .*16 KiB/);
+  },
+
   async native(page) {
-    await shows(page, "#reasons", /The work at split.c:\d+ takes/);
     await page.fill("#search", "libc.so");
     await shows(page, "#matches", /Matches hold (9\d|100)/);
     await page.fill("#search", "");

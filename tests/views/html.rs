@@ -28,6 +28,13 @@ fn a_recording_writes_a_report_with_source_and_assembly() {
 }
 
 #[test]
+fn the_page_has_the_causes() {
+    let scratch = Scratch::with(&["workloads/causes/native.c"]);
+    scratch.sh("gcc -O2 -g -pthread native.c -lm; ./scoville --html causes.html ./a.out strided-access");
+    read_with("report.cjs", &scratch, &["causes", "causes.html"]);
+}
+
+#[test]
 fn a_libvips_profile_gets_the_same_page() {
     let scratch = Scratch::with(&["fixtures/vips"]);
     scratch.sh("./scoville export sharpen-8.14.txt --format html --measure wait -o vips.html");

@@ -8,6 +8,7 @@ use scoville_runtimes::advice::code;
 
 /// Of its loop's time.
 const MUCH_OF_LOOP: f64 = 0.3;
+const SOME_OF_LOOP: f64 = 0.15;
 /// A CPU does about so many instructions while one addition finishes.
 const BESIDE_A_SUM: usize = 8;
 /// Vectors gain nothing in a shorter loop.
@@ -56,7 +57,11 @@ fn is_long(hot_loop: &HotLoop) -> bool {
 }
 
 fn serial_sum<'p>(hot_loop: &HotLoop<'p>, shape: &Loop) -> Option<Diagnosis<'p>> {
-    let (hot, _) = hot_loop.of_kind(MUCH_OF_LOOP, InstructionKind::SerialSum)?;
+    // A CPU finishes a short pass in one go, so its samples scatter. They gather on the loads if memory is the limit.
+    let waits_for_memory =
+        hot_loop.part(0.5, |hot| hot.operands.stride.is_some() || hot.operands.is_scattered).is_some();
+    let least = if waits_for_memory { MUCH_OF_LOOP } else { SOME_OF_LOOP };
+    let (hot, _) = hot_loop.of_kind(least, InstructionKind::SerialSum)?;
     let work = shape.addresses.len().saturating_sub(shape.check_instructions as usize);
     let evidence = "each addition waits for the one before it, and the loop has little else to do".to_owned();
     (work <= BESIDE_A_SUM * shape.longest_sum as usize && shape.branches == 1 && is_long(hot_loop)).then_some(

@@ -106,7 +106,10 @@ pub fn of_the_system<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &[Entry])
     let is_in_kernel =
         |frame| frame == Frame::Label(Label::Kernel) || profile.module_kind(frame) == Some(ModuleKind::Kernel);
     if !is_in_kernel(profile.leaf_of(stack).1) {
-        let runtime = runtime_called_by(profile, &entries[own?].place).filter(|_| is_in_plumbing(profile, stack))?;
+        // What a library does with the runtime is not the line's doing.
+        let is_runtimes = |it: &Entry| it.place.role() == Role::Plumbing || stacks.function(&it.place).is_system;
+        let is_direct = entries[own? + 1..].iter().all(is_runtimes) && is_in_plumbing(profile, stack);
+        let runtime = runtime_called_by(profile, &entries[own?].place).filter(|_| is_direct)?;
         let detail = Some(format!("into {runtime}"));
         return Some(verdict(code::RUNTIME_CALLS, "calls from a compiled line", detail));
     }

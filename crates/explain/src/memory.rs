@@ -22,9 +22,12 @@ fn size(bytes: u64) -> String {
     }
 }
 
-/// The estimate is rough, and has a ceiling.
+/// The estimate has a ceiling, and counts a buffer again each time that it is allocated elsewhere.
 fn range(hot: &Hot) -> String {
-    format!("roughly {} or more", size(1 << hot.operands.footprint_bytes.unwrap_or(0).max(OWN_CACHE).ilog2()))
+    format!(
+        "roughly {} of addresses over the run",
+        size(1 << hot.operands.footprint_bytes.unwrap_or(0).max(OWN_CACHE).ilog2())
+    )
 }
 
 /// Threads that take turns on one core do not fight for a cache line.

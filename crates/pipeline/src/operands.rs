@@ -149,7 +149,8 @@ impl Tally {
                 None => Divisor::Any,
             };
         let [_, on_the_line, at_the_address] = self.sharing;
-        let sharing = match (on_the_line + at_the_address) * 2 >= self.samples.max(FIRST_PROBES) {
+        // The threads may have shared one core for much of the time.
+        let sharing = match on_the_line + at_the_address >= (self.samples / 4).max(FIRST_PROBES / 2) {
             true if on_the_line >= 4 * at_the_address => Sharing::CacheLine,
             true if at_the_address >= on_the_line => Sharing::Address,
             _ => Sharing::Nothing,

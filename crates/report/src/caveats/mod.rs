@@ -206,7 +206,7 @@ fn unread_scripts(
         MeasureName::Event(_) if !profile.meta.is_imported() => (
             "Where an event cannot signal its thread, it gets them only from BPF or from a native call that still \
              runs at the next timer sample.",
-            "Raise --rate. If you are not root, try sudo.",
+            "Raise --rate. Root can start the program with BPF, for any event but a tracepoint.",
         ),
         _ => (
             "The agent or a pause reads them all, BPF only those whose code is still there a moment later, and a \

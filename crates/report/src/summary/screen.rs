@@ -191,6 +191,12 @@ impl Screen<'_> {
         let measure = match &table.measure.name {
             MeasureName::Cpu | MeasureName::Elapsed if meta.has_heap => " --measure peak".to_owned(),
             MeasureName::Cpu | MeasureName::Elapsed if meta.has_waits => " --measure wait".to_owned(),
+            MeasureName::Cpu | MeasureName::Elapsed
+                if let Some(event) = table.profile.events.first()
+                    && !meta.is_imported() =>
+            {
+                format!(" --measure {}", processes::quoted(&format!("event:{}", event.name)))
+            }
             MeasureName::Cpu => String::new(),
             name => format!(" --measure {name}"),
         };

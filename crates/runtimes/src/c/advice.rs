@@ -30,14 +30,17 @@ pub static ADVICE: Advice = Advice {
         ),
     ],
     fixes: &[
-        (NOT_VECTORIZED, "compile with `-O3 -march=native`, and mark pointers that do not overlap `restrict`"),
+        (
+            NOT_VECTORIZED,
+            "compile with `-O3 -march=native -ffp-contract=off`, and mark pointers that do not overlap `restrict`",
+        ),
         (
             NARROW_VECTORS,
-            "compile with `-march=native` if it runs only on such CPUs, or give the function `target_clones`",
+            "compile with `-march=native -ffp-contract=off` if it runs only on such CPUs, or give the function `target_clones`",
         ),
         (
             DEPENDENCY_CHAIN,
-            "keep several partial sums, or add `#pragma omp simd reduction` and `-fopenmp-simd`; either changes the rounding",
+            "keep several partial sums, or add `#pragma omp simd reduction(+:VARIABLE)` and `-fopenmp-simd`; either changes the rounding",
         ),
         (FALSE_SHARING, "give each thread's data `alignas(64)`, or add up in a local variable and store once"),
     ],

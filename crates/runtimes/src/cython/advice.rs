@@ -20,7 +20,10 @@ pub static ADVICE: Advice = Advice {
             NOT_VECTORIZED,
             "declare its memoryviews contiguous, as in `double[::1]`, and add `-O3` to `extra_compile_args`",
         ),
-        (NARROW_VECTORS, "add `-march=native` to `extra_compile_args` if it runs only on such CPUs"),
+        (
+            NARROW_VECTORS,
+            "add `-march=native` and `-ffp-contract=off` to `extra_compile_args` if it runs only on such CPUs",
+        ),
         (RUNTIME_CALLS, "give its variables C types; `scoville annotate --generated` shows the calls"),
         (ALLOCATION, "allocate once before the loop, and reuse that memory"),
     ],

@@ -15,9 +15,9 @@ pub static ADVICE: Advice = Advice {
         ),
         (
             NOT_VECTORIZED,
-            "take the arrays as `openArray` or `ptr UncheckedArray`, and build with `--passC:-march=native`",
+            "take the arrays as `openArray` or `ptr UncheckedArray`, and build with `--passC:-march=native --passC:-ffp-contract=off`",
         ),
-        (NARROW_VECTORS, "build with `--passC:-march=native` if it runs only on such CPUs"),
+        (NARROW_VECTORS, "build with `--passC:-march=native --passC:-ffp-contract=off` if it runs only on such CPUs"),
         (ALLOCATION, "make fewer strings and seqs: reuse one with `setLen`, and take parts of one with `toOpenArray`"),
         (COPYING, "pass a slice with `toOpenArray`, or use `move`, `sink` or `lent`"),
     ],

@@ -13,7 +13,8 @@ const SETUPTOOLS: &str = "CFLAGS='-O2 -g -DNDEBUG' python setup.py build_ext --i
 const SPIN: &str = "spin build --clean -- -Dbuildtype=debugoptimized -Db_ndebug=true  # untested";
 
 /// For an extension module whose project is not at hand.
-pub const BUILD_FOR_LINES: &str = "Rebuild it with debug info, and keep the build folder. With meson-python:
+pub const BUILD_FOR_LINES: &str =
+    "Rebuild it with debug info and no assertions, and keep the build folder. With meson-python:
 pip install --no-build-isolation -Cbuild-dir=build -Csetup-args=-Ddebug=true .
 With setuptools: CFLAGS='-O2 -g -DNDEBUG' python setup.py build_ext --inplace --force";
 
