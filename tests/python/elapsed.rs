@@ -112,8 +112,16 @@ fn a_parallel_build_has_its_critical_path() {
         let of =
             |word: &str, field| processes.sum(field, |row| row["command"].as_str().is_some_and(|it| it.contains(word)));
         assert_points(of("sleep", "percent"), 300_000.0 / processes.total("time_ms"), &processes);
+        // make does wait for each child's exec.
+        let later = way.scratch.report(&[
+            "--processes",
+            "--measure",
+            "elapsed",
+            "--from",
+            &format!("{}ms", of("sleep", "start_ms")),
+        ]);
         assert!(
-            of("docs", "percent") == 0.0
+            later.sum("percent", |row| row["command"].to_string().contains("docs")) == 0.0
                 && of("link", "start_ms") > of("gen", "start_ms")
                 && of("gen", "start_ms") > 3000.0,
             "{processes}"

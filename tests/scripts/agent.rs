@@ -21,7 +21,14 @@ fn nearly_all_of_a_scripts_time_is_placed() {
             assert_near(100.0 * heavy / (heavy + light), 75.0, &stacks);
         }
     };
-    each_way(|scratch| scratch.copy(&["workloads/python", "workloads/ruby"]), |way| undisturbed(|| check(way)));
+    let prepare = |scratch: Scratch| {
+        // An ordinary user's time in the kernel is sampled by ticks, and the last few may all miss it.
+        // A hundredth of the run must be many ticks.
+        let scratch = scratch.copy(&["workloads/python", "workloads/ruby"]);
+        scratch.sh("sed -i 's/in range(10):/in range(25):/' sandwich.py");
+        scratch
+    };
+    each_way(prepare, |way| undisturbed(|| check(way)));
 }
 
 #[test]

@@ -96,6 +96,11 @@ fn cpu_ns(tid: u32) -> Option<u64> {
     CachedFile::new(tid, "schedstat").cpu_ns()
 }
 
+/// The stack of a thread that waits for nothing.
+fn at_work(snapshot: Snapshot) -> Wait {
+    Wait { since_ns: 0, reason: None, is_poll: false, lock: None, awaited: Default::default(), snapshot }
+}
+
 impl Reader {
     /// Threads that are paused stand still until all are read, so that the locks agree with the stacks.
     fn read(&mut self, threads: &mut [Standing]) -> Vec<(u32, Tasks)> {
@@ -185,14 +190,7 @@ impl Reader {
                 );
             }
             thread.state = if queued_ns(thread.tid) > queued_before_ns { State::Ready } else { State::Running };
-            thread.wait = snapshot.map(|snapshot| Wait {
-                since_ns: 0,
-                reason: None,
-                is_poll: false,
-                lock: None,
-                awaited: Default::default(),
-                snapshot,
-            });
+            thread.wait = snapshot.map(at_work);
         }
         self.events.extend(cause.map(|cause| {
             let finding =
@@ -220,14 +218,7 @@ impl Reader {
                 // To stop, a thread that had no CPU must first be given one.
                 thread.state = if queued_ns(thread.tid) > queued_before_ns { State::Ready } else { State::Running };
                 let snapshot = self.snapshot((thread.pid, thread.tid), registers, pointer);
-                thread.wait = Some(Wait {
-                    since_ns: 0,
-                    reason: None,
-                    is_poll: false,
-                    lock: None,
-                    awaited: Default::default(),
-                    snapshot,
-                });
+                thread.wait = Some(at_work(snapshot));
             }
             self.paused.push(paused);
         }

@@ -17,7 +17,7 @@ use super::sys::{self, MILLISECOND};
 use descriptors::Descriptors;
 use poller::Poller;
 use rustc_hash::FxHashMap;
-use scoville_events::{AwaitedLock, Budget, Command, Event, EventKind, Source, State, ThreadTable};
+use scoville_events::{AwaitedLock, Budget, Command, Event, EventKind, Origin, Source, State, ThreadTable};
 
 const MOST_PER_ROUND: usize = 64;
 const MOST_ON_A_BUDGET: usize = 8;
@@ -154,8 +154,11 @@ impl Source for Waits {
                     }
                 }
             }
-            (EventKind::Sample(_), _) => {
-                self.wake(event, out);
+            (EventKind::Sample(sample), poller) => {
+                // A reading from outside tells of earlier work, and may come just after the thread has blocked.
+                if sample.snapshot.origin != Origin::Outside || poller.is_some() {
+                    self.wake(event, out);
+                }
                 if Some(tid) != self.first_tid {
                     self.work_ns = time_ns;
                 }
@@ -203,5 +206,23 @@ impl LiveSource for Waits {
             return Some(LOOK_EVERY_NS);
         }
         (sys::now_ns() < self.overlap_ns + BUSY_FOR_NS).then_some(LOOK_FOR_LAUNCHERS_EVERY_NS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use scoville_events::{Snapshot, UserStack};
+
+    #[test]
+    fn a_late_reading_from_outside_does_not_end_a_wait() {
+        for (origin, still_waits) in [(Origin::Outside, true), (Origin::Signal, false)] {
+            let mut waits = Waits::new(scripts::Shared::default(), false, true);
+            let blocked = EventKind::Switch { cpu: Some(0), state: State::Blocked };
+            for kind in [blocked, EventKind::cpu_sample(1, Snapshot::new(origin, UserStack::Absent))] {
+                waits.observe(&mut Event::new(1, 1, 1, kind), &mut Vec::new());
+            }
+            assert_eq!(waits.unseen.contains_key(&1), still_waits);
+        }
     }
 }
