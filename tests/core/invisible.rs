@@ -22,7 +22,15 @@ fn signals_masks_descriptors_and_errno_are_the_programs_own() {
             for options in ["", "--sampler agent --rate 10000", "--heap --waits"] {
                 assert!(way.assert_same_with(options, "$RUN ./introspect").contains("after an exec"));
                 // Ten looks take 60 ms each, so the agent has followed it everywhere.
-                assert_sampled(way, "look", 500.0);
+                if way.has_perf {
+                    assert_sampled(way, "look", 500.0);
+                }
+                // Without perf events each start goes unsampled for some ticks, so the places are counted too.
+                let (stacks, threads) = (way.stacks(), way.scratch.report(&["--threads", "--focus", "look"]));
+                let burning = way.scratch.marked_line("introspect.c", "BURN_MS(60)");
+                let is_a_look = |row: &&serde_json::Value| Report::is_at(row, "introspect.c", burning);
+                assert!(stacks.rows().iter().filter(is_a_look).count() >= 8, "{stacks}");
+                assert_eq!(threads.rows().len(), 5, "{threads}");
             }
             let inherited = "trap '' PIPE HUP XFSZ USR2; ulimit -Sn 100; exec 7< /dev/null; LD_PRELOAD=libm.so.6";
             way.assert_same(&format!("{inherited} $RUN ./introspect <&-"));

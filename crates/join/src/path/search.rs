@@ -117,10 +117,19 @@ impl Search {
     pub fn push(&mut self, change: Change) {
         let time_ns = self.ahead.back().map_or(0, |last| last.time_ns).max(change.time_ns);
         self.ahead.push_back(Change { time_ns, ..change });
-        let is_full = self.ahead.len() > MOST_NEARBY;
-        if let Some(first) = self.ahead.pop_front_if(|_| is_full) {
-            self.take(first);
+        if self.ahead.len() > MOST_NEARBY {
+            self.step();
         }
+    }
+
+    /// A birth may end a wait, whose cause may be the next change. So that change is still ahead of it.
+    fn step(&mut self) {
+        let Some(&next) = self.ahead.front() else { return };
+        while let Some((start_ns, new, maker)) = self.births.pop_if(|birth| birth.0 <= next.time_ns) {
+            self.start(start_ns, new, maker);
+        }
+        self.ahead.pop_front();
+        self.take(next);
     }
 
     fn is_waiting(&self, thread: ThreadId) -> bool {
@@ -154,9 +163,6 @@ impl Search {
 
     fn take(&mut self, mut change: Change) {
         let Change { time_ns, thread, news } = change;
-        while let Some((start_ns, new, maker)) = self.births.pop_if(|birth| birth.0 <= time_ns) {
-            self.start(start_ns, new, maker);
-        }
         let activity = match news {
             News::Now(activity) => activity,
             News::ProcessEnded => Activity::Ended,
@@ -289,8 +295,8 @@ impl Search {
     }
 
     pub fn finish(mut self) -> CriticalPath {
-        while let Some(first) = self.ahead.pop_front() {
-            self.take(first);
+        while !self.ahead.is_empty() {
+            self.step();
         }
         while let Some((start_ns, thread, maker)) = self.births.pop() {
             self.start(start_ns, thread, maker);

@@ -364,3 +364,20 @@ fn many_brief_waits_for_one_consumer_add_up() {
     let consuming: u64 = all.iter().filter(|(stack, _)| stack.ends_with("deflate")).map(|(_, time)| time).sum();
     assert!(consuming >= 980, "{all:?}");
 }
+
+#[test]
+fn polling_may_see_a_child_exit_only_after_the_next_has_started() {
+    let mut script = Script::new(Meta { has_elapsed: true, has_polled_states: true, period_ns: MS, ..Meta::default() });
+    script.observe(0, MAIN, "", Fact::Switched(State::Running));
+    let first = script.new_child(1);
+    script.work(first, 1..200, "first:1");
+    script.wait_as(MAIN, 2..210, "main:1", wait(WaitReason::Child, WakeSource::Process));
+    let second = script.child(false);
+    script.builder.update_thread(second, |thread| thread.start_ns = 201 * MS);
+    script.exit(first, 204);
+    script.work(second, 205..230, "second:1");
+    script.exit(second, 230);
+    script.exit(MAIN, 231);
+    let working = script.join().of(SampleType::Elapsed);
+    assert!(working.iter().any(|(stack, &time)| stack.ends_with("first:1") && time > 190), "{working:#?}");
+}
