@@ -4,7 +4,7 @@ use crate::calls::SPIN_WAITING;
 use crate::spot::{Shares, Spot, percent, ratio};
 use rustc_hash::FxHashMap;
 use scoville_profile::phase::IMPORTING;
-use scoville_profile::{Company, Frame, FunctionId, PATH, Profile, Sample, StackId, ThreadId, WaitReason, held};
+use scoville_profile::{Company, Frame, FunctionId, Label, PATH, Profile, Sample, StackId, ThreadId, WaitReason, held};
 use scoville_report::waits::{self, Waits};
 use scoville_report::{Cause, Entry, Selection, Stacks, phases, processes, text};
 use scoville_runtimes::advice::code;
@@ -67,6 +67,15 @@ impl Sharing<'_> {
         self.cpu.values().filter(|&&part| part >= PART * whole).count() >= 2
             && self.beside >= PART * alone
             && whole >= (1.0 + PART) * (alone + self.beside)
+    }
+
+    /// Its threads did equal parts, and one ended late for lack of a CPU. `ready_ns` is that of the whole path.
+    fn was_held_back(&self, ready_ns: u64) -> bool {
+        let whole = self.cpu.values().sum::<f64>();
+        let count = self.cpu.values().filter(|&&part| part >= PART * whole).count();
+        count >= 2
+            && self.cpu.values().all(|&part| part * count as f64 <= 1.25 * whole)
+            && ready_ns as f64 >= self.alone.values().map(|&it| it as f64).sum::<f64>() / 2.0
     }
 }
 
@@ -146,6 +155,11 @@ pub fn of<'p>(stacks: &Stacks<'p>, elapsed: &Selection, cpu: &Selection) -> Vec<
             *known.cpu.entry(sample.thread).or_default() += sample.weight as f64;
             known.is_openmp |= at.is_openmp;
         }
+    }
+    let ready = elapsed.samples().filter(|sample| profile.leaf_of(sample.stack).1 == Frame::Label(Label::Ready));
+    let ready_ns = ready.fold(0, |sum, sample| sample.weight.saturating_add(sum));
+    for shared in sharing.values_mut().filter(|shared| shared.was_held_back(ready_ns)) {
+        shared.alone.clear();
     }
     if total < SHORTEST_RUN_NS {
         return Vec::new();
@@ -278,5 +292,21 @@ fn advice(profile: &Profile, waits: Option<&Waits>) -> (String, &'static str) {
         (Some(WaitReason::Io), Some(target)) => (format!("the run waits for {target}"), FOR_IO),
         (Some(WaitReason::Io), None) => ("the run waits for I/O or a timer".to_owned(), FOR_IO),
         _ => ("the run waits".to_owned(), "`--measure elapsed --stacks` shows the calls that wait"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_parts_with_a_starved_thread_are_no_imbalance() {
+        let shared = |parts: [f64; 2]| Sharing {
+            cpu: (0..).zip(parts).collect(),
+            alone: [(Default::default(), 90)].into(),
+            ..Sharing::default()
+        };
+        assert!(shared([183.0, 182.0]).was_held_back(95));
+        assert!(!shared([183.0, 182.0]).was_held_back(5) && !shared([180.0, 90.0]).was_held_back(95));
     }
 }
