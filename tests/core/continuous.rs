@@ -40,7 +40,10 @@ fn each_window_opens_alone_and_their_sum_is_the_recording() {
                 "{time_ms} {all}"
             );
             if way.has_perf {
-                assert_near(all.percent_through("split.c", 5), 75.0, &all);
+                // An ordinary user's first system calls have no stack, and on a busy host they take several points.
+                let in_main = all.percent_under(&["main"]);
+                assert!(in_main > 80.0, "{all}");
+                assert_near(100.0 * all.percent_through("split.c", 5) / in_main, 75.0, &all);
             }
             assert_eq!(sum(scratch, &["--threads"]).rows().len(), 1);
             let second = sum(scratch, &["--from", "0.25", "--to", "0.5"]).total("time_ms");
