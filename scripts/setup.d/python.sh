@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-debian python3-dev libpython3.11-testsuite clang libomp-dev libtbb-dev libopenblas-dev libvips-dev openmpi-bin libopenmpi-dev ruby-rack
+debian python3-dev libpython3.11-testsuite clang libomp-dev libtbb-dev libopenblas-dev libvips-dev libvips-tools openmpi-bin libopenmpi-dev ruby-rack
 install_pythons
 install_cython
 install_science
