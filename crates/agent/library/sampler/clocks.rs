@@ -13,6 +13,8 @@ const LONGEST_STEP_NS: u64 = 20_000_000;
 /// A thread spends no more than one part in this many on its samples.
 const LARGEST_SHARE: u64 = 4;
 const LONGEST_REST_NS: u64 = 50_000_000;
+/// A signal that comes this soon after a sample was waiting for that sample to end.
+const BACK_TO_BACK_NS: u64 = 30_000;
 
 /// The time that a sample stands for.
 #[derive(Clone, Copy, Default)]
@@ -60,6 +62,7 @@ pub struct Clocks {
     /// How long the last sample took. After slow ones, the thread is left to its work for a while.
     took_ns: u64,
     rest_until_ns: u64,
+    ended_ns: u64,
 }
 
 impl Clocks {
@@ -77,6 +80,7 @@ impl Clocks {
         // One slow sample alone was probably preempted.
         let usual_ns = took_ns.min(core::mem::replace(&mut self.took_ns, took_ns));
         self.rest_until_ns = began_ns + (usual_ns * LARGEST_SHARE).min(LONGEST_REST_NS);
+        self.ended_ns = ended_ns;
     }
 
     pub fn on_perf_signal(&mut self, now_ns: u64, period_ns: u64) -> Weight {
@@ -92,7 +96,7 @@ impl Clocks {
         self.pay(period_ns, true, false)
     }
 
-    pub fn on_timer_signal(&mut self, period_ns: u64, is_served: bool) -> Weight {
+    pub fn on_timer_signal(&mut self, now_ns: u64, period_ns: u64, is_served: bool) -> Weight {
         let (all_ns, user_ns) = (sys::clock_ns(ALL_TIME), sys::clock_ns(USER_TIME));
         let in_user_ns = user_ns.saturating_sub(core::mem::replace(&mut self.user_ns, user_ns));
         let in_kernel_ns =
@@ -109,6 +113,10 @@ impl Clocks {
         }
         if counts_user_time {
             self.owed.user_ns += self.drift.correct(in_user_ns, in_user_ns / 2);
+        }
+        // A tick that met a sample's own system calls is time that the perf clock's period already holds.
+        if self.perf_trust_ns > 0 && self.took_ns < period_ns && now_ns < self.ended_ns + BACK_TO_BACK_NS {
+            return Weight::default();
         }
         if in_kernel_ns > 0 && is_served {
             // Beside a perf clock, all the error is in the few ticks that meet the kernel.

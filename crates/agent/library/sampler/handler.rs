@@ -111,7 +111,7 @@ fn respond(
             state.clocks.on_perf_signal(now_ns, period_ns)
         }
         None if state.timed_ns == 0 => Weight::default(),
-        None => state.clocks.on_timer_signal(period_ns, state.served_ns != 0),
+        None => state.clocks.on_timer_signal(now_ns, period_ns, state.served_ns != 0),
     };
     // The time until now is not the library's to tell of.
     if !is_overflow && begin(slot, state, channel, perf_fd.is_some(), now_ns) {
