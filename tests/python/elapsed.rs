@@ -1,7 +1,7 @@
 //! Where the elapsed time went, and why.
 
 use crate::support::{
-    Background, Report, Scratch, User, Way, as_a_user, in_turn, installed, on_path, users, wait_until,
+    Background, Report, Scratch, User, Way, as_a_user, go_on_alone, in_turn, installed, on_path, users, wait_until,
 };
 use serde_json::Value;
 
@@ -267,19 +267,34 @@ fn a_coroutines_span_has_its_awaits_and_the_work_that_it_hands_over() {
 fn the_documented_middleware_gives_a_row_for_each_route() {
     let (Some(python), Some(_)) = (installed(PYTHON), on_path("ruby")) else { return };
     let scratch = copy(Scratch::with(&[]));
+    // What the program itself prints includes the work of its client, which is outside any request.
+    const TIMED: &str = "
+inside = {}
+def timed(app):
+    async def call(scope, receive, send):
+        start = time.thread_time()
+        await app(scope, receive, send)
+        inside[scope.get('path')] = inside.get(scope.get('path'), 0) + time.thread_time() - start
+    return call
+app.add_middleware(timed)
+";
     let app = scratch
         .read("fastapi_endpoint.py")
-        .replace("with TestClient", &format!("{}\nwith TestClient", documented("python")));
-    scratch.write("app.py", app);
+        .replace("with TestClient", &format!("{}{TIMED}with TestClient", documented("python")));
+    scratch.write("app.py", app + "for path, seconds in inside.items(): print('inside', path, seconds)");
     let said = scratch.sh(&format!("PYTHONPATH=site ./scoville --spans {} app.py", python.display()));
     let spans = scratch.report(&["--spans"]);
+    let mut excess_ms = 0.0;
     for route in ["/items", "/sum"] {
         let true_s: f64 =
-            said.lines().find_map(|line| line.strip_prefix(route)?.split(' ').nth(1)?.parse().ok()).unwrap();
+            said.lines().find_map(|line| line.strip_prefix(&format!("inside {route} "))?.parse().ok()).unwrap();
         let of = |field| spans.sum(field, |row| row["span"] == format!("GET {route}"));
         assert_points(of("percent"), 100_000.0 * true_s / spans.total("time_ms"), &spans);
         assert_eq!(of("count"), 40.0);
+        excess_ms += of("time_ms") - 1e3 * true_s;
     }
+    // A framework's stacks are dear to read, and that time must count only once.
+    assert!(excess_ms < 0.03 * spans.total("time_ms"), "{excess_ms} ms too much in {spans}");
     let site = "run ->(env) { sleep 0.02 if env['PATH_INFO'] != '/'; [200, {}, []] }";
     let requests = "['/', '/users/1', '/users/22'].each { |path| 5.times { Rack::MockRequest.new(app).get(path) } }";
     scratch.write("config.ru", format!("{}{site}", documented("ruby")));
@@ -324,11 +339,11 @@ fn the_stage_that_the_workers_of_libvips_wait_for_is_named() {
     let scratch = Scratch::with(&[]);
     scratch.sh("vips gaussnoise noise.png 8000 6000; vips copy noise.png noise.v");
     let way = Way { scratch: &scratch, has_perf: true, before: "VIPS_CONCURRENCY=2" };
-    in_turn(true, || {
-        assert_reason(&reasons(&way, "vips thumbnail noise.png out.jpg 400"), "serial (", "`png_read_row`");
-        assert_reason(&reasons(&way, "vips invert noise.v out.png"), "serial (", "`png_write_rows`");
-        assert_eq!(reasons(&way, "vips gaussblur noise.v out.v 12 --precision float"), [""; 0]);
-    });
+    // A worker that lacks a CPU is not known to wait for another.
+    go_on_alone();
+    assert_reason(&reasons(&way, "vips thumbnail noise.png out.jpg 400"), "serial (", "`png_read_row`");
+    assert_reason(&reasons(&way, "vips invert noise.v out.png"), "serial (", "`png_write_rows`");
+    assert_eq!(reasons(&way, "vips gaussblur noise.v out.v 12 --precision float"), [""; 0]);
 }
 
 #[test]

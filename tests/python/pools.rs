@@ -1,6 +1,6 @@
 //! Work on a pool's threads stands under the line that launched it, and spinning is told from work.
 
-use crate::support::{Report, Scratch, User, Way, each_way, installed, on_path, output_of, undisturbed};
+use crate::support::{Report, Scratch, User, Way, each_way, go_on_alone, installed, on_path, output_of, undisturbed};
 use serde_json::Value;
 
 const SCIENCE: &str = "science/bin/python";
@@ -231,6 +231,7 @@ fn check_polars(way: &Way, python: &str) {
 #[test]
 fn a_query_outranks_a_cheaper_loop() {
     let Some(python) = installed(SCIENCE) else { return };
+    go_on_alone();
     each_way(|scratch| scratch.copy(&["workloads/threads"]), |way| check_polars(way, python.to_str().unwrap()));
 }
 

@@ -1,5 +1,7 @@
 //! A virtual machine's host can take its CPUs away. That bunches samples, and so bends shares.
 
+use std::any::Any;
+use std::cell::RefCell;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{PoisonError, RwLock};
@@ -35,7 +37,29 @@ pub fn undisturbed(test: impl Fn()) {
 /// Without perf events, a thread that shares its core can keep missing the ticks. So such a test runs alone.
 pub fn in_turn(has_perf: bool, test: impl FnOnce()) {
     static CORES: RwLock<()> = RwLock::new(());
+    // Always in this order, or a test that is alone could wait for a turn that nobody can end.
+    begin_test();
     let _shared = has_perf.then(|| CORES.read().unwrap_or_else(PoisonError::into_inner));
     let _alone = (!has_perf).then(|| CORES.write().unwrap_or_else(PoisonError::into_inner));
     test();
+}
+
+static TESTS: RwLock<()> = RwLock::new(());
+
+thread_local! {
+    /// A guard of `TESTS`. Each test has a thread of its own, so this lasts until the test ends.
+    static RUNNING: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
+}
+
+pub(super) fn begin_test() {
+    RUNNING.with_borrow_mut(|guard| {
+        guard.get_or_insert_with(|| Box::new(TESTS.read().unwrap_or_else(PoisonError::into_inner)));
+    });
+}
+
+/// Waits for all other tests to end, even those that take no turns, and lets none start until this one ends.
+/// That idles a core, so it is for the few tests that need two. Call it outside `in_turn`.
+pub fn go_on_alone() {
+    RUNNING.set(None);
+    RUNNING.set(Some(Box::new(TESTS.write().unwrap_or_else(PoisonError::into_inner))));
 }

@@ -10,7 +10,7 @@ mod terminal;
 mod tools;
 mod ways;
 
-pub use host::{in_turn, undisturbed};
+pub use host::{go_on_alone, in_turn, undisturbed};
 pub use listening::Listening;
 pub use report::{Report, assert_near};
 pub use scratch::{Background, Scratch, User, output_of, text, users, wait_until};

@@ -61,6 +61,7 @@ pub struct Scratch {
 impl Scratch {
     /// Holds `./scoville`, since an ordinary user may be unable to reach the build folder.
     pub fn new(user: User) -> Self {
+        super::host::begin_test();
         let dir = tempfile::Builder::new().prefix("scoville-test-").tempdir().unwrap();
         fs::set_permissions(&dir, fs::Permissions::from_mode(0o777)).unwrap();
         let (built, link) = (env!("CARGO_BIN_EXE_scoville"), dir.path().join("scoville"));
