@@ -91,7 +91,9 @@ fn no_bystander_is_blamed_and_the_summary_says_what_has_no_line() {
             assert!(under(mark, library) < 30.0, "{mark} has {} ms of {library} in {stacks}", under(mark, library));
         }
         assert!(under("# LATER", "liblzma") > 50.0 && under("# RESULT", "libz") > 200.0, "{stacks}");
-        assert_within_a_tenth(time_at(way.scratch, &mine, FILE, "# OWN"), under("# MAP", "libz"), "own", &mine);
+        assert_within_a_tenth(under("# OWN", "libz"), under("# MAP", "libz"), "own", &stacks);
+        // The worker's own line stays the innermost, and has what it allocates too.
+        assert!(time_at(way.scratch, &mine, FILE, "# OWN") + 1.0 > under("# OWN", "libz"), "{mine}");
     });
 }
 
