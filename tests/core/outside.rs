@@ -47,6 +47,9 @@ fn callers_that_alternate_quickly_never_get_each_others_callees() {
         let is_in_zlib = |row: &serde_json::Value| row["module"].as_str().is_some_and(|name| name.starts_with("libz"));
         let joined = stacks.sum("percent", |row| is_in_zlib(row) && Report::passes(row, &["slowly", "shared"]));
         assert!(if way.has_perf { joined > 0.6 * under(&["slowly"]) } else { joined == 0.0 }, "{joined} in {stacks}");
+        let modules = way.scratch.report(&["--modules"]);
+        assert!(modules.rows().iter().all(|row| row["file"].is_null()), "{modules}");
+        assert!(way.has_perf || modules.percent_in("[no native frames]") > 85.0, "{modules}");
         assert!(stacks.codes().contains(&"native-frames-missing") && !stacks.codes().contains(&"traced"), "{stacks}");
     };
     each_way(|scratch| scratch.copy(&["fixtures/outside"]), check);

@@ -23,6 +23,8 @@ enum Key<'p> {
     Thread(ThreadId),
     Phase(&'p str),
     NoTask,
+    /// A script's frames, read with none of the binary that runs them.
+    NoModule,
     /// `None` where the function is not known.
     Compiled(Option<FunctionId>),
 }
@@ -218,6 +220,7 @@ fn add_stack<'p>(
             Key::Address(module, address)
         }
         (View::Modules, _) if let Some(module) = executing_module(stacks, stack) => Key::Module(module),
+        (View::Modules, Frame::Script { .. }) => Key::NoModule,
         (View::Stacks, _) => {
             let part =
                 |&Entry { place, is_logical, .. }| (place.function, place.file, place.line, place.inlined, is_logical);
@@ -293,6 +296,7 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
             )
         }
         Key::NoTask => (Site { function: Some("[no task]"), ..Site::default() }, Extra::Nothing),
+        Key::NoModule => (Site { function: Some("[no native frames]"), ..Site::default() }, Extra::Nothing),
         Key::Address(_, address) => {
             let frame = &profile.names.frames[profile.leaf_of(sum.example).0 as usize];
             let site = frame.places.last().map(|&place| Site::of(profile, place)).unwrap_or_default();
