@@ -114,14 +114,12 @@ impl Clocks {
         if counts_user_time {
             self.owed.user_ns += self.drift.correct(in_user_ns, in_user_ns / 2);
         }
-        // A tick that met a sample's own system calls is time that the perf clock's period already holds.
-        if self.perf_trust_ns > 0 && self.took_ns < period_ns && now_ns < self.ended_ns + BACK_TO_BACK_NS {
-            return Weight::default();
-        }
         if in_kernel_ns > 0 && is_served {
             // Beside a perf clock, all the error is in the few ticks that meet the kernel.
             let most_ns = if has_perf_clock { in_kernel_ns } else { in_kernel_ns / 2 };
-            self.owed.kernel_ns += self.drift.correct(in_kernel_ns, most_ns);
+            // The perf clock's period already holds a sample's own system calls, so a tick there only mends the error.
+            let is_held = has_perf_clock && self.took_ns < period_ns && now_ns < self.ended_ns + BACK_TO_BACK_NS;
+            self.owed.kernel_ns += self.drift.correct(if is_held { 0 } else { in_kernel_ns }, most_ns);
         } else {
             self.owed.kernel_ns += in_kernel_ns;
         }
