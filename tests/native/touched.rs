@@ -47,8 +47,9 @@ fn a_running_process_has_them_too() {
 fn a_script_has_its_own_lines_started_or_attached() {
     let Some(python) = on_path("/usr/bin/python3") else { return };
     let scratch = Scratch::new(User::Ordinary);
+    // A line needs two readings from outside, which can be 16 ms apart. The objects alone can be made in less.
     let script = "import os\nwhile not os.path.exists('go'): pass\nsum(range(9_000_000))\n\
-        a = b'x' * 60_000_000 # STRING\nb = [bytes(159) for _ in range(200_000)] # OBJECTS\n";
+        a = b'x' * 60_000_000 # STRING\nb = [bytes(159) for _ in range(200_000) if sum(range(100))] # OBJECTS\n";
     scratch.write("fills.py", script);
     let lines = [("STRING", 60e6), ("OBJECTS", 40e6)];
     let program = Background::start(scratch.command(&python).arg("fills.py"));

@@ -23,9 +23,9 @@ fn nearly_all_of_a_scripts_time_is_placed() {
     };
     let prepare = |scratch: Scratch| {
         // An ordinary user's time in the kernel is sampled by ticks, and the last few may all miss it.
-        // A hundredth of the run must be many ticks.
+        // That of start-up is counted at the end too. A hundredth of the run must be many ticks.
         let scratch = scratch.copy(&["workloads/python", "workloads/ruby"]);
-        scratch.sh("sed -i 's/in range(10):/in range(25):/' sandwich.py");
+        scratch.sh("sed -i 's/in range(10):/in range(25):/' sandwich.py; sed -i 's/ARGV.0. || 2/5/' hot.rb");
         scratch
     };
     each_way(prepare, |way| undisturbed(|| check(way)));
