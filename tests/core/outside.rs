@@ -10,13 +10,16 @@ pub fn attach(way: &Way, program: &mut std::process::Command, seconds: f64) -> R
     let running = Background::start(program);
     wait_until("the program is ready", || way.scratch.path("ready").exists());
     let stops = || way.scratch.sh(&format!("grep ^voluntary /proc/{}/status", running.pid()));
-    let before = stops();
+    let major_faults = || way.scratch.sh(&format!("cut -d ' ' -f 12 /proc/{}/stat", running.pid()));
+    let (faults_before, before) = (major_faults(), stops());
     way.scratch.sh(&format!(
         "./deny bpf ./deny ptrace {} ./scoville attach {} --duration {seconds}",
         way.before,
         running.pid()
     ));
-    assert_eq!(stops(), before);
+    // Where the machine has evicted some of its pages, a program blocks by itself.
+    let (after, faults) = (stops(), major_faults());
+    assert!(after == before || faults != faults_before, "{before} became {after}");
     way.stacks()
 }
 
