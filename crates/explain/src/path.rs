@@ -60,22 +60,29 @@ struct Sharing<'p> {
     is_openmp: bool,
 }
 
+/// The CPU time of all these threads, and how many of them do more than help.
+fn workers(cpu: &BTreeMap<ThreadId, f64>) -> (f64, usize) {
+    let whole = cpu.values().sum::<f64>();
+    (whole, cpu.values().filter(|&&part| part >= PART * whole).count())
+}
+
 impl Sharing<'_> {
+    fn alone_ns(&self) -> f64 {
+        self.alone.values().map(|&it| it as f64).sum()
+    }
+
     /// Threads that take turns at it use no more CPU time than elapsed time.
     fn is_uneven(&self) -> bool {
-        let (whole, alone) = (self.cpu.values().sum::<f64>(), self.alone.values().map(|&it| it as f64).sum::<f64>());
-        self.cpu.values().filter(|&&part| part >= PART * whole).count() >= 2
-            && self.beside >= PART * alone
-            && whole >= (1.0 + PART) * (alone + self.beside)
+        let ((whole, count), alone) = (workers(&self.cpu), self.alone_ns());
+        count >= 2 && self.beside >= PART * alone && whole >= (1.0 + PART) * (alone + self.beside)
     }
 
     /// Its threads did equal parts, and one ended late for lack of a CPU. `ready_ns` is that of the whole path.
     fn was_held_back(&self, ready_ns: u64) -> bool {
-        let whole = self.cpu.values().sum::<f64>();
-        let count = self.cpu.values().filter(|&&part| part >= PART * whole).count();
+        let (whole, count) = workers(&self.cpu);
         count >= 2
             && self.cpu.values().all(|&part| part * count as f64 <= 1.25 * whole)
-            && ready_ns as f64 >= self.alone.values().map(|&it| it as f64).sum::<f64>() / 2.0
+            && ready_ns as f64 >= self.alone_ns() / 2.0
     }
 }
 
@@ -123,11 +130,15 @@ pub fn of<'p>(stacks: &Stacks<'p>, elapsed: &Selection, cpu: &Selection) -> Vec<
         let function = function.filter(|_| line.is_known() || threaded.contains(&process));
         ((!line.is_known()).then_some(&*profile.threads[process as usize].process_name), (line, function))
     };
+    let mut ready_ns = 0u64;
     for sample in added_up(elapsed) {
         let (at, weight) = (locate(sample.stack), sample.weight);
         let process = || processes::gist(&profile.threads[main_threads[sample.thread as usize] as usize], 40);
         let place = (at.work.0, (!at.work.0.is_known()).then(process));
         total = total.saturating_add(weight);
+        if profile.leaf_of(sample.stack).1 == Frame::Label(Label::Ready) {
+            ready_ns = ready_ns.saturating_add(weight);
+        }
         match (company(profile, &sample), reader.of(&sample)) {
             (Some(Company::Holder | Company::Alone | Company::Unhelped), None) if let Some(stage) = at.stage => {
                 staged.add(&(at.work.0, Some(stage.to_owned())), weight)
@@ -156,8 +167,6 @@ pub fn of<'p>(stacks: &Stacks<'p>, elapsed: &Selection, cpu: &Selection) -> Vec<
             known.is_openmp |= at.is_openmp;
         }
     }
-    let ready = elapsed.samples().filter(|sample| profile.leaf_of(sample.stack).1 == Frame::Label(Label::Ready));
-    let ready_ns = ready.fold(0, |sum, sample| sample.weight.saturating_add(sum));
     for shared in sharing.values_mut().filter(|shared| shared.was_held_back(ready_ns)) {
         shared.alone.clear();
     }
@@ -235,8 +244,8 @@ impl Judge<'_> {
             }
             is_openmp |= is_uneven && shared.is_openmp;
         }
-        let whole = cpu.values().sum::<f64>();
-        let count = cpu.values().filter(|&&part| part >= PART * whole).count().max(2);
+        let (whole, count) = workers(&cpu);
+        let count = count.max(2);
         let most = percent(cpu.values().copied().fold(0.0, f64::max) / whole);
         let what = format!("one worker goes on alone, and the busiest of {count} does {most} of that work");
         let fix = if is_openmp {

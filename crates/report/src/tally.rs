@@ -22,9 +22,8 @@ enum Key<'p> {
     Module(ModuleId),
     Thread(ThreadId),
     Phase(&'p str),
-    NoTask,
-    /// A script's frames, read with none of the binary that runs them.
-    NoModule,
+    /// The label of the stacks that lack what the view groups by.
+    Lacking(&'static str),
     /// `None` where the function is not known.
     Compiled(Option<FunctionId>),
 }
@@ -220,13 +219,15 @@ fn add_stack<'p>(
             Key::Address(module, address)
         }
         (View::Modules, _) if let Some(module) = executing_module(stacks, stack) => Key::Module(module),
-        (View::Modules, Frame::Script { .. }) => Key::NoModule,
+        (View::Modules, Frame::Script { .. }) => Key::Lacking("[no native frames]"),
         (View::Stacks, _) => {
             let part =
                 |&Entry { place, is_logical, .. }| (place.function, place.file, place.line, place.inlined, is_logical);
             Key::Stack(entries.iter().map(part).collect())
         }
-        (View::Tasks, _) => stacks.task_root(entries).map_or(Key::NoTask, |root| Key::Function(root.place.function)),
+        (View::Tasks, _) => {
+            stacks.task_root(entries).map_or(Key::Lacking("[no task]"), |root| Key::Function(root.place.function))
+        }
         _ => line_key(&place),
     };
     let sum = sums.entry(key).or_default();
@@ -295,8 +296,7 @@ fn row<'p>(view: View, stacks: &Stacks<'p>, key: &Key<'p>, sum: &Sum<'p>) -> Row
                 Extra::Compiled(sum.heaviest_parts()),
             )
         }
-        Key::NoTask => (Site { function: Some("[no task]"), ..Site::default() }, Extra::Nothing),
-        Key::NoModule => (Site { function: Some("[no native frames]"), ..Site::default() }, Extra::Nothing),
+        Key::Lacking(label) => (Site { function: Some(label), ..Site::default() }, Extra::Nothing),
         Key::Address(_, address) => {
             let frame = &profile.names.frames[profile.leaf_of(sum.example).0 as usize];
             let site = frame.places.last().map(|&place| Site::of(profile, place)).unwrap_or_default();
