@@ -91,3 +91,23 @@ fn every_view_shows_the_same_cause() {
     let refused = scratch.scoville(&["explain", "native.c:1"]).output().unwrap();
     assert!(!refused.status.success() && text(&refused.stderr).contains("no sample is at native.c:1"));
 }
+
+#[test]
+fn a_few_samples_make_no_cause_whatever_their_share() {
+    const PROGRAM: &str = "#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+char from[1 << 18], to[1 << 18];
+int main(int count, char **words) {
+    long copying = 1000 * atol(words[1]);
+    for (long end = clock() + copying; clock() < end;)
+        memmove(to, from, sizeof to + 1 - count);
+    while (clock() < 70000)
+        for (volatile int step = 0; step < 100000; step++) {}
+}";
+    let scratch = scratch(User::Ordinary, "true");
+    scratch.write("brief.c", PROGRAM);
+    scratch.sh("gcc -O2 -g brief.c");
+    let is_copying = |command| causes_of(&scratch, command).iter().any(|cause| cause["code"] == "copying");
+    assert!(!is_copying("./a.out 8") && is_copying("./a.out 200"));
+}

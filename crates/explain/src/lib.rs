@@ -21,6 +21,8 @@ use tally::Scope;
 
 /// With fewer, a share of a tenth may be chance.
 const LEAST_SAMPLES: u64 = 50;
+/// A cause with the time of fewer samples has no known size, and its fix would gain next to nothing.
+const LEAST_PERIODS: u64 = 20;
 
 /// The causes of the costliest lines, largest share first. Only elapsed time and CPU time have any.
 pub fn causes(profile: &Profile, query: &Query) -> Result<Vec<Cause>, QueryError> {
@@ -45,7 +47,10 @@ fn within(profile: &Profile, query: &Query, scope: Scope) -> Result<Vec<Cause>, 
     let cpu = Selection::new(profile, &summary::of_cpu(query))?;
     let mut causes = if is_elapsed { path::of(&stacks, &leading, &cpu) } else { Vec::new() };
     if cpu.samples().map(|sample| u64::from(sample.count)).sum::<u64>() >= LEAST_SAMPLES {
-        let of_work = tally::causes(&stacks, &leading, &counted::Counts::of(profile, query), scope);
+        let mut of_work = tally::causes(&stacks, &leading, &counted::Counts::of(profile, query), scope);
+        let total_ns: f64 = leading.samples().map(|sample| sample.weight as f64).sum();
+        let least_ns = profile.meta.period_ns.saturating_mul(LEAST_PERIODS) as f64;
+        of_work.retain(|cause| cause.share * total_ns >= least_ns);
         // Spinning is waiting, so the critical path has none. Workers with nothing to do are its cause.
         if causes.iter().all(|cause| cause.code != code::IMBALANCE) {
             causes.extend(calls::spinning(&stacks, &cpu));

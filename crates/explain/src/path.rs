@@ -121,7 +121,7 @@ pub fn of<'p>(stacks: &Stacks<'p>, elapsed: &Selection, cpu: &Selection) -> Vec<
     let mut locate = |stack| located.entry(stack).or_insert_with(|| locate(stacks, stack, &mut entries)).clone();
     let (main_threads, mut reader) = (held::processes(profile), waits::Reader::new(profile, true));
     let ([mut waiting, mut holding, mut in_loop], mut total) = (<[Part; 3]>::default(), 0u64);
-    let (mut staged, mut stage_workers) = (Part::default(), BTreeSet::new());
+    let (mut staged, mut stage_workers, mut is_stage_awaited) = (Part::default(), BTreeSet::new(), false);
     let mut sharing = BTreeMap::<Job, Sharing>::new();
     let threaded: BTreeSet<_> = main_threads.iter().zip(0..).filter(|&(&main, id)| main != id).map(|it| it.0).collect();
     // Different programs share no work. Of one that has neither the user's lines nor threads, all work is one piece.
@@ -140,7 +140,10 @@ pub fn of<'p>(stacks: &Stacks<'p>, elapsed: &Selection, cpu: &Selection) -> Vec<
             ready_ns = ready_ns.saturating_add(weight);
         }
         match (company(profile, &sample), reader.of(&sample)) {
-            (Some(Company::Holder | Company::Alone | Company::Unhelped), None) if let Some(stage) = at.stage => {
+            (Some(company @ (Company::Holder | Company::Alone | Company::Unhelped)), None)
+                if let Some(stage) = at.stage =>
+            {
+                is_stage_awaited |= company != Company::Alone;
                 staged.add(&(at.work.0, Some(stage.to_owned())), weight)
             }
             (Some(Company::Holder), _) => holding.add(&place, weight),
@@ -196,7 +199,8 @@ pub fn of<'p>(stacks: &Stacks<'p>, elapsed: &Selection, cpu: &Selection) -> Vec<
     let fix = "more threads will not help, so choose a format or a setting that makes that stage cheaper";
     let stage =
         judge.cause(code::SERIAL, &staged, 3.0 * REAL_SHARE, "the pipeline's workers wait for one of them", fix);
-    causes.extend(stage.filter(|_| stage_workers.len() > 1));
+    // A worker may wait from start to end, and so get no sample.
+    causes.extend(stage.filter(|_| is_stage_awaited || stage_workers.len() > 1));
     let (what, fix) = advice(profile, waiting.places.heaviest().and_then(|(place, _)| waiting.waits.get(place)));
     // That a line waits says least.
     let is_new =

@@ -130,7 +130,8 @@ pub enum Company {
     Shared,
     /// It kept an event loop from the other tasks of that loop.
     InLoop,
-    /// As [`Company::Alone`], while several other threads waited for work in a function that it was in.
+    /// As [`Company::Alone`], while several other threads waited for work in a function that it was in, or one
+    /// waited inside its lazy pipeline.
     Unhelped,
 }
 

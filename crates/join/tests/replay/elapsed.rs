@@ -314,6 +314,18 @@ fn a_suspended_task_launches_the_work_of_the_package_that_it_awaits() {
 }
 
 #[test]
+fn one_worker_that_waits_inside_a_pipeline_could_have_helped() {
+    for (idle, expected) in [("libvips.so!load_gen libvips.so!lock", 400), ("libvips.so!await_tile", 0)] {
+        let mut script = script();
+        let helper = script.new_thread(0);
+        script.await_thread(helper, 0..402, idle);
+        script.work(MAIN, 1..401, "libvips.so!load_gen libpng.so!read_row");
+        script.exit(MAIN, 401);
+        assert!(script.join_until(401, true).time_as(Company::Unhelped).abs_diff(expected) <= 3, "{idle}");
+    }
+}
+
+#[test]
 fn only_threads_that_wait_in_the_same_function_could_have_helped() {
     for (idle, expected) in [("work:9", 400), ("listen:9", 0), ("libmpi.so!progress", 0)] {
         let mut script = script();

@@ -67,6 +67,7 @@ impl Script {
             (Some((module, name)), _) => {
                 (function.own, function.is_system, function.is_script) =
                     (module == "app", module == "libc.so", module == "jit");
+                function.operation = name.strip_suffix("_gen").map(str::to_owned);
                 (function.name, function.module) = (name.into(), Some(self.module(module)));
                 Frame::Native { module: self.module(module), address: self.frames.len() as u64 }
             }
