@@ -1,13 +1,16 @@
 """Runs commands in turn, and sums up their figures."""
 
+import json
 import operator
 import os
+import shlex
 import signal
 import statistics
 import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
 
@@ -64,3 +67,15 @@ def compare(title: str, measures: dict[str, Callable[[], float]], rounds: int = 
             ratio = f"{paired(operator.truediv, values, firsts):9.3f}x" if all(firsts) else ""
             print(f"  {name:34} {statistics.median(values):10.4g}  {min(values):.4g} to {max(values):<10.4g} {ratio}", flush=True)
     return taken
+
+
+def verdict(old: str, new: str) -> Any:
+    """The JSON of `scoville compare`."""
+    return json.loads(run(shlex.join([os.environ["SCOVILLE"], "compare", "--json", old, new]), 120).stdout)
+
+
+def compare_wall_times(title: str, peer: str, ours: str) -> None:
+    """For two whole commands."""
+    wall = verdict(peer, ours)["totals"]["wall"]
+    low, high = (1 + wall[bound] / 100 for bound in ("low_percent", "high_percent"))
+    print(f"{title}: peer {wall['old']:.4g} ms, scoville {wall['new']:.4g} ms, {low:.3g} to {high:.3g} times", flush=True)

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from measure import ROUNDS, compare, paired, run
+from measure import ROUNDS, compare, compare_wall_times, paired, run
 
 SCOVILLE = os.environ["SCOVILLE"]
 TOOLS = os.environ["SCOVILLE_TOOLS"]
@@ -106,7 +106,7 @@ def causes() -> None:
 
 
 def to_the_table() -> None:
-    compare("seconds for `true`", {"perf": timed(f"{PERF_STACKS} true"), "scoville": timed(f"{SCOVILLE} true")})
+    compare_wall_times("recording `true`", f"{PERF_STACKS} true", f"{SCOVILLE} true")
     alone = run("./split").seconds
     both = {"perf": timed(f"{PERF_STACKS} ./split && {PERF_LINES}", alone), "scoville": timed(f"{SCOVILLE} ./split", alone)}
     compare("seconds added to `split`", both, 3)
@@ -117,7 +117,7 @@ def to_the_table() -> None:
     python = partial(after_exit, f"{PYTHON} overhead.py")
     compare("seconds from exit to the table, CPython with DWARF", {"perf": timed(PERF_LINES), "scoville": python}, 3)
     run(f"{PERF_STACKS} {PYTHON} overhead.py")
-    compare("seconds to read that perf.data", {"perf": timed(PERF_LINES), "scoville": timed(f"{SCOVILLE} report perf.data")}, 3)
+    compare_wall_times("reading that perf.data", PERF_LINES, f"{SCOVILLE} report perf.data")
     julia = f"{TOOLS}/julia-1.12/bin/julia compile.jl"
     compare("the same for Julia's compile.jl", {"scoville": partial(after_exit, julia)}, 3)
     compare("peak MB for it", {"scoville": partial(peak_megabytes, julia)}, 1)

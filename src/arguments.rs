@@ -1,8 +1,9 @@
 //! The command line: which command it means, and what a mistake in it costs.
 
 use crate::commands::{
-    annotate::Annotate, attach::Attach, completions::Completions, debug::Debug, demo::Demo, diff::Diff, doctor::Doctor,
-    dump::Dump, explain::Explain, export::Export, report::Report, run, timeline::Timeline, top::Top,
+    annotate::Annotate, attach::Attach, compare::Compare, completions::Completions, debug::Debug, demo::Demo,
+    diff::Diff, doctor::Doctor, dump::Dump, explain::Explain, export::Export, report::Report, run, timeline::Timeline,
+    top::Top,
 };
 use crate::console;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -17,6 +18,7 @@ Examples:
   scoville ./program args        record a program, and print its hot lines
   scoville --mine ./program      charge library time to your own lines
   scoville explain               why the hot lines of the last recording are slow
+  scoville compare ./old ./new   whether a change helped, and on which lines
   scoville attach 1234           record a running process until Ctrl-C
   scoville report --procedures   another view of the last recording
   scoville --html out.html python x.py
@@ -54,6 +56,8 @@ pub enum Command {
     Timeline(Timeline),
     /// Show source and assembly with the time of each line
     Annotate(Annotate),
+    /// Run two commands in pairs, and say whether the second is faster, and on which lines
+    Compare(Compare),
     /// Show what got slower or faster between two profiles
     Diff(Diff),
     /// Write the HTML report, or a file for another viewer

@@ -13,10 +13,15 @@ mod screen;
 mod show;
 
 use arguments::Command;
+use commands::compare::stopwatch;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let arguments = match arguments::parse(std::env::args_os().collect()) {
+    let words: Vec<_> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|word| word == stopwatch::ARGUMENT) {
+        return stopwatch::main(&words[2..]);
+    }
+    let arguments = match arguments::parse(words) {
         Ok(arguments) => arguments,
         Err(code) => return code,
     };
@@ -31,6 +36,7 @@ fn main() -> ExitCode {
         Command::Timeline(timeline) => commands::timeline::main(timeline),
         Command::Explain(explain) => commands::explain::main(explain),
         Command::Annotate(annotate) => commands::annotate::main(annotate),
+        Command::Compare(compare) => commands::compare::main(compare),
         Command::Diff(diff) => commands::diff::main(diff),
         Command::Export(export) => commands::export::main(export),
         Command::Debug(debug) => commands::debug::main(debug),

@@ -80,6 +80,11 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("give a time in seconds, such as 1.5 or 200ms")
 }
 
+pub fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|number| (0.0..f64::INFINITY).contains(number)).ok_or("give a percentage of 0 or more, such as 5")
+}
+
 fn old_and_new(pair: OsString) -> Result<(PathBuf, PathBuf), &'static str> {
     let bytes = pair.as_encoded_bytes();
     let split = bytes.iter().position(|&byte| byte == b'=').ok_or("give two folders as OLD=NEW")?;

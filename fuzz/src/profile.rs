@@ -243,7 +243,7 @@ fn check_views(profile: &Profile, sum: &Combined, query: &Query) -> Result<(), s
     }
     let annotation = Annotation::new(profile, query, None)?;
     assert_is_harmless(&(annotation.source(&printer, true, &causes) + &annotation.assembly(&printer)));
-    assert_is_harmless(&Diff::new(profile, &sum.profile, query)?.text(&printer));
+    assert_is_harmless(&Diff::new(profile, &sum.profile, query, scoville_report::Scale::Nothing)?.text(&printer));
     Ranks::of(sum, query)?.inspect(|ranks| assert_is_harmless(&ranks.text()));
     Ok(())
 }

@@ -1,11 +1,12 @@
 //! `scoville diff`
 
 use crate::console::{self, Stream};
-use crate::options::{Lookup, Showing};
+use crate::options::{Lookup, Showing, percent};
 use crate::{load, show};
 use anyhow::bail;
-use scoville_report::json;
+use scoville_profile::Detail;
 use scoville_report::text::Printer;
+use scoville_report::{Scale, json};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -18,22 +19,30 @@ pub struct Diff {
     /// Exit with 1 if the total grew by more than this, and by more than sampling noise
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
+    /// Divide each side by its count of this span, for a program that runs for a fixed time
+    #[arg(long, value_name = "SPAN")]
+    per: Option<String>,
+    /// Compare each row's share of its side's total
+    #[arg(long, conflicts_with_all = ["per", "fail_above"])]
+    shares: bool,
     #[command(flatten)]
     showing: Showing,
     #[command(flatten)]
     lookup: Lookup,
 }
 
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim_end_matches('%').parse().ok();
-    number.filter(|number| (0.0..f64::INFINITY).contains(number)).ok_or("give a percentage of 0 or more, such as 5")
-}
-
 pub fn main(options: Diff) -> anyhow::Result<ExitCode> {
     let query = options.showing.query()?;
-    let [old, new] = [&options.old, &options.new].map(|path| load::profile(path, query.detail(), &options.lookup));
+    let (scale, detail) = match options.per {
+        Some(span) => (Scale::Per(span), Detail::Times),
+        None => (if options.shares { Scale::Shares } else { Scale::Nothing }, query.detail()),
+    };
+    let [old, new] = [&options.old, &options.new].map(|path| load::profile(path, detail, &options.lookup));
     let (old, new) = (old?, new?);
-    let diff = scoville_report::Diff::new(&old, &new, &query)?;
+    let mut diff = scoville_report::Diff::new(&old, &new, &query, scale)?;
+    if let Some(limit) = options.fail_above {
+        diff.check_resolution(limit);
+    }
     Stream::Out.print(&match options.showing.json {
         true => json::to_line(&diff.json()),
         false => diff.text(&Printer { folder: &show::current_folder() }),

@@ -2,6 +2,7 @@
 
 pub mod annotate;
 pub mod attach;
+pub mod compare;
 pub mod completions;
 pub mod debug;
 pub mod demo;

@@ -1,3 +1,5 @@
+pub mod compare;
+pub mod diff;
 pub mod exports;
 pub mod html;
 pub mod html_rows;

@@ -3,6 +3,7 @@
 //! Internal to scoville: this API may change in any release.
 
 mod arithmetic;
+mod by_line;
 mod calls;
 mod counted;
 mod fixes;
@@ -13,6 +14,9 @@ mod processes;
 mod signs;
 mod spot;
 mod tally;
+
+pub use by_line::LineCauses;
+pub use scoville_runtimes::advice::code::NOT_VECTORIZED;
 
 use scoville_profile::Profile;
 use scoville_report::{Cause, MeasureName, Query, QueryError, Selection, Stacks, summary};

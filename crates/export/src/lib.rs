@@ -3,6 +3,7 @@
 //! Internal to scoville: this API may change in any release.
 
 mod calls;
+mod differential;
 mod firefox;
 mod flamegraph;
 mod folded;
@@ -12,7 +13,8 @@ mod recognise;
 mod speedscope;
 pub mod trace;
 
-pub use recognise::is_an_export;
+pub use differential::differential_flame_graphs;
+pub use recognise::{MARKDOWN_MARK, is_an_export};
 
 use scoville_report::{Combined, Query, QueryError};
 

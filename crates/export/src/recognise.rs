@@ -1,7 +1,11 @@
 //! Tells a file that scoville wrote, in any release, from one that it must not replace.
 
+/// The first line of a comparison's Markdown.
+pub const MARKDOWN_MARK: &str = "<!-- scoville compare -->";
+
 /// How each format begins, and something else that it has near its start.
-const MARKS: [(&[u8], &str); 6] = [
+const MARKS: [(&[u8], &str); 7] = [
+    (MARKDOWN_MARK.as_bytes(), ""),
     (b"<!doctype html>\n<html lang=\"en\">\n", "scoville"),
     (b"<svg xmlns=\"http://www.w3.org/2000/svg\" width=", "'DejaVu Sans Mono'"),
     (b"{\"meta\":{\"version\":", "\"preprocessedProfileVersion\""),

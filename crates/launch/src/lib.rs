@@ -7,6 +7,7 @@
 #[cfg(target_os = "linux")]
 pub mod linux;
 mod target;
+pub mod timed;
 #[cfg(windows)]
 pub mod windows;
 

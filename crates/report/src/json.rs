@@ -14,7 +14,7 @@ fn milliseconds(nanoseconds: u64) -> f64 {
     rounded(nanoseconds as f64 / 1e6)
 }
 
-pub(crate) fn joined(mut object: Value, more: Value) -> Value {
+pub fn joined(mut object: Value, more: Value) -> Value {
     if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
         object.extend(more);
     }

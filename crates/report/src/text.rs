@@ -13,6 +13,7 @@ pub const FAINT: Style = Style::new().dimmed();
 pub const LOCATION: Style = AnsiColor::Cyan.on_default();
 pub const HOT: Style = AnsiColor::Red.on_default().bold();
 pub const WARM: Style = AnsiColor::Yellow.on_default();
+pub const COOL: Style = AnsiColor::Blue.on_default().bold();
 
 const LONGEST_NAME: usize = 120;
 const MOST_PARTS: usize = 12;
@@ -38,6 +39,17 @@ pub fn duration(nanoseconds: u64) -> String {
     match nanoseconds as f64 / 1e6 {
         milliseconds @ ..1000.0 => format!("{milliseconds:.1} ms"),
         milliseconds => format!("{:.2} s", milliseconds / 1000.0),
+    }
+}
+
+/// A mean, which may be far smaller than one sample.
+pub fn amount(weight: f64, unit: Unit) -> String {
+    match (unit, weight) {
+        (Unit::Nanoseconds, 0.0 | 1e6..) => duration(weight as u64),
+        (Unit::Nanoseconds, 1e3..) => format!("{:.1} us", weight / 1e3),
+        (Unit::Nanoseconds, _) => format!("{weight:.1} ns"),
+        (Unit::Bytes, _) => bytes(weight.round() as u64),
+        (Unit::Count, _) => crate::json::rounded(weight).to_string(),
     }
 }
 
