@@ -12,6 +12,9 @@ pub const RISK_OF_VERDICT: f64 = 0.04;
 pub const RISK_OF_ROWS: f64 = 0.02;
 const RISK_OF_LOOK: f64 = 0.0005;
 const FIRST_LOOK: usize = 6;
+/// The runs go on until the interval of a change is within either share.
+const WIDEST_OF_CHANGE: f64 = 0.3;
+const WIDEST_OF_TOTAL: f64 = 0.015;
 /// More recorded pairs seldom find a line that these have not.
 const ENOUGH_RECORDED: usize = 40;
 /// Without `--warmup`, a first pair that takes this share of the time is too dear to throw away.
@@ -131,10 +134,18 @@ impl Pairs {
         Change::of_ratios(&self.timed.iter().map(|pair| pair.each_ref().map(figure)).collect::<Vec<_>>(), risk)
     }
 
+    /// A change that has only just shown itself is likely to be overstated.
+    fn is_precise(&self) -> bool {
+        let wall = self.total(|cost| cost.wall_ns, RISK_OF_VERDICT);
+        let widest = (WIDEST_OF_CHANGE * wall.difference().abs()).max(WIDEST_OF_TOTAL * wall.old);
+        wall.bounds.is_some_and(|[low, high]| high - low <= widest)
+    }
+
     fn is_clear(&self, plan: &Plan, can_record: bool) -> bool {
         let wall = self.total(|cost| cost.wall_ns, RISK_OF_LOOK);
         match (plan.fail_above_percent.map(|limit| Gate::of(&wall, limit)), wall.verdict()) {
             (Some(Gate::CannotTell), _) | (None, Verdict::Undecided) => false,
+            (None, Verdict::More | Verdict::Less) if !self.is_precise() => false,
             (_, verdict) if verdict.is_change() && can_record && self.recorded.len() < ENOUGH_RECORDED => {
                 // The total has proved a change, so this only asks whether the rows have found most of it.
                 let rows = rows::of(&self.recorded, RISK_OF_ROWS);
