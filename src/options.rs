@@ -138,6 +138,9 @@ pub struct Recording {
     /// Stop recording after this long, and leave the program running
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     duration: Option<Duration>,
+    /// For `compare`, whose timed runs wait for no process in the background either
+    #[arg(long, hide = true)]
+    until_exit: bool,
     /// Also record when and where threads block
     #[arg(long)]
     waits: bool,
@@ -189,6 +192,7 @@ impl Recording {
             rate: self.rate,
             sampler: self.sampler,
             duration: self.duration,
+            ends_with_program: self.until_exit,
             waits: self.waits,
             heap: self.heap || self.objects,
             objects: self.objects,

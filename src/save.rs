@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 /// A slip such as `-o *.scov` must not cost a recording.
-fn holds_a_profile(path: &Path) -> bool {
+pub fn holds_a_profile(path: &Path) -> bool {
     let start = sniff::start_of(path);
     scoville_profile::is_profile(&start) || start.starts_with(b"thread: ")
 }

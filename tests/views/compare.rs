@@ -43,7 +43,7 @@ int main(int count, char **words) {
         let (markdown, page) = (way.scratch.read("out.md"), way.scratch.read("out.html"));
         assert!(markdown.contains("**Slower: ") && markdown.contains("/* <script>\\|` */ `` |"), "{markdown}");
         assert!(page.matches("<svg").count() == 2 && page.contains("&lt;script&gt;") && !page.contains("<script"));
-        let saved = way.scratch.report(&["profiles/new.scov", "--measure", "elapsed", "--mine"]);
+        let saved = way.scratch.report(&["profiles/new-1.scov", "--measure", "elapsed", "--mine"]);
         assert!(Report::is_at(&saved.rows()[0], "a.c", 8), "{saved}");
     });
 }
@@ -54,6 +54,7 @@ fn the_gate_has_three_exit_codes_and_a_failure_has_a_fourth() {
     let gate =
         |arguments: &[&str]| compare(&scratch, &[arguments, &["--fail-above", "5", "--markdown", "out.md"]].concat());
     assert_eq!([gate(&["true", "sleep 0.1"]).0, gate(&["sleep 0.1", "true"]).0], [1, 0]);
+    assert_eq!(gate(&["sleep 0.1", "false", "--ignore-failure"]).0, 3);
     let (code, said, _) = gate(&["true", "sleep 0.1", "--runs", "1"]);
     assert!(code == 3 && said.contains("cannot tell") && scratch.read("out.md").contains("cannot tell"), "{said}");
     let (code, _, errors) = gate(&["true", "sh -c 'echo no input >&2; exit 1'"]);
@@ -125,7 +126,7 @@ __attribute__((noipa)) void add(unsigned char *restrict to, unsigned char *restr
     for (int i = 0; i < count; i++) to[i] = (to[i] + from[i]) ^ 5;
 }
 int main(void) {
-    for (int round = 0; round < 150000; round++) add(a, b, 4096);
+    for (int round = 0; round < 300000; round++) add(a, b, 4096);
 }";
     let scratch = Scratch::with(&[]);
     scratch.write("a.c", PROGRAM);
@@ -133,4 +134,28 @@ int main(void) {
     let (_, said, _) = compare(&scratch, &["./old", "./new"]);
     assert!(said.contains("a.c:3  add") && said.contains("no longer vectorized"), "{said}");
     assert!(said.lines().all(|line| line.chars().count() <= 100), "{said}");
+}
+
+#[test]
+fn a_process_in_the_background_is_neither_awaited_nor_counted() {
+    let scratch = Scratch::with(&[]);
+    let command = "(until [ -e stop ] || [ ! -e scoville ]; do sleep 0.2; done) &";
+    let (_, said, _) =
+        compare(&scratch, &[command, command, "--shell", "sh", "--runs", "2", "--max-time", "60", "--json"]);
+    scratch.write("stop", "");
+    assert!(Report::parse(said.as_bytes()).0["recorded_pairs"] == 2, "{said}");
+}
+
+#[test]
+fn saved_profiles_replace_all_earlier_ones_and_a_filter_must_match_both_sides() {
+    let scratch = Scratch::with(&[]);
+    compare(&scratch, &["true", "true", "--runs", "3", "-o", "kept"]);
+    let (_, said, _) =
+        compare(&scratch, &["sleep 0.05", "true", "--runs", "2", "-o", "kept", "--process", "sleep", "--json"]);
+    let found = Report::parse(said.as_bytes());
+    assert!(
+        found.rows().is_empty() && found.finding("no-rows")["message"].to_string().contains("new command"),
+        "{said}"
+    );
+    assert_eq!(scratch.sh("echo kept/*.scov"), "kept/new-1.scov kept/new-2.scov kept/old-1.scov kept/old-2.scov\n");
 }

@@ -21,6 +21,8 @@ pub struct Options {
     pub rate: u32,
     pub sampler: Sampler,
     pub duration: Option<Duration>,
+    /// Whether the recording ends with a program that leaves processes behind.
+    pub ends_with_program: bool,
     /// Whether to record when and where threads block.
     pub waits: bool,
     /// Whether to record allocations.
@@ -45,6 +47,7 @@ impl Default for Options {
             rate: 1000,
             sampler: Sampler::Auto,
             duration: None,
+            ends_with_program: false,
             waits: false,
             heap: false,
             needs_frees: false,

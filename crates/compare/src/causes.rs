@@ -4,13 +4,15 @@ use crate::estimate::Verdict;
 use crate::{NEW, OLD, Row, Side};
 use scoville_explain::{LineCauses, NOT_VECTORIZED};
 use scoville_profile::Profile;
-use scoville_report::{Query, QueryError};
+use scoville_report::Query;
 
-pub fn add_to(rows: &mut [Row], [old, new]: [&Profile; 2], query: &Query) -> Result<(), QueryError> {
+pub fn add_to(rows: &mut [Row], [old, new]: [&Profile; 2], query: &Query) {
     if rows.iter().all(|row| !row.change.verdict().is_change()) {
-        return Ok(());
+        return;
     }
-    let sides = [LineCauses::of(old, query)?, LineCauses::of(new, query)?];
+    // The query has given both sides their rows, so it cannot fail here.
+    let (Ok(old), Ok(new)) = (LineCauses::of(old, query), LineCauses::of(new, query)) else { return };
+    let sides = [old, new];
     for row in rows {
         // A cause near its threshold comes and goes by chance, so only one that explains the change is named.
         let (slow_side, vectors, wording): (Side, _, _) = match row.change.verdict() {
@@ -32,5 +34,4 @@ pub fn add_to(rows: &mut [Row], [old, new]: [&Profile; 2], query: &Query) -> Res
             }
         }
     }
-    Ok(())
 }

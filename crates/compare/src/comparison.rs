@@ -2,9 +2,10 @@
 
 use crate::estimate::{Change, Verdict};
 use crate::pairs::{RISK_OF_ROWS, RISK_OF_VERDICT};
-use crate::{Pairs, Row, SIDE_NAMES, causes, rows};
+use crate::tally::STALE_SOURCE;
+use crate::{NEW, OLD, Pairs, Row, SIDE_NAMES, causes, rows};
 use scoville_profile::{Finding, Unit};
-use scoville_report::{Combined, Measure, Query, QueryError, table};
+use scoville_report::{Combined, Measure, Query, table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gate {
@@ -57,41 +58,55 @@ impl Comparison {
         }
     }
 
+    /// For when the runs that count may be quicker than the new command really is.
+    pub fn doubt_a_pass(&mut self) {
+        if let Some((gate @ Gate::Passed, _)) = &mut self.gate {
+            *gate = Gate::CannotTell;
+        }
+    }
+
     /// Adds what only the sums of each side's profiles show: the causes, and the findings of the recordings.
-    pub fn add_profiles(&mut self, sums: &[Combined; 2], query: &Query) -> Result<(), QueryError> {
+    pub fn add_profiles(&mut self, sums: &[Combined; 2], query: &Query) {
         self.rows.truncate(query.limit.unwrap_or(usize::MAX));
-        let [old, new] = sums.each_ref().map(|sum| table(&sum.profile, query));
-        // A filter may match on one side only.
-        let tables = match (old, new) {
-            (Err(error), Err(_)) => return Err(error),
-            (old, new) => [old.ok(), new.ok()],
+        let profiles = sums.each_ref().map(|sum| &sum.profile);
+        // A filter that matches on one side only would make all its rows come or go.
+        let (side, error) = match profiles.map(|profile| table(profile, query)) {
+            [Ok(old), Ok(new)] => {
+                self.add_findings([&old.findings, &new.findings]);
+                self.measure = Some(new.measure);
+                return causes::add_to(&mut self.rows, profiles, query);
+            }
+            [Err(error), _] => (OLD, error),
+            [_, Err(error)] => (NEW, error),
         };
-        for (table, side) in tables.iter().zip(SIDE_NAMES).filter_map(|(table, side)| Some((table.as_ref()?, side))) {
-            self.measure = Some(table.measure.clone());
-            for finding in &table.findings {
+        self.rows.clear();
+        let message = format!("There are no rows, since in the {} command {error}.", SIDE_NAMES[side]);
+        self.findings.push(Finding::new("no-rows", message));
+    }
+
+    fn add_findings(&mut self, sides: [&[Finding]; 2]) {
+        for side in [OLD, NEW] {
+            for mut finding in sides[side].iter().cloned() {
                 let is_alike = |other: &Finding| other.code == finding.code && other.module == finding.module;
-                if !self.findings.iter().any(is_alike) {
-                    let is_of_both = tables.iter().flatten().all(|table| table.findings.iter().any(is_alike));
-                    let message = format!("In the {side} command: {}", finding.message);
-                    self.findings.push(if is_of_both {
-                        finding.clone()
-                    } else {
-                        Finding { message, ..finding.clone() }
-                    });
+                if self.findings.iter().any(is_alike) {
+                    continue;
                 }
+                if !sides[NEW - side].iter().any(is_alike) {
+                    finding.message = format!("In the {} command: {}", SIDE_NAMES[side], finding.message);
+                }
+                if finding.code == STALE_SOURCE {
+                    finding.fix = Some("Build each version from sources in a folder of its own.".to_owned());
+                }
+                self.findings.push(finding);
             }
         }
-        if tables.iter().all(Option::is_some) {
-            causes::add_to(&mut self.rows, sums.each_ref().map(|sum| &sum.profile), query)?;
-        }
-        Ok(())
     }
 
     pub(crate) fn totals(&self) -> [(&'static str, &'static str, &Change, Unit); 3] {
         [
             ("wall", "wall time", &self.wall, Unit::Nanoseconds),
             ("cpu", "CPU time", &self.cpu, Unit::Nanoseconds),
-            ("peak", "peak memory of one process", &self.peak, Unit::Bytes),
+            ("peak", "peak of a process", &self.peak, Unit::Bytes),
         ]
     }
 

@@ -5,7 +5,7 @@
 //! of its function go the other way. That function is then compared as a whole.
 
 use crate::estimate::{Change, trimmed_mean};
-use crate::{Entry, NEW, OLD, Side, Tally};
+use crate::{Entry, NEW, OLD, SIDE_NAMES, Side, Tally};
 use std::collections::BTreeMap;
 
 /// Each row that is tested makes the others' intervals wider, so the small ones are not.
@@ -22,7 +22,7 @@ pub struct Row {
     pub change: Change,
     /// By side: the files and lines that it stands for.
     pub places: [Vec<(String, u32)>; 2],
-    /// Causes that came or went.
+    /// Such as the causes that came or went.
     pub notes: Vec<String>,
 }
 
@@ -169,12 +169,17 @@ pub fn of(recorded: &[[Tally; 2]], risk: f64) -> Vec<Row> {
     let risk = risk / tested.len() as f64;
     let row = |(entry, is_whole_function, group): (Option<&Entry>, bool, Group)| {
         let place = |entry: &&Entry| entry.file.clone().zip(entry.line);
+        let notes = match group.only_side() {
+            _ if is_whole_function => vec!["compared as a whole function".to_owned()],
+            Some(side) => vec![format!("only in the {} command", SIDE_NAMES[side])],
+            None => Vec::new(),
+        };
         Some(Row {
             entry: entry?.clone(),
             is_whole_function,
             change: Change::of_differences(&group.weights, step, risk),
             places: group.entries.map(|entries| entries.iter().filter_map(place).collect()),
-            notes: Vec::new(),
+            notes,
         })
     };
     let mut rows: Vec<Row> = tested.into_iter().filter_map(row).collect();

@@ -1,8 +1,10 @@
 //! What is kept of one recorded run: the rows of a view, apart from their profile.
 
 use scoville_profile::Unit;
-use scoville_report::{Table, View, identity};
+use scoville_report::{Row, Site, Table, View, identity};
 use serde_json::Value;
+
+pub(crate) const STALE_SOURCE: &str = "stale-source";
 
 /// What a row is called.
 #[derive(Clone, Debug, Default)]
@@ -29,9 +31,13 @@ pub struct Tally {
 
 impl Tally {
     pub fn of(table: &Table) -> Self {
-        let entry = |row: &scoville_report::Row| {
+        let is_stale = table.findings.iter().any(|finding| finding.code == STALE_SOURCE);
+        let entry = |row: &Row| {
             let mut owner = identity::of(row, table.view);
             let is_line = matches!(table.view, View::Lines | View::Mine | View::Callers);
+            // After an edit in place, the text at a line's number may be another line's.
+            let row =
+                &Row { site: Site { text: row.site.text.filter(|_| !is_stale), ..row.site.clone() }, ..row.clone() };
             Entry {
                 line_key: owner.pop_if(|_| is_line),
                 owner,

@@ -1,5 +1,6 @@
 //! `scoville compare`
 
+mod profiles;
 mod runs;
 pub mod stopwatch;
 mod words;
@@ -11,13 +12,13 @@ use crate::options::{Showing, percent, seconds};
 use crate::{save, show};
 use anyhow::{Context, Result, bail};
 use clap::value_parser;
+use profiles::Profiles;
 use runs::{Halt, Runs, Seen, Setup};
-use scoville_compare::{Comparison, Gate, NEW, OLD, Pairs, Plan, SIDE_NAMES};
-use scoville_export::Format;
+use scoville_compare::{Comparison, Gate, Pairs, Plan, SIDE_NAMES};
 use scoville_profile::text::from_path;
-use scoville_profile::{Detail, Finding, secrets};
+use scoville_profile::{Finding, secrets};
 use scoville_report::text::Printer;
-use scoville_report::{Combined, MeasureName, Query, View, json};
+use scoville_report::{MeasureName, Query, View, json};
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -61,7 +62,7 @@ pub struct Compare {
     /// Also write it as a page, with differential flame graphs
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Save the sum of each side's profiles there, as old.scov and new.scov
+    /// Save the profile of each recorded run there, as old-1.scov, new-1.scov and so on
     #[arg(short, long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -80,8 +81,8 @@ impl Compare {
         Ok(Query { view: self.showing.views.named().unwrap_or(View::Mine), measure, ..query })
     }
 
-    fn setup(&self) -> Result<Setup, Misuse> {
-        let (shell, query) = (self.shell.as_deref(), self.query()?);
+    fn setup(&self, query: &Query) -> Result<Setup, Misuse> {
+        let shell = self.shell.as_deref();
         let prepare = |command: Option<&String>| command.map(|it| words::of(it, shell.or(Some("default")))).transpose();
         if self.prepare.len() > 2 {
             return Err(Misuse("give --prepare once for both commands, or twice for one each".into()));
@@ -97,8 +98,7 @@ impl Compare {
             prepare: [prepare(self.prepare.first())?, prepare(self.prepare.last())?],
             ignores_failure: self.ignore_failure,
             plan,
-            detail: if self.output.is_some() { Detail::Times } else { query.detail() },
-            query,
+            measure: query.measure.clone(),
         })
     }
 
@@ -110,17 +110,15 @@ impl Compare {
         if let Some(folder) = &self.output {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", from_path(folder)))?;
         }
-        self.markdown.iter().chain(&self.html).try_for_each(|path| save::check(path))
+        let files = || self.markdown.iter().chain(&self.html);
+        files().try_for_each(|path| save::check(path))?;
+        let new_files = files().filter(|path| !path.exists() && *path != Path::new("-"));
+        for folder in new_files.filter_map(|path| path.parent()).chain(self.output.as_deref()) {
+            let folder = Path::new(".").join(folder);
+            tempfile::tempfile_in(&folder).with_context(|| format!("cannot write in {}", from_path(&folder)))?;
+        }
+        Ok(())
     }
-}
-
-fn save_profiles(folder: &Path, sums: &[Combined; 2]) -> Result<()> {
-    for side in [OLD, NEW] {
-        let bytes = scoville_export::export(Format::Scov, &sums[side], &Query::default())?;
-        let path = folder.join(SIDE_NAMES[side]).with_extension("scov");
-        scoville_record::save_profile(&path, &bytes)?.inspect(|notice| console::say(notice));
-    }
-    Ok(())
 }
 
 /// Adds to the result why the runs ended early.
@@ -133,11 +131,7 @@ fn note_halt(halt: Option<Halt>, comparison: &mut Comparison) -> Result<()> {
             Finding::new("interrupted", "The runs were interrupted, so this is the verdict so far.")
         }
         Some(Halt::Unfinished(side)) => {
-            comparison
-                .gate
-                .iter_mut()
-                .filter(|(gate, _)| *gate == Gate::Passed)
-                .for_each(|(gate, _)| *gate = Gate::CannotTell);
+            comparison.doubt_a_pass();
             let message = format!(
                 "A run of the {} command took far longer than the others. It was ended when the time was up, and does not count.",
                 SIDE_NAMES[side]
@@ -151,14 +145,16 @@ fn note_halt(halt: Option<Halt>, comparison: &mut Comparison) -> Result<()> {
 }
 
 fn compare(options: &Compare) -> Result<ExitCode> {
-    let setup = options.setup()?;
+    let query = options.query()?;
+    let setup = options.setup(&query)?;
     options.check_files()?;
-    let (plan, query) = (setup.plan, setup.query.clone());
+    let (plan, mut profiles) = (setup.plan, Profiles::new(query.clone(), options.output.is_some())?);
     let direct = setup.commands.iter().filter(|_| words::is_direct(options.shell.as_deref()));
     let lack_of_shell = direct.filter_map(|words| words::lack_of_shell(words)).next();
-    let mut runs = Runs::new(setup)?;
+    let mut runs = Runs::new(setup, &mut profiles)?;
     let pairs = Pairs::run(&plan, &mut runs, RandomState::new().hash_one(()));
-    let Seen { halt, findings, sums } = runs.finish();
+    let Seen { halt, findings, has_one_failed } = runs.finish();
+    let sums = profiles.take_sums();
 
     let commands = [&options.old, &options.new].map(|command| secrets::mask_line(command));
     let mut comparison = Comparison::new(commands, &pairs, options.fail_above);
@@ -169,8 +165,11 @@ fn compare(options: &Compare) -> Result<ExitCode> {
         return Err(error);
     }
     comparison.findings.extend(lack_of_shell.into_iter().chain(findings));
-    if let Some(Err(error)) = sums.as_ref().map(|sums| comparison.add_profiles(sums, &query)) {
-        comparison.findings.push(Finding::new("no-rows", format!("There are no rows: {error}.")));
+    if has_one_failed {
+        comparison.doubt_a_pass();
+    }
+    if let Some(sums) = &sums {
+        comparison.add_profiles(sums, &query);
     }
 
     let printer = Printer { folder: &show::current_folder() };
@@ -186,10 +185,8 @@ fn compare(options: &Compare) -> Result<ExitCode> {
     if let Some(path) = &options.html {
         save::to(path, comparison.page(sums.as_ref(), &query, &printer)?.as_bytes())?;
     }
-    match (&options.output, &sums) {
-        (Some(folder), Some(sums)) => save_profiles(folder, sums)?,
-        (Some(_), None) => console::say("no pair of runs was recorded, so no profile was saved"),
-        (None, _) => {}
+    if let Some(folder) = &options.output {
+        profiles.save(folder)?;
     }
     Ok(match comparison.gate {
         Some((Gate::Failed, _)) => ExitCode::FAILURE,

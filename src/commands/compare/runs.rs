@@ -1,14 +1,12 @@
 //! Makes the runs that a comparison asks for, and keeps what they show besides their costs.
 
+use super::profiles::Profiles;
 use super::stopwatch::{Outcome, Reading, Stopwatches};
-use crate::load;
-use crate::options::Lookup;
-use anyhow::{Context, Error, Result, anyhow, bail};
+use anyhow::{Error, Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 use scoville_compare::{Cost, NEW, OLD, Output, Outputs, Plan, Runner, SIDE_NAMES, Side, Stopped, Tally};
-use scoville_profile::{Detail, Finding, Profile, Sum};
-use scoville_report::text::duration;
-use scoville_report::{Combined, Query, QueryError, table};
+use scoville_profile::Finding;
+use scoville_report::MeasureName;
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
@@ -20,9 +18,7 @@ pub struct Setup {
     pub prepare: [Option<Vec<OsString>>; 2],
     pub ignores_failure: bool,
     pub plan: Plan,
-    pub query: Query,
-    /// That of the sums.
-    pub detail: Detail,
+    pub measure: Option<MeasureName>,
 }
 
 pub enum Halt {
@@ -37,13 +33,14 @@ pub enum Halt {
 pub struct Seen {
     pub halt: Option<Halt>,
     pub findings: Vec<Finding>,
-    pub sums: Option<[Combined; 2]>,
+    /// Whether only one command failed, and so may have done less.
+    pub has_one_failed: bool,
 }
 
-pub struct Runs {
+pub struct Runs<'p> {
     setup: Setup,
     stopwatches: Stopwatches,
-    folder: tempfile::TempDir,
+    profiles: &'p mut Profiles,
     bar: ProgressBar,
     began: Instant,
     timed_count: usize,
@@ -51,9 +48,6 @@ pub struct Runs {
     outputs: Outputs,
     /// By side: how many runs failed, and how the last did.
     failures: [(u64, String); 2],
-    /// The first of a pair. It is added only with the second, so that both sums hold equally many runs.
-    unpaired: Option<Profile>,
-    sums: Option<[Sum; 2]>,
     seen: Seen,
 }
 
@@ -63,24 +57,19 @@ fn last_errors(reading: &Reading) -> String {
     if last.is_empty() { last } else { format!(" after it printed `{last}`") }
 }
 
-impl Runs {
-    pub fn new(setup: Setup) -> Result<Self> {
+impl<'p> Runs<'p> {
+    pub fn new(setup: Setup, profiles: &'p mut Profiles) -> Result<Self> {
         let style = ProgressStyle::with_template("{bar:24} {elapsed} {wide_msg}")?;
         Ok(Self {
             setup,
             stopwatches: Stopwatches::new()?,
-            folder: tempfile::Builder::new()
-                .prefix("scoville-compare-")
-                .tempdir()
-                .context("cannot make a temporary folder")?,
+            profiles,
             bar: ProgressBar::new(1000).with_style(style),
             began: Instant::now(),
             timed_count: 0,
             longest: Duration::ZERO,
             outputs: Outputs::default(),
             failures: Default::default(),
-            unpaired: None,
-            sums: None,
             seen: Seen::default(),
         })
     }
@@ -134,35 +123,6 @@ impl Runs {
         Err(self.halt(Halt::Failed(error)))
     }
 
-    fn read(&self, path: &std::path::Path, reading: &Reading, longest: Duration) -> Result<(Profile, Tally)> {
-        if !path.exists() {
-            bail!("scoville could not record it{}", last_errors(reading));
-        }
-        let profile = load::profile(path, self.setup.detail, &Lookup::default());
-        std::fs::remove_file(path)?;
-        let profile = profile?;
-        if !profile.whole || u128::from(profile.summary.duration_ns) >= longest.as_nanos() {
-            bail!(
-                "its recording did not end within {}, as when a process stays in the background",
-                duration(longest.as_nanos() as u64)
-            );
-        }
-        let tally = match table(&profile, &Query { limit: None, ..self.setup.query.clone() }) {
-            Err(QueryError::NoMatch { .. }) => Tally::default(),
-            table => Tally::of(&table?),
-        };
-        Ok((profile, tally))
-    }
-
-    fn add_to_sums(&mut self, side: Side, profile: Profile) {
-        let Some(earlier) = self.unpaired.take() else { return self.unpaired = Some(profile) };
-        let pair = if side == NEW { [earlier, profile] } else { [profile, earlier] };
-        match &mut self.sums {
-            Some(sums) => sums.iter_mut().zip(&pair).for_each(|(sum, profile)| sum.add(profile)),
-            None => self.sums = Some(pair.map(|profile| Sum::new(&profile, self.setup.detail))),
-        }
-    }
-
     pub fn finish(mut self) -> Seen {
         self.bar.finish_and_clear();
         for side in [OLD, NEW] {
@@ -175,11 +135,11 @@ impl Runs {
             }
         }
         self.seen.findings.extend(self.outputs.finding());
-        Seen { sums: self.sums.map(|sums| sums.map(|sum| sum.finish().into())), ..self.seen }
+        Seen { has_one_failed: (self.failures[OLD].0 > 0) != (self.failures[NEW].0 > 0), ..self.seen }
     }
 }
 
-impl Runner for Runs {
+impl Runner for Runs<'_> {
     fn time(&mut self, side: Side) -> Result<Cost, Stopped> {
         self.prepare(side)?;
         let reading = self.execute(&self.setup.commands[side].clone(), "timing")?;
@@ -194,23 +154,22 @@ impl Runner for Runs {
     fn record(&mut self, side: Side) -> Result<Option<Tally>, Stopped> {
         self.prepare(side)?;
         let own = std::env::current_exe().map_err(|error| self.halt(Halt::Failed(error.into())))?;
-        // A recording would otherwise wait for any daemon that the command starts.
-        let (path, longest) = (self.folder.path().join("run.scov"), 10 * self.longest + Duration::from_secs(5));
+        let path = self.profiles.next_path(side);
         let mut words = vec![own.into(), "run".into(), "--output".into(), path.clone().into()];
-        // The cheapest view, since nobody reads it.
-        words.extend(
-            ["--json".to_owned(), "--threads".to_owned(), format!("--duration={}", longest.as_secs_f64())]
-                .map(OsString::from),
-        );
-        words.extend(self.setup.query.measure.iter().map(|measure| format!("--measure={measure}").into()));
+        // Nobody reads its table, so that is the cheapest one.
+        words.extend(["--until-exit", "--json", "--threads"].map(OsString::from));
+        words.extend(self.setup.measure.iter().map(|measure| format!("--measure={measure}").into()));
         words.push("--".into());
         words.extend(self.setup.commands[side].iter().cloned());
         let reading = self.execute(&words, "recording")?.ok_or(Stopped)?;
-        match self.read(&path, &reading, longest) {
-            Ok((profile, tally)) => {
+        let tally = match path.exists() {
+            true => self.profiles.add(side),
+            false => Err(anyhow!("scoville could not record it{}", last_errors(&reading))),
+        };
+        match tally {
+            Ok(tally) => {
                 // Its last lines are scoville's own.
                 self.check(side, &Reading { end_of_errors: String::new(), ..reading })?;
-                self.add_to_sums(side, profile);
                 Ok(Some(tally))
             }
             Err(error) => {

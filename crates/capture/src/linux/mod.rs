@@ -135,7 +135,9 @@ pub fn start(target: &Target, options: Options) -> Result<Session, StartError> {
     let stream =
         Stream::new(sources::in_order(options, perf, bpf, agent, scripts), accounting, options, start_ns, feed);
     let tree = ProcessTree { pid, others, is_child: program.is_some(), is_first: true, helpers };
-    let recorder = Recorder::new(Supervisor::new(signals, pid, tree.is_child), stream, tree, options, start_ns);
+    let mut supervisor = Supervisor::new(signals, pid, tree.is_child);
+    supervisor.was_told_to_end = tree.is_child && options.ends_with_program;
+    let recorder = Recorder::new(supervisor, stream, tree, options, start_ns);
     let worker = std::thread::Builder::new().name("supervisor".into()).spawn(|| recorder.run());
     let worker = worker.map_err(|error| failed("start a thread", error))?;
     Ok(Session { started, host: Box::new(ThisMachine), link, worker, restore_signals: launch::restore_signals })

@@ -36,6 +36,7 @@ impl Comparison {
     pub fn markdown(&self, printer: &Printer) -> String {
         let gate = self.gate_sentence().map(|sentence| format!(" {sentence}")).unwrap_or_default();
         let mut out = format!("{}\n**{}**{gate}\n\n", scoville_export::MARKDOWN_MARK, self.headline());
+        out.extend(self.findings.iter().map(|it| format!("> **{}:** {}\n\n", it.code, code(&it.message))));
         for (name, command) in SIDE_NAMES.iter().zip(&self.commands) {
             let _ = writeln!(out, "- {name}: {}", code(command));
         }
@@ -44,11 +45,6 @@ impl Comparison {
         out.extend(self.about_rows().map(|about| format!("\n{about}\n")));
         if !rows.is_empty() {
             out += &format!("\n{}", table(&rows, code));
-        }
-        if !self.findings.is_empty() {
-            // An indented block is shown as it is, whatever names a message holds.
-            out.push('\n');
-            out.extend(self.findings.iter().map(|it| format!("    {}: {}\n", it.code, printable(&it.message))));
         }
         out + &format!("\n{}\n", self.method())
     }

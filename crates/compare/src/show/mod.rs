@@ -38,14 +38,13 @@ impl Cells {
         Self { figures, verdict, place: None, title: title.to_owned(), source: None, notes: Vec::new() }
     }
 
-    fn of_row(Row { entry, change, notes, is_whole_function, .. }: &Row, unit: Unit, printer: &Printer) -> Self {
+    fn of_row(Row { entry, change, notes, .. }: &Row, unit: Unit, printer: &Printer) -> Self {
         let signed = |weight: f64| format!("{}{}", if weight < 0.0 { '-' } else { '+' }, amount(weight.abs(), unit));
         let line = entry.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let whole = is_whole_function.then(|| "the whole function, as its lines changed".to_owned());
         Self {
             place: entry.file.as_deref().map(|file| format!("{}{line}", printer.path(file))),
             source: entry.source.as_ref().map(|text| text.replace('\t', " ")).filter(|text| !text.is_empty()),
-            notes: whole.into_iter().chain(notes.iter().cloned()).collect(),
+            notes: notes.clone(),
             ..Self::new(change, unit, &entry.title, signed)
         }
     }
@@ -97,11 +96,11 @@ impl Comparison {
 
     /// What stands above the changed rows, or in their place.
     fn about_rows(&self) -> Option<String> {
-        let measure = self.measure.as_ref()?.describe();
+        let measure = &self.measure.as_ref()?.name;
         let changed = self.rows.iter().filter(|row| row.change.verdict().is_change()).count();
         Some(match (changed, count(self.rows.len() as u64, "row")) {
-            (0, rows) => format!("No clear change in the {rows} {measure}."),
-            (_, rows) => format!("{changed} of {rows} {measure} changed:"),
+            (0, rows) => format!("No clear change in the {rows} (measure: {measure})."),
+            (_, rows) => format!("{changed} of {rows} changed (measure: {measure}):"),
         })
     }
 

@@ -7,9 +7,6 @@ use scoville_profile::text::printable;
 use scoville_report::fit;
 use scoville_report::text::{self, COOL, FAINT, HEADING, HOT, LOCATION, Printer, WARM, paint};
 
-/// With less room beside the figures, a row's name goes on a line of its own.
-const LEAST_ROOM: usize = 26;
-
 struct Layout {
     widths: [usize; 5],
     columns: usize,
@@ -24,9 +21,13 @@ impl Layout {
     fn row(&self, cells: &Cells) -> String {
         let figures = self.figures(cells.figures.each_ref().map(String::as_str));
         let beside = self.columns.saturating_sub(figures.len() + 2);
-        let (gap, room) = if beside >= LEAST_ROOM { ("  ", beside) } else { ("\n    ", self.columns - 4) };
-        let place = cells.place.as_ref().map(|place| fit::path(&printable(place), 2 * room / 3));
-        let room = room - place.as_ref().map_or(0, |place| fit::width(place) + 2);
+        let wanted = cells.place.as_ref().map_or(0, |place| fit::width(place) + 2) + fit::width(&cells.title);
+        let (gap, room) = if wanted <= beside { ("  ", beside) } else { ("\n    ", self.columns - 4) };
+        let place = cells
+            .place
+            .as_ref()
+            .map(|place| fit::path(&printable(place), room.saturating_sub(fit::width(&cells.title) + 2).max(room / 2)));
+        let room = room.saturating_sub(place.as_ref().map_or(0, |place| fit::width(place) + 2));
         let figures = match cells.verdict {
             Verdict::More => paint(HOT, &figures),
             Verdict::Less => paint(COOL, &figures),

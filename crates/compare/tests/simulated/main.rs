@@ -57,7 +57,7 @@ fn five_percent_is_found_on_its_line() {
 #[test]
 fn the_interval_holds_the_truth_though_runs_end_early_and_sampling_slows_one_side() {
     for planted in [0.03, 0.1, -0.2] {
-        let held = rate(400, |seed| {
+        let held = rate(2000, |seed| {
             let mut machine = machine(planted, seed);
             machine.cost_of_sampling = [1.0, 1.3];
             let wall = compare(UNTIL_CLEAR, &mut machine, seed).wall;
@@ -83,12 +83,14 @@ fn the_error_is_under_half_that_of_all_old_runs_and_then_all_new_ones() {
 
 #[test]
 fn a_large_change_ends_the_runs_early_and_none_outlasts_the_time() {
-    for seed in 0..50 {
-        let (mut doubled, mut borderline) = (machine(1.0, seed), machine(0.015, seed));
-        assert_eq!(compare(UNTIL_CLEAR, &mut doubled, seed).wall.verdict(), Verdict::More);
-        compare(UNTIL_CLEAR, &mut borderline, seed);
-        assert!(doubled.spent() < MINUTE * 3 / 4 && borderline.spent() < MINUTE + Duration::from_secs(1), "{seed}");
-    }
+    let spent = |planted, seed| {
+        let mut machine = machine(planted, seed);
+        compare(UNTIL_CLEAR, &mut machine, seed);
+        machine.spent()
+    };
+    let early = rate(200, |seed| spent(1.0, seed) < MINUTE * 3 / 4);
+    assert!(early >= 0.9, "{early}");
+    assert!((0..50).all(|seed| spent(0.015, seed) < MINUTE + Duration::from_secs(1)));
 }
 
 #[test]

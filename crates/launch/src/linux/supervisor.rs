@@ -23,7 +23,8 @@ pub struct Supervisor {
     pub is_child: bool,
     pub ending: Ending,
     pub has_children: bool,
-    was_told_to_end: bool,
+    /// Once the program has ended, whatever it left behind is not waited for.
+    pub was_told_to_end: bool,
     /// The signal that has stopped the program, until scoville has stopped too.
     stopped_by: Option<i32>,
     /// Each signal, with the time at which it is due.
