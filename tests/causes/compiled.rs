@@ -7,7 +7,7 @@ const NATIVE: &str = "gcc -O2 -g -pthread native.c -lm -o native";
 
 #[test]
 fn each_way_of_waiting_for_memory_in_c() {
-    let codes = ["strided-access", "pointer-chasing", "false-sharing", "allocation", "small-io"];
+    let codes = ["strided-access", "pointer-chasing", "allocation", "small-io", "false-sharing"];
     assert_pairs(&scratch(User::Ordinary, NATIVE), "native.c", "./native", &codes, &["kernel", "copying"]);
 }
 
@@ -26,7 +26,7 @@ fn other_shapes_in_rust() {
     let built =
         std::process::Command::new(rustc).args(["-O", "-g", "shapes.rs"]).current_dir(scratch.path("")).status();
     assert!(built.unwrap().success());
-    let codes = ["strided-access", "dependency-chain", "cache-misses", "contended-atomic", "small-io"];
+    let codes = ["strided-access", "dependency-chain", "cache-misses", "small-io", "contended-atomic"];
     assert_pairs(&scratch, "shapes.rs", "./shapes", &codes, &["narrow-vectors"]);
 }
 
@@ -35,10 +35,10 @@ fn other_shapes_in_cpp_and_fortran() {
     let Some(_) = on_path("gfortran") else { return };
     let build = "g++ -O2 -g -pthread shapes.cpp -o cpp; g++ -O2 -g exceptions_unnamed.cpp; gfortran -O2 -g shapes.f90 -o fortran";
     let scratch = scratch(User::Ordinary, build);
-    let codes = ["pointer-chasing", "copying", "false-sharing", "division"];
-    assert_pairs(&scratch, "shapes.cpp", "./cpp", &codes, &["not-vectorized"]);
     assert_pairs(&scratch, "shapes.f90", "./fortran", &["strided-access"], &[]);
     assert_cause(&causes_of(&scratch, "./a.out"), "exceptions", "exceptions_unnamed.cpp", 10);
+    let codes = ["pointer-chasing", "copying", "division", "false-sharing"];
+    assert_pairs(&scratch, "shapes.cpp", "./cpp", &codes, &["not-vectorized"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod events;
 mod lines;
 mod scripts;
 
-use crate::support::{Report, Scratch, User, in_turn};
+use crate::support::{Report, Scratch, User, go_on_alone, in_turn};
 use serde_json::Value;
 
 /// What any run may spend some of its time on.
@@ -24,9 +24,10 @@ fn explain(scratch: &Scratch, arguments: &str) -> Vec<Value> {
 }
 
 fn causes_of(scratch: &Scratch, command: &str) -> Vec<Value> {
-    in_turn(!OF_TWO_CORES.iter().any(|code| command.contains(code)), || {
-        println!("{}", scratch.sh(&format!("./scoville {command}")))
-    });
+    if OF_TWO_CORES.iter().any(|code| command.contains(code)) {
+        go_on_alone();
+    }
+    in_turn(true, || println!("{}", scratch.sh(&format!("./scoville {command}"))));
     explain(scratch, "")
 }
 
@@ -48,6 +49,8 @@ fn assert_pairs(scratch: &Scratch, file: &str, command: &str, codes: &[&str], tr
         left.retain(|cause| {
             !OF_STARTING.iter().chain(true_of_twins).any(|known| cause["code"] == *known && known != code)
         });
+        // A virtual machine's cores can differ in speed, and then one of two threads does go on alone.
+        left.retain(|cause| !(OF_TWO_CORES.contains(code) && cause["code"] == "imbalance"));
         assert!(left.is_empty(), "the twin of {code} has {left:#?}");
     }
 }

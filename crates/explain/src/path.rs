@@ -77,12 +77,14 @@ impl Sharing<'_> {
         count >= 2 && self.beside >= PART * alone && whole >= (1.0 + PART) * (alone + self.beside)
     }
 
-    /// Its threads did equal parts, and one ended late for lack of a CPU. `ready_ns` is that of the whole path.
-    fn was_held_back(&self, ready_ns: u64) -> bool {
+    /// Equal parts are parallel work, though one ended late for lack of a CPU. `ready_ns` is that of the whole path.
+    fn excuse_a_starved_thread(&mut self, ready_ns: u64) {
         let (whole, count) = workers(&self.cpu);
-        count >= 2
-            && self.cpu.values().all(|&part| part * count as f64 <= 1.25 * whole)
-            && ready_ns as f64 >= self.alone_ns() / 2.0
+        let is_even = count >= 2 && self.cpu.values().all(|&part| part * count as f64 <= 1.25 * whole);
+        if is_even && ready_ns as f64 >= self.alone_ns() / 2.0 {
+            self.beside += self.alone_ns();
+            self.alone.clear();
+        }
     }
 }
 
@@ -170,9 +172,7 @@ pub fn of<'p>(stacks: &Stacks<'p>, elapsed: &Selection, cpu: &Selection) -> Vec<
             known.is_openmp |= at.is_openmp;
         }
     }
-    for shared in sharing.values_mut().filter(|shared| shared.was_held_back(ready_ns)) {
-        shared.alone.clear();
-    }
+    sharing.values_mut().for_each(|shared| shared.excuse_a_starved_thread(ready_ns));
     if total < SHORTEST_RUN_NS {
         return Vec::new();
     }
@@ -313,13 +313,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn equal_parts_with_a_starved_thread_are_no_imbalance() {
-        let shared = |parts: [f64; 2]| Sharing {
-            cpu: (0..).zip(parts).collect(),
-            alone: [(Default::default(), 90)].into(),
-            ..Sharing::default()
+    fn equal_parts_with_a_starved_thread_are_parallel_work_and_no_imbalance() {
+        let alone_and_beside = |parts: [f64; 2], ready_ns| {
+            let (cpu, alone) = ((0..).zip(parts).collect(), [(Default::default(), 90)].into());
+            let mut shared = Sharing { cpu, alone, ..Sharing::default() };
+            shared.excuse_a_starved_thread(ready_ns);
+            [shared.alone_ns(), shared.beside]
         };
-        assert!(shared([183.0, 182.0]).was_held_back(95));
-        assert!(!shared([183.0, 182.0]).was_held_back(5) && !shared([180.0, 90.0]).was_held_back(95));
+        assert_eq!(alone_and_beside([183.0, 182.0], 95), [0.0, 90.0]);
+        assert_eq!([alone_and_beside([183.0, 182.0], 5), alone_and_beside([180.0, 90.0], 95)], [[90.0, 0.0]; 2]);
     }
 }

@@ -78,7 +78,8 @@ fn thread_row(lane: &Lane, shortest: u64, path_ns: Option<u64>) -> ThreadRow<'_>
     let percent = |time: u64| rounded(time as f64 * 100.0 / lane.alive().max(1) as f64);
     // Samples alone show only the waits in which a thread spins.
     let knows_waits = !matches!(lane.basis, Basis::Samples { .. }) || spent[Kind::Wait as usize] > 0;
-    let critical: f64 = lane.critical.iter().map(|stretch| (stretch.end - stretch.start) as f64).sum();
+    // `sum` gives -0.0 for nothing.
+    let critical = lane.critical.iter().fold(0.0, |sum, stretch| sum + (stretch.end - stretch.start) as f64);
     let memory = Curve::of_changes("", lane.memory.clone());
     ThreadRow {
         name: &lane.name,
