@@ -54,6 +54,11 @@ impl Filter {
             && !self.has_range()
     }
 
+    /// Elapsed time is the whole run's, so it is no default for a part of the threads.
+    pub fn has_all_threads(&self) -> bool {
+        self.threads.is_empty() && self.processes.is_empty()
+    }
+
     pub fn has_range(&self) -> bool {
         self.from_ns.or(self.to_ns).is_some()
     }

@@ -76,8 +76,7 @@ impl Compare {
             let message = "--fail-above judges the wall time of whole runs; leave out --measure and the filters";
             return Err(Misuse(message.into()));
         }
-        let is_of_the_run = query.filter.threads.is_empty() && query.filter.processes.is_empty();
-        let measure = query.measure.clone().or(is_of_the_run.then_some(MeasureName::Elapsed));
+        let measure = query.measure.clone().or(query.filter.has_all_threads().then_some(MeasureName::Elapsed));
         Ok(Query { view: self.showing.views.named().unwrap_or(View::Mine), measure, ..query })
     }
 

@@ -44,8 +44,7 @@ fn peak_resident(profile: &Profile) -> Option<u64> {
 
 /// Unless a measure is named, a summary is of elapsed time. A thread or a process that is off the critical path has none.
 pub fn leading(profile: &Profile, query: &Query) -> Query {
-    let is_of_the_run = query.filter.threads.is_empty() && query.filter.processes.is_empty();
-    let elapsed = (profile.meta.has_elapsed && is_of_the_run).then_some(MeasureName::Elapsed);
+    let elapsed = (profile.meta.has_elapsed && query.filter.has_all_threads()).then_some(MeasureName::Elapsed);
     Query { measure: query.measure.clone().or(elapsed), ..query.clone() }
 }
 
