@@ -38,9 +38,10 @@ impl Drift {
     }
 
     /// It adds at most `most_ns`. Work that keeps missing the ticks must not swell the rest without bound.
+    /// It takes off up to half: on a crowded core, a thread can meet many more ticks than its time accounts for.
     fn correct(&mut self, ticked_ns: u64, most_ns: u64) -> u64 {
         let weight_ns =
-            ticked_ns.saturating_add_signed((self.error_ns / 2).clamp(-(most_ns as i64) / 4, most_ns as i64));
+            ticked_ns.saturating_add_signed((self.error_ns / 2).clamp(-(ticked_ns as i64) / 2, most_ns as i64));
         let precise_ns = sys::clock_ns(PRECISE_TIME);
         self.add(weight_ns);
         self.error_ns = precise_ns as i64 - *self.weighed_ns.get_or_insert(precise_ns) as i64;
