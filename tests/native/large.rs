@@ -92,23 +92,31 @@ fn threads_and_processes_that_live_for_less_than_a_period_are_placed() {
 #[test]
 fn a_long_thread_keeps_its_samples_beside_short_ones() {
     const PROGRAM: &str = "#include <pthread.h>
+#include <stdio.h>
+#include <time.h>
 static volatile int is_done;
 static void *brief(void *unused) { for (volatile int step = 0; step < 200000; step++) {} return unused; }
 static void *lasting(void *unused) { while (!is_done) {} return unused; }
 int main(void) {
     pthread_t one, other;
+    clockid_t clock;
+    struct timespec used;
     pthread_create(&one, 0, lasting, 0);
     for (int round = 0; round < 3000; round++) pthread_create(&other, 0, brief, 0), pthread_join(other, 0);
+    pthread_getcpuclockid(one, &clock), clock_gettime(clock, &used);
     is_done = 1;
+    printf(\"%f\\n\", used.tv_sec * 1e3 + used.tv_nsec / 1e6);
     return pthread_join(one, 0);
 }";
     for user in users() {
         let scratch = Scratch::new(user);
         scratch.write("mixed.c", PROGRAM);
-        in_turn(true, || _ = scratch.sh("gcc -O2 -g -pthread mixed.c; ./scoville ./a.out"));
-        let busiest = &scratch.report(&["--threads"]).rows()[0].clone();
-        let stacks = scratch.report(&["--stacks", "--thread", &busiest["tid"].to_string()]);
-        assert!(stacks.percent_under(&["lasting"]) > 80.0, "{stacks}");
+        let mut said = String::new();
+        in_turn(true, || said = scratch.sh("gcc -O2 -g -pthread mixed.c; ./scoville ./a.out"));
+        let true_ms: f64 = said.lines().next().unwrap().parse().unwrap();
+        let stacks = scratch.report(&["--stacks"]);
+        let found_ms = stacks.sum("time_ms", |row| Report::passes(row, &["lasting"]));
+        assert!(found_ms > 0.8 * true_ms, "{found_ms} ms for {true_ms} in {stacks}");
     }
 }
 
