@@ -63,6 +63,27 @@ fn a_rails_view_is_one_row_in_a_diff() {
 }
 
 #[test]
+fn a_template_keeps_its_text_when_its_generated_ending_is_sampled() {
+    const PROGRAM: &str = "require 'erb'
+class Buffer < String
+  def to_s = (5_000_000.times {}; super)
+end
+template = ERB::Compiler.new(nil).tap { |it| it.pre_cmd, it.post_cmd = ['out = Buffer.new'], ['out.to_s'] }
+template.put_cmd = template.insert_cmd = 'out.concat'
+path = File.expand_path('page.erb')
+eval(template.compile(File.read(path)).first, binding, path, 0)";
+    let Some(ruby) = on_path("/usr/bin/ruby") else { return };
+    let scratch = Scratch::with(&[]);
+    scratch.write("page.erb", "<% 5_000_000.times {} %>\n");
+    scratch.write("render.rb", PROGRAM);
+    scratch.sh(&format!("./scoville {} render.rb", ruby.display()));
+    let stacks = scratch.report(&["--stacks"]);
+    let is_past_the_end = |frame| Report::is_at(frame, "page.erb", 2);
+    assert!(stacks.rows().iter().any(|row| row["frames"].as_array().unwrap().iter().any(is_past_the_end)), "{stacks}");
+    assert!(!stacks.codes().contains(&"stale-source"), "{stacks}");
+}
+
+#[test]
 fn a_gems_thread_pool_works_for_the_line_that_waits_for_it() {
     let Some(ruby) = on_path("/usr/bin/ruby") else { return };
     as_a_user(

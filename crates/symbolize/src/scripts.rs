@@ -59,7 +59,8 @@ fn fits(located: &Located, seen: &Seen, is_guess: bool) -> bool {
     let vote = |function| RUNTIMES.iter().find_map(|runtime| runtime.fits_source(function, source));
     let votes: Vec<bool> = seen.functions.iter().copied().filter_map(vote).collect();
     let in_favour = votes.iter().filter(|&&fits| fits).count();
-    let is_long_enough = seen.last_line <= source.line_count();
+    let added_lines: u32 = RUNTIMES.iter().map(|runtime| runtime.lines_past_the_end(seen.functions[0])).sum();
+    let is_long_enough = seen.last_line <= source.line_count() + added_lines;
     match (in_favour, votes.len() - in_favour) {
         (0, 0) => is_long_enough && !(is_guess && seen.functions.iter().any(|function| names_files_fully(function))),
         (in_favour, against) => in_favour > against,

@@ -97,6 +97,14 @@ impl Naming for Ruby {
         (!may_make_it).then(|| line.contains(name))
     }
 
+    /// An engine ends a template's method by adding the last text to the buffer, and by returning that.
+    fn lines_past_the_end(&self, function: &ScriptFunction) -> u32 {
+        const LONGEST_ENDING: u32 = 4;
+        let path = text::to_path(&function.file);
+        let is_template = function.language == NAME && path.extension().is_some_and(|ending| ending != "rb");
+        if is_template { LONGEST_ENDING } else { 0 }
+    }
+
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {
         match language {
             NAME => phase::marked(&[(IMPORTING, LOADERS)], function),

@@ -41,6 +41,11 @@ pub trait Naming {
         None
     }
 
+    /// How many lines this script function may have past the end of its file, as one compiled from a template has.
+    fn lines_past_the_end(&self, _function: &ScriptFunction) -> u32 {
+        0
+    }
+
     /// The phase that the program is in while this function is on the stack.
     fn phase(&self, _function: &str, _language: &str) -> Option<&'static str> {
         None
