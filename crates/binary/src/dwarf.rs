@@ -85,6 +85,7 @@ pub struct SourceFrame<'a> {
     pub function: Option<Rc<SourceFunction>>,
     pub file: Option<&'a str>,
     pub line: Option<u32>,
+    pub column: Option<u32>,
 }
 
 impl SourceFrame<'_> {
@@ -163,7 +164,7 @@ impl<'a> DebugInfo<'a> {
         let mut frames = Vec::new();
         while let Some(frame) = found.next().map_err(|error| error.to_string())? {
             let function = unit.zip(frame.dw_die_offset).and_then(|(unit, offset)| self.declarations.of(unit, offset));
-            let (file, line) = frame.location.map_or((None, None), |location| (location.file, location.line));
+            let (file, line, column) = frame.location.map(|it| (it.file, it.line, it.column)).unwrap_or_default();
             let line = line.filter(|&line| line > 0);
             match frames.last_mut() {
                 // An inlined function whose name is in a missing file counts as part of its caller.
@@ -172,7 +173,7 @@ impl<'a> DebugInfo<'a> {
                 {
                     *inner = function
                 }
-                _ => frames.push(SourceFrame { function, file, line }),
+                _ => frames.push(SourceFrame { function, file, line, column }),
             }
         }
         frames.reverse();

@@ -167,6 +167,16 @@ pub fn called_before(image: &Image, return_address: u64) -> Option<u64> {
     (image.arch == Arch::X86_64).then(|| return_address.wrapping_add_signed(i32::from_le_bytes(distance).into()))
 }
 
+/// The same, where the call may also go through the table of global offsets.
+pub fn any_called_before(image: &Image, return_address: u64) -> Option<u64> {
+    match *image.bytes_in(return_address.checked_sub(6)?..return_address)?.first_chunk::<6>()? {
+        [0xff, 0x15, distance @ ..] if image.arch == Arch::X86_64 => {
+            pointer_at(image, return_address.wrapping_add_signed(i32::from_le_bytes(distance).into()))
+        }
+        _ => called_before(image, return_address),
+    }
+}
+
 /// Whether an x86 call through a register or memory returns to this address.
 pub fn follows_indirect_call(image: &Image, return_address: u64) -> bool {
     let before = image.bytes_in(return_address.saturating_sub(disassemble::LONGEST_CALL as u64)..return_address);

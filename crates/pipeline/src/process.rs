@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use scoville_events::{Arch, Fault, Host, InterpreterId, Origin, Root, Snapshot, UserStack};
 use scoville_profile::{Builder, Finding, Gap, ModuleId, text};
 use scoville_runtimes::Subjects;
-use scoville_unwind::{AddressSpace, Code, Unwound};
+use scoville_unwind::{AddressSpace, Code, Unwound, learn_way_out};
 use scoville_vm::RawFrame;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -66,7 +66,7 @@ impl Process {
         host: &dyn Host,
         builder: &mut Builder,
     ) -> Unwound {
-        /// Each round names at least one more piece of a JIT's code.
+        /// Each round names one more piece of a JIT's code, or finds the way out of one.
         const MOST_ROUNDS: usize = 64;
         if let Some((jit, anonymous)) = self.jit.as_mut().zip(self.anonymous.as_ref()) {
             jit.forget_old_code(at, &mut self.space, anonymous, builder.profile());
@@ -74,17 +74,21 @@ impl Process {
         let (mut unwound, mut finding) = unwind_once(arch, &self.space, &snapshot.user);
         for _ in 0..MOST_ROUNDS {
             let nameless = crate::jit::nameless_addresses(&unwound, builder.profile());
-            if nameless.is_empty() {
-                break;
+            let mut has_learnt = false;
+            if !nameless.is_empty() {
+                let anonymous = self.anonymous(builder);
+                let jit = self.jit.get_or_insert_default();
+                jit.look_for_perf_map(at, host, builder);
+                jit.forget_old_code(at, &mut self.space, &anonymous, builder.profile());
+                has_learnt = self.copies.restore(&nameless, &mut self.space, &*host.memory(at.tid))
+                    || jit.place(arch, &nameless, &mut self.space, modules, host, builder);
+                if !has_learnt {
+                    jit.note_nameless(&unwound, builder.profile());
+                }
             }
-            let anonymous = self.anonymous(builder);
-            let jit = self.jit.get_or_insert_default();
-            jit.look_for_perf_map(at, host, builder);
-            jit.forget_old_code(at, &mut self.space, &anonymous, builder.profile());
-            if !self.copies.restore(&nameless, &mut self.space, &*host.memory(at.tid))
-                && !jit.place(arch, &nameless, &mut self.space, modules, host, builder)
+            if !has_learnt
+                && !(unwound.gap.is_some() && learn_way_out(arch, &mut self.space, &unwound, &*host.memory(at.tid)))
             {
-                jit.note_nameless(&unwound, builder.profile());
                 break;
             }
             (unwound, finding) = unwind_once(arch, &self.space, &snapshot.user);

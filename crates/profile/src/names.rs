@@ -69,6 +69,12 @@ pub struct Function {
     /// The operation of a lazy pipeline that runs under it. Empty where that is not yet known.
     #[prost(string, optional, tag = "16")]
     pub operation: Option<String>,
+    /// The operator of a library of tensors that it runs, such as `aten::conv2d`.
+    #[prost(string, optional, tag = "17")]
+    pub operator: Option<String>,
+    /// Whether it takes any arguments at all. It is taken to pass them on, unless the calling line names it.
+    #[prost(bool, tag = "18")]
+    pub takes_any_arguments: bool,
 }
 
 impl Function {

@@ -49,7 +49,11 @@ fn row(table: &Table, row: &Row) -> Value {
         Extra::Mine { callees, on_other_threads, in_other_processes } => {
             let all: Value = callees
                 .iter()
-                .map(|callee| json!({"function": callee.function, "percent": percent(callee.weight)}))
+                .map(|callee| {
+                    let operator = |&(name, weight)| json!({"operator": name, "percent": percent(weight)});
+                    let operators: Value = callee.operators.iter().map(operator).collect();
+                    json!({"function": callee.function, "percent": percent(callee.weight), "operators": operators})
+                })
                 .collect();
             let time = |weight: &u64| (table.measure.unit == Unit::Nanoseconds).then(|| milliseconds(*weight));
             let (threads, processes) = (time(on_other_threads), time(in_other_processes));

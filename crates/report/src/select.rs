@@ -2,7 +2,7 @@
 
 use crate::spans::SpanIndex;
 use crate::{Filter, Measure, Query, QueryError};
-use scoville_profile::{Frame, Profile, Sample, SampleType, Span, ThreadId, held};
+use scoville_profile::{EMPTY_STACK, Frame, Profile, Sample, SampleType, Span, ThreadId, held};
 
 /// A program's longer name is cut to this many bytes.
 const LONGEST_SPAN_NAME: usize = 255;
@@ -35,8 +35,12 @@ fn marked<T>(
     Ok(items.iter().map(|item| given.is_empty() || given.iter().any(|given| matches(item, given))).collect())
 }
 
-/// A function may be named without its scope or its template arguments.
+/// A function may be named without its scope or its template arguments. Its name also stands for the closures in it,
+/// one of which is the whole body of an `async fn`.
 pub(crate) fn is_called(name: &str, given: &str) -> bool {
+    if name.rsplit_once("::{").is_some_and(|(outer, last)| last.ends_with('}') && is_called(outer, given)) {
+        return true;
+    }
     let ends_with_given =
         |name: &str| name.strip_suffix(given).is_some_and(|scope| scope.is_empty() || scope.ends_with([':', '.', '#']));
     ends_with_given(name)
@@ -54,7 +58,8 @@ pub(crate) fn functions_called(profile: &Profile, given: &[String]) -> Result<Ve
 pub(crate) fn passing_through(profile: &Profile, functions: &[bool], is_raw: bool) -> Vec<bool> {
     let mut passes = vec![false];
     for node in profile.stacks.iter().skip(1) {
-        let places = &profile.names.frames[node.frame as usize].places;
+        let caller = (node.parent != EMPTY_STACK).then(|| profile.stacks[node.parent as usize].frame);
+        let places = crate::stacks::places(profile, node.frame, caller);
         let is_cut = is_raw && matches!(profile.frames[node.frame as usize], Frame::Handover { .. });
         let is_marked = places.iter().any(|place| functions[place.function as usize]);
         passes.push(!is_cut && (passes[node.parent as usize] || is_marked));
@@ -166,6 +171,7 @@ mod tests {
                 .iter()
                 .all(|given| is_called("shop::inner<3>", given))
         );
+        assert!(["app::heavy::{{closure}}", "app::heavy<u8>::{closure#0}"].iter().all(|name| is_called(name, "heavy")));
         assert!(!["ner", "shop", "inner<4>"].iter().any(|given| is_called("shop::inner<3>", given)));
     }
 }

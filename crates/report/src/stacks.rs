@@ -50,6 +50,18 @@ pub(crate) fn own_globs(patterns: &[String]) -> Result<GlobSet, QueryError> {
     Ok(set.build()?)
 }
 
+/// Code that several functions share may be told apart by its caller.
+pub(crate) fn places(profile: &Profile, frame: FrameId, caller: Option<FrameId>) -> &[Place] {
+    let (named, frames) = (&profile.names.frames[frame as usize], &profile.frames);
+    let is_meant = |variant: &&CalledAs| match (frames[frame as usize], caller) {
+        (Frame::Native { module, .. }, Some(caller)) => {
+            frames[caller as usize] == Frame::Native { module, address: variant.call }
+        }
+        _ => false,
+    };
+    named.by_caller.iter().find(is_meant).map_or(&named.places, |variant| &variant.places)
+}
+
 impl<'p> Stacks<'p> {
     /// The profile must be named.
     pub fn new(profile: &'p Profile, query: &Query) -> Result<Self, QueryError> {
@@ -126,7 +138,7 @@ impl<'p> Stacks<'p> {
             }
             let mut first_of_frame = entries.len();
             let standing_in = |function| Entry { place: Place { function, ..Place::default() }, frame, is_logical };
-            for &place in self.places(frame, frames.peek().copied()).iter().rev() {
+            for &place in places(self.profile, frame, frames.peek().copied()).iter().rev() {
                 if let Some(function) = self.stand_in(&place, entries) {
                     (*entries, first_of_frame) = (vec![standing_in(function)], 0);
                     continue;
@@ -155,17 +167,6 @@ impl<'p> Stacks<'p> {
         }
         entries.reverse();
         has_hidden
-    }
-
-    fn places(&self, frame: FrameId, caller: Option<FrameId>) -> &'p [Place] {
-        let (named, frames) = (&self.profile.names.frames[frame as usize], &self.profile.frames);
-        let is_meant = |variant: &&CalledAs| match (frames[frame as usize], caller) {
-            (Frame::Native { module, .. }, Some(caller)) => {
-                frames[caller as usize] == Frame::Native { module, address: variant.call }
-            }
-            _ => false,
-        };
-        named.by_caller.iter().find(is_meant).map_or(&named.places, |variant| &variant.places)
     }
 
     /// Leaves out what the logical frames replace. `entries` are innermost first.

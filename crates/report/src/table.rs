@@ -82,6 +82,16 @@ impl<'p> Site<'p> {
 pub struct Callee<'p> {
     pub function: &'p str,
     pub weight: u64,
+    /// In a library of tensors, the operators that it ran, heaviest first.
+    pub operators: Vec<(&'p str, u64)>,
+}
+
+impl Callee<'_> {
+    /// Its name and that of its heaviest operator, with the weight of that pair.
+    pub(crate) fn with_operator(&self) -> Option<(String, u64)> {
+        let &(operator, weight) = self.operators.first().filter(|&&(_, weight)| weight >= self.weight / 10)?;
+        Some((format!("{} > {operator}", self.function), weight))
+    }
 }
 
 /// How long the spans of one name lasted, in wall time.

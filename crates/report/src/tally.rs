@@ -36,6 +36,8 @@ struct Sum<'p> {
     counted_for: StackId,
     /// By name: a line's callees, a phase's steps, a compiled function's phases or a nameless one's callers.
     parts: FxHashMap<&'p str, u64>,
+    /// By callee and operator.
+    operators: FxHashMap<(&'p str, &'p str), u64>,
     /// The heaviest of the stacks behind the row.
     example: StackId,
     example_weight: u64,
@@ -53,8 +55,13 @@ impl<'p> Sum<'p> {
     }
 
     fn heaviest_parts(&self) -> Vec<Callee<'p>> {
-        let mut parts: Vec<Callee> =
-            self.parts.iter().map(|(&function, &weight)| Callee { function, weight }).collect();
+        let part = |(&function, &weight): (&&'p str, &u64)| {
+            let its_own = self.operators.iter().filter(|((callee, _), _)| *callee == function);
+            let mut operators: Vec<_> = its_own.map(|(&(_, operator), &weight)| (operator, weight)).collect();
+            operators.sort_by_key(|&(operator, weight)| (Reverse(weight), operator));
+            Callee { function, weight, operators }
+        };
+        let mut parts: Vec<Callee> = self.parts.iter().map(part).collect();
         parts.sort_by_key(|part| (Reverse(part.weight), part.function));
         parts
     }
@@ -245,6 +252,10 @@ fn add_stack<'p>(
     } else if view == View::Mine && profile.link_of(stack).is_some_and(Link::is_to_worker) {
         let elsewhere = amount.weight.saturating_sub(spent.map_or(0, |spent| spent.on_main_threads));
         sum.on_other_threads = sum.on_other_threads.saturating_add(elsewhere);
+    }
+    if let Some(pair) = charge.as_ref().and_then(|charge| charge.callee.zip(charge.operator)) {
+        let weight = sum.operators.entry(pair).or_default();
+        *weight = weight.saturating_add(amount.weight);
     }
     if let Some(part) = charge.and_then(|charge| charge.callee).or(phase.and_then(|(_, step)| step)) {
         sum.add_part(part, amount.weight);

@@ -168,9 +168,10 @@ impl Printer<'_> {
             _ => vec![
                 source_of(&row.site),
                 row.main_callee().map(|callee| {
-                    let share = callee.weight as f64 * 100.0 / row.amount.weight.max(1) as f64;
+                    let (name, weight) = callee.with_operator().unwrap_or((callee.function.to_owned(), callee.weight));
+                    let share = weight as f64 * 100.0 / row.amount.weight.max(1) as f64;
                     let share = if share < 95.0 { format!(" ({share:.0}%)") } else { String::new() };
-                    paint(WARM, &format!("-> {}{share}", shortened(callee.function, LONGEST_NAME)))
+                    paint(WARM, &format!("-> {}{share}", shortened(&name, LONGEST_NAME)))
                 }),
                 handed_over(row, measure),
             ],

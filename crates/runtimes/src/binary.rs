@@ -63,7 +63,9 @@ impl<'a> Binary<'a> {
         let debug = debug.map_err(|error| damage.set(error)).unwrap_or_default();
         let debug = debug.map(|debug| debug.with_scopes(has_scopes));
         let pdb = store.pdb.as_ref().and_then(|file| Pdb::new(file).map_err(|error| damage.set(error)).ok());
-        Self { name, image, tables, symbols, debug, pdb, context, is_own: !own::is_installed(&image.path), damage }
+        let binary = Self { name, image, tables, symbols, debug, pdb, context, is_own: false, damage };
+        let is_generated = || RUNTIMES.iter().any(|runtime| runtime.has_generated(&binary));
+        Self { is_own: !own::is_installed(&image.path) && !is_generated(), ..binary }
     }
 
     /// The function at an address and those inlined into it, outermost first.

@@ -1,6 +1,8 @@
 //! The plain facts of a language.
 
 use crate::RUNTIMES;
+use scoville_source_text::{SourceMap, Sources};
+use std::path::PathBuf;
 
 pub struct Language {
     /// As reports spell it.
@@ -21,6 +23,8 @@ pub struct Language {
     pub made_up_files: &'static [&'static str],
     /// The endings of the files that its interpreter names by their full paths.
     pub fully_named_files: &'static [&'static str],
+    /// The endings of the files in which its compiler takes a lone carriage return for the end of a line.
+    pub split_at_returns: &'static [&'static str],
     pub colour: Option<Colour>,
 }
 
@@ -44,6 +48,7 @@ impl Language {
             built_in_files: &[],
             made_up_files: &[],
             fully_named_files: &[],
+            split_at_returns: &[],
             colour: None,
         }
     }
@@ -51,6 +56,11 @@ impl Language {
 
 pub fn languages() -> impl Iterator<Item = &'static Language> {
     RUNTIMES.iter().flat_map(|runtime| runtime.languages())
+}
+
+/// They are split into lines as their compilers split them. `roots` are those of processes in containers.
+pub fn sources(map: SourceMap, roots: Vec<PathBuf>) -> Sources {
+    Sources::new(map, roots, languages().flat_map(|language| language.split_at_returns).copied().collect())
 }
 
 pub fn language(name: &str) -> Option<&'static Language> {

@@ -7,6 +7,7 @@ pub mod c;
 pub mod cpp;
 pub mod cython;
 mod fortran;
+mod generators;
 mod go;
 mod java;
 pub mod julia;
@@ -18,6 +19,7 @@ mod others;
 pub mod python;
 pub mod ruby;
 pub mod rust;
+mod torch;
 mod unread;
 mod vips;
 
@@ -45,15 +47,16 @@ mod system;
 pub use binary::{Binary, Context, DebugStore};
 pub use callee::AsCallee;
 pub use interpreter::{BytecodeJit, Detection, Interpreter, Lines, ScriptCode};
-pub use language::{Colour, Language, language, language_in_dwarf, language_of_file, languages};
+pub use language::{Colour, Language, language, language_in_dwarf, language_of_file, languages, sources};
 pub use launch::{Command, LaunchSettings, Settings};
 pub use recipe::{Goal, Recipe};
-pub use resolved::{CompiledLine, Line, Resolved, Translations};
+pub use resolved::{CompiledLine, Line, Resolved, Translations, Twin};
 pub use runtime::{Building, Check, Membership, Naming, Objects, Recording, Runtime, Symbolizer};
 pub use scheduler::{Census, LiveTask, Scheduler, TaskReader, TaskRole};
 pub use strings::to_utf8;
 pub use subjects::{Subjects, Working};
 pub use system::{SystemCalls, is_system_library, rust_mutex_locks};
+pub use unread::UNKNOWN_RUNTIME;
 
 /// Where two runtimes would answer one question, the earlier does.
 pub static RUNTIMES: &[&dyn Runtime] = &[
@@ -72,6 +75,8 @@ pub static RUNTIMES: &[&dyn Runtime] = &[
     &java::Java,
     &llvm::Llvm,
     &vips::Vips,
+    &torch::Torch,
+    &generators::Generators,
     &unread::Unread,
     &others::Others,
 ];

@@ -54,3 +54,10 @@ impl Resolved {
         Self { name, language, defined: None, line: None, role, is_own: false, is_nested: false, launch: None }
     }
 }
+
+/// A function that has no code of its own, since the compiler merged it into another.
+pub struct Twin {
+    /// That of the function which was kept.
+    pub code: std::ops::Range<u64>,
+    pub function: Resolved,
+}

@@ -16,17 +16,19 @@ pub struct Located {
     pub path: PathBuf,
     /// The path by which we can open it, if it exists.
     pub readable: Option<PathBuf>,
+    is_split_at_returns: bool,
     text: OnceLock<Option<SourceText>>,
 }
 
 impl Located {
     /// The same file, where its text is not to be trusted.
     pub fn without_text(&self) -> Self {
-        Self { path: self.path.clone(), readable: self.readable.clone(), text: OnceLock::from(None) }
+        Self { path: self.path.clone(), readable: self.readable.clone(), text: OnceLock::from(None), ..*self }
     }
 
     pub fn text(&self) -> Option<&SourceText> {
-        self.text.get_or_init(|| Some(SourceText::decode(&std::fs::read(self.readable.as_ref()?).ok()?))).as_ref()
+        let read = || Some(SourceText::split(&std::fs::read(self.readable.as_ref()?).ok()?, self.is_split_at_returns));
+        self.text.get_or_init(read).as_ref()
     }
 }
 
@@ -35,12 +37,14 @@ pub struct Sources {
     map: SourceMap,
     /// The root folders of processes in containers.
     roots: Vec<PathBuf>,
+    /// The endings of the files in which a lone carriage return ends a line.
+    split_at_returns: Vec<&'static str>,
     known: Mutex<FxHashMap<PathBuf, Arc<Located>>>,
 }
 
 impl Sources {
-    pub fn new(map: SourceMap, roots: Vec<PathBuf>) -> Self {
-        Self { map, roots, known: Mutex::default() }
+    pub fn new(map: SourceMap, roots: Vec<PathBuf>, split_at_returns: Vec<&'static str>) -> Self {
+        Self { map, roots, split_at_returns, known: Mutex::default() }
     }
 
     pub fn locate(&self, named: &Path) -> Arc<Located> {
@@ -62,14 +66,21 @@ impl Sources {
             return None;
         }
         let readable = first.as_ref().map(|_| root.join(named.strip_prefix("/").unwrap_or(named)));
-        let text = OnceLock::from(first.as_deref().map(SourceText::decode));
-        Some(Arc::new(Located { path: tidied(named), readable, text }))
+        let text = OnceLock::from(first.as_deref().map(|bytes| SourceText::split(bytes, ours.is_split_at_returns)));
+        Some(Arc::new(Located { path: tidied(named), readable, text, ..ours }))
     }
 
     fn search(&self, named: &Path, roots: &[PathBuf]) -> Located {
         let tidy = tidied(named);
         let moved = self.map.iter().find_map(|(old, new)| Some(new.join(tidy.strip_prefix(tidied(old)).ok()?)));
-        let found = |path: PathBuf, readable: Option<PathBuf>| Located { path, readable, text: OnceLock::new() };
+        let is_split_at_returns =
+            named.extension().is_some_and(|it| self.split_at_returns.iter().any(|&end| it == end));
+        let found = |path: PathBuf, readable: Option<PathBuf>| Located {
+            path,
+            readable,
+            is_split_at_returns,
+            text: OnceLock::new(),
+        };
         if moved.is_none()
             && let Ok(relative) = tidy.strip_prefix("/")
             && let Some(readable) = roots.iter().map(|root| root.join(relative)).find(|path| is_source(path))

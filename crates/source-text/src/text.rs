@@ -1,6 +1,7 @@
 //! A source file as lines, whichever way it was saved.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Encoding;
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
@@ -13,16 +14,34 @@ pub struct SourceText {
 
 /// The one way from a text file's bytes to its text.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    if let Some(encoding) = declared_encoding(bytes) {
+        return encoding.decode(bytes).0;
+    }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(bytes, true);
     detector.guess(None, Utf8Detection::Allow).decode(bytes).0
 }
 
+/// An interpreter reads a script as a comment such as `# coding: shift_jis` in its first two lines says.
+fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
+    let mut comments = bytes.split(|&byte| byte == b'\n').take(2).filter(|line| line.starts_with(b"#"));
+    let rest = comments.find_map(|line| str::from_utf8(line).ok()?.split_once("coding")?.1.strip_prefix([':', '=']))?;
+    let name = rest.split([' ', ';']).find(|word| !word.is_empty())?;
+    // UTF-16 cannot name itself in ASCII.
+    Some(Encoding::for_label(name.as_bytes())?.output_encoding())
+}
+
 impl SourceText {
     pub fn decode(bytes: &[u8]) -> Self {
+        Self::split(bytes, false)
+    }
+
+    /// For some compilers a lone carriage return ends a line. In a file with no line feed, it does for all.
+    pub(crate) fn split(bytes: &[u8], is_split_at_returns: bool) -> Self {
         let text = decode(bytes).into_owned();
-        let ending = if text.contains('\n') { b'\n' } else { b'\r' };
-        let after_endings = memchr::memchr_iter(ending, text.as_bytes()).map(|position| position + 1);
+        let (bytes, is_split_at_returns) = (text.as_bytes(), is_split_at_returns || !text.contains('\n'));
+        let is_end = |&at: &usize| bytes[at] == b'\n' || (is_split_at_returns && bytes.get(at + 1) != Some(&b'\n'));
+        let after_endings = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(is_end).map(|position| position + 1);
         let starts = [0].into_iter().chain(after_endings).filter(|&start| start < text.len()).collect();
         Self { text, starts }
     }
@@ -90,6 +109,19 @@ mod tests {
         for bytes in saved {
             let text = SourceText::decode(bytes);
             assert_eq!([text.line(0), text.line(1), text.line(2), text.line(3)], [None, Some("a"), Some("café"), None]);
+        }
+    }
+
+    #[test]
+    fn a_lone_return_ends_a_line_only_where_the_compiler_says_so() {
+        let second = |is_split| SourceText::split(b"a\rb\r\nc\n", is_split).line(2).map(str::to_owned);
+        assert_eq!([second(true), second(false)], [Some("b".into()), Some("c".into())]);
+    }
+
+    #[test]
+    fn a_script_is_read_in_the_encoding_that_it_names() {
+        for opening in ["# coding: shift_jis\n", "#!/bin/python\r\n# -*- coding: sjis -*-\r\n"] {
+            assert!(decode(&[opening.as_bytes(), b"\x93\xfa\x96\x7b"].concat()).ends_with("日本"));
         }
     }
 

@@ -5,7 +5,7 @@ use crate::named::{Named, NamedModule};
 use crate::scripts::Scripts;
 use rustc_hash::FxHashMap;
 use scoville_profile::*;
-use scoville_runtimes::{Line, Resolved, Translations, language, languages, own};
+use scoville_runtimes::{Line, RUNTIMES, Resolved, Translations, UNKNOWN_RUNTIME, language, languages, own};
 use scoville_source_text::Located;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -80,9 +80,8 @@ pub fn names(profile: &Profile, mut modules: Vec<NamedModule>, scripts: &Scripts
             let instructions = listing.instructions.into_iter().map(instruction).collect();
             tables.names.listings.push(Listing { function, instructions, module: Some(module.id) });
         }
-        if shares.matters(module.id, true) {
-            tables.names.findings.extend(module.findings);
-        }
+        let is_due = |finding: &Finding| finding.code == UNKNOWN_RUNTIME || shares.matters(module.id, true);
+        tables.names.findings.extend(module.findings.into_iter().filter(is_due));
     }
     // Only a module whose thread was lost can have left a frame empty.
     for index in 0..tables.names.frames.len() {
@@ -109,17 +108,21 @@ impl Tables {
             Frame::Handover { to, link } => {
                 self.place(&Resolved::plain(link.name(&profile.pools[to as usize]), ""), origin)
             }
-            Frame::Script { function, line } => self.script_place(&profile.scripts[function as usize], line, scripts),
+            Frame::Script { function, line } => {
+                self.script_place(&profile.scripts[function as usize], scripts.files[function as usize].as_ref(), line)
+            }
         };
         NamedFrame { places: vec![place], ..NamedFrame::default() }
     }
 
-    fn script_place(&mut self, script: &ScriptFunction, line: u32, scripts: &Scripts) -> Place {
+    fn script_place(&mut self, script: &ScriptFunction, located: Option<&Arc<Located>>, line: u32) -> Place {
         // Code from a string or the command line may be the user's; a runtime's built-in code is not.
         let marks = language(&script.language).map_or(&[][..], |language| language.built_in_files);
         let is_built_in = marks.iter().any(|mark| script.file.starts_with(mark.as_bytes()));
         let origin = Origin { module: None, is_own: !is_built_in, has_lines: true };
-        let file = scripts.files.get(&script.file[..]).map(|located| self.file(located, origin));
+        let file = located.map(|located| self.file(located, origin));
+        let written = |source| RUNTIMES.iter().find_map(|runtime| runtime.written_line(script, line, source));
+        let line = located.and_then(|located| located.text()).and_then(written).unwrap_or(line);
         let known = |line: u32| Some(line).filter(|&line| line > 0 && file.is_some());
         let function = Function {
             name: script.name.clone(),
@@ -185,7 +188,8 @@ impl Tables {
             return id;
         }
         let id = self.names.files.len() as FileId;
-        let own = own::is_own_source(&located.path, located.readable.is_some(), origin.is_own);
+        let own = own::is_own_source(&located.path, located.readable.is_some(), origin.is_own)
+            && !located.text().is_some_and(own::is_generated);
         self.names.files.push(SourceFile { path: text::from_path(&located.path), own, ..SourceFile::default() });
         self.files.insert(located.path.clone(), id);
         self.located.push(located.clone());

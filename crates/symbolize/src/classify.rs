@@ -5,6 +5,8 @@ use scoville_profile::phase::{GARBAGE_COLLECTION, STAND_INS};
 use scoville_profile::{Function, Label, Module, NamedFrame, Names, Role};
 use scoville_runtimes::{AsCallee, RUNTIMES, is_system_library, language};
 
+const LONGEST_HEADER: u32 = 60;
+
 /// It needs only names and text.
 pub fn classify(names: &mut Names, modules: &[Module]) {
     let system_modules: Vec<bool> = modules.iter().map(|module| is_system_library(&module.name())).collect();
@@ -24,9 +26,18 @@ pub fn classify(names: &mut Names, modules: &[Module]) {
         match RUNTIMES.iter().find_map(|runtime| runtime.as_callee(name, &function.language, file)) {
             Some(AsCallee::Wrapper) => function.is_wrapper = true,
             Some(AsCallee::Alias(words)) => function.alias = Some(words),
+            Some(AsCallee::Operator(name)) => function.operator = Some(name),
             Some(AsCallee::Operation(name)) => function.operation = Some(name),
             Some(AsCallee::NextOperation) => function.operation = Some(String::new()),
             None => {}
+        }
+        if let Some((file, first)) = function.file.zip(function.line).filter(|_| function.is_script) {
+            let lines = || {
+                (first..first.saturating_add(LONGEST_HEADER))
+                    .map_while(|number| names.files[file as usize].text_of(number))
+            };
+            function.takes_any_arguments =
+                RUNTIMES.iter().any(|runtime| runtime.takes_any_arguments(&function.language, &mut lines()));
         }
     }
     if names.frames.iter().flat_map(NamedFrame::all_places).any(|place| place.role() == Role::Plumbing) {

@@ -10,7 +10,7 @@ use std::path::Path;
 
 /// `places` has the places of each frame, outermost first. Their source text comes from this machine.
 pub fn adopt(profile: &Profile, places: &[Vec<GivenPlace>], options: &Options) -> Names {
-    let sources = Sources::new(options.source_map.clone(), Vec::new());
+    let sources = scoville_runtimes::sources(options.source_map.clone(), Vec::new());
     let mut modules = Vec::new();
     for (module, id) in profile.modules.iter().zip(0..) {
         // Only a path tells whose binary it is.

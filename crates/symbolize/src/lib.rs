@@ -22,6 +22,7 @@ mod scripts;
 mod shared;
 mod shares;
 mod tail_calls;
+mod twins;
 
 pub use cache::Cache;
 pub use cells::Cell;
@@ -35,7 +36,6 @@ use named::{Named, NamedModule};
 use scoville_binary::{DebugSearch, FileStamp, Image};
 use scoville_profile::{FrameId, Module, ModuleKind, Names, Profile, text};
 use scoville_runtimes::Context;
-use scoville_source_text::Sources;
 use shares::Shares;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -60,7 +60,7 @@ fn context(profile: &Profile, inputs: &Inputs, options: &Options) -> Context {
     roots.dedup();
     let files = profile.modules.iter().filter(|module| module.kind() == ModuleKind::File);
     let binaries = files.map(|module| text::to_path(&module.path)).collect();
-    Context { sources: Sources::new(options.source_map.clone(), roots), binaries }
+    Context { sources: scoville_runtimes::sources(options.source_map.clone(), roots), binaries }
 }
 
 pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress: Progress) -> Names {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use scoville_binary::{SourceFrame, without_clone_suffix};
 use scoville_profile::{Finding, text};
-use scoville_runtimes::{Binary, RUNTIMES, Resolved, Symbolizer, language_in_dwarf, language_of_file};
+use scoville_runtimes::{Binary, RUNTIMES, Resolved, Symbolizer, Twin, language_in_dwarf, language_of_file};
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -41,6 +41,10 @@ impl<'a, 'files> Lookup<'a, 'files> {
 
     pub fn faults(&self) -> Vec<Finding> {
         self.symbolizers.iter().flat_map(|symbolizer| symbolizer.faults()).collect()
+    }
+
+    pub fn twin(&self, call: u64) -> Option<Twin> {
+        self.symbolizers.iter().find_map(|symbolizer| symbolizer.twin(self.binary, call))
     }
 
     /// The function at an address and those inlined into it, outermost first.

@@ -2,11 +2,11 @@
 
 use crate::lookup::Lookup;
 use crate::named::{Named, NamedModule};
-use crate::{Job, Shares, findings, hot, listing, shared, tail_calls};
+use crate::{Job, Shares, findings, hot, listing, shared, tail_calls, twins};
 use scoville_binary::{DebugSearch, Image};
 use scoville_events::{AGENT_PATH, Arch};
 use scoville_profile::{Label, Module, ModuleKind};
-use scoville_runtimes::{Binary, Context, DebugStore, Resolved};
+use scoville_runtimes::{Binary, Context, DebugStore, Resolved, UNKNOWN_RUNTIME};
 
 pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, shares: &Shares) -> NamedModule {
     let store = DebugStore::find(image, search);
@@ -49,9 +49,12 @@ pub fn name_with(job: &Job, lookup: &Lookup, store: &DebugStore, shares: &Shares
         module.findings = findings::of_binary(lookup, &store.files, &module, &job.frames, shares);
     } else if job.module.kind() == ModuleKind::Jit {
         module.findings = lookup.faults();
+    } else if is_file && shares.may_run_the_program(job.id) {
+        module.findings = lookup.faults().into_iter().filter(|fault| fault.code == UNKNOWN_RUNTIME).collect();
     }
     if binary.is_own {
         let finding = shared::tell_apart(lookup, &job.frames, &mut module.frames, shares);
+        let finding = finding.or(twins::name(lookup, &job.frames, &mut module.frames));
         module.findings.extend(finding.map(|finding| finding.in_module(&binary.name)));
     }
     module

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 use scoville_profile::{Finding, Frame, Profile, ScriptFunction, text};
 use scoville_runtimes::{Context, RUNTIMES, own};
 use scoville_source_text::{Located, ScriptFiles};
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,21 +16,31 @@ struct Seen<'p> {
     last_line: u32,
 }
 
-pub struct Scripts<'p> {
-    /// By the name that the interpreter gave.
-    pub files: FxHashMap<&'p [u8], Arc<Located>>,
+pub struct Scripts {
+    /// One for each script function of the profile.
+    pub files: Vec<Option<Arc<Located>>>,
     pub finding: Option<Finding>,
 }
 
-pub fn locate<'p>(profile: &'p Profile, views: &ScriptFiles, context: &Context) -> Scripts<'p> {
-    let sources = &context.sources;
+/// For each script function, the name of its file.
+fn file_names<'p>(profile: &'p Profile, context: &Context) -> Vec<Cow<'p, [u8]>> {
+    let seen = Vec::from_iter(BTreeSet::from_iter(profile.scripts.iter().map(|script| &script.file[..])));
+    let name = |script: &'p ScriptFunction| {
+        let lost = RUNTIMES.iter().find_map(|runtime| runtime.lost_file(script, &seen, context));
+        lost.map_or(Cow::from(&script.file[..]), |path| path.into_os_string().into_encoded_bytes().into())
+    };
+    profile.scripts.iter().map(name).collect()
+}
+
+pub fn locate(profile: &Profile, views: &ScriptFiles, context: &Context) -> Scripts {
+    let (sources, names) = (&context.sources, file_names(profile, context));
     let mut by_file = BTreeMap::<&[u8], Seen>::new();
-    for script in profile.scripts.iter().filter(|script| !script.file.is_empty()) {
-        by_file.entry(&script.file).or_default().functions.push(script);
+    for (script, name) in profile.scripts.iter().zip(&names).filter(|(_, name)| !name.is_empty()) {
+        by_file.entry(name).or_default().functions.push(script);
     }
     for frame in &profile.frames {
         if let Frame::Script { function, line } = *frame
-            && let Some(seen) = by_file.get_mut(&profile.scripts[function as usize].file[..])
+            && let Some(seen) = by_file.get_mut(&*names[function as usize])
         {
             seen.last_line = seen.last_line.max(line);
         }
@@ -43,14 +54,15 @@ pub fn locate<'p>(profile: &'p Profile, views: &ScriptFiles, context: &Context) 
         let installed = RUNTIMES.iter().find_map(|runtime| runtime.locate_script(seen.functions[0], context));
         let guess = guess.filter(|_| installed.is_none());
         let located = installed.or_else(|| sources.locate_script(guess.as_ref().unwrap_or(&named), views));
-        let is_trusted = located.as_ref().is_some_and(|located| fits(located, &seen, guess.is_some()));
+        let is_guess = guess.is_some() && !profile.meta.command.iter().any(|argument| Path::new(argument) == named);
+        let is_trusted = located.as_ref().is_some_and(|located| fits(located, &seen, is_guess));
         let located = located.unwrap_or_else(|| sources.locate(&named));
         if !is_trusted && seen.last_line > 0 && !own::is_installed(&located.path) {
             doubted.push(text::from_path(&located.path));
         }
         files.insert(file, if is_trusted { located } else { Arc::new(located.without_text()) });
     }
-    Scripts { files, finding: finding(&doubted) }
+    Scripts { files: names.iter().map(|name| files.get(&**name).cloned()).collect(), finding: finding(&doubted) }
 }
 
 /// A function may be made from a string under its maker's file name, so the majority decides.

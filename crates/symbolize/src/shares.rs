@@ -11,6 +11,8 @@ pub struct Shares {
     in_module: Vec<f64>,
     /// The time in which each module was anywhere on the stack.
     under_module: Vec<f64>,
+    /// The time in code that has no file and no name.
+    in_anonymous: f64,
     /// The frames that a blocked thread had last before the system's library.
     waiting: FxHashSet<FrameId>,
 }
@@ -46,6 +48,7 @@ impl Shares {
             executing: vec![0.0; profile.frames.len()],
             in_module: per_module.clone(),
             under_module: per_module,
+            in_anonymous: 0.0,
             waiting: waiting_frames(profile),
         };
         let mut last_counted = vec![0; profile.modules.len()];
@@ -66,6 +69,9 @@ impl Shares {
                 }
             }
         }
+        let anonymous =
+            profile.modules.iter().zip(&shares.in_module).filter(|(it, _)| it.kind() == ModuleKind::Anonymous);
+        shares.in_anonymous = anonymous.map(|(_, weight)| weight).sum();
         shares
     }
 
@@ -80,10 +86,18 @@ impl Shares {
 
     /// Whether a module's faults would mislead. The user's own counts for what it calls, too.
     pub fn matters(&self, module: ModuleId, is_own: bool) -> bool {
+        self.is_real(if is_own { &self.under_module } else { &self.in_module }[module as usize])
+    }
+
+    /// The same for an interpreter, whose JIT's code may not lead back to it.
+    pub fn may_run_the_program(&self, module: ModuleId) -> bool {
+        self.is_real(self.under_module[module as usize] + self.in_anonymous)
+    }
+
+    fn is_real(&self, weight: f64) -> bool {
         const REAL_SHARE: f64 = 0.05;
         /// Less than this is too few samples to judge by.
         const LEAST_NS: f64 = 10e6;
-        let weight = if is_own { &self.under_module } else { &self.in_module }[module as usize];
         self.share(weight) >= REAL_SHARE && weight >= LEAST_NS
     }
 

@@ -4,7 +4,7 @@ use crate::chain::Link;
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_binary::disassemble::{LONGEST_CALL, ends_with_call};
 use scoville_binary::{
-    CfaRule, DebugSearch, FrameTable, Image, Prologues, RegisterRule, UnwindRule, UnwindTables, WayOut, inspect,
+    CfaRule, DebugSearch, Epilogues, FrameTable, Image, RegisterRule, UnwindRule, UnwindTables, WayOut, inspect,
 };
 use scoville_events::Arch;
 use scoville_profile::{Gap, ModuleId};
@@ -34,7 +34,7 @@ pub struct Code {
     /// What a runtime keeps in place of unwind tables.
     pub frame_table: OnceCell<Box<dyn FrameTable>>,
     function_starts: OnceCell<FxHashSet<u64>>,
-    prologues: RefCell<Option<Prologues>>,
+    epilogues: RefCell<Epilogues>,
     steps: RefCell<FxHashMap<(u64, bool), Rc<Step>>>,
     /// By address, for call chains that another profiler followed.
     pub(crate) links: RefCell<FxHashMap<u64, Link>>,
@@ -55,7 +55,7 @@ impl Code {
             frame_table: OnceCell::new(),
             tables: OnceCell::new(),
             function_starts: OnceCell::new(),
-            prologues: RefCell::default(),
+            epilogues: RefCell::default(),
             steps: RefCell::default(),
             links: RefCell::default(),
         }
@@ -134,6 +134,7 @@ impl Code {
                 Some(rule) if rule.function_start == address || rule.return_address == RegisterRule::Undefined => {
                     Step::Root
                 }
+                _ if follows_made_up_call(image, address) => Step::Root,
                 _ => Step::NotACaller,
             };
         }
@@ -146,7 +147,7 @@ impl Code {
             None if !is_return_address && (is_linkage_jump(image, address) || self.starts_function(image, address)) => {
                 Step::Unwind(at_function_entry(image.arch, address))
             }
-            None if !is_return_address && let Some(rule) = self.rule_from_prologue(image, address) => {
+            None if !is_return_address && let Some(rule) = self.rule_from_epilogue(image, address) => {
                 Step::Unwind(rule)
             }
             None => Step::Stuck(Gap::NoUnwindInfo),
@@ -157,8 +158,10 @@ impl Code {
         self.function_starts.get_or_init(|| inspect::function_starts(image)).contains(&address)
     }
 
-    fn rule_from_prologue(&self, image: &Image, address: u64) -> Option<UnwindRule> {
-        self.prologues.borrow_mut().get_or_insert_with(|| Prologues::of(image)).rule_at(image, address)
+    fn rule_from_epilogue(&self, image: &Image, address: u64) -> Option<UnwindRule> {
+        let mut epilogues = (image.arch == Arch::X86_64).then(|| self.epilogues.borrow_mut())?;
+        epilogues.follow(address, false, &|address| image.bytes_from(address).unwrap_or_default().into());
+        epilogues.rule_at(address).cloned()
     }
 }
 
@@ -166,6 +169,12 @@ fn follows_call(image: &Image, address: u64) -> bool {
     let before =
         (2..=LONGEST_CALL as u64).rev().find_map(|length| image.bytes_in(address.checked_sub(length)?..address));
     before.is_none_or(|code| ends_with_call(image.arch, code))
+}
+
+/// A fiber's trampoline pushes the address after itself, and jumps to the fiber's entry. Each is through a register.
+fn follows_made_up_call(image: &Image, address: u64) -> bool {
+    let before = address.checked_sub(3).and_then(|start| image.bytes_in(start..address));
+    image.arch == Arch::X86_64 && matches!(before, Some([0x50..=0x57, 0xff, 0xe0..=0xe7]))
 }
 
 /// glibc ends the unwind table of `clone` just before its system call, where parent and child part.

@@ -1,6 +1,7 @@
 //! Which code lies where in one process, at the moment that the event stream has reached.
 
 use crate::{BytecodeJit, Code};
+use scoville_binary::Epilogues;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -21,6 +22,8 @@ pub struct AddressSpace {
     /// The code whose frames keep their registers in an [`crate::Unwound`].
     pub watched: Vec<Range<u64>>,
     pub bytecode_jits: Vec<Rc<dyn BytecodeJit>>,
+    /// The ways out of generated code that nothing describes.
+    pub(crate) epilogues: Epilogues,
 }
 
 impl AddressSpace {
@@ -36,6 +39,7 @@ impl AddressSpace {
         if range.is_empty() {
             return;
         }
+        self.epilogues.forget(range);
         let overlapped = self.by_start.range(..range.end).rev().take_while(|(_, old)| old.range.end > range.start);
         for old in overlapped.map(|(_, old)| old.clone()).collect::<Vec<_>>() {
             self.by_start.remove(&old.range.start);

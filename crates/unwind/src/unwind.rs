@@ -81,6 +81,7 @@ fn walk(
             Step::AfterClone(rule) if registers.get(X86_RESULT) != Some(0) => rule,
             Step::Stuck(_) if let Some(rule) = &of_bytecode => rule,
             Step::Stuck(Gap::NoUnwindInfo) if space.trusts_frame_pointers => &*by_frame_pointer,
+            Step::Stuck(_) if let Some(rule) = space.epilogues.rule_at(pc) => rule,
             Step::NotACaller => return Err(Gap::BadUnwindInfo),
             Step::Root | Step::AfterClone(_) => {
                 push(pc, None, sp);

@@ -31,7 +31,7 @@ pub struct Code<T> {
     pub name: Text<T>,
     /// For a block, the name of the method that it was written in.
     pub method: Text<T>,
-    /// The name of the class that owns the method.
+    /// The name of the class that owns the method. For a function that was sent to a worker, the file of its module.
     pub class: Text<T>,
     /// Whether the method belongs to that class itself rather than to its instances.
     pub is_singleton: bool,

@@ -75,7 +75,7 @@ impl<'a> Pdb<'a> {
             let file = frame.file.map(|file| self.files.alloc(file.into_owned()).as_str());
             let named = |name: String| SourceFunction { name: name.into(), ..SourceFunction::default() };
             let line = frame.line.filter(|line| !HIDDEN.contains(line));
-            SourceFrame { function: frame.function.map(named).map(Rc::new), file, line }
+            SourceFrame { function: frame.function.map(named).map(Rc::new), file, line, column: None }
         });
         Ok(frames.collect())
     }

@@ -27,7 +27,11 @@ fn add<'p>(line: &mut Row<'p>, row: Row<'p>) {
     let (Extra::Mine { callees, .. }, Extra::Mine { callees: more, .. }) = (&mut line.extra, row.extra) else { return };
     for callee in more {
         match callees.iter_mut().find(|known| known.function == callee.function) {
-            Some(known) => known.weight = known.weight.saturating_add(callee.weight),
+            Some(known) => {
+                known.weight = known.weight.saturating_add(callee.weight);
+                known.operators.extend(callee.operators);
+                known.operators.sort_by_key(|&(_, weight)| Reverse(weight));
+            }
             None => callees.push(callee),
         }
     }

@@ -68,10 +68,12 @@ impl Rows<'_> {
             (None, Some(callee)) if room > SHORTEST_SOURCE + 5 => {
                 // A line that only calls it says no more than its name does.
                 let longest = (room - 5).saturating_sub(source.as_ref().map_or(0, |text| fit::width(text) + 2));
-                let share = callee.weight as f64 * 100.0 / row.amount.weight.max(1) as f64;
+                let pair = callee.with_operator().filter(|(name, _)| fit::width(name) + " (99%)".len() <= longest);
+                let (called, weight) = pair.unwrap_or((callee.function.to_owned(), callee.weight));
+                let share = weight as f64 * 100.0 / row.amount.weight.max(1) as f64;
                 let share = if share < 70.0 && room > 30 { format!(" ({share:.0}%)") } else { String::new() };
                 let longest = longest.max((room - 5).min(24)) - share.len();
-                format!("-> {}{share}", fit::function(&printable(callee.function), longest))
+                format!("-> {}{share}", fit::function(&printable(&called), longest))
             }
             _ => String::new(),
         };

@@ -13,6 +13,7 @@ pub struct C;
 static LANGUAGE: [Language; 1] = [Language {
     dwarf_names: &["C"],
     extensions: &["c"],
+    split_at_returns: &["c", "h", "inc"],
     colour: Some(Colour { fill: "#f4b860", firefox: "yellow" }),
     ..Language::named("c")
 }];

@@ -7,7 +7,9 @@ mod lambdas;
 pub use demangle::demangle;
 
 use crate::advice::Advice;
-use crate::{Binary, Building, Colour, Language, Membership, Naming, Recording, Resolved, Runtime, Symbolizer};
+use crate::{
+    AsCallee, Binary, Building, Colour, Language, Membership, Naming, Recording, Resolved, Runtime, Symbolizer,
+};
 use scoville_binary::SourceFrame;
 
 pub struct Cpp;
@@ -16,6 +18,7 @@ const NAME: &str = "c++";
 static LANGUAGE: [Language; 1] = [Language {
     dwarf_names: &["C_plus_plus"],
     extensions: &["cpp", "cc", "cxx", "hpp"],
+    split_at_returns: &["cpp", "cc", "cxx", "C", "hpp", "hh", "hxx", "ipp", "tpp", "inl"],
     has_scopes: true,
     describes_calls: true,
     colour: Some(Colour { fill: "#f29a76", firefox: "orange" }),
@@ -58,6 +61,22 @@ impl Naming for Cpp {
         ];
         let is_means = |name: &str| MEANS.iter().any(|start| name.trim_start_matches("__1::").starts_with(start));
         function.starts_with("__gthread_") || function.strip_prefix("std::").is_some_and(is_means)
+    }
+
+    /// The dispatchers of the libraries that bind it to Python, and of `std::function`.
+    fn as_callee(&self, function: &str, language: &str, _: Option<&str>) -> Option<AsCallee> {
+        const DISPATCHERS: [&str; 9] = [
+            "pybind11::cpp_function::",
+            "pybind11::detail::",
+            "nanobind::detail::",
+            "boost::python::objects::",
+            "boost::python::detail::",
+            "boost::python::handle_exception",
+            "std::function<",
+            "std::_Function_handler<",
+            "std::__invoke",
+        ];
+        (language == NAME && DISPATCHERS.iter().any(|start| function.starts_with(start))).then_some(AsCallee::Wrapper)
     }
 
     fn symbolizer(&self, _: &Binary) -> Option<Box<dyn Symbolizer>> {

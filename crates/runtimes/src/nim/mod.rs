@@ -18,8 +18,11 @@ use scoville_profile::Finding;
 pub struct Nim;
 
 const NAME: &str = "nim";
-static LANGUAGE: [Language; 1] =
-    [Language { colour: Some(Colour { fill: "#f0e272", firefox: "lightred" }), ..Language::named(NAME) }];
+static LANGUAGE: [Language; 1] = [Language {
+    colour: Some(Colour { fill: "#f0e272", firefox: "lightred" }),
+    split_at_returns: &["nim"],
+    ..Language::named(NAME)
+}];
 
 fn has_main(binary: &Binary) -> bool {
     binary.symbols.iter().any(|symbol| symbols::is_main(&symbol.name))

@@ -17,7 +17,7 @@ pub fn of(function: &str, file: Option<&str>) -> Option<AsCallee> {
 fn is_wrapper(function: &str) -> bool {
     // Before 3.11 a name does not say that its function is nested.
     let Some((_, name)) = function.rsplit_once("<locals>.") else {
-        return ["wrapper", "wrapped", "inner", "import_module"].contains(&function);
+        return ["wrapper", "wrapped", "inner", "import_module"].contains(&function) || function.ends_with("__get__");
     };
     name.contains("wrap")
         || ["inner", "decorat", "new_"].iter().any(|start| name.starts_with(start))

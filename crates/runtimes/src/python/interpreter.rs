@@ -1,6 +1,6 @@
 //! Recognises CPython in a binary, and names its code objects.
 
-use super::{EVAL, NAME, lines, templates};
+use super::{EVAL, NAME, lines, sent, templates};
 use crate::{BytecodeJit, Detection, Interpreter, ScriptCode, to_utf8};
 use scoville_binary::{Image, UnwindTables, inspect};
 use scoville_profile::{ScriptFunction, text};
@@ -25,6 +25,15 @@ impl CPython {
 /// A program that embeds Python may export nothing.
 fn symbol(image: &Image, name: &str) -> Option<u64> {
     if image.has_section(".PyRuntime") { inspect::symbol(image, name) } else { image.exported(name) }
+}
+
+/// `torch.compile` makes a function of the rest of one whose graph it has had to break.
+fn before_resuming(mut name: &str) -> &str {
+    let inner = |name| Some(str::rsplit_once(str::rsplit_once(name, "torch_dynamo_resume_in_")?.1, "_at_")?.0);
+    while let Some(earlier) = inner(name) {
+        name = earlier;
+    }
+    name
 }
 
 pub fn detect(image: &Image) -> Option<Detection> {
@@ -68,7 +77,8 @@ impl Interpreter for CPython {
     }
 
     fn name_code(&self, _: FrameKind, code: &Code<Vec<u8>>, _: u64) -> Option<ScriptCode> {
-        let (name, file) = (text::from_bytes(&to_utf8(&code.name)), to_utf8(&code.file));
+        let name = before_resuming(&text::from_bytes(&to_utf8(&code.name))).to_owned();
+        let file = sent::file_name(to_utf8(&code.file), &to_utf8(&code.class));
         // From 3.13, `__init__` runs under `_Py_InitCleanup`, whose file has that name too.
         if file == b"__init__" {
             return None;

@@ -2,10 +2,12 @@
 
 mod advice;
 mod callees;
+mod headers;
 mod interpreter;
 mod lines;
 mod names;
 mod packaging;
+mod sent;
 mod templates;
 
 pub use interpreter::CPython;
@@ -35,6 +37,7 @@ static LANGUAGE: [Language; 1] = [Language {
     built_in_files: &["<frozen"],
     made_up_files: &["<"],
     fully_named_files: &[".py"],
+    split_at_returns: &["py", "pyw", "pyx", "pxd", "pxi"],
     colour: Some(Colour { fill: "#8ecbf0", firefox: "blue" }),
     ..Language::named(NAME)
 }];
@@ -94,18 +97,27 @@ impl Naming for Python {
         symbol.starts_with(GENERATED).then(|| Resolved { role: Role::Plumbing, ..Resolved::plain(symbol, "jit") })
     }
 
-    /// A function's first line is that of its first decorator.
+    fn lost_file(&self, function: &ScriptFunction, seen: &[&[u8]], context: &Context) -> Option<PathBuf> {
+        sent::origin(function, seen, context)
+    }
+
+    /// A function's first line is that of its first decorator. Its entry stands there, and so does rewritten bytecode.
+    fn written_line(&self, function: &ScriptFunction, line: u32, source: &SourceText) -> Option<u32> {
+        let is_at_the_start = function.language == NAME && line == function.first_line;
+        is_at_the_start.then(|| headers::definition(&function.name, line, source))?
+    }
+
     fn fits_source(&self, function: &ScriptFunction, source: &SourceText) -> Option<bool> {
-        const LONGEST_DECORATORS: u32 = 200;
         let name = function.name.rsplit('.').next().filter(|name| !name.contains(['<', '>']) && name.is_ascii())?;
         if function.language != NAME || !function.file.ends_with(b".py") || name.starts_with("__annotate") {
             return None;
         }
-        let first = function.first_line;
-        let is_decorated = source.line(first).is_some_and(|line| line.trim_start().starts_with('@'));
-        let mut lines = (first..=first.saturating_add(if is_decorated { LONGEST_DECORATORS } else { 0 }))
-            .map_while(|number| source.line(number));
-        Some(lines.any(|line| line.contains(name)))
+        let is_on_its_first_line = source.line(function.first_line).is_some_and(|line| line.contains(name));
+        Some(is_on_its_first_line || headers::definition(name, function.first_line, source).is_some())
+    }
+
+    fn takes_any_arguments(&self, language: &str, lines: &mut dyn Iterator<Item = &str>) -> bool {
+        language == NAME && headers::takes_any_arguments(lines)
     }
 
     fn phase(&self, function: &str, language: &str) -> Option<&'static str> {

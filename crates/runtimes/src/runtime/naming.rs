@@ -1,10 +1,10 @@
 //! What scoville asks a runtime about the names of frames and files.
 
-use crate::{AsCallee, Binary, Context, Resolved, TaskRole};
+use crate::{AsCallee, Binary, Context, Resolved, TaskRole, Twin};
 use scoville_binary::SourceFrame;
 use scoville_profile::{Finding, ScriptFunction, Step};
 use scoville_source_text::{Located, SourceText};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 #[derive(Debug, PartialEq)]
@@ -36,6 +36,16 @@ pub trait Naming {
         None
     }
 
+    /// The file of a script function whose interpreter has lost its name. `seen` are the files of all the others.
+    fn lost_file(&self, _function: &ScriptFunction, _seen: &[&[u8]], _context: &Context) -> Option<PathBuf> {
+        None
+    }
+
+    /// The line that stands for this one, where a script function's position is not one of its own lines.
+    fn written_line(&self, _function: &ScriptFunction, _line: u32, _source: &SourceText) -> Option<u32> {
+        None
+    }
+
     /// Whether a source file holds this script function where the interpreter says. `None` if that cannot be told.
     fn fits_source(&self, _function: &ScriptFunction, _source: &SourceText) -> Option<bool> {
         None
@@ -58,6 +68,11 @@ pub trait Naming {
     /// How to name it beside a line that calls it, where its own name says little. `file` defines it.
     fn as_callee(&self, _function: &str, _language: &str, _file: Option<&str>) -> Option<AsCallee> {
         None
+    }
+
+    /// Whether a function that begins with these lines takes any arguments at all, as one that passes them on does.
+    fn takes_any_arguments(&self, _language: &str, _lines: &mut dyn Iterator<Item = &str>) -> bool {
+        false
     }
 
     /// Whether this is one of its standard library's means of starting a thread, or of waiting.
@@ -116,6 +131,16 @@ pub trait Naming {
         false
     }
 
+    /// Whether it wrote this binary's code, which is then not the user's wherever it lies.
+    fn has_generated(&self, _binary: &Binary) -> bool {
+        false
+    }
+
+    /// Lines that it writes near the top of each source that it generates.
+    fn generated_openings(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Parts of a path that mark its standard library, for sources that are not on this machine.
     fn library_sources(&self) -> &'static [&'static str] {
         &[]
@@ -137,6 +162,11 @@ pub trait Symbolizer {
     /// Rewrites the functions at an address into what their author wrote. `places` begins as one for each of
     /// `frames`, outermost first, or as one where there are no frames.
     fn refine(&self, _binary: &Binary, _address: u64, _frames: &[SourceFrame], _places: &mut Vec<Resolved>) {}
+
+    /// The function that the call at this address means, if that is not the one that it reaches.
+    fn twin(&self, _binary: &Binary, _call: u64) -> Option<Twin> {
+        None
+    }
 
     /// What kept it from giving lines.
     fn faults(&self) -> Vec<Finding> {

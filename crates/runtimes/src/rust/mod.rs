@@ -1,10 +1,13 @@
 //! Rust, and Cargo.
 
 mod advice;
+mod merged;
 
 use crate::advice::Advice;
 use crate::bounded::Bounded;
-use crate::{Binary, Building, Colour, Language, Membership, Naming, Recipe, Recording, Runtime, Symbolizer};
+use crate::{
+    AsCallee, Binary, Building, Colour, Language, Membership, Naming, Recipe, Recording, Runtime, Symbolizer, Twin,
+};
 
 pub struct Rust;
 
@@ -64,6 +67,12 @@ impl Naming for Rust {
         ["std::sys::", "std::sync::", "std::thread::"].iter().any(|module| path.starts_with(module))
     }
 
+    /// PyO3's way from Python to a function.
+    fn as_callee(&self, function: &str, language: &str, _: Option<&str>) -> Option<AsCallee> {
+        let is_binding = function.starts_with("pyo3::impl_::") || function.ends_with("::trampoline");
+        (language == NAME && is_binding).then_some(AsCallee::Wrapper)
+    }
+
     fn symbolizer(&self, _: &Binary) -> Option<Box<dyn Symbolizer>> {
         Some(Box::new(Self))
     }
@@ -111,6 +120,10 @@ impl Building for Rust {
 impl Symbolizer for Rust {
     fn demangle(&self, symbol: &str) -> Option<(String, &'static str)> {
         Some((demangle(symbol)?, NAME))
+    }
+
+    fn twin(&self, binary: &Binary, call: u64) -> Option<Twin> {
+        merged::twin(binary, call)
     }
 }
 

@@ -5,6 +5,9 @@ use scoville_profile::Finding;
 
 pub struct Unread;
 
+/// The code of its finding.
+pub const UNKNOWN_RUNTIME: &str = "unknown-runtime";
+
 #[derive(Clone, Copy)]
 struct Interpreter {
     name: &'static str,
@@ -13,7 +16,8 @@ struct Interpreter {
     profiler: &'static str,
 }
 
-const INTERPRETERS: [Interpreter; 5] = [
+const INTERPRETERS: [Interpreter; 6] = [
+    Interpreter { name: "PyPy", function: "pypy_execute_source", profiler: "vmprof" },
     Interpreter { name: "Perl", function: "perl_run", profiler: "Devel::NYTProf" },
     Interpreter { name: "LuaJIT", function: "luaJIT_setmode", profiler: "`luajit -jp`" },
     Interpreter { name: "Lua", function: "lua_newstate", profiler: "a profiler that is built on `debug.sethook`" },
@@ -38,8 +42,6 @@ impl Symbolizer for Interpreter {
     fn faults(&self) -> Vec<Finding> {
         let Self { name, profiler, .. } = self;
         let message = format!("scoville does not read {name}'s frames, so it shows the interpreter's own functions.");
-        vec![
-            Finding::new("unknown-runtime", message).with_fix(format!("For the lines of your {name}, use {profiler}.")),
-        ]
+        vec![Finding::new(UNKNOWN_RUNTIME, message).with_fix(format!("For your lines under {name}, use {profiler}."))]
     }
 }

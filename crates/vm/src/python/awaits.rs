@@ -53,7 +53,7 @@ struct Site {
     code: u64,
     fingerprint: u64,
     offset: i64,
-    may_be_template: bool,
+    needs_globals: bool,
     /// Whether a frame that is [`State::Delegating`] here has the awaitable on top of its stack.
     delegates: bool,
 }
@@ -82,8 +82,8 @@ impl<'a> Awaits<'a> {
             }
             let Some(slot) = slots.get_mut(count) else { break };
             let field = |at| generator.field(gi_iframe + at);
-            let Site { code, fingerprint, offset, may_be_template, delegates } = self.site(field)?;
-            let owner = if may_be_template { field(self.objects.layout.frame_globals) } else { 0 };
+            let Site { code, fingerprint, offset, needs_globals, delegates } = self.site(field)?;
+            let owner = if needs_globals { field(self.objects.layout.frame_globals) } else { 0 };
             *slot = RawFrame { kind: FrameKind::Bytecode, code, owner, fingerprint, offset, anchor: None };
             count += 1;
             if state != State::Delegating || !delegates {
@@ -119,7 +119,7 @@ impl<'a> Awaits<'a> {
             Ok::<_, WalkError>(Site {
                 code,
                 fingerprint: code::fingerprint(layout, memory, code, &mut self.known)?,
-                may_be_template: self.known.may_be_template,
+                needs_globals: self.known.needs_globals,
                 offset: bytecode_offset(layout, memory, code, &field)?,
                 // A `RESUME` follows each yield. Tracing may replace its opcode, but leaves its argument.
                 delegates: offsets.minor >= 13 || memory.u8_at(instruction.wrapping_add(3))? >= RESUME_AFTER_YIELD_FROM,

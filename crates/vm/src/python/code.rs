@@ -1,6 +1,6 @@
 //! `PyCodeObject`: where a function's name, file and line table lie.
 
-use super::{Layout, templates};
+use super::{Layout, generated};
 use crate::code::{LONGEST_LINE_TABLE, LONGEST_TEXT};
 use crate::fingerprint::Fingerprint;
 use crate::memory::Head;
@@ -21,7 +21,7 @@ pub struct Known {
     /// The last `co_filename`, and the hash of its text.
     file: Option<(u64, u64)>,
     /// Of that file.
-    pub may_be_template: bool,
+    pub needs_globals: bool,
 }
 
 fn head(layout: &Layout, memory: &dyn Memory, code: u64) -> Result<CodeHead, WalkError> {
@@ -47,7 +47,7 @@ pub fn fingerprint(layout: &Layout, memory: &dyn Memory, code: u64, known: &mut 
         _ => {
             let name = string(layout, memory, file)?;
             hash.add_bytes(memory, name.bytes)?;
-            known.may_be_template = templates::may_be_one(memory, name)?;
+            known.needs_globals = generated::may_need_globals(memory, name)?;
         }
     }
     known.file = Some((file, hash.0));

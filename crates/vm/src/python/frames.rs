@@ -153,10 +153,10 @@ impl Walk<'_, '_> {
         let Self { layout, lasting: memory, .. } = *self;
         let code = frame.field(layout.frame_code) & !STACK_REF_TAG_BITS;
         let offset = bytecode_offset(layout, memory, code, |offset| frame.field(offset))?;
-        let (fingerprint, may_be_template) = self.fingerprints.get_or_read(code, || {
-            Ok::<_, WalkError>((code::fingerprint(layout, memory, code, &mut self.known)?, self.known.may_be_template))
+        let (fingerprint, needs_globals) = self.fingerprints.get_or_read(code, || {
+            Ok::<_, WalkError>((code::fingerprint(layout, memory, code, &mut self.known)?, self.known.needs_globals))
         })?;
-        let owner = if may_be_template { frame.field(layout.frame_globals) } else { 0 };
+        let owner = if needs_globals { frame.field(layout.frame_globals) } else { 0 };
         Ok(RawFrame { kind: FrameKind::Bytecode, code, owner, fingerprint, offset, anchor: None })
     }
 }

@@ -8,6 +8,7 @@ mod debug_offsets;
 mod dicts;
 mod frames;
 mod futures;
+mod generated;
 mod gil;
 mod holders;
 mod inspector;
@@ -21,7 +22,6 @@ mod offsets;
 mod roles;
 mod route;
 mod stacks;
-mod templates;
 mod waiters;
 mod with_blocks;
 
@@ -112,7 +112,8 @@ impl Walker {
     pub fn describe(&self, frame: &RawFrame, memory: &dyn Memory) -> Result<Code<Span>, WalkError> {
         let mut code = code::describe(&self.layout, memory, frame.code)?;
         if frame.owner != 0 {
-            code.line_index = templates::line_map(&self.objects(memory), frame.owner)?;
+            code.line_index = generated::line_map(&self.objects(memory), frame.owner)?;
+            code.class = generated::module_file(&self.objects(memory), frame.owner)?;
         }
         Ok(code)
     }
