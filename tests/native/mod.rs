@@ -4,6 +4,7 @@ pub mod doctor;
 pub mod heap;
 pub mod languages;
 pub mod large;
+pub mod libraries;
 pub mod lines_oracle;
 pub mod machines;
 pub mod refusals;

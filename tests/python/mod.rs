@@ -7,6 +7,7 @@ pub mod handover;
 pub mod heap_scripts;
 pub mod inside;
 pub mod kinds;
+pub mod libraries;
 pub mod pools;
 pub mod python;
 pub mod summary;

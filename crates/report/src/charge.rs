@@ -89,7 +89,7 @@ impl<'p> Stacks<'p> {
 }
 
 /// A special method, such as a constructor, goes by the name of its class.
-fn is_named_in(line: &str, function: &str) -> bool {
+pub(crate) fn is_named_in(line: &str, function: &str) -> bool {
     let name = function.rsplit(['.', '#']).find(|name| !name.starts_with("__")).unwrap_or(function);
     line.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|word| word == name)
 }

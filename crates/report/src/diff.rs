@@ -2,9 +2,10 @@
 
 use crate::json::{SCHEMA, joined, rounded};
 use crate::text::{self, COOL, FAINT, HEADING, HOT, Printer, paint};
-use crate::{Amount, Extra, Measure, MeasureName, Query, QueryError, Row, Table, View, identity, table};
-use rustc_hash::FxHashMap;
-use scoville_profile::{Finding, Profile, SampleType, Unit};
+use crate::{Amount, Extra, Measure, MeasureName, Query, QueryError, Row, Site, Table, View, identity, table};
+use rustc_hash::{FxHashMap, FxHashSet};
+use scoville_profile::text::file_name;
+use scoville_profile::{Finding, Profile, SampleType, SourceFile, Unit};
 use serde_json::{Value, json};
 use std::fmt::Write;
 
@@ -129,12 +130,25 @@ impl<'p> Diff<'p> {
         let unlimited = Query { measure: Some(measure.name.clone()), limit: None, ..query.clone() };
         let (mut total, mut findings) = (Change::default(), Vec::new());
         let (mut rows, mut places) = (Vec::<(Row, Change)>::new(), FxHashMap::default());
-        for (is_new, profile, side) in [(true, new, "New"), (false, old, "Old")] {
-            let table = table(profile, &unlimited)?;
+        let tables = [(true, table(new, &unlimited)?, "New"), (false, table(old, &unlimited)?, "Old")];
+        // Where one side has no text of a file, only the numbers of its lines can be matched.
+        let has_no_text = |file: &&SourceFile| file.lines.is_empty();
+        let without_text: FxHashSet<_> = [old, new]
+            .iter()
+            .flat_map(|it| &it.names.files)
+            .filter(has_no_text)
+            .map(|file| file_name(&file.path))
+            .collect();
+        let identity = |row: &Row| {
+            let text =
+                row.site.text.filter(|_| !row.site.file.is_some_and(|file| without_text.contains(file_name(file))));
+            identity::of(&Row { site: Site { text, ..row.site.clone() }, ..row.clone() }, query.view)
+        };
+        for (is_new, table, side) in tables {
             let factor = scale.factor(&table, &unlimited)?;
             total.side(is_new).add(table.total.amount, factor, &table);
             for row in table.rows.iter().filter(|row| row.amount.weight > 0) {
-                let place = *places.entry(identity::of(row, query.view)).or_insert_with(|| {
+                let place = *places.entry(identity(row)).or_insert_with(|| {
                     rows.push((row.clone(), Change::default()));
                     rows.len() - 1
                 });

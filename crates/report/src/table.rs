@@ -87,10 +87,12 @@ pub struct Callee<'p> {
 }
 
 impl Callee<'_> {
-    /// Its name and that of its heaviest operator, with the weight of that pair.
-    pub(crate) fn with_operator(&self) -> Option<(String, u64)> {
+    /// Its heaviest operator with that one's weight, after its own name unless the calling line shows that.
+    pub(crate) fn with_operator(&self, line: Option<&str>) -> Option<(String, u64)> {
         let &(operator, weight) = self.operators.first().filter(|&&(_, weight)| weight >= self.weight / 10)?;
-        Some((format!("{} > {operator}", self.function), weight))
+        let operator = operator.rsplit("::").next()?;
+        let is_shown = line.is_some_and(|line| crate::charge::is_named_in(line, self.function));
+        Some((if is_shown { operator.to_owned() } else { format!("{} > {operator}", self.function) }, weight))
     }
 }
 

@@ -168,7 +168,8 @@ impl Printer<'_> {
             _ => vec![
                 source_of(&row.site),
                 row.main_callee().map(|callee| {
-                    let (name, weight) = callee.with_operator().unwrap_or((callee.function.to_owned(), callee.weight));
+                    let (name, weight) =
+                        callee.with_operator(row.site.text).unwrap_or((callee.function.to_owned(), callee.weight));
                     let share = weight as f64 * 100.0 / row.amount.weight.max(1) as f64;
                     let share = if share < 95.0 { format!(" ({share:.0}%)") } else { String::new() };
                     paint(WARM, &format!("-> {}{share}", shortened(&name, LONGEST_NAME)))

@@ -5,8 +5,8 @@ use crate::named::{Named, NamedModule};
 use crate::{Job, Shares, findings, hot, listing, shared, tail_calls, twins};
 use scoville_binary::{DebugSearch, Image};
 use scoville_events::{AGENT_PATH, Arch};
-use scoville_profile::{Label, Module, ModuleKind};
-use scoville_runtimes::{Binary, Context, DebugStore, Resolved, UNKNOWN_RUNTIME};
+use scoville_profile::{Finding, Label, Module, ModuleKind};
+use scoville_runtimes::{Binary, Context, DebugStore, RUNTIMES, Resolved, UNKNOWN_RUNTIME};
 
 pub fn name(job: &Job, image: &Image, search: DebugSearch, context: &Context, shares: &Shares) -> NamedModule {
     let store = DebugStore::find(image, search);
@@ -51,6 +51,11 @@ pub fn name_with(job: &Job, lookup: &Lookup, store: &DebugStore, shares: &Shares
         module.findings = lookup.faults();
     } else if is_file && shares.may_run_the_program(job.id) {
         module.findings = lookup.faults().into_iter().filter(|fault| fault.code == UNKNOWN_RUNTIME).collect();
+    }
+    // The lines of generated code would be of no use.
+    let asks_for_lines = |finding: &Finding| ["no-debug-info", "no-symbols"].contains(&&*finding.code);
+    if module.findings.iter().any(asks_for_lines) && RUNTIMES.iter().any(|runtime| runtime.has_generated(binary)) {
+        module.findings.retain(|finding| !asks_for_lines(finding));
     }
     if binary.is_own {
         let finding = shared::tell_apart(lookup, &job.frames, &mut module.frames, shares);

@@ -1,7 +1,7 @@
 //! One row of the summary, within a number of columns.
 
 use crate::text::{FAINT, HEADING, LOCATION, WARM, duration, heat, paint};
-use crate::{Extra, MeasureName, Row, Site, Table, fit, processes};
+use crate::{Callee, Extra, MeasureName, Row, Site, Table, fit, processes};
 use scoville_profile::text::{file_name, printable};
 use std::fmt::Write;
 use std::path::{Component, Path};
@@ -65,16 +65,7 @@ impl Rows<'_> {
         let source = site.text.filter(|text| !text.is_empty()).map(|text| text.replace('\t', " "));
         let after = match (row.wait_note(room / 3), row.main_callee()) {
             (Some(note), _) => note,
-            (None, Some(callee)) if room > SHORTEST_SOURCE + 5 => {
-                // A line that only calls it says no more than its name does.
-                let longest = (room - 5).saturating_sub(source.as_ref().map_or(0, |text| fit::width(text) + 2));
-                let pair = callee.with_operator().filter(|(name, _)| fit::width(name) + " (99%)".len() <= longest);
-                let (called, weight) = pair.unwrap_or((callee.function.to_owned(), callee.weight));
-                let share = weight as f64 * 100.0 / row.amount.weight.max(1) as f64;
-                let share = if share < 70.0 && room > 30 { format!(" ({share:.0}%)") } else { String::new() };
-                let longest = longest.max((room - 5).min(24)) - share.len();
-                format!("-> {}{share}", fit::function(&printable(&called), longest))
-            }
+            (None, Some(callee)) if room > SHORTEST_SOURCE + 5 => callee_note(row, callee, source.as_deref(), room),
             _ => String::new(),
         };
         let after = Some(after).filter(|after| !after.is_empty() && fit::width(after) + 2 <= room);
@@ -141,4 +132,19 @@ fn link(path: &str, text: &str) -> String {
         }
     }
     format!("\x1b]8;;file://{address}\x07{text}\x1b]8;;\x07")
+}
+
+fn callee_note(row: &Row, callee: &Callee, source: Option<&str>, room: usize) -> String {
+    let share = |weight: u64| match weight as f64 * 100.0 / row.amount.weight.max(1) as f64 {
+        share if share < 70.0 && room > 30 => format!(" ({share:.0}%)"),
+        _ => String::new(),
+    };
+    let whole = callee.with_operator(source).map(|(name, weight)| format!("-> {}{}", printable(&name), share(weight)));
+    whole.filter(|note| fit::width(note) + 2 * SHORTEST_SOURCE <= room).unwrap_or_else(|| {
+        // A line that only calls it says no more than its name does.
+        let longest = (room - 5).saturating_sub(source.map_or(0, |text| fit::width(text) + 2));
+        let share = share(callee.weight);
+        let longest = longest.max((room - 5).min(24)) - share.len();
+        format!("-> {}{share}", fit::function(&printable(callee.function), longest))
+    })
 }

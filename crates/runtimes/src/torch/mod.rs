@@ -15,6 +15,21 @@ const BINDINGS: [&str; 6] = [
     "dynamo_",
 ];
 
+/// The files whose functions lie between a compiled function and its graph.
+const GRAPH_RUNNERS: [&str; 4] = [
+    "/torch/_dynamo/eval_frame.py",
+    "/torch/_functorch/aot_autograd.py",
+    "/torch/_functorch/_aot_autograd/",
+    "/torch/_inductor/output_code.py",
+];
+
+/// Inductor's cache may lie anywhere. It names each file by a `c` and a hash in base 32.
+fn is_generated(path: &Path) -> bool {
+    const HASH_LENGTH: usize = 51;
+    let hash = path.file_prefix().and_then(|name| name.to_str()?.strip_prefix('c')).unwrap_or_default();
+    hash.len() == HASH_LENGTH && hash.bytes().all(|digit| matches!(digit, b'a'..=b'z' | b'2'..=b'7'))
+}
+
 /// As `torch.profiler` names it.
 fn operator(function: &str) -> Option<String> {
     if let Some(name) = function.strip_prefix("at::_ops::").and_then(|rest| rest.strip_suffix("::call")) {
@@ -31,18 +46,22 @@ impl Runtime for Torch {}
 impl Recording for Torch {}
 
 impl Naming for Torch {
-    fn as_callee(&self, function: &str, _: &str, _: Option<&str>) -> Option<AsCallee> {
-        if BINDINGS.iter().any(|start| function.starts_with(start)) {
-            return Some(AsCallee::Wrapper);
+    fn as_callee(&self, function: &str, _: &str, file: Option<&str>) -> Option<AsCallee> {
+        let file = file.unwrap_or_default();
+        let is_wrapper = BINDINGS.iter().any(|start| function.starts_with(start))
+            || GRAPH_RUNNERS.iter().any(|part| file.contains(part));
+        match function {
+            _ if is_wrapper => Some(AsCallee::Wrapper),
+            "call" | "Runner.call" if is_generated(Path::new(file)) => {
+                Some(AsCallee::Operator("[compiled graph]".into()))
+            }
+            "CatchErrorsWrapper.__call__" => Some(AsCallee::Operator("[torch.compile]".into())),
+            _ => operator(function).map(AsCallee::Operator),
         }
-        operator(function).map(AsCallee::Operator)
     }
 
-    /// Inductor's cache may lie anywhere. It names each file by a `c` and a hash in base 32.
     fn is_in_toolchain(&self, path: &Path) -> bool {
-        const HASH_LENGTH: usize = 51;
-        let hash = path.file_prefix().and_then(|name| name.to_str()?.strip_prefix('c')).unwrap_or_default();
-        hash.len() == HASH_LENGTH && hash.bytes().all(|digit| matches!(digit, b'a'..=b'z' | b'2'..=b'7'))
+        is_generated(path)
     }
 }
 
