@@ -21,7 +21,9 @@ fn a_function_that_was_sent_to_a_worker_keeps_its_file_and_lines() {
             way.record(&format!("{} sender.py", python.display()));
             let mine = way.scratch.report(&["--mine"]);
             let heavy = row_at(&mine, way.scratch, "maker.py", "HEAVY");
-            assert!(heavy["time_ms"].as_f64().unwrap() > 400.0, "{mine}");
+            assert_eq!(heavy["callee"], "sum");
+            // Without perf events, workers that share a core can miss their ticks.
+            assert!(!way.has_perf || heavy["time_ms"].as_f64().unwrap() > 400.0, "{mine}");
             assert_eq!(row_at(&mine, way.scratch, "sender.py", "BUILD")["function"], "build");
             let is_misplaced = |row: &Value| Report::is_at(row, "sender.py", 2) || Report::is_at(row, "sender.py", 3);
             assert!(
