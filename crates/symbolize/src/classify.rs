@@ -31,7 +31,10 @@ pub fn classify(names: &mut Names, modules: &[Module]) {
             Some(AsCallee::NextOperation) => function.operation = Some(String::new()),
             None => {}
         }
-        if let Some((file, first)) = function.file.zip(function.line).filter(|_| function.is_script) {
+        let has_no_better_name = function.alias.is_none() && function.operator.is_none();
+        if let Some((file, first)) =
+            function.file.zip(function.line).filter(|_| function.is_script && has_no_better_name)
+        {
             let lines = || {
                 (first..first.saturating_add(LONGEST_HEADER))
                     .map_while(|number| names.files[file as usize].text_of(number))

@@ -168,7 +168,7 @@ mod tests {
             (0, 7, 8, vec![]),
             (4, 7, 24, vec![]),
             (8, 7, 24, saved.clone()),
-            (11, 3, 24, saved.clone()),
+            (15, 3, 24, saved.clone()),
             (18, 3, 24, saved.clone()),
             (23, 7, 24, saved),
             (24, 7, 16, vec![]),
@@ -190,6 +190,16 @@ mod tests {
         let rule = rule(&mut Epilogues::default(), &code, 0).unwrap();
         assert!(matches!(rule.cfa, CfaRule::Expression(_)));
         assert_eq!(rule.registers, [(6, RegisterRule::SavedAt(-16))]);
+    }
+
+    #[test]
+    fn a_stack_pointer_is_followed_through_a_slot_that_is_yet_to_be_aligned() {
+        // `mov rax, rsp`, `and rsp, -64`, `mov [rsp], rax`, `mov rsp, [rsp]`, `ret`
+        let code = [0x48, 0x89, 0xe0, 0x48, 0x83, 0xe4, 0xc0, 0x48, 0x89, 0x04, 0x24, 0x48, 0x8b, 0x24, 0x24, 0xc3];
+        let mut epilogues = Epilogues::default();
+        assert!(matches!(rule(&mut epilogues, &code, 11).unwrap().cfa, CfaRule::Expression(_)));
+        assert_eq!(rule(&mut epilogues, &code, 7).unwrap().cfa, CfaRule::Offset { register: 0, offset: 8 });
+        assert_eq!(rule(&mut epilogues, &code, 0).unwrap().cfa, CfaRule::Offset { register: 7, offset: 8 });
     }
 
     #[test]

@@ -8,7 +8,8 @@ use scoville_events::Arch;
 const SP: usize = 7;
 const FRAME_POINTER: usize = 6;
 /// Beside one bit for each register, this one stands for the stack's contents.
-const STACK: u32 = 1 << 16;
+const STACK: u32 = 1 << REGISTERS;
+const REGISTERS: usize = 16;
 
 /// In DWARF, for a general register or a part of one.
 fn number(register: Register) -> Option<usize> {
@@ -24,6 +25,7 @@ fn is_callee_saved(number: usize) -> bool {
 /// A register's first value, read through memory at each of `loads`, plus `offset`.
 #[derive(Clone, Copy, PartialEq)]
 struct Value {
+    /// From [`REGISTERS`] on, it stands for an address that was aligned on the way, and is otherwise unknown.
     register: usize,
     loads: [Option<i64>; 2],
     offset: i64,
@@ -74,18 +76,25 @@ pub(super) struct Found {
 
 #[derive(Clone)]
 pub(super) struct State {
-    registers: [Option<Value>; 16],
+    registers: [Option<Value>; REGISTERS],
     /// The words that were stored on the way, by their address.
     stored: Vec<(Value, Option<Value>)>,
     /// The stack pointer at the last call.
     at_call: Option<Value>,
+    alignments: usize,
     changed: u32,
 }
 
 impl State {
     pub fn new(follows_a_call: bool) -> Self {
         let registers = std::array::from_fn(|number| Some(Value::first(number)));
-        Self { registers, stored: Vec::new(), at_call: follows_a_call.then(|| Value::first(SP)), changed: 0 }
+        Self {
+            registers,
+            stored: Vec::new(),
+            at_call: follows_a_call.then(|| Value::first(SP)),
+            alignments: 0,
+            changed: 0,
+        }
     }
 
     pub fn is_as_it_began(&self, in_these: u32) -> bool {
@@ -112,14 +121,13 @@ impl State {
         stored.map_or_else(|| address?.loaded(), |&(_, value)| value)
     }
 
-    /// Returns [`STACK`] if it may be one of the saved words.
+    /// Returns [`STACK`] if it may have saved a register there.
     fn store(&mut self, address: Option<Value>, value: Option<Value>) -> u32 {
-        let Some(address) = address.filter(|address| [SP, FRAME_POINTER].contains(&address.register)) else { return 0 };
+        let is_on_the_stack = |it: &Value| [SP, FRAME_POINTER].contains(&it.register) || it.register >= REGISTERS;
+        let Some(address) = address.filter(is_on_the_stack) else { return 0 };
         self.stored.retain(|&(at, _)| at != address);
         self.stored.push((address, value));
-        let is_saved =
-            |value: Value| value.loads[0].is_none() && (value.register == SP || is_callee_saved(value.register));
-        if value.is_some_and(is_saved) { STACK } else { 0 }
+        if value.is_some() { STACK } else { 0 }
     }
 
     /// Returns what it changed.
@@ -156,17 +164,21 @@ impl State {
                 let amount = if one.mnemonic() == Mnemonic::Add { amount } else { amount.wrapping_neg() };
                 results[0] = Some((target, first.map(|value| value.plus(amount))));
             }
+            (Mnemonic::And, Some(SP)) => {
+                results[0] = Some((SP, Some(Value::first(REGISTERS + self.alignments))));
+                self.alignments += 1;
+            }
             _ => {}
         }
         let is_written = |access| !matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::None);
         let written = factory.info(one).used_registers().iter().filter(|used| is_written(used.access()));
-        let clobbered = (0..16).filter(|&number| is_call && !is_callee_saved(number));
+        let clobbered = (0..REGISTERS).filter(|&number| is_call && !is_callee_saved(number));
         let lost = written.filter_map(|used| number(used.register())).chain(clobbered).map(|number| (number, None));
         let earlier = self.registers;
         for (number, value) in lost.chain(results.into_iter().flatten()) {
             self.registers[number] = value;
         }
-        changes |= (0..16)
+        changes |= (0..REGISTERS)
             .filter(|&it| self.registers[it].is_none() || self.registers[it] != earlier[it])
             .fold(0, |bits, number| bits | 1 << number);
         self.changed |= changes;
@@ -176,16 +188,16 @@ impl State {
     /// At a `ret`.
     pub fn found(&self) -> Option<Found> {
         let cfa = self.registers[SP]?.plus(8);
-        if self.stored.iter().any(|&(at, _)| at == cfa.plus(-8)) {
+        if cfa.register >= REGISTERS || self.stored.iter().any(|&(at, _)| at == cfa.plus(-8)) {
             return None;
         }
         let (mut registers, mut reads) = (Vec::new(), STACK | 1 << cfa.register);
-        for number in (0..16).filter(|&number| is_callee_saved(number)) {
+        for number in (0..REGISTERS).filter(|&number| is_callee_saved(number)) {
             let rule = match self.registers[number] {
                 Some(value) if let Some(offset) = value.source().and_then(|slot| slot.above(cfa)) => {
                     RegisterRule::SavedAt(offset)
                 }
-                Some(value) if value == Value::first(value.register) => {
+                Some(value) if value.register < REGISTERS && value == Value::first(value.register) => {
                     reads |= 1 << value.register;
                     RegisterRule::Register(value.register as u16)
                 }
