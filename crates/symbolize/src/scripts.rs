@@ -5,7 +5,7 @@ use scoville_profile::{Finding, Frame, Profile, ScriptFunction, text};
 use scoville_runtimes::{Context, RUNTIMES, own};
 use scoville_source_text::{Located, ScriptFiles};
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -24,9 +24,8 @@ pub struct Scripts {
 
 /// For each script function, the name of its file.
 fn file_names<'p>(profile: &'p Profile, context: &Context) -> Vec<Cow<'p, [u8]>> {
-    let seen = Vec::from_iter(BTreeSet::from_iter(profile.scripts.iter().map(|script| &script.file[..])));
     let name = |script: &'p ScriptFunction| {
-        let lost = RUNTIMES.iter().find_map(|runtime| runtime.lost_file(script, &seen, context));
+        let lost = RUNTIMES.iter().find_map(|runtime| runtime.lost_file(script, context));
         lost.map_or(Cow::from(&script.file[..]), |path| path.into_os_string().into_encoded_bytes().into())
     };
     profile.scripts.iter().map(name).collect()

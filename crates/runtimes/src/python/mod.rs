@@ -97,8 +97,8 @@ impl Naming for Python {
         symbol.starts_with(GENERATED).then(|| Resolved { role: Role::Plumbing, ..Resolved::plain(symbol, "jit") })
     }
 
-    fn lost_file(&self, function: &ScriptFunction, seen: &[&[u8]], context: &Context) -> Option<PathBuf> {
-        sent::origin(function, seen, context)
+    fn lost_file(&self, function: &ScriptFunction, context: &Context) -> Option<PathBuf> {
+        sent::origin(function, context)
     }
 
     /// A function's first line is that of its first decorator. Its entry stands there, and so does rewritten bytecode.

@@ -36,8 +36,8 @@ pub trait Naming {
         None
     }
 
-    /// The file of a script function whose interpreter has lost its name. `seen` are the files of all the others.
-    fn lost_file(&self, _function: &ScriptFunction, _seen: &[&[u8]], _context: &Context) -> Option<PathBuf> {
+    /// The file of a script function whose interpreter has lost its name.
+    fn lost_file(&self, _function: &ScriptFunction, _context: &Context) -> Option<PathBuf> {
         None
     }
 
