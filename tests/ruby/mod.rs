@@ -1,2 +1,3 @@
 pub mod features;
+pub mod gem;
 pub mod ruby;

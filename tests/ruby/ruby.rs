@@ -117,17 +117,18 @@ fn ruby_is_found_behind_bundler_and_rake() {
 }
 
 /// Starts puma on loopback, and returns its address.
-fn serve(scratch: &Scratch, command: &mut std::process::Command) -> (Background, String) {
+pub fn serve(scratch: &Scratch, command: &mut std::process::Command) -> (Background, String) {
     let log = std::fs::File::create(scratch.path("log")).unwrap();
     let server = Background::start(command.args(["-t", "4:4", "-b", "tcp://127.0.0.1:0"]).stdout(log));
     wait_until("puma listens", || scratch.read("log").contains("Ctrl-C"));
     (server, scratch.read("log").split("Listening on http://").nth(1).unwrap().lines().next().unwrap().to_owned())
 }
 
-fn request(address: &str) {
+pub fn request(address: &str) -> String {
     let (mut stream, mut answer) = (std::net::TcpStream::connect(address).unwrap(), String::new());
     stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer)).unwrap();
-    assert!(answer.contains("200 OK"));
+    assert!(answer.contains("200 OK"), "{answer}");
+    answer
 }
 
 #[test]
@@ -136,7 +137,7 @@ fn rails_under_yjit_has_whole_stacks() {
     let scratch = Scratch::with(&["fixtures/rails_app.ru"]);
     let mut command = scratch.scoville(&["-n", "1", puma.to_str().unwrap(), "rails_app.ru"]);
     let (mut scoville, address) = serve(&scratch, command.env("RUBYOPT", "--yjit"));
-    (0..100).for_each(|_| request(&address));
+    (0..100).for_each(|_| _ = request(&address));
     scoville.signal("TERM");
     scoville.exit_code();
     let stacks = scratch.report(&["--stacks"]);

@@ -1,11 +1,12 @@
 //! Spans in scripts.
 
 use crate::suite_python::inside::{PATHS, with_package};
+use crate::suite_ruby::gem::with_gem;
 use crate::support::*;
 
 #[test]
 fn a_span_narrows_a_report_in_each_language() {
-    let scratch = with_package(Scratch::with(&["../include"]));
+    let scratch = with_gem(with_package(Scratch::with(&[])));
     scratch.write(
         "spans.py",
         "import asyncio, scoville, time\ndef burn(seconds):\n    end = time.thread_time() + seconds\n    \
@@ -16,7 +17,7 @@ fn a_span_narrows_a_report_in_each_language() {
     );
     scratch.write(
         "spans.rb",
-        "require_relative 'scoville'\ndef now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)\n\
+        "require_relative 'ruby/lib/scoville'\ndef now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)\n\
          def burn = (stop = now + 0.3; 9999.times {} while now < stop; 'done')\nburn\nputs Scoville.span('fit') { burn }\n",
     );
     for (tool, script) in [("python-3.12/bin/python", "spans.py"), ("ruby-3.4/bin/ruby", "spans.rb")] {

@@ -128,7 +128,8 @@ impl Naming for Ruby {
     }
 
     fn installed_paths(&self) -> &'static [&'static str] {
-        &["/lib/ruby/", "/gems/", "/.rbenv/"]
+        // Our own gem may be added by its path.
+        &["/lib/ruby/", "/gems/", "/.rbenv/", "/ruby/lib/scoville/", "/ruby/lib/scoville.rb"]
     }
 }
 
