@@ -16,8 +16,33 @@ fn under_yjit_c_methods_have_their_names_and_lines() {
     }
     let Some(ruby) = installed("ruby-3.4/bin/ruby") else { return };
     let mine = record(&ruby, "./scoville TOOL --yjit yjit_lines.rb").report(&["--mine"]);
-    assert!(mine.sum("percent", |row| row["function"] == "Object#work" && row["line"].is_null()) > 60.0, "{mine}");
+    let is_on_def = |row: &serde_json::Value| row["source"].as_str().is_some_and(|text| text.starts_with("def work"));
+    assert!(mine.sum("percent", is_on_def) > 60.0, "{mine}");
     mine.finding("jit-lines-unknown");
+}
+
+#[test]
+fn under_yjit_a_loop_without_calls_stands_on_its_def() {
+    const PROGRAM: &str = "def checksum(n)
+  sum = j = 0
+  label = n.to_s.upcase
+  while j < n
+    sum = (sum * 31 + j) % 1_000_003
+    j += 1
+  end
+end
+40.times { checksum(1) }
+800.times { checksum(100_000) }";
+    let Some(ruby) = installed("ruby-4.0/bin/ruby") else { return };
+    let scratch = Scratch::with(&[]);
+    scratch.write("loop.rb", PROGRAM);
+    let summary = scratch.sh(&format!("./scoville {} --yjit loop.rb", ruby.display()));
+    assert!(summary.contains("loop.rb:1  ") && summary.contains("jit-lines-unknown"), "{summary}");
+    let mine = scratch.report(&["--mine", "--focus", "checksum"]);
+    assert!(mine.percent_at("loop.rb", 1) > 90.0, "{mine}");
+    let annotated = scratch.sh("./scoville annotate");
+    let on_def = annotated.lines().find(|line| line.ends_with("def checksum(n)")).unwrap();
+    assert!(on_def.trim_start().split('%').next().unwrap().parse::<f64>().unwrap() > 50.0, "{annotated}");
 }
 
 #[test]

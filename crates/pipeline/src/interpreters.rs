@@ -113,8 +113,10 @@ impl Loaded {
     fn note_a_lost_line(&mut self, builder: &mut Builder) {
         self.unplaced = self.unplaced.saturating_add(1);
         if let Some(jit) = self.binary.interpreter.jit().filter(|_| self.unplaced == UNPLACED_TO_REPORT) {
+            let fate =
+                self.binary.interpreter.stand_in_line().map_or("has no line".into(), |it| format!("stands on {it}"));
             let message = format!(
-                "{} stores a function's position only for a call, so the time in its own code has no line.",
+                "{} stores a function's position only for a call, so the time in its own code {fate}.",
                 jit.name
             );
             let fix = format!("{} to see those lines.", jit.how_to_switch_off);
@@ -346,8 +348,12 @@ impl Interpreters {
         let loaded = &self.loaded[index];
         let has_stale_line =
             lost[index] && loaded.innermost_in(snapshot).is_some_and(|innermost| std::ptr::eq(innermost, raw));
-        match loaded.frame(raw, snapshot.origin)? {
-            Frame::Script { function, .. } if has_stale_line => Some(Frame::Script { function, line: 0 }),
+        match loaded
+            .frame(&RawFrame { offset: if has_stale_line { -1 } else { raw.offset }, ..*raw }, snapshot.origin)?
+        {
+            Frame::Script { function, .. } if has_stale_line && loaded.binary.interpreter.stand_in_line().is_none() => {
+                Some(Frame::Script { function, line: 0 })
+            }
             frame => Some(frame),
         }
     }

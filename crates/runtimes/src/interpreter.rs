@@ -55,6 +55,11 @@ pub trait Interpreter {
     /// The JIT that this version may have.
     fn jit(&self) -> Option<BytecodeJit>;
 
+    /// In words, the line that stands for a position that a JIT has not stored. [`Lines`] give it for the offset -1.
+    fn stand_in_line(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The starts of the functions that scripts call, where those have no script frames of their own.
     fn builtins(&self, _image: &Image) -> Vec<u64> {
         Vec::new()

@@ -93,7 +93,7 @@ impl Interpreter for CRuby {
     fn name_code(&self, kind: FrameKind, code: &Code<Vec<u8>>, bias: u64) -> Option<ScriptCode> {
         let (name, lines) = if kind == FrameKind::Bytecode {
             let entry_size = self.layout.insn_info_entry_size as usize;
-            (bytecode_name(code), lines::decode(&code.line_table, entry_size, &code.line_index))
+            (bytecode_name(code), lines::decode(code.first_line, &code.line_table, entry_size, &code.line_index))
         } else if code.name.bytes.is_empty() {
             let address = code.native_address.wrapping_sub(bias);
             (format!("{}[C method at {address:#x}]", class_prefix(code)), Lines::default())
@@ -116,6 +116,10 @@ impl Interpreter for CRuby {
             keeps_frame_pointer: true,
             how_to_switch_off: "Run without --yjit or --zjit, and in Rails set `config.yjit = false`",
         })
+    }
+
+    fn stand_in_line(&self) -> Option<&'static str> {
+        Some("its `def`, or the first line of its block")
     }
 
     fn unlocked(&self) -> &[Range<u64>] {

@@ -6,8 +6,10 @@
 use crate::Lines;
 use scoville_vm::ruby::succ_index::{BLOCK_BITS, BLOCK_POSITIONS, BLOCK_SIZE, IMMEDIATE_TABLE_SIZE};
 
-pub fn decode(entries: &[u8], entry_size: usize, index: &[u8]) -> Lines {
+/// A frame whose position is unknown stands on `first_line`, which has the `def` or opens the block.
+pub fn decode(first_line: u32, entries: &[u8], entry_size: usize, index: &[u8]) -> Lines {
     let mut lines = Lines::default();
+    lines.push(-1, first_line);
     // A table of one entry has no index.
     let starts = if index.is_empty() { vec![0] } else { starts(index) };
     for (start, entry) in starts.into_iter().zip(entries.chunks_exact(entry_size)) {
@@ -54,7 +56,7 @@ mod tests {
         words.extend([2, 0, 1 << 9, 0, 0, 0, 0, 0, 0, 0]);
         let index: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
         let entries: Vec<u8> = [7u64, 8, 30].into_iter().flat_map(u64::to_le_bytes).collect();
-        let lines = decode(&entries, 8, &index);
-        assert_eq!([-1, 0, 1, 2, 62, 63].map(|position| lines.at(position)), [0, 7, 7, 8, 8, 30]);
+        let lines = decode(5, &entries, 8, &index);
+        assert_eq!([-1, 0, 1, 2, 62, 63].map(|position| lines.at(position)), [5, 7, 7, 8, 8, 30]);
     }
 }
