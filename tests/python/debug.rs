@@ -109,7 +109,11 @@ fn print_follows_cythons_scopes_and_refuses_what_c_would_get_wrong() {
         ("grid[0][-1] + 1", "outside grid[0]"),
         ("grid[1, 0]", "its own brackets"),
         ("self.view[0.5]", "no integer"),
-        ("not scale", "has no `not`"),
+        ("not scale", "not scale = False"),
+        ("scale < 4 or table[1]", " = 20\n"),
+        ("1 < scale < 3", " = False"),
+        ("self.inner is None", " = True"),
+        ("scale in table", "`in` cannot stand here"),
         ("sizeof(index)", "has no variable index"),
     ];
     // An error would end the command file.
@@ -124,6 +128,34 @@ fn print_follows_cythons_scopes_and_refuses_what_c_would_get_wrong() {
             prints.join("; ")
         ),
         &[&["item = 7", "number = 14", "scale = 4"][..], &at_the_end.map(|(_, answer)| answer)].concat(),
+    );
+}
+
+#[test]
+fn a_condition_means_what_it_does_in_python_and_nogil_hides_no_frame() {
+    let Some(project) = Project::built("stepping") else { return };
+    let program = "import stepping\ndef caller():\n    stepping.total(bytes(range(100, 160)), None)\ncaller()\n";
+    let at = format!("stepping.pyx:{}", project.scratch.marked_line("stepping.pyx", "ADD"));
+    let stops = [
+        ("i == 5", 5),
+        ("i > 5 and not i % 4 != 3", 7),
+        ("not (i < 20 or items[i] == 120) and label is None", 21),
+        ("25 < i < 27 or i & 32 == 32", 26),
+        ("25 < i < 27 or i & 32 == 32", 32),
+        ("i < 60 and items[i] == 0 or i == 60", 60),
+    ];
+    let commands = stops.map(|(condition, _)| format!("cy delete; cy break {at} if {condition}; cy cont; cy print i"));
+    let answers = stops.map(|(_, i)| format!("\ni = {i}\n"));
+    let frames = ["#0  total at ", "Python frames:\n    caller at ", "main.py:3\n    <module> at ", "main.py:4\n"];
+    project.assert_says(
+        program,
+        &format!("cy break total; cy run; {}; cy bt; cy cont", commands.join("; ")),
+        &[&answers.each_ref().map(String::as_str)[..], &frames, &["exited normally"]].concat(),
+    );
+    project.assert_says(
+        program,
+        &format!("cy break {at} if j == 5; cy run; cy print i; cy break {at} if i = 5"),
+        &["`j == 5` cannot be tested here: total has no variable j", "\ni = 0\n", "would change a variable"],
     );
 }
 

@@ -5,14 +5,33 @@ from __future__ import annotations
 import os
 import re
 
+import cy_expressions
+import cy_frames
 import cy_modules
 import gdb
 from cy_modules import Function, Map, Module
 
 
+class Conditional(gdb.Breakpoint):
+    def __init__(self, address: int, test: str) -> None:
+        super().__init__(f"*{address:#x}")
+        self.test = test
+        # The names at one address never change, and are slow to find.
+        self.scope: cy_expressions.Scope | None = None
+
+    def stop(self) -> bool:
+        try:
+            cy_frames.selected().native.select()
+            self.scope = self.scope or cy_expressions.Scope()
+            return self.scope.holds(self.test)
+        except (gdb.error, gdb.GdbError) as error:
+            print(f"Stopped because `{self.test}` cannot be tested here: {error}")
+            return True
+
+
 class Request:
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, condition: str | None) -> None:
+        self.text, self.condition = text, condition
         where, _, line = text.rpartition(":")
         self.line = int(line) if where and line.isdecimal() else None
         if self.line is None and not re.fullmatch(r"[^\W\d][\w.]*", text):
@@ -53,7 +72,7 @@ class Request:
         else:
             found = self._line_addresses(lines)
         for address in sorted(set(found)):
-            self.breakpoints.append(gdb.Breakpoint(f"*{address:#x}"))
+            self.breakpoints.append(Conditional(address, self.condition) if self.condition else gdb.Breakpoint(f"*{address:#x}"))
             self.breakpoints[-1].silent = True
 
     def explain_miss(self) -> None:
@@ -71,13 +90,12 @@ class Request:
 requests: list[Request] = []
 
 
-def add(text: str) -> None:
-    request = Request(text)
+def add(request: Request) -> None:
     requests.append(request)
     for module in cy_modules.loaded.values():
         request.apply(module)
     if not request.breakpoints:
-        print("\n".join([*request.problems[-3:], f"{text} is pending until a module that has it is imported."]))
+        print("\n".join([*request.problems[-3:], f"{request.text} is pending until a module that has it is imported."]))
 
 
 def delete(text: str) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 import cy_breaks
 import cy_expressions
 import cy_frames
+import cy_logic
 import cy_stepping
-import cy_values
 import gdb
 
 
@@ -47,15 +48,20 @@ def repeated(action: Callable[[], None]) -> Callable[[str], object]:
 
 
 def add_breakpoints(argument: str) -> None:
-    for text in argument.split() or [""]:
-        cy_breaks.add(text)
+    places, *rest = re.split(r"(?:^|\s)if\b\s*", argument, maxsplit=1)
+    condition = rest[0] if rest else None
+    if condition is not None:
+        cy_logic.check_condition(condition)
+    # A mistake in any of them sets none.
+    for request in [cy_breaks.Request(text, condition) for text in places.split() or [""]]:
+        cy_breaks.add(request)
 
 
 def backtrace(_argument: str) -> None:
     cy_frames.require_process()
     for number, frame in enumerate(cy_frames.cython_frames(gdb.newest_frame())):
         print(f"#{number}  {frame.heading()}")
-    print("Python frames:", *cy_values.python_frames(), sep="\n    ")
+    print("Python frames:", *cy_frames.python_frames(), sep="\n    ")
 
 
 def move(distance: int) -> None:
@@ -96,7 +102,7 @@ def on_stop(event: gdb.StopEvent) -> None:
 
 
 Cy()
-Command("break", "Stop at each FUNCTION or FILE:LINE.", add_breakpoints)
+Command("break", "Stop at each FUNCTION or FILE:LINE, perhaps only `if CONDITION`.", add_breakpoints)
 Command("delete", "Remove one `cy break`, or all.", cy_breaks.delete)
 Command("run", "Start the program.", lambda arguments: gdb.execute(f"run {arguments}"))
 Command("cont", "Continue.", lambda _: gdb.execute("continue"))

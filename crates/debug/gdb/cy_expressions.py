@@ -1,4 +1,4 @@
-"""What `cy print` accepts: C expressions in the user's names, unless C would give them another meaning."""
+"""What `cy print` and conditions accept: C expressions in the user's names, unless C would give them another meaning."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 from typing import NamedTuple
 
 import cy_frames
+import cy_logic
 import cy_names
 import cy_values
 import gdb
@@ -15,6 +16,7 @@ import gdb
 WORD = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.$])(?<!->)[^\W\d]\w*""")
 FIELD = re.compile(r"\s*(?:\.|->)\s*(\w+)")
 C_WORDS = {"sizeof", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "void", "const", "size_t"}
+NONE_TEST = re.compile(r"(.+?)\s+is\s+(not\s+)?None")
 CONSTANTS = {"NULL": "0", "True": "1", "False": "0"}
 
 
@@ -128,7 +130,9 @@ class Scope:
             operand, rest = self.operand(name, rest)
             return before + operand.within_expression() + self.in_c(rest)
         if keyword.iskeyword(name) and name not in CONSTANTS:
-            raise gdb.GdbError(f"Expressions are C's, which has no `{name}`; it has `&&`, `||`, `!` and `? :`.")
+            raise gdb.GdbError(
+                f"`{name}` cannot stand here. Expressions are C's, joined by `and`, `or`, `not`, `is None` and `is not None`."
+            )
         # gdb would take any other name from whichever library has one like it.
         if name.isidentifier() and name not in {*C_WORDS, *CONSTANTS} and not rest.startswith("("):
             raise gdb.GdbError(
@@ -137,7 +141,30 @@ class Scope:
             )
         return before + CONSTANTS.get(name, name) + self.in_c(rest)
 
+    def is_true(self, text: str) -> bool:
+        if test := NONE_TEST.fullmatch(text):
+            value = gdb.parse_and_eval(self.whole(test[1]).in_c)
+            if cy_values.is_view(value):
+                value = value["memview"]
+            elif not cy_values.is_python_object(value):
+                raise gdb.GdbError(f"{test[1]} is a C value, so it is never None.")
+            return (cy_values.python_type(value) == "NoneType") != bool(test[2])
+        return text == "True" or (text != "False" and bool(gdb.parse_and_eval(f"!!({self.in_c(text)})")))
+
+    def whole(self, text: str) -> Operand:
+        if (first := WORD.match(text)) and first[0] in self.names:
+            operand, rest = self.operand(first[0], text[first.end() :])
+            if not rest and not operand.indices:
+                return operand
+        return Operand(text, self.in_c(text))
+
+    def holds(self, condition: str) -> bool:
+        return self.is_true(cy_logic.deciding(condition, self.is_true))
+
     def shown(self, expression: str) -> str:
+        expression = cy_logic.deciding(expression, self.is_true)
+        if expression in ("True", "False") or NONE_TEST.fullmatch(expression):
+            return str(self.is_true(expression))
         if (first := WORD.match(expression)) and first[0] in self.names:
             operand, rest = self.operand(first[0], expression[first.end() :])
             if not rest:

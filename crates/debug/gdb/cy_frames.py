@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import linecache
 import os
+import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -58,6 +60,25 @@ def translate(native: gdb.Frame) -> Frame | None:
 
 def cython_frames(start: gdb.Frame | None) -> Iterator[Frame]:
     return filter(None, map(translate, outward(start)))
+
+
+def python_frames() -> list[str]:
+    """The selected thread's, innermost first. scoville reads them from memory, so they need no GIL and no debug info."""
+    native = gdb.newest_frame()
+    pointer = int(native.read_register("tpidr" if "aarch64" in native.architecture().name() else "fs_base"))
+    landmark = int(gdb.parse_and_eval("(unsigned long) &Py_IsInitialized"))
+    process = f"/proc/{gdb.selected_inferior().pid}"
+    binary = gdb.solib_name(landmark) or f"{process}/exe"
+    command = [os.environ["SCOVILLE_GDB_MAPPER"], "debug", "--frames", binary, "--addresses", str(landmark), str(pointer)]
+    try:
+        # Yama may let only gdb open it.
+        with open(f"{process}/mem", "rb") as memory:
+            reader = subprocess.run(command, stdin=memory, capture_output=True, check=False)
+    except OSError as error:
+        return [f"unknown: {error}"]
+    if reader.returncode != 0:
+        return [f"unknown: {reader.stderr.decode(errors='replace').strip()}"]
+    return [f"{function} at {file}:{line}" for function, file, line in json.loads(reader.stdout)] or ["none on this thread"]
 
 
 def require_process() -> None:

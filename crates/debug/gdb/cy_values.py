@@ -34,19 +34,6 @@ def python_repr(address: int) -> str:
     return shown
 
 
-def python_frames() -> list[str]:
-    """Innermost first. Only the interpreter's public functions are used, so it needs no debug info."""
-    if not may_call_python():
-        return ["unknown: this thread does not hold the GIL, or gdb cannot call functions here"]
-    lines, frame = [], call("PyEval_GetFrame")
-    while frame:
-        lines.append(re.sub(r"<frame at \w+, file .(.*)., line (\d+), code (.*)>", r"\3 at \1:\2", python_repr(frame)))
-        frame = call("PyFrame_GetBack", frame)
-        # The interpreter's own reference keeps a running frame alive.
-        call("Py_DecRef", frame)
-    return lines
-
-
 def python_type(value: gdb.Value) -> str | None:
     return gdb.parse_and_eval(f"((PyObject *) {int(value)})->ob_type->tp_name").string() if int(value) else None
 

@@ -3,11 +3,12 @@
 use std::process::{Command, Stdio};
 
 /// Each imports only those before it.
-const MODULES: [(&str, &str); 8] = [
+const MODULES: [(&str, &str); 9] = [
     ("cy_modules", include_str!("../gdb/cy_modules.py")),
     ("cy_frames", include_str!("../gdb/cy_frames.py")),
     ("cy_names", include_str!("../gdb/cy_names.py")),
     ("cy_values", include_str!("../gdb/cy_values.py")),
+    ("cy_logic", include_str!("../gdb/cy_logic.py")),
     ("cy_expressions", include_str!("../gdb/cy_expressions.py")),
     ("cy_breaks", include_str!("../gdb/cy_breaks.py")),
     ("cy_stepping", include_str!("../gdb/cy_stepping.py")),
