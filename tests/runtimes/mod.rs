@@ -1,3 +1,4 @@
+pub mod go;
 pub mod imports;
 pub mod invisible;
 pub mod jit;

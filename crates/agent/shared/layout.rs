@@ -129,6 +129,7 @@ pub struct ThreadEntry {
     pub interpreters: [AtomicU32; WALKERS_IN_A_PROCESS],
     /// See [`super::stack::Plan`].
     pub guess: AtomicU32,
+    pub has_other_stack: AtomicU32,
     pub left_out: [AtomicU64; 2],
 }
 

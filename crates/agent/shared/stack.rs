@@ -14,6 +14,8 @@ pub struct Plan {
     pub guess: u64,
     /// The inside of a huge frame, which no unwind rule reads.
     pub left_out: Range<u64>,
+    /// Whether to look for a goroutine that the thread works for, and to copy its stack too.
+    pub has_other_stack: bool,
 }
 
 impl Plan {

@@ -207,6 +207,6 @@ fn snapshot(last: &Last, parts: impl Iterator<Item = Part>) -> Snapshot {
     let mut regions = regions.into_iter();
     let current = regions.next().unwrap_or_default();
     let failure = (last.error != 0).then_some(ReadError { address: current.start, fault: Fault::Refused(last.error) });
-    let stack = StackCopy { current, further: regions.collect(), failure };
+    let stack = StackCopy { current, further: regions.collect(), failure, ..StackCopy::default() };
     Snapshot { scripts, ..Snapshot::new(Origin::Signal, UserStack::Copied { registers: last.registers, stack }) }
 }

@@ -84,6 +84,7 @@ impl ReadyThread {
 
     pub fn set_plan(self, plan: &Plan) {
         self.entry.guess.store(plan.guess as u32, Relaxed);
+        self.entry.has_other_stack.store(plan.has_other_stack.into(), Relaxed);
         self.entry.left_out[0].store(plan.left_out.start, Relaxed);
         self.entry.left_out[1].store(plan.left_out.end, Relaxed);
     }

@@ -38,8 +38,13 @@ impl Memory for Region {
 #[derive(Clone, Debug, Default)]
 pub struct StackCopy {
     pub current: Region,
-    /// What lies above a part that was left out, and the stack that a signal interrupted when its handler runs on another.
+    /// What lies above a part that was left out, and the stack that the thread came from: the one that a signal
+    /// interrupted, or a goroutine's.
     pub further: Vec<Region>,
+    /// The program counter and the return addresses that the kernel found by frame pointers, on whichever stack.
+    pub chain: Vec<u64>,
+    /// The frame pointer that a runtime saved when it borrowed this stack.
+    pub saved_frame_pointer: Option<u64>,
     /// Why none of it could be copied.
     pub failure: Option<ReadError>,
 }

@@ -57,6 +57,10 @@ pub enum Command {
         tid: u32,
         copied: usize,
     },
+    /// This thread works for goroutines on a stack of its own, so theirs should be copied too.
+    CopyOtherStack {
+        tid: u32,
+    },
     /// This part of a thread's stack lies inside one huge frame, and no unwind rule reads it.
     LeaveOut {
         tid: u32,

@@ -22,11 +22,16 @@ pub struct Steering(FxHashMap<u32, Counts>);
 impl Steering {
     pub fn review(&mut self, at: Moment, snapshot: &Snapshot, stack: &Stack, send: &mut dyn FnMut(Command)) {
         let Moment { pid, tid, .. } = at;
-        let is_cut = stack.unwound.gap == Some(Gap::StackNotCopied);
+        let lacks_other_stack = stack.unwound.lacks_other_stack();
+        let is_cut = stack.unwound.gap == Some(Gap::StackNotCopied) || lacks_other_stack;
         let counts = self.0.entry(tid).or_default();
         counts.samples += 1;
         counts.cut += u64::from(is_cut);
+        if lacks_other_stack {
+            send(Command::CopyOtherStack { tid });
+        }
         match snapshot.origin {
+            Origin::Pause | Origin::Signal | Origin::Allocation if lacks_other_stack => {}
             Origin::Pause | Origin::Signal | Origin::Allocation if is_cut => {
                 send(Command::CopyMore { tid, copied: snapshot.copy().map_or(0, |(_, copy)| copy.size()) });
             }

@@ -2,6 +2,7 @@
 //!
 //! Internal to scoville: this API may change in any release.
 
+mod borrowed;
 mod bytecode;
 mod chain;
 mod code;
@@ -12,9 +13,10 @@ mod rule;
 mod space;
 mod unwind;
 
+pub use borrowed::unwind;
 pub use bytecode::BytecodeJit;
 pub use chain::{check_chain, leaf};
 pub use code::Code;
 pub use merge::{Interpreted, Merged, merge};
 pub use space::AddressSpace;
-pub use unwind::{NativeFrame, Unwound, unwind};
+pub use unwind::{NativeFrame, Unwound};

@@ -6,7 +6,7 @@ use crate::sys::{self, OwnMemory};
 use crate::writer::Writer;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use scoville_vm::{Fault, Gather, Span};
+use scoville_vm::{Fault, Gather, Span, served_task};
 
 /// Writes the records of one sample.
 pub struct Records<'a> {
@@ -63,7 +63,8 @@ impl<'a> Records<'a> {
 
     pub fn copy_stack(&mut self, plan: &Plan, sp: u64, thread_pointer: u64) -> Option<u64> {
         let [first, second] = plan.parts(sp, Some(thread_pointer));
-        Some(self.copy(first)? | self.copy(second)?)
+        let task = plan.has_other_stack.then(|| served_task(&OwnMemory(self.tid), thread_pointer, sp));
+        Some(self.copy(first)? | self.copy(second)? | self.copy(task.flatten().map_or(0..0, |it| it.stack))?)
     }
 }
 
@@ -74,5 +75,6 @@ pub fn plan(entry: Option<&ThreadEntry>, is_main: bool) -> Plan {
         main_top: Some(sys::__libc_stack_end as u64).filter(|_| is_main),
         guess: FIRST_GUESS.max(entry.map_or(0, |entry| entry.guess.load(Relaxed).into())),
         left_out: start..end,
+        has_other_stack: entry.is_some_and(|entry| entry.has_other_stack.load(Relaxed) != 0),
     }
 }

@@ -190,7 +190,7 @@ impl Slot {
         entry.ready_ns.store(sys::clock_ns(sys::CLOCK_MONOTONIC), SeqCst);
         entry.timed_ns.store(state.timed_ns, Relaxed);
         entry.served_ns.store(state.served_ns, Relaxed);
-        for word in entry.interpreters.iter().chain([&entry.should_serve, &entry.guess]) {
+        for word in entry.interpreters.iter().chain([&entry.should_serve, &entry.guess, &entry.has_other_stack]) {
             word.store(0, Relaxed);
         }
         for word in &entry.left_out {

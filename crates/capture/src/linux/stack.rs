@@ -4,6 +4,7 @@ use super::memory::ProcessMemory;
 use super::procfs;
 use scoville_agent::stack::{FIRST_GUESS, LARGEST_COPY, Plan, interrupted_sp};
 use scoville_events::StackCopy;
+use scoville_vm::served_task;
 use std::ops::Range;
 
 pub struct StackPlan {
@@ -14,7 +15,10 @@ pub struct StackPlan {
 
 impl Default for StackPlan {
     fn default() -> Self {
-        Self { plan: Plan { main_top: None, guess: FIRST_GUESS, left_out: 0..0 }, needs_all: false }
+        Self {
+            plan: Plan { main_top: None, guess: FIRST_GUESS, left_out: 0..0, has_other_stack: false },
+            needs_all: false,
+        }
     }
 }
 
@@ -31,6 +35,7 @@ impl StackPlan {
     pub fn generous(pid: u32, tid: u32) -> Self {
         let mut new = Self::new(pid, tid);
         new.plan.guess *= 8;
+        new.copy_other_stack();
         new
     }
 
@@ -49,6 +54,10 @@ impl StackPlan {
         self.plan.guess = self.plan.guess.max(2 * copied as u64).min(LARGEST_COPY);
     }
 
+    pub fn copy_other_stack(&mut self) {
+        self.plan.has_other_stack = true;
+    }
+
     pub fn leave_out(&mut self, range: Range<u64>) {
         if !self.needs_all {
             self.plan.left_out = range;
@@ -64,8 +73,12 @@ impl StackPlan {
         };
         let interrupted = interrupted_sp(sp, copy.current.bytes.as_chunks().0);
         let others = interrupted.into_iter().flat_map(|sp| self.plan.parts(sp, thread_pointer));
+        let pointer = thread_pointer.filter(|_| self.plan.has_other_stack);
+        let task = pointer.and_then(|pointer| served_task(&memory, pointer, sp));
+        copy.saved_frame_pointer = task.as_ref().map(|it| it.frame_pointer);
         // A part that cannot be read leaves a gap in the stack, if the unwinder needs it at all.
-        let further = [above].into_iter().chain(others).filter(|range| !range.is_empty());
+        let further =
+            [above].into_iter().chain(others).chain(task.map(|it| it.stack)).filter(|range| !range.is_empty());
         copy.further = further.filter_map(|range| region(range).ok()).collect();
         copy
     }

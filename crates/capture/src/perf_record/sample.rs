@@ -33,6 +33,7 @@ pub struct SampleRecord<'a> {
     /// Those of a 64-bit thread, with the copy of its stack.
     copy: Option<(Registers, &'a [u8])>,
     /// Whether the event records the callers in user space, by a copy or by a chain.
+    has_copies: bool,
     has_user_callers: bool,
 }
 
@@ -135,6 +136,7 @@ impl<'a> SampleRecord<'a> {
             ip: layout.has(PERF_SAMPLE_IP).then_some(ip),
             chain,
             copy: if has_copies { user_copy(layout, &mut fields)? } else { None },
+            has_copies,
             has_user_callers: has_copies || (layout.has(PERF_SAMPLE_CALLCHAIN) && !layout.exclude_callchain_user),
         })
     }
@@ -154,8 +156,10 @@ impl<'a> SampleRecord<'a> {
         let user = match self.copy {
             Some((registers, bytes)) => {
                 let start = registers.get(arch.stack_pointer()).unwrap_or_default();
-                UserStack::Copied { registers, stack: StackCopy::of(Region { start, bytes: bytes.to_vec() }) }
+                let stack = StackCopy::of(Region { start, bytes: bytes.to_vec() });
+                UserStack::Copied { registers, stack: StackCopy { chain: self.chain_part(PERF_CONTEXT_USER), ..stack } }
             }
+            None if self.has_copies && self.ip.is_none() => UserStack::Absent,
             None => {
                 match (self.chain_part(PERF_CONTEXT_USER), self.ip.filter(|_| self.cpu_mode == PERF_RECORD_MISC_USER)) {
                     (chain, _) if !chain.is_empty() => UserStack::Chain(chain),

@@ -36,7 +36,16 @@ impl Naming for Go {
     }
 
     fn installed_paths(&self) -> &'static [&'static str] {
-        &["/pkg/mod/", "^/usr/local/go/"]
+        // All but the first two are files that cgo generates.
+        &[
+            "/pkg/mod/",
+            "^/usr/local/go/",
+            "_cgo_gotypes.go",
+            "_cgo_export.c",
+            ".cgo2.c",
+            "cgo-gcc-prolog",
+            "cgo-builtin-prolog",
+        ]
     }
 
     /// Its standard library is the `src` folder of a toolchain, wherever that was unpacked.
@@ -74,20 +83,36 @@ impl FrameTable for Frames {
             Arch::Arm64 if size == 0 => (0, RegisterRule::Register(LINK_REGISTER)),
             Arch::Arm64 => (size, RegisterRule::SavedAt(-size)),
         };
+        let has_saved_pointer = arch == Arch::X86_64 && size > 0;
+        let registers = Vec::from_iter(has_saved_pointer.then(|| (arch.frame_pointer(), RegisterRule::SavedAt(-16))));
         let (cfa, function_start) = (CfaRule::Offset { register: arch.stack_pointer(), offset }, function.start);
-        Some(WayOut::Rule(UnwindRule {
-            cfa,
-            return_address,
-            registers: Vec::new(),
-            is_signal_frame: false,
-            function_start,
-        }))
+        Some(WayOut::Rule(UnwindRule { cfa, return_address, registers, is_signal_frame: false, function_start }))
+    }
+
+    fn borrower(&self, address: u64) -> Option<(u64, bool)> {
+        const BORROWERS: [&str; 5] =
+            ["runtime.systemstack", "runtime.asmcgocall", "runtime.nanotime1", "time.now", "runtime.vgetrandom1"];
+        let function = self.table.function_at(&self.image, address).filter(|_| self.image.arch == Arch::X86_64)?;
+        BORROWERS.contains(&function.name()?).then_some((function.start, function.frame_size(address)? > 0))
     }
 }
 
 impl Symbolizer for Table {
     fn refine(&self, binary: &Binary, address: u64, frames: &[SourceFrame], places: &mut Vec<Resolved>) {
-        let Some(function) = self.function_at(binary.image, address).filter(|_| frames.is_empty()) else { return };
+        if frames.is_empty() {
+            self.name(binary, address, places);
+        }
+        for place in places {
+            if let Some(name) = name_of_c_function(&place.name) {
+                place.name = name.into();
+            }
+        }
+    }
+}
+
+impl Table {
+    fn name(&self, binary: &Binary, address: u64, places: &mut Vec<Resolved>) {
+        let Some(function) = self.function_at(binary.image, address) else { return };
         let place = |call: table::Call| Resolved {
             defined: binary.line(call.file, call.first_line),
             line: binary.line(call.file, call.line),
@@ -99,4 +124,11 @@ impl Symbolizer for Table {
             *places = vec![Resolved::plain(name, LANGUAGES[0].name)];
         }
     }
+}
+
+/// cgo's stub `main._Cfunc_crc32` was written as `C.crc32`.
+fn name_of_c_function(stub: &str) -> Option<String> {
+    let (_, name) = ["._Cfunc_", "._C2func_"].into_iter().find_map(|mark| stub.split_once(mark))?;
+    let name = name.trim_end_matches(".abi0");
+    Some(format!("C.{}", if name == "_CMalloc" { "malloc" } else { name }))
 }

@@ -149,6 +149,7 @@ impl Threads {
                 }
             }
             Command::CopyMore { tid, copied } => self.change_plan(*tid, |plan| plan.copy_more(*copied)),
+            Command::CopyOtherStack { tid } => self.change_plan(*tid, StackPlan::copy_other_stack),
             Command::LeaveOut { tid, range } => self.change_plan(*tid, |plan| plan.leave_out(range.clone())),
             Command::TakeOver { .. } | Command::Stop => {}
         }

@@ -103,6 +103,9 @@ impl Tracer {
             Command::CopyMore { tid, copied } if let Some(tracee) = self.tracees.get_mut(tid) => {
                 tracee.stack.copy_more(*copied)
             }
+            Command::CopyOtherStack { tid } if let Some(tracee) = self.tracees.get_mut(tid) => {
+                tracee.stack.copy_other_stack();
+            }
             Command::LeaveOut { tid, range } if let Some(tracee) = self.tracees.get_mut(tid) => {
                 tracee.stack.leave_out(range.clone());
             }

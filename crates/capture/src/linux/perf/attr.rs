@@ -53,7 +53,7 @@ pub const LAYOUT: Layout = Layout {
         Arch::Arm64 => 0x1_ffff_ffff,
     },
     sample_id_all: true,
-    exclude_callchain_user: true,
+    exclude_callchain_user: false,
 };
 
 pub fn cpu_clock(period_ns: u64) -> perf::perf_event_attr {
@@ -113,7 +113,6 @@ pub fn sampling_event(options: Options, ring_size: usize, sees_kernel: bool) -> 
     attr.set_comm_exec(1);
     attr.set_task(1);
     attr.set_context_switch(1);
-    attr.set_exclude_callchain_user(1);
     attr.set_exclude_kernel((!sees_kernel).into());
     attr.set_exclude_callchain_kernel((!sees_kernel).into());
     attr
