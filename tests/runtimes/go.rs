@@ -5,11 +5,17 @@ use std::path::Path;
 
 fn assert_crosses(go: &Path) {
     let build = |scratch: Scratch| {
-        let scratch = scratch.copy(&["fixtures/crossing.go"]);
-        scratch.sh(&format!("CGO_ENABLED=1 CC=gcc {} build crossing.go", go.display()));
+        let scratch = scratch.copy(&["fixtures/crossing.go", "fixtures/assists.go"]);
+        scratch.sh(&format!("export CGO_ENABLED=1 CC=gcc; {0} build crossing.go; {0} build assists.go", go.display()));
         scratch
     };
     as_a_user(build, |way| {
+        // With no agent, only the kernel's chain or a pause can lead back.
+        way.record(if way.has_perf { "./assists" } else { "--sampler pause ./assists" });
+        let assists = way.scratch.report(&["--stacks", "--focus", "runtime.gcAssistAlloc1"]);
+        let share = assists.percent_through("assists.go", way.scratch.marked_line("assists.go", "ALLOCATES"));
+        assert!(share > if way.has_perf { 95.0 } else { 50.0 }, "{assists}");
+
         way.record("./crossing");
         let (stacks, mine) = (way.stacks(), way.scratch.report(&["--mine"]));
         let line = |mark| way.scratch.marked_line("crossing.go", mark);
