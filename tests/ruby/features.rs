@@ -109,6 +109,17 @@ eval(template.compile(File.read(path)).first, binding, path, 0)";
 }
 
 #[test]
+fn a_callee_is_named_past_a_delegator() {
+    let Some(ruby) = on_path("/usr/bin/ruby") else { return };
+    let scratch = Scratch::with(&[]);
+    scratch
+        .write("sum.rb", "require 'delegate'\nlist = SimpleDelegator.new([1.5] * 1_000_000)\n200.times { list.sum }\n");
+    scratch.sh(&format!("./scoville {} sum.rb", ruby.display()));
+    let mine = scratch.report(&["--mine"]);
+    assert!(Report::is_at(&mine.rows()[0], "sum.rb", 3) && mine.rows()[0]["callee"] == "Array#sum", "{mine}");
+}
+
+#[test]
 fn a_gems_thread_pool_works_for_the_line_that_waits_for_it() {
     let Some(ruby) = on_path("/usr/bin/ruby") else { return };
     as_a_user(

@@ -91,5 +91,8 @@ impl<'p> Stacks<'p> {
 /// A special method, such as a constructor, goes by the name of its class.
 pub(crate) fn is_named_in(line: &str, function: &str) -> bool {
     let name = function.rsplit(['.', '#']).find(|name| !name.starts_with("__")).unwrap_or(function);
-    line.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|word| word == name)
+    let is_a_sign = |letter: char| !letter.is_alphanumeric() && letter != '_';
+    // An operator's name is all signs.
+    let name = name.trim_end_matches(is_a_sign);
+    name.is_empty() || line.split(is_a_sign).any(|word| word == name)
 }

@@ -122,6 +122,16 @@ impl Naming for Ruby {
         }
     }
 
+    /// As a delegator and `method_missing` do.
+    fn takes_any_arguments(&self, language: &str, lines: &mut dyn Iterator<Item = &str>) -> bool {
+        let header = lines.next().filter(|_| language == NAME).and_then(|line| line.trim_start().strip_prefix("def "));
+        let parameters = header.and_then(|header| Some(header.split_once('(')?.1.split_once(')')?.0));
+        parameters.is_some_and(|list| {
+            let has = |sign| list.split(',').any(|parameter| parameter.trim_start().starts_with(sign));
+            has("...") || (has("*") && has("&"))
+        })
+    }
+
     fn opens_loop(&self, line: &str) -> bool {
         [".each", ".times", ".upto", ".downto", ".step", ".map"].iter().any(|call| line.contains(call))
             && (line.contains(" do |") || line.trim_end().ends_with(" do"))
