@@ -44,7 +44,12 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
     if is_ours {
         // Its observations are read again, and a pipe gives them only once.
         let profile = match file.rewind() {
-            Ok(()) => own(|| (&file).rewind().map(|()| BufReader::new(&file)), &name, detail, lookup),
+            Ok(()) => {
+                let is_growing = scoville_record::is_being_recorded(path);
+                let mut profile = own(|| (&file).rewind().map(|()| BufReader::new(&file)), &name, detail, lookup);
+                profile.iter_mut().filter(|_| is_growing).for_each(scoville_record::note_still_recording);
+                profile
+            }
             Err(_) => file
                 .read_to_end(&mut start)
                 .map_err(Into::into)
@@ -68,7 +73,7 @@ fn one(path: &Path, detail: Detail, lookup: &Lookup) -> Result<Loaded> {
 fn own<R: Read>(open: impl Fn() -> std::io::Result<R>, name: &str, detail: Detail, lookup: &Lookup) -> Result<Profile> {
     let (mut profile, options) = (scoville_profile::read(open()?, detail)?, lookup.options());
     if !profile.is_named() {
-        console::with_progress(|progress| scoville_record::symbolize_later(&mut profile, &options, progress));
+        console::with_progress(|progress| scoville_record::symbolize_later(&mut profile, open()?, &options, progress))?;
     } else if lookup.is_given() {
         console::say(&format!(
             "{name} has its names and lines already; give --debug-dir and --source-map when recording"

@@ -10,10 +10,10 @@ use core::ffi::{CStr, c_char};
 
 static HOOKED: [&Next; 5] = [&next::PTHREAD_CREATE, &next::PRCTL, &next::SYSCALL, &next::MLOCKALL, &next::THRD_CREATE];
 
-fn start(path: &CStr) -> Option<()> {
+fn start(path: &CStr, has_interpreter: bool) -> Option<()> {
     heap::pause();
     let channel: &Channel = channel::replace(path)?;
-    sampler::start_as_guest(channel)?;
+    sampler::start_as_guest(channel, has_interpreter)?;
     // A C library may lack the last.
     let [needed @ .., last] = HOOKED;
     needed.into_iter().try_for_each(Next::hook)?;
@@ -31,7 +31,17 @@ fn start(path: &CStr) -> Option<()> {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn scoville_guest_start(path: *const c_char) -> bool {
     // SAFETY: The caller vouches for it.
-    sys::keeping_errno(|| start(unsafe { CStr::from_ptr(path) }).is_some())
+    sys::keeping_errno(|| start(unsafe { CStr::from_ptr(path) }, true).is_some())
+}
+
+/// The same for compiled code, which need not wait to be told how to read an interpreter's frames.
+///
+/// # Safety
+/// `path` is a C string that names a channel.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn scoville_guest_start_compiled(path: *const c_char) -> bool {
+    // SAFETY: The caller vouches for it.
+    sys::keeping_errno(|| start(unsafe { CStr::from_ptr(path) }, false).is_some())
 }
 
 /// Records a thread that was there before.

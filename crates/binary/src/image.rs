@@ -4,7 +4,7 @@ use crate::bytes::Bytes;
 use crate::section::{self, Section};
 use object::read::elf::ProgramHeader;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
-use scoville_events::{Arch, Memory, read_bytes};
+use scoville_events::{Arch, KeptObject, Memory, read_bytes};
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -101,14 +101,7 @@ impl Image {
     /// code with its calls filled in.
     pub fn from_jit_object(mut bytes: Vec<u8>, process: &dyn Memory) -> Option<Self> {
         crate::relocate::in_place(&mut bytes)?;
-        let mut image = Self::from_bytes(bytes, Path::new(JIT)).ok()?;
-        let code = |section: object::Section| {
-            let (offset, file_size) = section
-                .file_range()
-                .filter(|_| section.kind() == object::SectionKind::Text && section.address() != 0)?;
-            Some(Segment { address: section.address(), offset, file_size, executable: true })
-        };
-        image.segments = image.object()?.sections().filter_map(code).collect();
+        let mut image = Self::from_saved_jit_object(bytes)?;
         if let Bytes::Owned(bytes) = &mut image.bytes {
             for &Segment { address, offset, file_size, .. } in &image.segments {
                 let code = bytes.get_mut(offset as usize..offset.saturating_add(file_size) as usize)?;
@@ -117,6 +110,25 @@ impl Image {
                 }
             }
         }
+        Some(image)
+    }
+
+    pub fn from_kept_object(kept: KeptObject, process: &dyn Memory) -> Option<Self> {
+        let mut bytes = section::unpack_file(kept.bytes)?;
+        crate::relocate::place_code(&mut bytes, kept.code)?;
+        Self::from_jit_object(bytes, process)
+    }
+
+    /// From the [bytes](Self::bytes) of an image that came from a JIT.
+    pub fn from_saved_jit_object(bytes: Vec<u8>) -> Option<Self> {
+        let mut image = Self::from_bytes(bytes, Path::new(JIT)).ok()?;
+        let code = |section: object::Section| {
+            let (offset, file_size) = section
+                .file_range()
+                .filter(|_| section.kind() == object::SectionKind::Text && section.address() != 0)?;
+            Some(Segment { address: section.address(), offset, file_size, executable: true })
+        };
+        image.segments = image.object()?.sections().filter_map(code).collect();
         Some(image)
     }
 

@@ -3,6 +3,7 @@
 
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationKind, RelocationTarget};
+use std::ops::Range;
 
 const SYMBOL_SIZE: u64 = 24;
 const SYMBOL_VALUE_OFFSET: u64 = 8;
@@ -10,9 +11,31 @@ const SYMBOL_VALUE_OFFSET: u64 = 8;
 /// A file offset, the value for it, and its width in bytes.
 type Patch = (u64, u64, usize);
 
+/// Makes an object that is as its compiler wrote it state where its code was loaded. `None` unless exactly one
+/// section of code has that size.
+pub fn place_code(bytes: &mut [u8], code: Range<u64>) -> Option<()> {
+    const HEADER_SIZE: u64 = 64;
+    const ADDRESS_OFFSET: u64 = 16;
+    let file = ElfFile64::<Endianness>::parse(&*bytes).ok()?;
+    let size = code.end.checked_sub(code.start)?;
+    let mut fitting = file.sections().filter(|it| it.kind() == object::SectionKind::Text && it.size() == size);
+    let text = fitting.next().filter(|_| fitting.next().is_none())?.index();
+    // The unwind table counts from itself, perhaps in 32 bits, so it must seem to lie near the code.
+    let table = file.section_by_name(".eh_frame").map(|section| (section.index(), code.end));
+    let headers = file.elf_header().e_shoff(file.endian());
+    let patch = |(index, address): (object::SectionIndex, u64)| {
+        (headers.wrapping_add(index.0 as u64 * HEADER_SIZE + ADDRESS_OFFSET), address, 8)
+    };
+    apply(bytes, [(text, code.start)].into_iter().chain(table).map(patch).collect())
+}
+
 /// `None` if the object is damaged.
 pub fn in_place(bytes: &mut [u8]) -> Option<()> {
-    for (offset, value, width) in patches(bytes)? {
+    apply(bytes, patches(bytes)?)
+}
+
+fn apply(bytes: &mut [u8], patches: Vec<Patch>) -> Option<()> {
+    for (offset, value, width) in patches {
         bytes
             .get_mut(usize::try_from(offset).ok()?..)?
             .get_mut(..width)?

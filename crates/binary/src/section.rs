@@ -34,6 +34,17 @@ pub fn read<'data>(file: &object::File<'data>, name: &str) -> Option<Section<'da
     (data.len() as u64 == size).then(|| Section { address: section.address(), data })
 }
 
+/// An ELF file that may have been compressed as a whole.
+pub fn unpack_file(bytes: Vec<u8>) -> Option<Vec<u8>> {
+    const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    let most = (bytes.len() as u64).saturating_mul(MAX_EXPANSION);
+    match *bytes.first_chunk()? {
+        object::elf::ELFMAG => Some(bytes),
+        ZSTD_MAGIC => unzstd(&bytes, most),
+        _ => inflate(&bytes, most),
+    }
+}
+
 /// The claimed size may be false, so it is trusted only as far as debug info really compresses.
 fn with_room_for(packed: &[u8], size: u64) -> Vec<u8> {
     const USUAL_EXPANSION: usize = 8;

@@ -4,6 +4,7 @@ use crate::interpreter_binary::InterpreterBinary;
 use crate::libraries::Libraries;
 use rustc_hash::FxHashMap;
 use scoville_binary::inspect;
+use scoville_events::JitRegistry;
 use scoville_profile::{Builder, Carry, Finding, ModuleId};
 use scoville_runtimes::{Detection, RUNTIMES, Scheduler, Subjects};
 use scoville_unwind::{Code, jit::gdb};
@@ -22,6 +23,7 @@ pub struct Contents {
     pub if_silent: Option<Finding>,
     /// The address of the list through which a JIT describes its code to gdb.
     pub gdb_descriptor: Option<u64>,
+    pub jit_registry: Option<JitRegistry>,
 }
 
 #[derive(Default)]
@@ -66,6 +68,7 @@ fn detect(code: &Rc<Code>, builder: &mut Builder) -> Contents {
             code.frame_table.get_or_init(|| table);
         }
         contents.subjects = contents.subjects.or_else(|| runtime.subjects(image));
+        contents.jit_registry = contents.jit_registry.or_else(|| runtime.jit_registry(image));
         match runtime.detect(image) {
             None => continue,
             Some(Detection::Interpreter(interpreter)) => {

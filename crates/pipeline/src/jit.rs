@@ -3,7 +3,7 @@
 use crate::modules::Modules;
 use crate::moment::Moment;
 use scoville_binary::Image;
-use scoville_events::{Arch, Backing, Content, Host, Mapping, is_jit_dump, read_bytes};
+use scoville_events::{Arch, Backing, Content, Host, JitRegistry, Mapping, is_jit_dump, read_bytes};
 use scoville_profile::{Builder, Finding, Frame, ModuleId, ModuleKind, Profile};
 use scoville_symbolize::{LateSymbol, line_at};
 use scoville_unwind::jit::{self, Changes, Description, Table};
@@ -11,6 +11,7 @@ use scoville_unwind::{AddressSpace, Code, Unwound};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -46,6 +47,9 @@ pub struct Jit {
     gdb: Vec<jit::gdb::Reader>,
     dump: Option<(Growing, jit::dump::Reader)>,
     map: Option<Growing>,
+    /// Asked about code that nothing else describes.
+    registry: Option<JitRegistry>,
+    has_registry_answered: bool,
     next_look_for_map_ns: u64,
     /// Whether its code has run with no map. A process can outlive the map that it writes at its exit.
     has_lacked_map: bool,
@@ -103,6 +107,10 @@ impl Jit {
         }
     }
 
+    pub fn follow_registry(&mut self, registry: JitRegistry, bias: u64) {
+        self.registry = Some(JitRegistry { address: registry.address.wrapping_add(bias), ..registry });
+    }
+
     pub fn look_for_perf_map(&mut self, at: Moment, host: &dyn Host, builder: &mut Builder) {
         self.tid = at.tid;
         if self.map.is_none() && at.time_ns >= self.next_look_for_map_ns {
@@ -147,7 +155,7 @@ impl Jit {
 
     /// Whether samples have met its code, and it has described none.
     pub fn is_silent(&self) -> bool {
-        !self.nameless.is_empty() && self.table.is_empty()
+        !self.nameless.is_empty() && self.table.is_empty() && !self.has_registry_answered
     }
 
     /// Names what was described only after its samples, by a map that is written at the exit or from a buffer.
@@ -210,11 +218,12 @@ impl Jit {
     ) -> bool {
         let mut has_placed = false;
         for &address in addresses {
-            let Some((range, description)) = self.table.at(address) else { continue };
             if is_named(space, address, builder.profile()) {
                 continue;
             }
-            let (code, bias) = match description.clone() {
+            let described = self.table.at(address).map(|(range, description)| (range, description.clone()));
+            let Some((range, description)) = described.or_else(|| self.ask_registry(address, host)) else { continue };
+            let (code, bias) = match description {
                 Description::Object(image) => (self.object(image, modules, builder), 0),
                 Description::Symbol(symbol) => {
                     let length = (range.end - range.start).min(LONGEST_FUNCTION) as usize;
@@ -227,6 +236,14 @@ impl Jit {
             has_placed = true;
         }
         has_placed
+    }
+
+    fn ask_registry(&mut self, address: u64, host: &dyn Host) -> Option<(Range<u64>, Description)> {
+        let (registry, memory) = (self.registry?, host.memory(self.tid));
+        let kept = (registry.find)(&*memory, registry.address, address)?;
+        let (range, image) = (kept.code.clone(), Image::from_kept_object(kept, &*memory)?);
+        self.has_registry_answered = true;
+        Some((range, Description::Object(Arc::new(image))))
     }
 
     fn object(&mut self, image: Arc<Image>, modules: &mut Modules, builder: &mut Builder) -> Rc<Code> {

@@ -66,6 +66,11 @@ impl Pipeline {
         &mut self.store.builder
     }
 
+    /// What symbolization would be given now.
+    pub fn inputs(&self) -> &Inputs {
+        &self.store.stacks.modules.inputs
+    }
+
     /// How far the events have come.
     fn reached(&self) -> Moment {
         let time_ns = self.store.builder.reached_ns();

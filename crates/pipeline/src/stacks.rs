@@ -124,10 +124,14 @@ impl Stacks {
         }
         // A file may be mapped for other reasons than to run it. Only the loader puts its code where it belongs.
         let first_code = code.image().and_then(|image| image.code_ranges().next());
-        if let Some(descriptor) = contents.gdb_descriptor
-            && range.contains(&bias.wrapping_add(first_code.map_or(0, |code| code.start)))
-        {
+        if !range.contains(&bias.wrapping_add(first_code.map_or(0, |code| code.start))) {
+            return;
+        }
+        if let Some(descriptor) = contents.gdb_descriptor {
             process.jit.get_or_insert_default().follow_descriptor(at.tid, descriptor.wrapping_add(bias));
+        }
+        if let Some(registry) = contents.jit_registry {
+            process.jit.get_or_insert_default().follow_registry(registry, bias);
         }
     }
 

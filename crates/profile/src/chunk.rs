@@ -13,6 +13,7 @@ pub const META: u32 = 1;
 pub const BATCH: u32 = 2;
 pub const NAMES: u32 = 3;
 pub const END: u32 = 4;
+pub const JIT_OBJECT: u32 = 5;
 
 pub fn header() -> Vec<u8> {
     [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat()

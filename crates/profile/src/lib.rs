@@ -45,7 +45,7 @@ pub use names::*;
 pub use numbered::Numbered;
 pub use observation::*;
 pub use packed::Packed;
-pub use reader::{ReadError, is_profile, observations, read};
+pub use reader::{ReadError, is_profile, jit_objects, observations, read};
 pub use sample::*;
 pub use sum::{Placement, Run, Sum, Summed};
 pub use wire::Batch;

@@ -103,6 +103,22 @@ pub fn observations(mut input: impl Read) -> impl Iterator<Item = io::Result<Obs
     })
 }
 
+/// Goes over a file that has been [`read`] once more, for the object files of JITs, each with its module.
+pub fn jit_objects(mut input: impl Read) -> io::Result<Vec<(ModuleId, Vec<u8>)>> {
+    let (mut objects, mut bytes) = (Vec::new(), 0);
+    chunk::read_up_to(&mut input, chunk::header().len())?;
+    while let Next::Chunk { kind, body } = chunk::next(&mut input)? {
+        if let (chunk::JIT_OBJECT, Some((module, object))) = (kind, body.split_first_chunk()) {
+            bytes += body.len();
+            if bytes > chunk::MAX_CHUNK_BYTES {
+                break;
+            }
+            objects.push((ModuleId::from_le_bytes(*module), object.to_vec()));
+        }
+    }
+    Ok(objects)
+}
+
 fn read_start(input: &mut impl Read) -> Result<(u32, Meta), ReadError> {
     let header = chunk::read_up_to(input, chunk::header().len())?;
     let Some(version) = header.strip_prefix(chunk::MAGIC) else {

@@ -1,6 +1,6 @@
 //! Writes the file format: the start, any number of batches, and then the names.
 
-use crate::{Batch, Meta, Profile, chunk};
+use crate::{Batch, Meta, ModuleId, Profile, chunk};
 use prost::Message;
 use std::io::{self, Write};
 
@@ -27,6 +27,11 @@ impl<W: Write> Writer<W> {
 
     pub fn append(&mut self, batch: &Batch) {
         self.write(chunk::encode(chunk::BATCH, &batch.encode_to_vec()));
+    }
+
+    /// The module has come in a batch.
+    pub fn append_jit_object(&mut self, module: ModuleId, object: &[u8]) {
+        self.write(chunk::encode(chunk::JIT_OBJECT, &[&module.to_le_bytes(), object].concat()));
     }
 
     /// The profile is named, and all the rest of it has come in batches.

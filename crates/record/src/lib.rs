@@ -15,10 +15,10 @@ mod windows;
 
 pub use dump::dump;
 pub use import::read_perf_data;
-pub use output::{OutputError, save_profile, suits_windows};
+pub use output::{OutputError, is_being_recorded, save_profile, suits_windows};
 pub use recording::{RecordError, Recorded, Recording, Request};
 pub use replace::Draft;
-pub use saved::{join, symbolize_later};
+pub use saved::{join, note_still_recording, symbolize_later};
 #[cfg(target_os = "linux")]
 pub use scoville_capture::family_of;
 pub use scoville_capture::perf_data::is_perf_data;

@@ -77,7 +77,7 @@ fn is_whole(path: &Path) -> bool {
 }
 
 /// A recording locks its file until it ends. On Windows that would keep readers out too.
-fn is_being_recorded(path: &Path) -> bool {
+pub fn is_being_recorded(path: &Path) -> bool {
     cfg!(unix) && File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 

@@ -7,7 +7,9 @@ use scoville_capture::{Session, machine};
 use scoville_events::{Arch, Command};
 use scoville_launch::{Ending, StartError, Target};
 use scoville_pipeline::{Output, Pipeline, Setup};
-use scoville_profile::{Builder, Detail, Finding, HEAP_STILL_IN_USE, INCOMPLETE, Meta, Profile, secrets, text};
+use scoville_profile::{
+    Builder, Detail, Finding, HEAP_STILL_IN_USE, INCOMPLETE, Meta, ModuleId, Profile, secrets, text,
+};
 use scoville_runtimes::{Detection, RUNTIMES, Settings};
 use scoville_symbolize::{Progress, symbolize};
 use std::hash::{BuildHasher, RandomState};
@@ -182,6 +184,11 @@ impl Recording {
         }
         if elapsed_ns - self.flushed_ns >= FLUSH_EVERY_NS {
             self.pipeline.builder().flush(&mut self.destination.writer);
+            // Each window would repeat them all, and is soon finished anyway.
+            if self.windows.is_none() {
+                let modules = self.pipeline.builder().profile().modules.len() as ModuleId;
+                self.destination.save_jit_objects(self.pipeline.inputs(), modules);
+            }
             self.flushed_ns = elapsed_ns;
         }
         true

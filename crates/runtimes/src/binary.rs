@@ -14,6 +14,8 @@ pub struct Context {
     pub sources: Sources,
     /// Their paths.
     pub binaries: Vec<PathBuf>,
+    /// The name and the text of each source that was typed, and is in no file.
+    pub typed: Vec<(PathBuf, String)>,
 }
 
 /// Owns the debug files that a [`Binary`] borrows from.

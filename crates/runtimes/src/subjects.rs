@@ -9,11 +9,15 @@ pub struct Working<'a> {
     /// As the binary counts.
     pub address: u64,
     pub cfa: u64,
-    pub registers: &'a Registers,
+    pub registers: Registers,
     /// As it was then.
     pub stack: &'a dyn Memory,
     /// As it is now, a little later.
     pub process: &'a dyn Memory,
+    /// If that is such a frame too, of the same binary.
+    pub caller: Option<&'a Working<'a>>,
+    /// Whether its callee, or that one's, is the program's own compiled or interpreted code.
+    pub runs_code: bool,
 }
 
 pub trait Subjects {

@@ -33,7 +33,7 @@ pub fn adopt(profile: &Profile, places: &[Vec<GivenPlace>], options: &Options) -
         };
         modules[module as usize].frames.push((id, named));
     }
-    let context = scoville_runtimes::Context { sources, binaries: Vec::new() };
+    let context = scoville_runtimes::Context { sources, ..Default::default() };
     let scripts = crate::scripts::locate(profile, &Default::default(), &context);
     let mut names = assemble::names(profile, modules, &scripts, &Shares::of(profile));
     classify(&mut names, &profile.modules);

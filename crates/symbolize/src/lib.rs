@@ -34,9 +34,10 @@ use job::{Job, jobs};
 use named::{Named, NamedModule};
 use scoville_binary::{DebugSearch, FileStamp, Image};
 use scoville_profile::{FrameId, Module, ModuleKind, Names, Profile, text};
-use scoville_runtimes::Context;
+use scoville_runtimes::{Context, RUNTIMES};
 use scoville_source_text::Sources;
 use shares::Shares;
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -60,7 +61,8 @@ fn context(profile: &Profile, inputs: &Inputs, options: &Options) -> Context {
     roots.dedup();
     let files = profile.modules.iter().filter(|module| module.kind() == ModuleKind::File);
     let binaries = files.map(|module| text::to_path(&module.path)).collect();
-    Context { sources: Sources::new(options.source_map.clone(), roots), binaries }
+    let typed = options.cells.iter().filter_map(|cell| Some((PathBuf::from(&cell.file), cell.text.clone()?))).collect();
+    Context { sources: Sources::new(options.source_map.clone(), roots), binaries, typed }
 }
 
 pub fn symbolize(profile: &Profile, inputs: &Inputs, options: &Options, progress: Progress) -> Names {
@@ -100,8 +102,10 @@ impl<'a> Session<'a> {
 
     fn assemble(&self, modules: Vec<NamedModule>) -> Names {
         let callees = modules.iter().flat_map(|module| module.callees.clone()).collect();
-        let scripts = scripts::locate(self.profile, &self.inputs.script_files, &self.context);
-        let mut names = assemble::names(self.profile, modules, &scripts, &self.shares);
+        let mut profile = Cow::Borrowed(self.profile);
+        RUNTIMES.iter().for_each(|runtime| runtime.mend_scripts(&mut profile, &self.context));
+        let scripts = scripts::locate(&profile, &self.inputs.script_files, &self.context);
+        let mut names = assemble::names(&profile, modules, &scripts, &self.shares);
         tail_calls::resolve(&mut names, callees, self.inputs);
         cells::rename(&mut names, &self.options.cells);
         classify(&mut names, &self.profile.modules);

@@ -12,7 +12,7 @@ use crate::{channel, sandbox, sys, workspace};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-pub fn start_as_guest(channel: &'static Channel) -> Option<()> {
+pub fn start_as_guest(channel: &'static Channel, has_interpreter: bool) -> Option<()> {
     static FOLLOWS_FORKS: AtomicBool = AtomicBool::new(false);
     (!sandbox::is_entered()).then_some(())?;
     channel::own_pid();
@@ -25,7 +25,9 @@ pub fn start_as_guest(channel: &'static Channel) -> Option<()> {
     signal::install().then_some(())?;
     IS_ACTIVE.store(true, SeqCst);
     threads::get_ready(slots::claim()?, channel, 0);
-    wait_for_a_walker(channel);
+    if has_interpreter {
+        wait_for_a_walker(channel);
+    }
     Some(())
 }
 

@@ -1,27 +1,25 @@
 //! Names closures and expanded macros, such as the bodies of `@threads` and `@spawn`, after the function that they
 //! were written in.
 
-use super::outline::Outline;
+use super::outline::{Outline, Outlines};
 use super::symbols;
-use crate::{Line, Resolved};
-use rustc_hash::FxHashMap;
+use crate::{Context, Line, Resolved};
 use scoville_profile::LaunchLine;
 use scoville_source_text::Located;
-use std::cell::RefCell;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 const EXPANSION: &str = "macro expansion";
 
-/// The outlines of the files that have been asked about.
-#[derive(Default)]
-pub struct Closures(RefCell<FxHashMap<PathBuf, Rc<Outline>>>);
+pub struct Closures<'a> {
+    pub outlines: &'a Outlines,
+    pub context: &'a Context,
+}
 
 fn is_closure(name: &str) -> bool {
     name.starts_with('#') || name == "threadsfor_fun"
 }
 
-impl Closures {
+impl Closures<'_> {
     /// `places` are a function and those inlined into it, outermost first.
     pub fn rename(&self, places: &mut [Resolved]) {
         let mut expansion = None;
@@ -73,12 +71,7 @@ impl Closures {
     }
 
     fn outline(&self, file: &Located) -> Rc<Outline> {
-        let read = || {
-            let Some(text) = file.text() else { return Rc::default() };
-            let lines: Vec<&str> = (1..=text.line_count()).filter_map(|number| text.line(number)).collect();
-            Rc::new(Outline::of(&lines.join("\n")))
-        };
-        self.0.borrow_mut().entry(file.path.clone()).or_insert_with(read).clone()
+        self.outlines.of(file, self.context)
     }
 }
 
@@ -110,7 +103,7 @@ mod tests {
                 ..Resolved::plain(name, "julia")
             };
             let mut places: Vec<_> = frames.iter().map(place).collect();
-            Closures::default().rename(&mut places);
+            Closures { outlines: &Outlines::default(), context: &Context::default() }.rename(&mut places);
             let show =
                 |place: &Resolved| format!("{}:{}", place.name, place.defined.as_ref().map_or(0, |at| at.number));
             places.iter().map(show).collect::<Vec<_>>().join(" ")

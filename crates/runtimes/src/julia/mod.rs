@@ -8,7 +8,9 @@ mod layout;
 mod names;
 mod objects;
 mod outline;
+mod registry;
 mod scheduler;
+mod statements;
 mod subjects;
 pub mod symbols;
 mod tasks;
@@ -22,8 +24,10 @@ use crate::{
 };
 use names::Installation;
 use scoville_binary::Image;
-use scoville_profile::{ScriptFunction, Step, text};
+use scoville_events::JitRegistry;
+use scoville_profile::{Profile, ScriptFunction, Step, text};
 use scoville_source_text::Located;
+use std::borrow::Cow;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -31,6 +35,7 @@ use std::sync::Arc;
 pub struct Julia;
 
 const NAME: &str = "julia";
+const TOP_LEVEL: &str = "top-level scope";
 static LANGUAGE: [Language; 1] = [Language {
     dwarf_names: &["Julia"],
     is_script: true,
@@ -130,15 +135,26 @@ impl Runtime for Julia {
     fn languages(&self) -> &'static [Language] {
         &LANGUAGE
     }
+
+    fn mend_scripts(&self, profile: &mut Cow<Profile>, context: &Context) {
+        statements::mend_interpreted(profile, context);
+    }
 }
 
 impl Recording for Julia {
     fn launch_settings(&self, command: Option<&Command>) -> Option<Box<dyn LaunchSettings>> {
-        Some(Box::new(launch::Settings::new(command.is_some())))
+        Some(Box::new(command.and_then(|_| launch::Settings::unless_set())?))
     }
 
     fn detect(&self, image: &Image) -> Option<Detection> {
+        if registry::is_code_generator(image) {
+            return Some(Detection::SilentJit { name: "Julia".into(), fix: launch::IF_SILENT });
+        }
         image.exported("ijl_gc_collect").map(|_| Detection::Jit)
+    }
+
+    fn jit_registry(&self, image: &Image) -> Option<JitRegistry> {
+        registry::of(image)
     }
 
     fn scheduler(&self, image: &Arc<Image>) -> Option<Rc<dyn Scheduler>> {
@@ -233,7 +249,8 @@ impl Naming for Julia {
     }
 
     fn installed_paths(&self) -> &'static [&'static str] {
-        &["/share/julia/", "/.julia/"]
+        // The last two are our own package, which may have been added by path.
+        &["/share/julia/", "/.julia/", "/src/Scoville.jl", "/julia/src/Scoville/"]
     }
 
     fn landmarks(&self) -> &'static [&'static str] {

@@ -1,7 +1,8 @@
 //! Julia's compiled code: from its JIT, its system image and its package images.
 
-use super::closures::Closures;
+use super::outline::Outlines;
 use super::symbols::{self, Kind};
+use super::{closures::Closures, statements};
 use crate::{Binary, Context, Line, Resolved, Symbolizer};
 use scoville_binary::SourceFrame;
 use scoville_profile::{Role, text};
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 pub struct Installation {
     /// The `share/julia` folder of the Julia that ran, if one did.
     share: Option<PathBuf>,
-    closures: Closures,
+    outlines: Outlines,
 }
 
 impl Installation {
@@ -23,7 +24,7 @@ impl Installation {
         let share = library.and_then(|library| {
             library.ancestors().map(|folder| folder.join("share/julia")).find(|share| share.is_dir())
         });
-        Self { share, closures: Closures::default() }
+        Self { share, outlines: Outlines::default() }
     }
 
     /// Julia's own files are named from `base`, or by where they were when Julia was built.
@@ -72,8 +73,9 @@ impl Symbolizer for Installation {
                 |file: Option<&str>, number: Option<u32>| self.line(&binary.context.sources, Path::new(file?), number?);
             resolved.line = frame.and_then(|frame| line(frame.file, frame.line));
             resolved.defined = function.and_then(|function| line(function.file.as_deref(), function.line));
+            statements::mend_compiled(&mut resolved, &self.outlines, binary.context);
             *place = resolved;
         }
-        self.closures.rename(places);
+        Closures { outlines: &self.outlines, context: binary.context }.rename(places);
     }
 }

@@ -2,12 +2,11 @@
 //!
 //! <https://github.com/JuliaLang/julia/blob/v1.12.0/src/julia.h>, and `ircode.c` beside it for `codelocs`.
 
-use super::{NAME, symbols};
+use super::{NAME, TOP_LEVEL, symbols};
 use scoville_binary::DebugInfo;
 use scoville_events::{Memory, read_bytes};
 use scoville_profile::{ScriptFunction, text};
 
-const TOP_LEVEL: &str = "top-level scope";
 /// The small tags that stand for these types in an object's header.
 const SYMBOL: u64 = 7;
 const MODULE: u64 = 8;
@@ -36,6 +35,13 @@ pub struct Statements {
     state_src: u64,
     state_ip: u64,
     lines: Lines,
+}
+
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// The address of a symbol.
+    pub file: u64,
+    pub line: u32,
 }
 
 fn is_a(tag: u64, object: u64, memory: &dyn Memory) -> bool {
@@ -110,21 +116,53 @@ impl Statements {
     /// The interpreter's state lies on the stack.
     pub fn current(&self, state: u64, stack: &dyn Memory, memory: &dyn Memory) -> Option<(ScriptFunction, u32)> {
         let (code, index) = (stack.field(state, self.state_src).ok()?, stack.field(state, self.state_ip).ok()?);
-        let (file, line) = match self.lines {
+        let start = self.start_of(code, memory)?;
+        let line = match self.lines {
             Lines::Nodes { codelocs, linetable } => {
-                by_nodes(memory.field(code, codelocs).ok()?, memory.field(code, linetable).ok()?, index, memory)?
+                let (indices, nodes) = (memory.field(code, codelocs).ok()?, memory.field(code, linetable).ok()?);
+                let index = memory.u32_field(memory.u64_at(indices).ok()?, index.checked_mul(4)?).ok()?;
+                let place = by_nodes(nodes, index, memory)?;
+                if place.file == start.file { place.line } else { start.line }
             }
             Lines::Packed { debuginfo, codelocs } => {
-                let info = memory.field(code, debuginfo).ok()?;
-                (memory.u64_at(info).ok()?, packed_line(&string(memory.field(info, codelocs).ok()?, memory)?, index)?)
+                let table = string(memory.field(memory.field(code, debuginfo).ok()?, codelocs).ok()?, memory)?;
+                packed_line(&table, index.checked_add(1)?)?
             }
         };
+        Some((start.statement(memory)?, line))
+    }
+
+    /// Where lowered code says that it begins.
+    pub fn start_of(&self, code: u64, memory: &dyn Memory) -> Option<Place> {
+        match self.lines {
+            Lines::Nodes { linetable, .. } => by_nodes(memory.field(code, linetable).ok()?, 1, memory),
+            Lines::Packed { debuginfo, codelocs } => {
+                let info = memory.field(code, debuginfo).ok()?;
+                let table = string(memory.field(info, codelocs).ok()?, memory)?;
+                Some(Place { file: memory.u64_at(info).ok()?, line: packed_line(&table, 0)? })
+            }
+        }
+    }
+
+    /// The line of `Expr(:toplevel, line, statement)`, which `include` fills anew for each statement.
+    pub fn included(&self, expression: u64, memory: &dyn Memory) -> Option<Place> {
+        const ARGUMENTS: u64 = 8;
+        let length_offset = if let Lines::Nodes { .. } = self.lines { 8 } else { 16 };
+        let arguments = memory.field(expression, ARGUMENTS).ok()?;
+        memory.field(arguments, length_offset).ok().filter(|&length| length == 2)?;
+        let node = memory.u64_at(memory.u64_at(arguments).ok()?).ok()?;
+        let file = memory.field(node, 8).ok().filter(|&file| is_a(SYMBOL, file, memory))?;
+        Some(Place { file, line: memory.u64_at(node).ok()?.try_into().ok()? })
+    }
+}
+
+impl Place {
+    /// The statement that begins here.
+    pub fn statement(self, memory: &dyn Memory) -> Option<ScriptFunction> {
         // Code that `eval` was given has no file.
-        let file = symbol(file, memory).filter(|file| file != b"none")?;
-        Some((
-            ScriptFunction { name: TOP_LEVEL.into(), language: NAME.into(), file, ..ScriptFunction::default() },
-            line,
-        ))
+        let file = symbol(self.file, memory).filter(|file| file != b"none")?;
+        let (name, language) = (TOP_LEVEL.into(), NAME.into());
+        Some(ScriptFunction { name, language, file, first_line: self.line, ..ScriptFunction::default() })
     }
 }
 
@@ -134,36 +172,39 @@ fn string(object: u64, memory: &dyn Memory) -> Option<Vec<u8>> {
     read_bytes(memory, object.wrapping_add(8), length as usize).ok()
 }
 
-/// The symbol of a statement's file, and its line there. A macro's code has the line that called the macro.
-fn by_nodes(indices: u64, nodes: u64, statement: u64, memory: &dyn Memory) -> Option<(u64, u32)> {
+/// The nodes count from 1. A macro's code has the line that called the macro.
+fn by_nodes(nodes: u64, mut index: u32, memory: &dyn Memory) -> Option<Place> {
     const FILE: u64 = 16;
     const LINE: u64 = 24;
     const INLINED_AT: u64 = 28;
     const DEEPEST: usize = 64;
     // A vector begins with a pointer to its elements.
-    let (indices, nodes) = (memory.u64_at(indices).ok()?, memory.u64_at(nodes).ok()?);
-    let mut index = memory.u32_field(indices, statement.checked_mul(4)?).ok()?;
+    let nodes = memory.u64_at(nodes).ok()?;
     for _ in 0..DEEPEST {
         let node = memory.field(nodes, 8 * u64::from(index.checked_sub(1)?)).ok()?;
         index = memory.u32_field(node, INLINED_AT).ok()?;
         if index == 0 {
-            return Some((memory.field(node, FILE).ok()?, memory.u32_field(node, LINE).ok()?));
+            return Some(Place { file: memory.field(node, FILE).ok()?, line: memory.u32_field(node, LINE).ok()? });
         }
     }
     None
 }
 
 /// A header of three numbers sets the sizes. The first line follows, and then a line and a macro's place for each statement.
+/// Statements count from 1, and 0 stands for that first line.
 fn packed_line(codelocs: &[u8], statement: u64) -> Option<u32> {
     let (header, entries) = codelocs.split_first_chunk::<12>()?;
     let [offset, most_lines, most_edges] = [0, 1, 2].map(|index| u32::from_le_bytes(header.as_chunks().0[index]));
     let width = |largest| 1 + usize::from(largest >= 0xff) + 2 * usize::from(largest >= 0xffff);
     let (line_size, edge_size) = (width(most_lines), if most_edges == 0 { 0 } else { width(most_edges) });
-    let entries = entries.get(line_size..)?.chunks_exact(line_size + 2 * edge_size);
-    let upto = entries.clone().nth(statement.try_into().ok()?).map(|_| entries.take(statement as usize + 1))?;
+    let (first, entries) = entries.split_at_checked(line_size)?;
+    let entry_size = line_size + 2 * edge_size;
+    let upto = entries.get(..usize::try_from(statement).ok()?.checked_mul(entry_size)?)?.chunks_exact(entry_size);
     // A statement with no line belongs with the one before it.
-    let mut lines =
-        upto.rev().map(|entry| entry[..line_size].iter().rfold(0, |line, &byte| line << 8 | u32::from(byte)));
+    let mut lines = upto
+        .rev()
+        .chain([first])
+        .map(|entry| entry[..line_size].iter().rfold(0, |line, &byte| line << 8 | u32::from(byte)));
     Some(lines.find(|&line| line > 0).map_or(0, |line| line.wrapping_add(offset).wrapping_sub(1)))
 }
 
@@ -173,8 +214,8 @@ mod tests {
     fn a_statement_without_a_line_has_that_of_the_one_before() {
         let codelocs = [&[7, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0][..], &[1], &[0, 1, 3, 0]].concat();
         assert_eq!(
-            [0, 1, 2, 3, 4].map(|index| super::packed_line(&codelocs, index)),
-            [Some(0), Some(7), Some(9), Some(9), None]
+            [0, 1, 2, 3, 4, 5].map(|index| super::packed_line(&codelocs, index)),
+            [Some(7), Some(7), Some(7), Some(9), Some(9), None]
         );
     }
 }

@@ -1,8 +1,15 @@
-//! Tells from a Julia file's text which named function each line was written in, and which lines launch tasks.
+//! Tells from a Julia file's text which named function each line was written in, which lines launch tasks, and
+//! where its top-level statements lie.
 
 use super::tokens::{self, Token};
+use crate::Context;
+use rustc_hash::FxHashMap;
+use scoville_source_text::Located;
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::rc::Rc;
 
 const BLOCKS: [&str; 10] = ["begin", "if", "for", "while", "let", "try", "do", "struct", "module", "baremodule"];
 
@@ -39,6 +46,26 @@ pub struct Outline {
     threaded_loops: Vec<RangeInclusive<u32>>,
     /// The lines that make a task of a closure.
     spawns: BTreeSet<u32>,
+    /// The lines of each statement of the file or of a module, in order.
+    statements: Vec<RangeInclusive<u32>>,
+}
+
+/// The outlines of the files that have been asked about.
+#[derive(Default)]
+pub struct Outlines(RefCell<FxHashMap<PathBuf, Rc<Outline>>>);
+
+impl Outlines {
+    pub fn of(&self, file: &Located, context: &Context) -> Rc<Outline> {
+        let read = || {
+            if let Some((_, typed)) = context.typed.iter().find(|(name, _)| *name == file.path) {
+                return Rc::new(Outline::of(typed));
+            }
+            let Some(text) = file.text() else { return Rc::default() };
+            let lines: Vec<&str> = (1..=text.line_count()).filter_map(|number| text.line(number)).collect();
+            Rc::new(Outline::of(&lines.join("\n")))
+        };
+        self.0.borrow_mut().entry(file.path.clone()).or_insert_with(read).clone()
+    }
 }
 
 impl Outline {
@@ -59,6 +86,12 @@ impl Outline {
     pub fn extent_at(&self, line: u32) -> Option<(u32, u32)> {
         let (first, owner) = (self.function_at(line)?.line, self.owners.get(&line)?);
         Some((first, *self.owners.iter().rfind(|(_, its_owner)| *its_owner == owner)?.0))
+    }
+
+    /// Whether the top-level statement that holds `first` is known to hold `line` too.
+    pub fn is_in_statement(&self, first: u32, line: u32) -> bool {
+        let after = &self.statements[self.statements.partition_point(|lines| *lines.end() < first)..];
+        after.first().is_some_and(|lines| lines.contains(&first) && lines.contains(&line))
     }
 
     pub fn is_quoted(&self, line: u32) -> bool {
@@ -87,6 +120,9 @@ struct Reader {
     threads: Option<u32>,
     /// For each open `@threads` loop: how much was open before it, and its first line.
     threaded_loops: Vec<(usize, u32)>,
+    /// How many of the outermost open blocks are modules.
+    modules: usize,
+    is_in_statement: bool,
 }
 
 impl Reader {
@@ -94,6 +130,7 @@ impl Reader {
         let mut previous = Token::Newline;
         for (index, &(token, line)) in tokens.iter().enumerate() {
             self.note_launch(token, line);
+            self.note_statement(token, line);
             match token {
                 // These are passed over, so that `@inline f(x) = x` begins with its name.
                 Token::Macro(_) | Token::Word("const" | "global" | "local") => continue,
@@ -109,10 +146,22 @@ impl Reader {
             while let Some((_, first)) = self.threaded_loops.pop_if(|(depth, _)| self.open.len() <= *depth) {
                 self.outline.threaded_loops.push(first..=line);
             }
+            self.modules = self.modules.min(self.open.len());
+            self.is_in_statement &= token != Token::Newline || self.open.len() > self.modules;
             previous = token;
         }
         self.end_statement();
         self.open.is_empty().then_some(self.outline)
+    }
+
+    fn note_statement(&mut self, token: Token, line: u32) {
+        match self.outline.statements.last_mut().filter(|_| self.is_in_statement) {
+            Some(lines) => *lines = *lines.start()..=line,
+            None => self.outline.statements.push(line..=line),
+        }
+        self.is_in_statement = true;
+        self.modules +=
+            usize::from(matches!(token, Token::Word("module" | "baremodule")) && self.open.len() == self.modules);
     }
 
     fn note_launch(&mut self, token: Token, line: u32) {
@@ -359,6 +408,24 @@ work(1) # in -"#,
         let loops: Vec<u32> = (1..=12).map(|line| outline.threaded_loop_at(line).unwrap_or(0)).collect();
         assert_eq!(loops, [0, 2, 2, 2, 4, 4, 2, 2, 0, 10, 0, 0]);
         assert_eq!((1..=12).filter(|&line| outline.spawns_at(line)).collect::<Vec<_>>(), [9]);
+    }
+
+    #[test]
+    fn a_statement_ends_where_all_that_it_opened_has_closed() {
+        let outline = Outline::of(
+            "@time for i in 1:2
+                work(i)
+            end
+            module M
+            @elapsed work(1,
+                2) +
+                3
+            work(4)
+            end
+            work(5)",
+        );
+        let last_of = |first| (first..=11).take_while(|&line| outline.is_in_statement(first, line)).last();
+        assert_eq!([1, 5, 8, 10, 11].map(last_of), [Some(3), Some(7), Some(8), Some(10), None]);
     }
 
     #[test]

@@ -40,8 +40,8 @@ pub fn role(function: &str, module: &str, file: Option<&str>) -> Option<TaskRole
     if !is_runtime(module) {
         let is_around_a_loop = file.is_some_and(|file| file.ends_with("threadingconstructs.jl"));
         return match function {
-            // Where it expands a macro, it has the macro's line in the program's file.
-            "top-level scope" if !is_around_a_loop => Some(TaskRole::TopLevel),
+            // Where it expands a macro, it has only the statement's first line.
+            super::TOP_LEVEL if !is_around_a_loop => Some(TaskRole::TopLevel),
             "threading_run" if is_around_a_loop => Some(TaskRole::JoinsLoop),
             _ => is_around_a_loop.then_some(TaskRole::AroundLoop),
         };

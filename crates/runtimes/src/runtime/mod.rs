@@ -8,8 +8,10 @@ pub use building::{Building, Check};
 pub use naming::{Membership, Naming, Symbolizer};
 pub use recording::{Objects, Recording};
 
-use crate::Language;
 use crate::advice::Advice;
+use crate::{Context, Language};
+use scoville_profile::Profile;
+use std::borrow::Cow;
 
 /// A language with its toolchain, its interpreter or its JIT.
 pub trait Runtime: Recording + Naming + Building + Sync {
@@ -20,4 +22,7 @@ pub trait Runtime: Recording + Naming + Building + Sync {
     fn advice(&self) -> Option<&'static Advice> {
         None
     }
+
+    /// Corrects the lines of its script frames that only their source shows to be wrong, before they are named.
+    fn mend_scripts(&self, _profile: &mut Cow<Profile>, _context: &Context) {}
 }

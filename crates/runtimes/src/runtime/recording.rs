@@ -2,6 +2,7 @@
 
 use crate::{Command, Detection, LaunchSettings, Scheduler, Subjects};
 use scoville_binary::{FrameTable, Image};
+use scoville_events::JitRegistry;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -19,6 +20,11 @@ pub trait Recording {
     /// Whether the binary holds a JIT that describes its code to gdb, through a symbol that is not exported.
     fn hides_gdb_descriptor(&self, _image: &Image) -> bool {
         false
+    }
+
+    /// Where its JIT keeps code that it has not described, as the binary counts.
+    fn jit_registry(&self, _image: &Image) -> Option<JitRegistry> {
+        None
     }
 
     /// How to unwind this binary, if that is its own and does without the usual tables.

@@ -21,6 +21,7 @@ static AFTER_PROLOGUE: AtomicUsize = AtomicUsize::new(0);
 static IS_ENABLED: AtomicUsize = AtomicUsize::new(0);
 static SAMPLE_RATE: AtomicUsize = AtomicUsize::new(0);
 
+/// It fails while the program's own `Profile.Allocs` runs, since a thread may then be at the entry.
 pub fn hook() -> Option<()> {
     let is_runtime = |binary: Binary| {
         let name = binary.path().to_bytes().rsplit(|&byte| byte == b'/').next();
@@ -31,19 +32,35 @@ pub fn hook() -> Option<()> {
     let [entry, is_enabled, sample_rate] = values.map(|value| julia.bias.wrapping_add(value));
     let are_mapped = [entry, entry + PROLOGUE.len(), is_enabled, sample_rate].iter().all(|&place| julia.holds(place));
     // SAFETY: Those bytes are mapped.
-    if !are_mapped || unsafe { *(entry as *const [u8; PROLOGUE.len()]) } != PROLOGUE {
+    let (prologue, flag) = are_mapped.then(|| unsafe { (*(entry as *const [u8; PROLOGUE.len()]), *(is_enabled as *const i32)) })?;
+    // `movabs rax, on_object; jmp rax`
+    let mut jump = [0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xe0];
+    jump[2..10].copy_from_slice(&(on_object as *const () as usize).to_le_bytes());
+    if flag != 0 || ![PROLOGUE, jump].contains(&prologue) {
         return None;
     }
     AFTER_PROLOGUE.store(entry + PROLOGUE.len(), Relaxed);
     SAMPLE_RATE.store(sample_rate, Relaxed);
-    // `movabs rax, on_object; jmp rax`
-    let mut jump = [0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xe0];
-    jump[2..10].copy_from_slice(&(on_object as *const () as usize).to_le_bytes());
-    if !patch(entry, &jump) || !patch(is_enabled, &1i32.to_le_bytes()) {
+    // A rate that is left from an earlier use of Julia's profiler would start that again.
+    if !patch(sample_rate, &0f64.to_le_bytes()) || !patch(entry, &jump) || !patch(is_enabled, &1i32.to_le_bytes()) {
         return None;
     }
     IS_ENABLED.store(is_enabled, Relaxed);
     Some(())
+}
+
+/// The jump stays, since a thread may be in the middle of it. Only Julia's own profiler leads there from now on.
+pub fn unhook() {
+    let is_enabled = IS_ENABLED.swap(0, Relaxed);
+    if is_enabled != 0 && !is_profiling() {
+        patch(is_enabled, &0i32.to_le_bytes());
+    }
+}
+
+/// Whether the program has started Julia's own profiler.
+fn is_profiling() -> bool {
+    // SAFETY: Once the hook is in, it is the address of a `double` in a library that is never unloaded.
+    unsafe { &*(SAMPLE_RATE.load(Relaxed) as *const AtomicU64) }.load(Relaxed) != 0
 }
 
 /// `Profile.Allocs.stop` clears the flag.
@@ -77,8 +94,7 @@ extern "C" fn on_object(object: usize, size: usize, datatype: usize) {
     if size <= LARGEST_POOLED && !sizes::has_small_block(object) {
         with_thread(|thread| blocks::count_transient(thread, object, size as u64));
     }
-    // SAFETY: It is the address of a `double` in a library that is never unloaded.
-    if unsafe { &*(SAMPLE_RATE.load(Relaxed) as *const AtomicU64) }.load(Relaxed) != 0 {
+    if is_profiling() {
         original(object, size, datatype);
     }
 }

@@ -5,7 +5,7 @@ mod julia;
 mod python;
 mod ruby;
 
-pub use python::{takes_next_mapping, unhook};
+pub use python::takes_next_mapping;
 pub use ruby::is_for_page;
 
 use super::changes::{note_objects, start_coarsely};
@@ -41,6 +41,16 @@ pub fn hook_as_guest() {
     if Binary::exporting(c"PyMem_SetAllocator").and_then(python::hook).is_some() {
         note_objects("python", true);
     }
+    #[cfg(target_arch = "x86_64")]
+    if julia::hook().is_some() {
+        note_objects("julia", true);
+    }
+}
+
+pub fn unhook() {
+    python::unhook();
+    #[cfg(target_arch = "x86_64")]
+    julia::unhook();
 }
 
 /// Call it at the exit.
