@@ -1,10 +1,10 @@
-//! `scoville attach --from-inside`: records the process that started it, for the Python package.
+//! `scoville attach --from-inside`: records the process that started it, for the packages of Python, Ruby and Julia.
 //!
 //! The two talk in lines of JSON, over scoville's standard input and output:
 //!
 //! 1. scoville leaves its parent, and says `{"pid"}`. The program lets that process read it, and answers `{}`.
 //! 2. scoville says `{"library", "channel"}`. The program loads the one, and gives it the other.
-//! 3. The program says `{"cells"}` when it has stopped the library.
+//! 3. The program says `{"cells"}` when it has stopped the library. The recording ends with the first byte.
 //! 4. scoville says `{"path", "text"}`, and ends. Any other line is a message for the user.
 
 use super::recording;
@@ -52,23 +52,22 @@ pub fn main(pid: u32, options: &Recording, showing: &Showing) -> Result<()> {
     let [library, channel_path] = running.agent_paths().context("the agent did not start")?;
     Stream::Out.print(&to_line(&json!({"library": library, "channel": channel_path})))?;
 
-    let (sender, heard) = channel();
-    std::thread::Builder::new().spawn(move || sender.send(hear())).context("cannot start a thread")?;
-    let mut last_words = None;
-    while running.advance(console::say) {
-        if let Ok(message) = heard.try_recv() {
-            last_words = message;
-            running.stop();
-        }
-    }
+    let ((sender, heard), stop) = (channel(), running.stopper());
+    let listen = move || {
+        // The program now waits for us, which is no part of its time. Its going away ends the recording too.
+        let _ = stdin().lock().fill_buf();
+        stop();
+        sender.send(hear())
+    };
+    std::thread::Builder::new().spawn(listen).context("cannot start a thread")?;
+    while running.advance(console::say) {}
     // `--duration` may end the recording before the block ends.
-    while last_words.is_none() && Path::new(&format!("/proc/{pid}")).exists() {
+    let last_words = loop {
         match heard.recv_timeout(Duration::from_millis(100)) {
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => break,
-            Ok(message) => last_words = message,
+            Err(RecvTimeoutError::Timeout) if Path::new(&format!("/proc/{pid}")).exists() => {}
+            message => break message.ok().flatten(),
         }
-    }
+    };
     running.name_cells(cells(&last_words.unwrap_or_default()));
     let recorded = running.finish(&|_, _, _| ());
     let path = recorded.path.as_deref().filter(|_| !recorded.has_failed);

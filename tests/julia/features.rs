@@ -1,5 +1,6 @@
 //! Julia in the features that serve every language.
 
+use super::package::{PATHS, with_package};
 use crate::suite_core::continuous::sum;
 use crate::suite_core::invisible::assert_sampled;
 use crate::suite_native::doctor::doctor;
@@ -84,12 +85,13 @@ fn julia_keeps_its_signals() {
 #[test]
 fn a_span_narrows_a_report() {
     let Some(julia) = installed("julia-1.10/bin/julia") else { return };
-    let scratch = Scratch::with(&["../include"]);
+    let scratch = with_package(Scratch::with(&[]));
     scratch.write(
         "spans.jl",
-        "include(\"Scoville.jl\")\nnow() = ccall(:clock, Clong, ())\n\
+        "using Scoville\nnow() = ccall(:clock, Clong, ())\n\
          burn() = (stop = now() + 300_000; while now() < stop; sum(rand(999)); end; \"done\")\nburn()\n\
          println(Scoville.span(burn, \"fit\"))\n",
     );
-    assert_span_narrows(&scratch, &format!("{} spans.jl", julia.display()));
+    scratch.sh(&format!("{PATHS} {} -e 'using Scoville'", julia.display()));
+    assert_span_narrows(&scratch, &format!("env {PATHS} {} spans.jl", julia.display()));
 }

@@ -2,7 +2,7 @@
 
 use crate::support::{Report, Scratch, assert_near, installed, undisturbed};
 
-fn every_julia() -> impl Iterator<Item = String> {
+pub fn every_julia() -> impl Iterator<Item = String> {
     ["1.10", "1.12"]
         .into_iter()
         .filter_map(|version| installed(&format!("julia-{version}/bin/julia")))
@@ -102,6 +102,28 @@ fn julias_top_level_statements_have_their_lines_and_their_dispatch() {
             let dispatch = scratch.report(&["--mine", "--phase", "dispatch"]);
             assert!(Report::is_at(&dispatch.rows()[0], "julia_toplevel.jl", lines[0]), "{dispatch}");
         });
+    }
+}
+
+#[test]
+fn a_macros_lines_are_not_taken_for_those_of_the_script() {
+    for julia in every_julia() {
+        let scratch = Scratch::with(&["fixtures/julia"]);
+        scratch.sh(&format!("./scoville {julia} macros.jl"));
+        let line = |mark| scratch.marked_line("macros.jl", mark);
+        let stacks = scratch.report(&["--stacks", "--focus", "burn"]);
+        for mark in ["TIMED", "BARE", "ASSIGNED", "INTERPRETED", "IN_BLOCK", "IN_LOOP"] {
+            let time_ms = stacks.percent_through("macros.jl", line(mark)) / 100.0 * stacks.total("time_ms");
+            assert!(time_ms > 150.0, "{mark}: {stacks}");
+        }
+        let mine = scratch.report(&["--mine"]);
+        let in_script =
+            || mine.rows().iter().filter(|row| row["file"].as_str().is_some_and(|it| it.ends_with("macros.jl")));
+        assert!(in_script().all(|row| row["line"].as_u64() <= Some(line("COMPILED"))), "{mine}");
+        assert!(!mine.codes().contains(&"stale-source"), "{mine}");
+        let compiling = scratch.report(&["--mine", "--phase", "LLVM"]);
+        assert!(compiling.percent_at("macros.jl", line("COMPILED")) > 30.0, "{compiling}");
+        assert_eq!(in_script().filter(|row| row["line"] == line("COMPILED")).count(), 1, "{mine}");
     }
 }
 

@@ -1,3 +1,5 @@
 pub mod features;
 pub mod jit;
 pub mod julia_tasks;
+pub mod package;
+pub mod running;

@@ -92,6 +92,12 @@ impl Session {
         let _ = self.link.commands.send(command);
     }
 
+    /// Ends the recording from any thread.
+    pub fn stopper(&self) -> impl FnOnce() + Send + use<> {
+        let commands = self.link.commands.clone();
+        move || _ = commands.send(Command::Stop)
+    }
+
     pub fn finish(self) -> Outcome {
         let outcome = self.worker.join();
         (self.restore_signals)();

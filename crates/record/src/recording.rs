@@ -218,6 +218,11 @@ impl Recording {
         self.session.send(Command::Stop);
     }
 
+    /// Does the same from another thread, which need not wait for this one to catch up.
+    pub fn stopper(&self) -> impl FnOnce() + Send + use<> {
+        self.session.stopper()
+    }
+
     /// For [`Target::Guest`]: the paths of the agent's library and of its channel.
     pub fn agent_paths(&self) -> Option<[String; 2]> {
         self.session.started.agent_paths.clone()

@@ -21,6 +21,7 @@ mod native;
 mod scripts;
 mod shared;
 mod shares;
+mod statements;
 mod tail_calls;
 
 pub use cache::Cache;
@@ -107,6 +108,7 @@ impl<'a> Session<'a> {
         let scripts = scripts::locate(&profile, &self.inputs.script_files, &self.context);
         let mut names = assemble::names(&profile, modules, &scripts, &self.shares);
         tail_calls::resolve(&mut names, callees, self.inputs);
+        statements::unite(&mut names);
         cells::rename(&mut names, &self.options.cells);
         classify(&mut names, &self.profile.modules);
         names

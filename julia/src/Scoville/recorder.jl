@@ -10,7 +10,8 @@ end
 function Recorder(options::Vector{String})
     command = Cmd([binary(), "attach", "--from-inside", string(getpid()), options...])
     recorder = Recorder(Pipe(), Pipe(), IOBuffer())
-    spawn(addenv(command, "COLUMNS" => string(displaysize(stdout)[2])), recorder.input, recorder.output, recorder.output)
+    stdout isa Base.TTY && (command = addenv(command, "COLUMNS" => string(displaysize(stdout)[2])))
+    spawn(command, recorder.input, recorder.output, recorder.output)
     close(recorder.input.out)
     close(recorder.output.in)
     return recorder
@@ -18,7 +19,7 @@ end
 
 function say(recorder::Recorder, message::String)::Nothing
     try
-        write(recorder.input, message * "\n")
+        write(recorder.input, message)
     catch error
         # If it has gone, its last words say why.
         error isa Base.IOError || rethrow()
@@ -37,14 +38,16 @@ end
 
 function begin_recording(recorder::Recorder)::Nothing
     allow_reading(hear(recorder)["pid"]::Int)
-    say(recorder, "{}")
+    say(recorder, "{}\n")
     paths = hear(recorder)
     start_agent(paths["library"]::String, paths["channel"]::String)
 end
 
 "Returns the profile's path, and what the command would have printed. The agent has stopped."
 function end_recording(recorder::Recorder)::Tuple{String,String}
-    say(recorder, """{"cells":$(cells())}""")
+    # The first part ends the recording, so the time that the second takes is left out.
+    say(recorder, "{\"cells\":")
+    say(recorder, cells() * "}\n")
     result = hear(recorder)
     text = String(take!(recorder.said)) * result["text"]::String
     result["path"] === nothing && throw(Error("the profile could not be saved whole:\n$text"))

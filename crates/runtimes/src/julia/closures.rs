@@ -8,7 +8,7 @@ use scoville_profile::LaunchLine;
 use scoville_source_text::Located;
 use std::rc::Rc;
 
-const EXPANSION: &str = "macro expansion";
+pub const EXPANSION: &str = "macro expansion";
 
 pub struct Closures<'a> {
     pub outlines: &'a Outlines,

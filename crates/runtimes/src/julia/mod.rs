@@ -102,6 +102,7 @@ const CALLERS: &[&str] = &[
     "jl_invoke",
     "_jl_invoke",
     "jl_apply",
+    "jl_fptr_wait_for_compiled",
     "jl_f__call_latest",
     "jl_f_invokelatest",
     "jl_f__apply_iterate",
@@ -227,7 +228,8 @@ impl Naming for Julia {
             Some("code generation" | "inference") => Some(AsCallee::Alias("[compiling]".into())),
             Some(phase) => Some(AsCallee::Alias(format!("[{phase}]"))),
             None if language == NAME => {
-                (function.contains("invokelatest") || function == "eval").then_some(AsCallee::Wrapper)
+                let is_wrapper = ["eval", closures::EXPANSION, TOP_LEVEL].contains(&function);
+                (is_wrapper || function.contains("invokelatest")).then_some(AsCallee::Wrapper)
             }
             None => CALLERS.contains(&as_in_source(function)).then_some(AsCallee::Wrapper),
         }

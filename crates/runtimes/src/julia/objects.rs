@@ -13,12 +13,24 @@ const MODULE: u64 = 8;
 const STRING: u64 = 10;
 /// A symbol's text follows two links and a hash.
 const SYMBOL_TEXT: u64 = 24;
+const MOST_EXPANSIONS: usize = 64;
 
 enum Lines {
     /// Until 1.11: for each statement, an index into a vector of `LineInfoNode`s.
-    Nodes { codelocs: u64, linetable: u64 },
-    /// From 1.12: a `DebugInfo`, whose `def` is the file.
-    Packed { debuginfo: u64, codelocs: u64 },
+    Nodes {
+        codelocs: u64,
+        linetable: u64,
+    },
+    Packed(Packed),
+}
+
+/// From 1.12: a `DebugInfo`, whose `def` is the file.
+#[derive(Clone, Copy)]
+struct Packed {
+    debuginfo: u64,
+    codelocs: u64,
+    edges: u64,
+    linetable: u64,
 }
 
 /// Offsets in methods, and in their instances.
@@ -100,7 +112,12 @@ impl Statements {
     pub fn of(debug: &DebugInfo, address: u64) -> Option<Self> {
         let offset = |kind, member| debug.member_offset(address, &[kind, member]);
         let lines = match offset("_jl_code_info_t", "debuginfo") {
-            Some(debuginfo) => Lines::Packed { debuginfo, codelocs: offset("_jl_debuginfo_t", "codelocs")? },
+            Some(debuginfo) => Lines::Packed(Packed {
+                debuginfo,
+                codelocs: offset("_jl_debuginfo_t", "codelocs")?,
+                edges: offset("_jl_debuginfo_t", "edges")?,
+                linetable: offset("_jl_debuginfo_t", "linetable")?,
+            }),
             None => Lines::Nodes {
                 codelocs: offset("_jl_code_info_t", "codelocs")?,
                 linetable: offset("_jl_code_info_t", "linetable")?,
@@ -117,31 +134,26 @@ impl Statements {
     pub fn current(&self, state: u64, stack: &dyn Memory, memory: &dyn Memory) -> Option<(ScriptFunction, u32)> {
         let (code, index) = (stack.field(state, self.state_src).ok()?, stack.field(state, self.state_ip).ok()?);
         let start = self.start_of(code, memory)?;
-        let line = match self.lines {
+        let places = match self.lines {
             Lines::Nodes { codelocs, linetable } => {
-                let (indices, nodes) = (memory.field(code, codelocs).ok()?, memory.field(code, linetable).ok()?);
-                let index = memory.u32_field(memory.u64_at(indices).ok()?, index.checked_mul(4)?).ok()?;
-                let place = by_nodes(nodes, index, memory)?;
-                if place.file == start.file { place.line } else { start.line }
+                let indices = memory.u64_at(memory.field(code, codelocs).ok()?).ok()?;
+                let node = memory.u32_field(indices, index.checked_mul(4)?).ok()?;
+                by_nodes(memory.field(code, linetable).ok()?, node, memory)?
             }
-            Lines::Packed { debuginfo, codelocs } => {
-                let table = string(memory.field(memory.field(code, debuginfo).ok()?, codelocs).ok()?, memory)?;
-                packed_line(&table, index.checked_add(1)?)?
-            }
+            Lines::Packed(table) => table.places(code, index.checked_add(1)?, memory)?,
         };
-        Some((start.statement(memory)?, line))
+        // What a macro was given lies within the macro's code.
+        let innermost = places.iter().rfind(|place| place.file == start.file).unwrap_or(&start);
+        Some((start.statement(memory)?, innermost.line))
     }
 
     /// Where lowered code says that it begins.
     pub fn start_of(&self, code: u64, memory: &dyn Memory) -> Option<Place> {
-        match self.lines {
+        let places = match self.lines {
             Lines::Nodes { linetable, .. } => by_nodes(memory.field(code, linetable).ok()?, 1, memory),
-            Lines::Packed { debuginfo, codelocs } => {
-                let info = memory.field(code, debuginfo).ok()?;
-                let table = string(memory.field(info, codelocs).ok()?, memory)?;
-                Some(Place { file: memory.u64_at(info).ok()?, line: packed_line(&table, 0)? })
-            }
-        }
+            Lines::Packed(table) => table.places(code, 0, memory),
+        };
+        places?.first().copied()
     }
 
     /// The line of `Expr(:toplevel, line, statement)`, which `include` fills anew for each statement.
@@ -172,27 +184,53 @@ fn string(object: u64, memory: &dyn Memory) -> Option<Vec<u8>> {
     read_bytes(memory, object.wrapping_add(8), length as usize).ok()
 }
 
-/// The nodes count from 1. A macro's code has the line that called the macro.
-fn by_nodes(nodes: u64, mut index: u32, memory: &dyn Memory) -> Option<Place> {
+/// A statement's place, then those in the macros that it expands. The nodes count from 1.
+fn by_nodes(nodes: u64, mut index: u32, memory: &dyn Memory) -> Option<Vec<Place>> {
     const FILE: u64 = 16;
     const LINE: u64 = 24;
     const INLINED_AT: u64 = 28;
-    const DEEPEST: usize = 64;
     // A vector begins with a pointer to its elements.
-    let nodes = memory.u64_at(nodes).ok()?;
-    for _ in 0..DEEPEST {
-        let node = memory.field(nodes, 8 * u64::from(index.checked_sub(1)?)).ok()?;
+    let (nodes, mut places) = (memory.u64_at(nodes).ok()?, Vec::new());
+    while index > 0 && places.len() < MOST_EXPANSIONS {
+        let node = memory.field(nodes, 8 * u64::from(index - 1)).ok()?;
+        places.insert(0, Place { file: memory.field(node, FILE).ok()?, line: memory.u32_field(node, LINE).ok()? });
         index = memory.u32_field(node, INLINED_AT).ok()?;
-        if index == 0 {
-            return Some(Place { file: memory.field(node, FILE).ok()?, line: memory.u32_field(node, LINE).ok()? });
-        }
     }
-    None
+    Some(places)
 }
 
-/// A header of three numbers sets the sizes. The first line follows, and then a line and a macro's place for each statement.
+impl Packed {
+    /// As for [`by_nodes`].
+    fn places(self, code: u64, mut statement: u64, memory: &dyn Memory) -> Option<Vec<Place>> {
+        let (mut info, mut places) = (memory.field(code, self.debuginfo).ok()?, Vec::new());
+        // Inference puts a table of its own in front.
+        if !is_a(SYMBOL, memory.u64_at(info).ok()?, memory) {
+            info = memory.field(info, self.linetable).ok()?;
+        }
+        while places.len() < MOST_EXPANSIONS {
+            let entry = packed_entry(&string(memory.field(info, self.codelocs).ok()?, memory)?, statement)?;
+            places.push(Place { file: memory.u64_at(info).ok()?, line: entry.line });
+            if entry.edge == 0 {
+                break;
+            }
+            // A simple vector's elements follow its length.
+            info = memory.field(memory.field(info, self.edges).ok()?, 8 * u64::from(entry.edge)).ok()?;
+            statement = entry.statement.into();
+        }
+        Some(places)
+    }
+}
+
+struct Entry {
+    line: u32,
+    /// Which macro's table goes on from here, or 0, and at which of its statements.
+    edge: u32,
+    statement: u32,
+}
+
+/// A header of three numbers sets the sizes. The first line follows, and then an entry for each statement.
 /// Statements count from 1, and 0 stands for that first line.
-fn packed_line(codelocs: &[u8], statement: u64) -> Option<u32> {
+fn packed_entry(codelocs: &[u8], statement: u64) -> Option<Entry> {
     let (header, entries) = codelocs.split_first_chunk::<12>()?;
     let [offset, most_lines, most_edges] = [0, 1, 2].map(|index| u32::from_le_bytes(header.as_chunks().0[index]));
     let width = |largest| 1 + usize::from(largest >= 0xff) + 2 * usize::from(largest >= 0xffff);
@@ -200,12 +238,16 @@ fn packed_line(codelocs: &[u8], statement: u64) -> Option<u32> {
     let (first, entries) = entries.split_at_checked(line_size)?;
     let entry_size = line_size + 2 * edge_size;
     let upto = entries.get(..usize::try_from(statement).ok()?.checked_mul(entry_size)?)?.chunks_exact(entry_size);
+    let number = |entry: &[u8], start: usize, size: usize| {
+        entry.iter().skip(start).take(size).rfold(0, |number, &byte| number << 8 | u32::from(byte))
+    };
     // A statement with no line belongs with the one before it.
-    let mut lines = upto
-        .rev()
-        .chain([first])
-        .map(|entry| entry[..line_size].iter().rfold(0, |line, &byte| line << 8 | u32::from(byte)));
-    Some(lines.find(|&line| line > 0).map_or(0, |line| line.wrapping_add(offset).wrapping_sub(1)))
+    let entry = upto.rev().chain([first]).find(|entry| number(entry, 0, line_size) > 0)?;
+    Some(Entry {
+        line: number(entry, 0, line_size).wrapping_add(offset).wrapping_sub(1),
+        edge: number(entry, line_size, edge_size),
+        statement: number(entry, line_size + edge_size, edge_size),
+    })
 }
 
 #[cfg(test)]
@@ -214,7 +256,7 @@ mod tests {
     fn a_statement_without_a_line_has_that_of_the_one_before() {
         let codelocs = [&[7, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0][..], &[1], &[0, 1, 3, 0]].concat();
         assert_eq!(
-            [0, 1, 2, 3, 4, 5].map(|index| super::packed_line(&codelocs, index)),
+            [0, 1, 2, 3, 4, 5].map(|index| Some(super::packed_entry(&codelocs, index)?.line)),
             [Some(7), Some(7), Some(7), Some(9), Some(9), None]
         );
     }
