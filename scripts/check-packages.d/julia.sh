@@ -3,16 +3,19 @@
 
 try_julia() (
     julia=$SCOVILLE_TOOLS/julia-$1/bin/julia
-    cd "$work/julia"
-    export JULIA_DEPOT_PATH=$PWD/depot-$1: JULIA_PKG_OFFLINE=true PATH=$installed/bin:$PATH
+    cd "$work/julia" || exit
+    export JULIA_DEPOT_PATH=$PWD/depot-$1: JULIA_PKG_OFFLINE=true
     # Without any registry, Pkg would download one.
     mkdir -p "depot-$1/registries/Empty"
-    printf 'name = "Empty"\nuuid = "00000000-0000-0000-0000-000000000001"\n[packages]\n' >"depot-$1/registries/Empty/Registry.toml"
+    printf 'name = "Empty"\nuuid = "00000000-0000-0000-0000-000000000001"\n[packages]\n' \
+        >"depot-$1/registries/Empty/Registry.toml"
     "$julia" --project="project-$1" -e "using Pkg; Pkg.$2"
-    "$julia" --project="project-$1" block.jl | grep 'block.jl:2'
+    env PATH="$installed/bin:$PATH" "$julia" --project="project-$1" block.jl | grep 'block.jl:2'
     echo "works: the package in Julia $1"
 )
 
+# shellcheck source=scripts/toolsets.sh
+source scripts/toolsets.sh
 install_julias
 mkdir -p "$work/julia/repository"
 cp -R julia "$work/julia/repository"

@@ -32,7 +32,7 @@ fn an_expression_is_recorded_again_and_again_and_runs_as_it_does_alone() {
             let (_, last) = said.split_once("all is well\n").unwrap_or_else(|| panic!("{said}"));
             assert!(last.contains("Saved exit.scov") && last.contains("status 3"), "{said}");
             assert!(said.contains("burn.jl:6") && !said.contains("ENABLE_GDBLISTENER"), "{said}");
-            assert_work(&scratch, "work.scov", 900.0);
+            assert_work(&scratch, "work.scov", 1500.0);
             let listing = scratch.sh("./scoville annotate work.scov --asm --only burn");
             let has = |parts: [&str; 2]| listing.lines().any(|line| parts.iter().all(|part| line.contains(part)));
             assert!(has(["% ", "sd "]) && has(["0x7", "throw_complex_domainerror"]), "{listing}");

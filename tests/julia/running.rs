@@ -10,7 +10,7 @@ fn attaching_names_the_code_that_was_compiled_before() {
         let scratch = Scratch::with(&["fixtures/julia"]);
         // A backtrace makes 1.12 unpack the objects on it, so both forms are read.
         let script = "include(\"burn.jl\"); work(0.0); @noinline main() = (stacktrace(); touch(\"ready\"); \
-                      while true; work(0.1); end); main()";
+                      while true; work(0.02); end); main()";
         let process = Background::start(scratch.command(&julia).args(["-e", script]).env_remove("ENABLE_GDBLISTENER"));
         wait_until("Julia has compiled", || scratch.path("ready").exists());
         let said = scratch.sh(&format!("./scoville attach {} --duration 2", process.pid()));

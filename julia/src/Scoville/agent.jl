@@ -42,7 +42,8 @@ function start_agent(library::String, channel::String)::Nothing
         end
     end
     if !ccall(dlsym(LIBRARY[], :scoville_guest_start_compiled), Bool, (Cstring,), channel)
-        throw(Error("the agent cannot start in this process, which may be under a debugger or in a sandbox; $RUN_INSTEAD"))
+        reason = "the agent cannot start in this process, which may be under a debugger or in a sandbox"
+        throw(Error("$reason; $RUN_INSTEAD"))
     end
     for thread in readdir("/proc/self/task")
         ccall(dlsym(LIBRARY[], :scoville_guest_add_thread), Cvoid, (UInt32,), parse(UInt32, thread))

@@ -52,7 +52,8 @@ function read_string(io::IOBuffer)::String
     while (character = read(io, Char)) != '"'
         if character == '\\'
             letter = read(io, Char)
-            character = letter == 'u' ? Char(parse(UInt16, String(read(io, 4)); base = 16)) : get(ESCAPES, letter, letter)
+            character = get(ESCAPES, letter, letter)
+            letter == 'u' && (character = Char(parse(UInt16, String(read(io, 4)); base = 16)))
         end
         write(text, character)
     end

@@ -73,6 +73,8 @@ impl Symbolizer for Installation {
                 |file: Option<&str>, number: Option<u32>| self.line(&binary.context.sources, Path::new(file?), number?);
             resolved.line = frame.and_then(|frame| line(frame.file, frame.line));
             resolved.defined = function.and_then(|function| line(function.file.as_deref(), function.line));
+            let is_typed = |line: &Line| line.file.path.as_os_str().as_encoded_bytes().starts_with(b"REPL[");
+            resolved.is_own = resolved.line.as_ref().is_some_and(is_typed);
             statements::mend_compiled(&mut resolved, &self.outlines, binary.context);
             *place = resolved;
         }
