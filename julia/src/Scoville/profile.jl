@@ -101,7 +101,7 @@ end
 "`exit` runs no `finally` block. After a signal, the process may be in no state to wait, and the recorder saves alone."
 function finish_at_exit(status::Integer)::Nothing
     recording = CURRENT[]
-    recording === nothing || status > 128 || finish(recording)
+    recording === nothing || status >= 128 || finish(recording)
     return
 end
 

@@ -149,7 +149,7 @@ impl Recording for Julia {
 
     fn detect(&self, image: &Image) -> Option<Detection> {
         if registry::is_code_generator(image) {
-            return Some(Detection::SilentJit { name: "Julia".into(), fix: launch::IF_SILENT });
+            return Some(Detection::SilentJit { name: "Julia", fix: launch::IF_SILENT });
         }
         image.exported("ijl_gc_collect").map(|_| Detection::Jit)
     }

@@ -81,7 +81,9 @@ impl Census {
             self.rename(0, tid, &name, out);
             self.threads.entry(tid).and_modify(|known| known.cpu_ns = cpu_ns);
             if tid == pid {
-                self.maps.entry(pid).or_default().read(sys::now_ns(), pid, tid, out);
+                // A guest may have sent stacks already.
+                let time_ns = if self.is_guest { 0 } else { sys::now_ns() };
+                self.maps.entry(pid).or_default().read(time_ns, pid, tid, out);
             }
         }
     }

@@ -47,6 +47,8 @@ pub struct AgentSource {
     clocks: Option<OwnClocks>,
     /// A process that loads the agent itself, until one of its threads has been told how to read its interpreter.
     unserved_guest: Option<u32>,
+    /// By then it has stopped waiting for that. It may have no interpreter.
+    guest_waits_until_ns: u64,
     walks: AllocationWalks,
     backlog: Backlog,
     read_until_ns: u64,
@@ -174,7 +176,7 @@ impl LiveSource for AgentSource {
 
     /// A program that records itself waits for us as it starts.
     fn poll_every_ns(&self) -> Option<u64> {
-        self.unserved_guest.map(|_| sys::MILLISECOND)
+        self.unserved_guest.filter(|_| self.read_until_ns < self.guest_waits_until_ns).map(|_| sys::MILLISECOND)
     }
 
     fn on_process_end(&mut self, pid: u32) {

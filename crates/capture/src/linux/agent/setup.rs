@@ -4,7 +4,7 @@ use super::abilities::Abilities;
 use super::{AgentSource, Census, OwnClocks, Role, Takeover, Threads, refusals};
 use crate::feed::Backlog;
 use crate::linux::perf::Clock;
-use crate::linux::scripts;
+use crate::linux::{scripts, sys};
 use crate::{Options, Sampler};
 use scoville_agent::{Agent, Refusal, mode};
 use scoville_events::HiddenOption;
@@ -19,7 +19,16 @@ impl AgentSource {
     }
 
     fn new(threads: Threads, role: Role, backlog: Backlog) -> Self {
-        Self { threads, role, clocks: None, unserved_guest: None, walks: Default::default(), backlog, read_until_ns: 0 }
+        Self {
+            threads,
+            role,
+            clocks: None,
+            unserved_guest: None,
+            guest_waits_until_ns: 0,
+            walks: Default::default(),
+            backlog,
+            read_until_ns: 0,
+        }
     }
 }
 
@@ -65,6 +74,7 @@ impl Launched {
             role: Role::Alone(Census::of_running(vec![pid], true)),
             clocks,
             unserved_guest: Some(pid),
+            guest_waits_until_ns: sys::now_ns() + 1500 * sys::MILLISECOND,
             ..source
         }
     }
