@@ -67,7 +67,8 @@ fn typed_lines_have_their_text_and_ctrl_c_ends_only_the_expression() {
         let top = &mine.rows()[0];
         assert!(Report::is_at(top, "REPL[2]", 1) && top["function"] == "spin", "{mine}");
         assert!(mine.rows().iter().all(|row| row["file"] != "REPL[3]" || row["line"] == 1), "{mine}");
-        terminal.wait_for("REPL[2]:1  spin  spin(n) = (x = 1.0;");
+        assert!(top["source"].as_str().is_some_and(|text| text.starts_with("spin(n) = (x = 1.0;")), "{mine}");
+        terminal.wait_for("REPL[2]:1");
 
         enter("Scoville.@profile path=\"cut.scov\" (burn(0.3); println(60 + 4004); sleep(600))", "4064");
         terminal.tmux(&["send-keys", "C-c"]);

@@ -52,6 +52,7 @@ pub struct Census {
     running: Vec<u32>,
     /// Whether that is one process, which loads the agent itself.
     is_guest: bool,
+    began_ns: u64,
     helpers: Vec<u32>,
     threads: FxHashMap<u32, Known>,
     maps: FxHashMap<u32, MapWatch>,
@@ -61,7 +62,7 @@ pub struct Census {
 
 impl Census {
     pub fn of_running(running: Vec<u32>, is_guest: bool) -> Self {
-        Self { running, is_guest, ..Self::default() }
+        Self { running, is_guest, began_ns: sys::now_ns(), ..Self::default() }
     }
 
     pub fn follow(&mut self, tree: &ProcessTree, out: &mut Vec<Event>) {
@@ -82,7 +83,7 @@ impl Census {
             self.threads.entry(tid).and_modify(|known| known.cpu_ns = cpu_ns);
             if tid == pid {
                 // A guest may have sent stacks already.
-                let time_ns = if self.is_guest { 0 } else { sys::now_ns() };
+                let time_ns = if self.is_guest { self.began_ns } else { sys::now_ns() };
                 self.maps.entry(pid).or_default().read(time_ns, pid, tid, out);
             }
         }
