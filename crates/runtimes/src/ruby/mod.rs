@@ -124,7 +124,7 @@ impl Naming for Ruby {
 
     /// As a delegator and `method_missing` do.
     fn takes_any_arguments(&self, language: &str, lines: &mut dyn Iterator<Item = &str>) -> bool {
-        let header = lines.next().filter(|_| language == NAME).and_then(|line| line.trim_start().strip_prefix("def "));
+        let header = lines.next().filter(|_| language == NAME).and_then(|line| Some(line.split_once("def ")?.1));
         let parameters = header.and_then(|header| Some(header.split_once('(')?.1.split_once(')')?.0));
         parameters.is_some_and(|list| {
             let has = |sign| list.split(',').any(|parameter| parameter.trim_start().starts_with(sign));

@@ -2,8 +2,9 @@
 
 use crate::{AsCallee, Binary, Context, Resolved, TaskRole, Twin};
 use scoville_binary::SourceFrame;
-use scoville_profile::{Finding, ScriptFunction, Step};
+use scoville_profile::{Finding, Profile, ScriptFunction, Step};
 use scoville_source_text::{Located, SourceText};
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,6 +31,9 @@ pub trait Naming {
     fn limit_of_jit_symbol(&self, _symbol: &str) -> Option<Finding> {
         None
     }
+
+    /// Corrects the lines of its script frames that only their source shows to be wrong, before they are named.
+    fn mend_scripts(&self, _profile: &mut Cow<Profile>, _context: &Context) {}
 
     /// The file of a script function that belongs to its installation, and is not named by its path.
     fn locate_script(&self, _function: &ScriptFunction, _context: &Context) -> Option<Arc<Located>> {
