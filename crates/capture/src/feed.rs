@@ -8,10 +8,10 @@ use scoville_profile::text;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// With this many copied bytes waiting, further samples are counted as lost.
 const MAX_BACKLOG_BYTES: usize = 128 << 20;
@@ -56,12 +56,27 @@ pub(crate) struct Link {
     batches: Receiver<Batch>,
     commands: Sender<Command>,
     backlog: Backlog,
+    /// When the consumer ended the recording. The sampler learns of that some milliseconds later.
+    end_ns: Arc<AtomicU64>,
 }
 
 struct Batch {
     events: Vec<Event>,
     until_ns: u64,
     bytes: usize,
+}
+
+impl Batch {
+    /// What came later takes no time.
+    fn end_by(&mut self, end_ns: u64) {
+        self.until_ns = self.until_ns.min(end_ns);
+        for event in self.events.iter_mut().filter(|event| event.time_ns > end_ns) {
+            event.time_ns = end_ns;
+            if let EventKind::Wait(wait) = &mut event.kind {
+                wait.since_ns = wait.since_ns.min(end_ns);
+            }
+        }
+    }
 }
 
 /// How many copied bytes the consumer has yet to take.
@@ -78,7 +93,8 @@ impl Session {
     /// The next events and the time up to which they run; `None` once the recording has ended.
     pub fn next_events(&self) -> Option<(Vec<Event>, u64)> {
         match self.link.batches.recv_timeout(Duration::from_secs(1)) {
-            Ok(batch) => {
+            Ok(mut batch) => {
+                batch.end_by(self.link.end_ns.load(Relaxed));
                 self.link.backlog.0.fetch_sub(batch.bytes, Relaxed);
                 Some((batch.events, batch.until_ns))
             }
@@ -92,10 +108,14 @@ impl Session {
         let _ = self.link.commands.send(command);
     }
 
-    /// Ends the recording from any thread.
+    /// Ends the recording from any thread, at the moment that it is called.
     pub fn stopper(&self) -> impl FnOnce() + Send + use<> {
-        let commands = self.link.commands.clone();
-        move || _ = commands.send(Command::Stop)
+        let (commands, end_ns) = (self.link.commands.clone(), self.link.end_ns.clone());
+        let (then_ns, then) = (self.host.now_ns(), Instant::now());
+        move || {
+            end_ns.store(then_ns.saturating_add(then.elapsed().as_nanos() as u64), Relaxed);
+            let _ = commands.send(Command::Stop);
+        }
     }
 
     pub fn finish(self) -> Outcome {
@@ -122,7 +142,7 @@ pub(crate) fn link() -> (Feed, Link) {
     let backlog = Backlog::default();
     let feed =
         Feed { batches: batch_sender, commands, backlog: backlog.clone(), events: Vec::new(), bytes: 0, charged_ns: 0 };
-    (feed, Link { batches, commands: command_sender, backlog })
+    (feed, Link { batches, commands: command_sender, backlog, end_ns: Arc::new(u64::MAX.into()) })
 }
 
 impl Feed {
@@ -168,5 +188,18 @@ pub(crate) fn panic_if_a_test_asks(elapsed_ns: u64) {
         std::sync::LazyLock::new(|| std::env::var_os("SCOVILLE_TEST_SAMPLER_PANIC").is_some());
     if cfg!(debug_assertions) && elapsed_ns > 200_000_000 && *IS_ASKED {
         panic!("a test asked for this");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_time_passes_after_the_end() {
+        let events = [5, 20].map(|time_ns| Event::new(time_ns, 1, 1, EventKind::Exit)).into();
+        let mut batch = Batch { events, until_ns: 30, bytes: 0 };
+        batch.end_by(10);
+        assert_eq!((batch.events[0].time_ns, batch.events[1].time_ns, batch.until_ns), (5, 10, 10));
     }
 }

@@ -86,9 +86,10 @@ impl Process {
                     jit.note_nameless(&unwound, builder.profile());
                 }
             }
-            if !has_learnt
-                && !(unwound.gap.is_some() && learn_way_out(arch, &mut self.space, &unwound, &*host.memory(at.tid)))
-            {
+            if !has_learnt && unwound.gap == Some(Gap::NoUnwindInfo) {
+                has_learnt = learn_way_out(arch, &mut self.space, &unwound, &*host.memory(at.tid));
+            }
+            if !has_learnt {
                 break;
             }
             (unwound, finding) = unwind_once(arch, &self.space, &snapshot.user);

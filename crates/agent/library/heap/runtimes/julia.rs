@@ -32,7 +32,8 @@ pub fn hook() -> Option<()> {
     let [entry, is_enabled, sample_rate] = values.map(|value| julia.bias.wrapping_add(value));
     let are_mapped = [entry, entry + PROLOGUE.len(), is_enabled, sample_rate].iter().all(|&place| julia.holds(place));
     // SAFETY: Those bytes are mapped.
-    let (prologue, flag) = are_mapped.then(|| unsafe { (*(entry as *const [u8; PROLOGUE.len()]), *(is_enabled as *const i32)) })?;
+    let (prologue, flag) =
+        are_mapped.then(|| unsafe { (*(entry as *const [u8; PROLOGUE.len()]), *(is_enabled as *const i32)) })?;
     // `movabs rax, on_object; jmp rax`
     let mut jump = [0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xe0];
     jump[2..10].copy_from_slice(&(on_object as *const () as usize).to_le_bytes());
