@@ -82,7 +82,7 @@ fn pytorch_names_the_layer_and_the_operator_of_each_pass() {
     let backward = &row_at(&mine, &scratch, "layers.py", "BACKWARD")["callees"][0]["operators"][0];
     let found_ms = backward["percent"].as_f64().unwrap() * mine.total("time_ms") / 100.0;
     assert!(backward["operator"] == "GeluBackward0" && (found_ms / true_ms - 1.0).abs() < 0.15, "{backward} {mine}");
-    assert!(said.contains("-> Conv2d.forward > conv2d") && said.contains("-> GeluBackward0"), "{said}");
+    assert!(said.contains("-> Conv2d.forward > conv2d") && said.contains("-> grad > GeluBackward0"), "{said}");
 }
 
 #[test]

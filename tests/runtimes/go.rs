@@ -16,6 +16,9 @@ fn assert_crosses(go: &Path) {
         let share = assists.percent_through("assists.go", way.scratch.marked_line("assists.go", "ALLOCATES"));
         assert!(share > if way.has_perf { 95.0 } else { 50.0 }, "{assists}");
 
+        let causes = way.scratch.sh("./scoville explain");
+        assert!(!["imbalance:", "serial:"].iter().any(|code| causes.contains(code)), "{causes}");
+
         way.record("./crossing");
         let (stacks, mine) = (way.stacks(), way.scratch.report(&["--mine"]));
         let line = |mark| way.scratch.marked_line("crossing.go", mark);

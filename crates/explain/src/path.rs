@@ -8,6 +8,7 @@ use scoville_profile::{Company, Frame, FunctionId, Label, PATH, Profile, Sample,
 use scoville_report::waits::{self, Waits};
 use scoville_report::{Cause, Entry, Selection, Stacks, phases, processes, text};
 use scoville_runtimes::advice::code;
+use scoville_runtimes::language;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// In a shorter run, starting and ending the process outweigh all else.
@@ -32,6 +33,8 @@ struct Where<'p> {
     /// It is no label, no spinning and no import.
     is_work: bool,
     is_openmp: bool,
+    /// Its thread is one of a runtime's, which may give the same work to another at any moment.
+    is_on_any_thread: bool,
 }
 
 #[derive(Default)]
@@ -110,6 +113,10 @@ fn locate<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &mut Vec<Entry>) -> 
                     entries[own..].iter().any(|entry| stacks.function(&entry.place).phase.is_some())
                 })),
         is_openmp: entries.iter().any(is_openmp),
+        is_on_any_thread: entries
+            .iter()
+            .filter_map(|entry| language(&stacks.function(&entry.place).language))
+            .any(|it| it.hides_its_threads),
     }
 }
 
@@ -142,6 +149,7 @@ pub fn of<'p>(stacks: &Stacks<'p>, elapsed: &Selection, cpu: &Selection) -> Vec<
             ready_ns = ready_ns.saturating_add(weight);
         }
         match (company(profile, &sample), reader.of(&sample)) {
+            (_, wait) if at.is_on_any_thread && (wait.is_none() || !at.work.0.is_known()) => {}
             (Some(company @ (Company::Holder | Company::Alone | Company::Unhelped)), None)
                 if let Some(stage) = at.stage =>
             {

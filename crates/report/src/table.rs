@@ -87,12 +87,13 @@ pub struct Callee<'p> {
 }
 
 impl Callee<'_> {
-    /// Its heaviest operator with that one's weight, after its own name unless the calling line shows that.
+    /// Its heaviest operator with that one's weight, after its own name. That is short if the calling line has it.
     pub(crate) fn with_operator(&self, line: Option<&str>) -> Option<(String, u64)> {
         let &(operator, weight) = self.operators.first().filter(|&&(_, weight)| weight >= self.weight / 10)?;
         let operator = operator.rsplit("::").next()?;
         let is_shown = line.is_some_and(|line| crate::charge::is_named_in(line, self.function));
-        Some((if is_shown { operator.to_owned() } else { format!("{} > {operator}", self.function) }, weight))
+        let name = if is_shown { self.function.rsplit('.').next()? } else { self.function };
+        Some((format!("{name} > {operator}"), weight))
     }
 }
 

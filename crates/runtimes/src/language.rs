@@ -17,6 +17,8 @@ pub struct Language {
     pub describes_calls: bool,
     /// Whether it runs on a runtime, whose plumbing is hidden and charged to it.
     pub is_script: bool,
+    /// Whether its runtime moves work between threads unseen, so that what a thread does says nothing of the program.
+    pub hides_its_threads: bool,
     /// How the names of its runtime's built-in script files begin.
     pub built_in_files: &'static [&'static str],
     /// How it begins the file name of code that was made from a string.
@@ -45,6 +47,7 @@ impl Language {
             has_scopes: false,
             describes_calls: false,
             is_script: false,
+            hides_its_threads: false,
             built_in_files: &[],
             made_up_files: &[],
             fully_named_files: &[],

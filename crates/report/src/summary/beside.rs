@@ -1,7 +1,7 @@
 //! CPU time beside elapsed time, where the two differ.
 
 use crate::{Amount, Extra, Row, Table};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Of the run's length.
 const REAL_DIFFERENCE: f64 = 0.05;
@@ -22,6 +22,8 @@ fn key<'p>(row: &Row<'p>) -> Key<'p> {
 /// The CPU time of a table's rows.
 pub struct Beside<'p> {
     weights: BTreeMap<Key<'p>, u64>,
+    /// The lines that have a row for their work. Another row, for a wait there, has none of their CPU time.
+    working: BTreeSet<Key<'p>>,
     pub total: u64,
 }
 
@@ -44,11 +46,13 @@ impl<'p> Beside<'p> {
                 elapsed.rows.push(row);
             }
         }
-        Self { weights, total: cpu.total.amount.weight }
+        let working = elapsed.rows.iter().filter(|row| row.waited_for.is_none()).map(key).collect();
+        Self { weights, working, total: cpu.total.amount.weight }
     }
 
     pub fn of(&self, row: &Row<'p>) -> u64 {
-        self.weights.get(&key(row)).copied().unwrap_or(0)
+        let is_shown_elsewhere = row.waited_for.is_some() && self.working.contains(&key(row));
+        self.weights.get(&key(row)).copied().filter(|_| !is_shown_elsewhere).unwrap_or(0)
     }
 
     pub fn is_notable(&self, row: &Row<'p>) -> bool {

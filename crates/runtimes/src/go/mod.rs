@@ -11,7 +11,8 @@ use table::Table;
 
 pub struct Go;
 
-static LANGUAGES: [Language; 1] = [Language { dwarf_names: &["Go"], extensions: &["go"], ..Language::named("go") }];
+static LANGUAGES: [Language; 1] =
+    [Language { dwarf_names: &["Go"], extensions: &["go"], hides_its_threads: true, ..Language::named("go") }];
 
 impl Runtime for Go {
     fn languages(&self) -> &'static [Language] {
@@ -31,7 +32,8 @@ impl Naming for Go {
     }
 
     fn phase(&self, function: &str, _: &str) -> Option<&'static str> {
-        const COLLECTORS: [&str; 6] = ["gcBgMarkWorker", "gcDrain", "gcDrainN", "gcAssistAlloc", "gcStart", "bgsweep"];
+        const COLLECTORS: [&str; 7] =
+            ["wbBufFlush", "gcBgMarkWorker", "gcDrain", "gcDrainN", "gcAssistAlloc", "gcStart", "bgsweep"];
         COLLECTORS.contains(&function.strip_prefix("runtime.")?).then_some(crate::phase::GARBAGE_COLLECTION)
     }
 

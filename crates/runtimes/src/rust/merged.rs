@@ -3,7 +3,7 @@
 
 use crate::{Binary, Line, Resolved, Twin, own};
 use scoville_binary::inspect;
-use scoville_source_text::Located;
+use scoville_source_text::{Located, SourceText};
 use std::sync::Arc;
 
 const MOST_NEIGHBOURS: usize = 200;
@@ -21,9 +21,32 @@ fn called_in(text: &str) -> Option<&str> {
 
 fn definitions(file: Arc<Located>, name: &str) -> Vec<Line> {
     let Some(source) = file.text() else { return Vec::new() };
-    let defines = |line: &str| line.split_once("fn ").is_some_and(|(_, rest)| called_in(rest) == Some(name));
+    let defines = |line: &str| line.split("fn ").skip(1).any(|rest| called_in(rest) == Some(name));
     let numbers = (1..=source.line_count()).filter(|&number| source.line(number).is_some_and(defines));
     numbers.map(|number| Line::new(file.clone(), number)).collect()
+}
+
+/// Whether the name may be that of an import or a variable in this file.
+fn is_bound_in(source: &SourceText, name: &str) -> bool {
+    (1..=source.line_count()).filter_map(|number| source.line(number)).filter(|line| line.contains(name)).any(|line| {
+        let words: Vec<&str> = line.split(|letter| !is_in_a_name(letter)).filter(|word| !word.is_empty()).collect();
+        words.windows(2).any(|pair| ["as", "let", "mut"].contains(&pair[0]) && pair[1] == name)
+    })
+}
+
+/// Whether the function of this name that is defined there has a symbol, and so was not merged away.
+fn has_code(binary: &Binary, name: &str, defined: &Line) -> bool {
+    let mut named =
+        binary.symbols.iter().filter(|symbol| memchr::memmem::find(&symbol.name, name.as_bytes()).is_some());
+    named.any(|symbol| {
+        definition_at(binary, symbol.range.start)
+            .is_some_and(|it| it.number == defined.number && it.file.path == defined.file.path)
+    })
+}
+
+fn definition_at(binary: &Binary, address: u64) -> Option<Line> {
+    let function = binary.source_frames(address).into_iter().next()?.function?;
+    binary.line(function.file.as_deref(), function.line)
 }
 
 /// `call` lies at the end of a call.
@@ -38,8 +61,10 @@ pub fn twin(binary: &Binary, call: u64) -> Option<Twin> {
     let (start, _) = text.char_indices().nth(frame.column?.checked_sub(1)? as usize)?;
     let name = called_in(&text[start..]).filter(|name| !kept.split(|c| !is_in_a_name(c)).any(|part| part == *name))?;
 
-    let function = binary.source_frames(target).into_iter().next()?.function?;
-    let body = binary.line(function.file.as_deref(), function.line).filter(|it| !own::is_installed(&it.file.path))?;
+    if is_bound_in(caller.file.text()?, name) {
+        return None;
+    }
+    let body = definition_at(binary, target).filter(|it| !own::is_installed(&it.file.path))?;
     let mut folders = vec![body.file.path.parent()?, caller.file.path.parent()?];
     folders.dedup();
     let files = folders.into_iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
@@ -48,9 +73,13 @@ pub fn twin(binary: &Binary, call: u64) -> Option<Twin> {
     if found.is_empty() {
         found = files.flat_map(|path| definitions(binary.context.sources.locate(&path), name)).collect();
     }
-    // With no definition, the name is a variable's or an import's. With several, it has no line.
+    found.retain(|defined| !has_code(binary, name, defined));
+    // With no definition, the name is bound elsewhere. With several, it has no line.
     let defined = Some(found.first()?.clone()).filter(|_| found.len() == 1);
-    let is_at_the_top = |line: &Line| line.file.text().and_then(|source| source.indent(line.number)) == Some(0);
+    let is_at_the_top = |line: &Line| {
+        let before = line.file.text().and_then(|source| source.line(line.number)?.split("fn ").next());
+        before.is_some_and(|before| !before.starts_with(char::is_whitespace) && !before.contains('{'))
+    };
     let is_beside = defined.as_ref().is_some_and(|it| it.file.path == body.file.path && is_at_the_top(it));
     let name = match kept.rsplit_once("::").filter(|_| is_beside && is_at_the_top(&body)) {
         Some((scope, _)) => format!("{scope}::{name}"),
@@ -62,7 +91,13 @@ pub fn twin(binary: &Binary, call: u64) -> Option<Twin> {
 
 #[cfg(test)]
 mod tests {
-    use super::called_in;
+    use super::*;
+
+    #[test]
+    fn an_import_or_a_variable_may_hide_a_functions_name() {
+        let source = SourceText::decode(b"use fast::v2 as hash;\nlet mut digest = other;\nlet sum = encode(x as u8);");
+        assert_eq!(["hash", "digest", "encode"].map(|name| is_bound_in(&source, name)), [true, true, false]);
+    }
 
     #[test]
     fn only_a_plain_call_names_its_function() {

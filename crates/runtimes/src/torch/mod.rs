@@ -15,6 +15,9 @@ const BINDINGS: [&str; 6] = [
     "dynamo_",
 ];
 
+/// The usual names of overloads, besides those of types, which have a capital.
+const OVERLOADS: [&str; 7] = ["_input", "_int", "_dim", "_out", "_self", "_dtype", "_vec"];
+
 /// The files whose functions lie between a compiled function and its graph.
 const GRAPH_RUNNERS: [&str; 4] = [
     "/torch/_dynamo/eval_frame.py",
@@ -35,7 +38,8 @@ fn operator(function: &str) -> Option<String> {
     if let Some(name) = function.strip_prefix("at::_ops::").and_then(|rest| rest.strip_suffix("::call")) {
         let mut underscores = name.match_indices('_').map(|(position, _)| position);
         let overload = underscores.find(|&position| name[position + 1..].starts_with(char::is_uppercase));
-        return Some(format!("aten::{}", &name[..overload.unwrap_or(name.len())]));
+        let name = &name[..overload.unwrap_or(name.len())];
+        return Some(format!("aten::{}", OVERLOADS.iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name)));
     }
     let node = function.strip_prefix("torch::autograd::")?.strip_suffix("::apply")?;
     node.strip_prefix("generated::").or((node == "AccumulateGrad").then_some(node)).map(str::to_owned)
@@ -76,6 +80,7 @@ mod tests {
         for (function, expected) in [
             ("at::_ops::max_pool2d::call", Some("aten::max_pool2d")),
             ("at::_ops::add__Tensor::call", Some("aten::add_")),
+            ("at::_ops::sum_dim_IntList::call", Some("aten::sum")),
             ("at::_ops::add_Tensor::redispatch", None),
             ("torch::autograd::generated::GeluBackward0::apply", Some("GeluBackward0")),
             ("torch::autograd::PyNode::apply", None),
