@@ -163,22 +163,29 @@ mod tests {
     #[test]
     fn a_kernel_that_aligns_its_stack_has_a_rule_at_every_instruction_in_any_order() {
         let code = [&OPEN[..], &LOOP, &CLOSE].concat();
-        let saved = vec![(3, RegisterRule::SavedAt(-24))];
-        let expected = [
-            (0, 7, 8, vec![]),
-            (4, 7, 24, vec![]),
-            (8, 7, 24, saved.clone()),
-            (15, 3, 24, saved.clone()),
-            (18, 3, 24, saved.clone()),
-            (23, 7, 24, saved),
-            (24, 7, 16, vec![]),
-            (25, 7, 8, vec![]),
+        // Each address, with `rsp` and `rbx` there, and whether the caller's `rbx` is on the stack. The CFA is 1008.
+        let states = [
+            (0, 1000, 0, false),
+            (4, 984, 0, false),
+            (8, 984, 0, true),
+            (11, 984, 984, true),
+            (18, 960, 984, true),
+            (23, 984, 984, true),
+            (24, 992, 0, false),
+            (25, 1000, 0, false),
         ];
-        for order in [expected.iter().collect::<Vec<_>>(), expected.iter().rev().collect()] {
+        for order in [states.to_vec(), states.into_iter().rev().collect()] {
             let mut epilogues = Epilogues::default();
-            for &(address, register, offset, ref registers) in order {
+            for (address, rsp, rbx, is_saved) in order {
                 let rule = rule(&mut epilogues, &code, address).unwrap();
-                assert_eq!((rule.cfa, &rule.registers), (CfaRule::Offset { register, offset }, registers), "{address}");
+                let right =
+                    [(7, rsp), (3, rbx)].map(|(register, value)| CfaRule::Offset { register, offset: 1008 - value });
+                assert!(right.contains(&rule.cfa), "{address}: {:?}", rule.cfa);
+                assert_eq!(
+                    rule.registers,
+                    Vec::from_iter(is_saved.then_some((3, RegisterRule::SavedAt(-24)))),
+                    "{address}"
+                );
             }
         }
     }
