@@ -9,7 +9,7 @@ const PYTHON: &str = "servers/bin/python";
 const REASONS: [&str; 5] = ["waiting (", "serial (", "imbalance (", "lock-contention (", "blocked-event-loop ("];
 
 fn copy(scratch: Scratch) -> Scratch {
-    let scratch = scratch.copy(&["fixtures/elapsed", "workloads/elapsed", "../include"]);
+    let scratch = scratch.copy(&["fixtures/elapsed", "workloads/elapsed", "../include", "../ruby/lib"]);
     std::fs::create_dir_all(scratch.path("site/scoville")).unwrap();
     for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/python/scoville")).unwrap().flatten() {
         let _ = std::fs::copy(file.path(), scratch.path("site/scoville").join(file.file_name()));
