@@ -1,5 +1,6 @@
 //! Where the elapsed time went, and why.
 
+use crate::suite_ruby::gem::with_gem;
 use crate::support::{
     Background, Report, Scratch, User, Way, as_a_user, go_on_alone, in_turn, installed, on_path, users, wait_until,
 };
@@ -9,7 +10,7 @@ const PYTHON: &str = "servers/bin/python";
 const REASONS: [&str; 5] = ["waiting (", "serial (", "imbalance (", "lock-contention (", "blocked-event-loop ("];
 
 fn copy(scratch: Scratch) -> Scratch {
-    let scratch = scratch.copy(&["fixtures/elapsed", "workloads/elapsed", "../include", "../ruby/lib"]);
+    let scratch = scratch.copy(&["fixtures/elapsed", "workloads/elapsed", "../include"]);
     std::fs::create_dir_all(scratch.path("site/scoville")).unwrap();
     for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/python/scoville")).unwrap().flatten() {
         let _ = std::fs::copy(file.path(), scratch.path("site/scoville").join(file.file_name()));
@@ -299,7 +300,8 @@ app.add_middleware(timed)
     let requests = "['/', '/users/1', '/users/22'].each { |path| 5.times { Rack::MockRequest.new(app).get(path) } }";
     scratch.write("config.ru", format!("{}{site}", documented("ruby")));
     scratch.write("app.rb", format!("require 'rack'\napp, = Rack::Builder.parse_file('config.ru')\n{requests}"));
-    scratch.sh("./scoville ruby -I. app.rb");
+    let scratch = with_gem(scratch);
+    scratch.sh("./scoville ruby -I ruby/lib app.rb");
     let spans = elapsed(&scratch, "--spans");
     let users = &spans.rows()[0];
     assert!(spans.rows().len() == 2 && users["span"] == "GET /users/:id" && users["count"] == 10, "{spans}");
