@@ -1,6 +1,8 @@
 //! The Python package: a block, a notebook's cell and pytest.
 
-use crate::support::{Report, Scratch, assert_near, each_way, installed, on_path, output_of, undisturbed};
+use crate::support::{
+    Report, Scratch, assert_near, assert_threads_of_a_block, each_way, installed, on_path, output_of, undisturbed,
+};
 use serde_json::Value;
 use std::process::Command;
 
@@ -15,12 +17,7 @@ pub fn with_package(scratch: Scratch) -> Scratch {
 
 fn assert_blocks(scratch: &Scratch, start: &str) {
     assert_eq!(scratch.sh(&format!("{PATHS} {start} -W ignore blocks.py")), "ok\n");
-    let functions = scratch.report(&["threads.scov", "--procedures"]);
-    let [heavy, light] = ["heavy", "light"].map(|name| functions.total_in(name));
-    assert!(heavy + light > 85.0, "{functions}");
-    assert!((100.0 * heavy / (heavy + light) - 75.0).abs() < 5.0, "{functions}");
-    let later = scratch.report(&["threads.scov", "--procedures", "--span", "later"]);
-    assert!(later.total_in("light") > 85.0 && later.total_in("heavy") == 0.0, "{later}");
+    assert_threads_of_a_block(scratch, ["heavy", "light"]);
 }
 
 #[test]

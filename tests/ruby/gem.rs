@@ -13,12 +13,7 @@ pub fn with_gem(scratch: Scratch) -> Scratch {
 
 fn assert_blocks(scratch: &Scratch, start: &str) {
     assert_eq!(scratch.sh(&format!("{PATHS} {start} -w blocks.rb")), "ok\n");
-    let functions = scratch.report(&["threads.scov", "--procedures"]);
-    let [heavy, light] = ["Object#heavy", "Object#light"].map(|name| functions.total_in(name));
-    assert!(heavy + light > 85.0, "{functions}");
-    assert!((100.0 * heavy / (heavy + light) - 75.0).abs() < 5.0, "{functions}");
-    let later = scratch.report(&["threads.scov", "--procedures", "--span", "later"]);
-    assert!(later.total_in("Object#light") > 85.0 && later.total_in("Object#heavy") == 0.0, "{later}");
+    assert_threads_of_a_block(scratch, ["Object#heavy", "Object#light"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What the end-to-end tests share: scratch folders, users, tools and parsed reports.
 
+mod blocks;
 mod host;
 mod listening;
 pub mod made;
@@ -10,6 +11,7 @@ mod terminal;
 mod tools;
 mod ways;
 
+pub use blocks::assert_threads_of_a_block;
 pub use host::{go_on_alone, in_turn, undisturbed};
 pub use listening::Listening;
 pub use report::{Report, assert_near};

@@ -1,7 +1,7 @@
 //! What is kept of one recorded run: the rows of a view, apart from their profile.
 
 use scoville_profile::Unit;
-use scoville_report::{Row, Site, Table, View, identity};
+use scoville_report::{Row, Table, View, identity};
 use serde_json::Value;
 
 pub(crate) const STALE_SOURCE: &str = "stale-source";
@@ -36,8 +36,7 @@ impl Tally {
             let mut owner = identity::of(row, table.view);
             let is_line = matches!(table.view, View::Lines | View::Mine | View::Callers);
             // After an edit in place, the text at a line's number may be another line's.
-            let row =
-                &Row { site: Site { text: row.site.text.filter(|_| !is_stale), ..row.site.clone() }, ..row.clone() };
+            let row = if is_stale { &row.without_text() } else { row };
             Entry {
                 line_key: owner.pop_if(|_| is_line),
                 owner,

@@ -2,7 +2,7 @@
 
 use crate::json::{SCHEMA, joined, rounded};
 use crate::text::{self, COOL, FAINT, HEADING, HOT, Printer, paint};
-use crate::{Amount, Extra, Measure, MeasureName, Query, QueryError, Row, Site, Table, View, identity, table};
+use crate::{Amount, Extra, Measure, MeasureName, Query, QueryError, Row, Table, View, identity, table};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_profile::text::file_name;
 use scoville_profile::{Finding, Profile, SampleType, SourceFile, Unit};
@@ -139,10 +139,9 @@ impl<'p> Diff<'p> {
             .filter(has_no_text)
             .map(|file| file_name(&file.path))
             .collect();
-        let identity = |row: &Row| {
-            let text =
-                row.site.text.filter(|_| !row.site.file.is_some_and(|file| without_text.contains(file_name(file))));
-            identity::of(&Row { site: Site { text, ..row.site.clone() }, ..row.clone() }, query.view)
+        let identity = |row: &Row| match row.site.file.is_some_and(|file| without_text.contains(file_name(file))) {
+            true => identity::of(&row.without_text(), query.view),
+            false => identity::of(row, query.view),
         };
         for (is_new, table, side) in tables {
             let factor = scale.factor(&table, &unlimited)?;

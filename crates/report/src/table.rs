@@ -172,6 +172,11 @@ impl<'p> Row<'p> {
         self.waited_for.map(|kind| printable(&format!("[{kind}{target}]")).into_owned())
     }
 
+    /// For a row whose file's text is not to be trusted.
+    pub fn without_text(&self) -> Self {
+        Self { site: Site { text: None, ..self.site.clone() }, ..self.clone() }
+    }
+
     /// What a line was calling, if that is a real part of its time.
     pub fn main_callee(&self) -> Option<&Callee<'p>> {
         let Extra::Mine { callees, .. } = &self.extra else { return None };

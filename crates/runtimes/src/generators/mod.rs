@@ -7,14 +7,6 @@ use scoville_profile::Role;
 
 pub struct Generators;
 
-fn is_pythrans(binary: &Binary) -> bool {
-    binary.links("PyInit_") && binary.mentions(".rodata", "\0__pythran__\0")
-}
-
-fn is_mypycs(binary: &Binary) -> bool {
-    binary.links("PyInit_") && (binary.has_function_with_prefix("CPyDef_") || binary.mentions(".rodata", "__mypyc"))
-}
-
 /// Pythran makes each function a type in the module's namespace. mypyc writes a dot as three underscores, and gives
 /// each function an entry that unpacks Python's arguments.
 fn written(name: &str) -> Option<(String, Role)> {
@@ -35,7 +27,8 @@ impl Recording for Generators {}
 
 impl Naming for Generators {
     fn has_generated(&self, binary: &Binary) -> bool {
-        is_pythrans(binary) || is_mypycs(binary)
+        let has_mark = || ["\0__pythran__\0", "__mypyc"].iter().any(|mark| binary.mentions(".rodata", mark));
+        binary.links("PyInit_") && (binary.has_function_with_prefix("CPyDef_") || has_mark())
     }
 
     fn generated_openings(&self) -> &'static [&'static str] {
@@ -59,10 +52,10 @@ struct Entries(FxHashMap<u64, Option<String>>);
 impl Symbolizer for Entries {
     fn refine(&self, binary: &Binary, address: u64, _: &[SourceFrame], places: &mut Vec<Resolved>) {
         let entry = binary.function_range(address).and_then(|function| self.0.get(&function.start)?.clone());
-        let mut entry = entry.map(|name| (name, Role::Adapter));
-        for place in places {
-            if let Some((name, role)) = written(&place.name).or(entry.take()) {
-                (place.name, place.role, entry) = (name.into(), role, None);
+        for (depth, place) in places.iter_mut().enumerate() {
+            let as_entry = || entry.clone().filter(|_| depth == 0).map(|name| (name, Role::Adapter));
+            if let Some((name, role)) = written(&place.name).or_else(as_entry) {
+                (place.name, place.role) = (name.into(), role);
             }
         }
     }

@@ -28,12 +28,9 @@ fn symbol(image: &Image, name: &str) -> Option<u64> {
 }
 
 /// `torch.compile` makes a function of the rest of one whose graph it has had to break.
-fn before_resuming(mut name: &str) -> &str {
-    let inner = |name| Some(str::rsplit_once(str::rsplit_once(name, "torch_dynamo_resume_in_")?.1, "_at_")?.0);
-    while let Some(earlier) = inner(name) {
-        name = earlier;
-    }
-    name
+fn before_resuming(name: &str) -> &str {
+    let rest = name.rsplit_once("torch_dynamo_resume_in_").and_then(|(_, rest)| rest.rsplit_once("_at_"));
+    rest.map_or(name, |(earlier, _)| earlier)
 }
 
 pub fn detect(image: &Image) -> Option<Detection> {
