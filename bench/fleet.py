@@ -1,6 +1,5 @@
 """Attaching, long recordings and large jobs. bench/cases/fleet.sh runs this in a folder of built workloads."""
 
-import operator
 import os
 import shutil
 import subprocess
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from measure import ROUNDS, compare, paired, run
+from measure import ROUNDS, compare, compare_points, run
 from sampling import ORDINARY, PYTHON, RUBY, SCOVILLE, printed, recorder_cpu_ns, report
 
 
@@ -34,9 +33,7 @@ def attached() -> None:
     for command in (f"{PYTHON} taken.py", f"{RUBY} taken.rb"):
         measures = {name: printed(f"{command} & {way} $!; wait") for name, way in ways.items()}
         title = f"percent of the time taken from {command.split()[1]} by attach"
-        figures = compare(title, {"no profiler": printed(command)} | measures, 3 * ROUNDS)
-        floor = figures.pop("no profiler")
-        print("  points added:", {name: round(paired(operator.sub, values, floor), 2) for name, values in figures.items()})
+        compare_points(title, {"no profiler": printed(command)} | measures, 3 * ROUNDS)
 
 
 def soak() -> None:

@@ -69,6 +69,13 @@ def compare(title: str, measures: dict[str, Callable[[], float]], rounds: int = 
     return taken
 
 
+def compare_points(title: str, measures: dict[str, Callable[[], float]], rounds: int) -> None:
+    """For percentages of a thread's time. The first measure is what the machine takes by itself."""
+    figures = compare(title, measures, rounds)
+    floor = figures.pop(next(iter(figures)))
+    print("  points added:", {name: round(paired(operator.sub, values, floor), 2) for name, values in figures.items()})
+
+
 def verdict(old: str, new: str) -> Any:
     """The JSON of `scoville compare`."""
     return json.loads(run(shlex.join([os.environ["SCOVILLE"], "compare", "--json", old, new]), 120).stdout)

@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import operator
 import os
 import re
 import subprocess
@@ -13,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from measure import ROUNDS, compare, compare_wall_times, paired, run
+from measure import ROUNDS, compare, compare_wall_times, run
 
 SCOVILLE = os.environ["SCOVILLE"]
 TOOLS = os.environ["SCOVILLE_TOOLS"]
@@ -26,8 +25,7 @@ PERF = "perf record -q -N -o perf.data -e cpu-clock -F 942"
 PERF_STACKS = f"{PERF} --call-graph dwarf"
 PERF_LINES = "perf report -i perf.data --stdio --no-children -g none --sort srcline"
 RATES = (100, 1000)
-METERS = {"": "stolen", ", 1,000 idle threads": "stolen_idle"}
-NUMBER = re.compile(r"^[0-9.]+$", re.MULTILINE)
+NUMBER = re.compile(r"^[0-9.]+(?:e-9)?$", re.MULTILINE)
 
 
 def printed(command: str, limit: float = 60) -> Callable[[], float]:
@@ -53,41 +51,8 @@ def each_user() -> dict[str, str]:
     return {"scoville": SCOVILLE} | ({"scoville, ordinary user": f"{ORDINARY}./scoville -o ordinary.scov"} if ORDINARY else {})
 
 
-def stolen() -> None:
-    perf = {"perf, no stacks": PERF, "perf, DWARF stacks": PERF_STACKS, "samply": f"{TOOLS}/samply/bin/samply record --save-only"}
-    others = {"agent": f"{SCOVILLE} --sampler agent", "pause": f"{SCOVILLE} --sampler pause", "perf denied": f"./deny perf {SCOVILLE}"}
-    groups = [
-        ({name: f"{way} ./stolen 300" for name, way in {**each_user(), **perf}.items()}, 8 * ROUNDS),
-        ({name + also: f"{way} ./{program} 500" for name, way in others.items() for also, program in METERS.items()}, 3 * ROUNDS),
-    ]
-    for ways, rounds in groups:
-        measures = {name: printed(way) for name, way in {"no profiler": "./stolen 300", **ways}.items()}
-        taken = compare("percent of a thread's time taken from it", measures, rounds)
-        floor = taken.pop("no profiler")
-        added = {name: round(paired(operator.sub, values, floor) * 1e4 / 942, 1) for name, values in taken.items()}
-        print("  microseconds a sample:", added)
-
-
-def execs() -> None:
-    loop = "bash -c 'TIMEFORMAT=%R; { time for i in {1..1000}; do /bin/true; done; } 2>&1'"
-    ways = {"no profiler": "", **each_user(), "--sampler perf": f"{SCOVILLE} --sampler perf"}
-    compare("milliseconds for each run of `true`", {name: printed(f"{way} {loop}") for name, way in ways.items()}, 2 * ROUNDS)
-
-
 def recorder_cpu_ns(pid: int) -> int:
     return sum(int(clock.read_text().split()[0]) for clock in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-
-
-def own_cpu() -> None:
-    def percent() -> float:
-        with subprocess.Popen([SCOVILLE, "./stolen"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            readings = []
-            for pause in (0.4, 1.2):
-                time.sleep(pause)
-                readings.append(recorder_cpu_ns(process.pid))
-        return (readings[1] - readings[0]) / 1.2e7
-
-    compare("percent of a core used while recording one thread", {"scoville": percent})
 
 
 def after_exit(command: str, scoville: str = SCOVILLE) -> float:
@@ -161,16 +126,6 @@ def beside_own_sampler(script: str) -> dict[str, Callable[[], float]]:
     return {name: printed(f"{way} {script}") for name, way in ways.items()}
 
 
-def taken() -> None:
-    ways = {"no profiler": "", **each_user(), "perf denied": f"./deny perf {SCOVILLE}", "pause": f"{SCOVILLE} --sampler pause"}
-    commands = (f"{PYTHON} taken.py", f"{RUBY} taken.rb", "/usr/bin/ruby taken.rb")
-    groups = {command: {name: printed(f"{way} {command}") for name, way in ways.items()} for command in commands}
-    for command, measures in (groups | {f"{PYTHON_15} taken.py": beside_own_sampler("taken.py")}).items():
-        figures = compare(f"percent of the time taken from `{command.removeprefix(TOOLS)}`", measures, 2 * ROUNDS)
-        floor = figures.pop("no profiler")
-        print("  points added:", {name: round(paired(operator.sub, values, floor), 1) for name, values in figures.items()})
-
-
 def placed() -> None:
     print("percent of a script's marked time on its 75% line, and of all its time without a whole stack")
     for command in (f"{PYTHON} sandwich.py", f"{RUBY} hot.rb"):
@@ -225,21 +180,6 @@ def waits() -> None:
     compare("seconds for a four-thread vips run", {name: partial(own_seconds, way) for name, way in ways.items()}, 3 * ROUNDS)
 
 
-def pools() -> None:
-    def percent(command: str) -> float:
-        started = time.perf_counter()
-        with subprocess.Popen([SCOVILLE, "sh", "-c", command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            readings = []
-            for moment in (2.0, 3.0):
-                time.sleep(started + moment - time.perf_counter())
-                readings.append(recorder_cpu_ns(process.pid))
-        return (readings[1] - readings[0]) / 1e7
-
-    loads = {"no pool": "./stolen 3500 & ./stolen 3500; wait"}
-    loads |= {pool: f"{TOOLS}/science/bin/python python_pools.py {pool} 4" for pool in ("openblas", "polars", "arrow")}
-    compare("percent of a core used while recording two busy threads", {name: partial(percent, load) for name, load in loads.items()})
-
-
 def dump() -> None:
     script = "import threading, sys; [threading.Thread(target=threading.Event().wait, daemon=True).start() for _ in range(200)]"
     programs = {"C": ["./mutexes", "stuck", "200"], "Python": [PYTHON, "-c", script + "; print(flush=True); sys.stdin.read()"]}
@@ -270,7 +210,7 @@ def accuracy() -> None:
         print(f"  {command:16} {function:20} {truth:4} {ours:6.1f} {theirs:6.1f}", flush=True)
 
 
-PARTS = {part.__name__: part for part in (stolen, execs, own_cpu, to_the_table, causes, scripts, taken, placed, scale, waits, pools, dump, accuracy)}
+PARTS = {part.__name__: part for part in (to_the_table, causes, scripts, placed, scale, waits, dump, accuracy)}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or PARTS:

@@ -16,16 +16,27 @@ pub struct Stat {
     pub identity: [u64; 2],
     pub mode: u32,
     pub size: usize,
+    /// In seconds and nanoseconds.
+    modified: [u64; 2],
 }
 
 impl Stat {
     pub fn of(path: &CStr) -> Option<Self> {
         const ST_MODE: usize = if cfg!(target_arch = "aarch64") { 2 } else { 3 };
         const ST_SIZE: usize = 6;
+        const ST_MTIM: usize = 11;
         let mut words = [0u64; 18];
         // SAFETY: `newfstatat` reads the path, and writes a `struct stat`, which fits `words`.
         unsafe { syscall(number::NEWFSTATAT, [AT_FDCWD, path.as_ptr() as usize, &raw mut words as usize]) }.ok()?;
-        Some(Self { identity: [words[0], words[1]], mode: words[ST_MODE] as u32, size: words[ST_SIZE] as usize })
+        let (identity, modified) = ([words[0], words[1]], [words[ST_MTIM], words[ST_MTIM + 1]]);
+        Some(Self { identity, mode: words[ST_MODE] as u32, size: words[ST_SIZE] as usize, modified })
+    }
+
+    /// It changes when the file is replaced or written, and is never 0.
+    pub fn digest(self) -> u64 {
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        let words = self.identity.into_iter().chain(self.modified).chain([self.size as u64]);
+        words.fold(0, |digest: u64, word| (digest.rotate_left(29) ^ word).wrapping_mul(GOLDEN_RATIO)) | 1
     }
 
     pub fn is_file(self) -> bool {

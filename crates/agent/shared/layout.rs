@@ -19,6 +19,7 @@ pub const WRITING: u64 = 1;
 /// Stands in the library's bytes where scoville writes the paths of the channel and of the library.
 pub const PATH_MARK: [u8; 64] = *b"scoville writes the paths of its channel and its library here..\0";
 
+pub const BRIEF_PROGRAMS: usize = 64;
 pub const OPTION_BYTES: usize = 256;
 pub const THREADS: usize = 4096;
 /// How many walkers the channel holds at a time, how many one process can have, and the room for each.
@@ -52,6 +53,8 @@ pub struct Channel {
     pub processes_reached: AtomicU32,
     /// Full chunks that have not been read.
     pub backlog: AtomicU32,
+    /// The [`super::file::Stat::digest`] of each program that is started without the library, or 0.
+    pub brief_programs: [AtomicU64; BRIEF_PROGRAMS],
     pub lost_marks: AtomicU64,
     /// The number of the last lease. It begins at the time, so that none is mistaken for one of an earlier channel.
     pub leases: AtomicU64,
@@ -66,6 +69,12 @@ pub struct Channel {
 impl Channel {
     pub fn has_mode(&self, bit: u32) -> bool {
         self.settings.mode.load(Relaxed) & bit != 0
+    }
+
+    /// How many times the rate is halved, so that the backlog stays within its limit.
+    pub fn strain(&self) -> u32 {
+        const CHUNKS_FOR_EACH: u32 = 64;
+        (self.backlog.load(Relaxed) / CHUNKS_FOR_EACH).saturating_sub(1).min(5)
     }
 }
 
@@ -163,10 +172,12 @@ pub enum Refusal {
     Intercepted,
     /// It resets or blocks the library's signal, past glibc.
     RawSignals,
+    /// It has often been run, and was over too soon to need the library.
+    Brief,
 }
 
 impl Refusal {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Missing,
         Self::Unreadable,
         Self::Static,
@@ -180,6 +191,7 @@ impl Refusal {
         Self::Loader,
         Self::Intercepted,
         Self::RawSignals,
+        Self::Brief,
     ];
 }
 
@@ -188,10 +200,8 @@ impl Refusal {
 pub struct Process {
     /// 0 while the entry is free.
     pub pid: AtomicU64,
-    pub allocated: AtomicU64,
-    pub freed: AtomicU64,
-    /// The most that has been live since the last record.
-    pub most: AtomicI64,
+    /// One thread has the first to itself, and so needs no locked instruction. All others share the second.
+    pub lanes: [Lane; 2],
     /// The bytes of blocks for which the table of sizes had no room.
     pub untracked: AtomicU64,
     pub lost: AtomicU32,
@@ -203,6 +213,25 @@ pub struct Process {
     pub was_interrupted: AtomicU8,
     /// Written by scoville, as in a [`ThreadEntry`].
     pub interpreters: [AtomicU32; WALKERS_IN_A_PROCESS],
+}
+
+#[repr(C)]
+pub struct Lane {
+    pub allocated: AtomicU64,
+    pub freed: AtomicU64,
+    /// The most that its threads have seen live in the whole process, since the last record.
+    pub most: AtomicI64,
+}
+
+impl Process {
+    /// The bytes that were allocated, and those that are live.
+    #[inline(always)]
+    pub fn allocated_and_live(&self) -> (u64, i64) {
+        let [own, shared] = &self.lanes;
+        let allocated = own.allocated.load(Relaxed).wrapping_add(shared.allocated.load(Relaxed));
+        let freed = own.freed.load(Relaxed).wrapping_add(shared.freed.load(Relaxed));
+        (allocated, allocated.wrapping_sub(freed) as i64)
+    }
 }
 
 #[repr(C, align(64))]

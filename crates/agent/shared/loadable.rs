@@ -4,10 +4,11 @@
 //! start, and a static program would pass the variable on to programs that nobody has looked at.
 
 use super::file::{File, Stat};
-use super::layout::Refusal;
+use super::layout::{Channel, Refusal};
 use super::number;
 use super::syscall::{AT_FDCWD, syscall};
 use core::ffi::CStr;
+use core::sync::atomic::Ordering::Relaxed;
 
 const LONGEST_PATH: usize = 1024;
 /// The kernel reads this much of a `#!` line, and follows this many.
@@ -27,9 +28,10 @@ const DT_STRTAB: u64 = 5;
 const DT_STRSZ: u64 = 10;
 const DT_SONAME: u64 = 14;
 
-/// `loader` is the identity of scoville's own. The library is known to load only under that one. Where the program is
-/// that loader itself, its first `argument` is what will run.
-pub fn check(path: &CStr, argument: Option<&CStr>, loader: [u64; 2]) -> Result<(), Refusal> {
+/// The library is known to load only under scoville's own loader. Where the program is that loader itself, its first
+/// `argument` is what will run.
+pub fn check(path: &CStr, argument: Option<&CStr>, channel: &Channel) -> Result<(), Refusal> {
+    let loader = channel.settings.loader.each_ref().map(|word| word.load(Relaxed));
     let mut line = [0; BINPRM_BUF_SIZE + 1];
     let (mut path, mut argument) = (path, argument.filter(|word| word.to_bytes().contains(&b'/')));
     for _ in 0..=MOST_INTERPRETERS {
@@ -37,6 +39,9 @@ pub fn check(path: &CStr, argument: Option<&CStr>, loader: [u64; 2]) -> Result<(
         if stat.identity == loader {
             path = argument.take().filter(|word| !word.to_bytes().starts_with(b"-")).ok_or(Refusal::Loader)?;
             continue;
+        }
+        if channel.brief_programs.iter().any(|digest| digest.load(Relaxed) == stat.digest()) {
+            return Err(Refusal::Brief);
         }
         argument = None;
         let file = File::open(path, false).ok_or(Refusal::Unreadable)?;
@@ -60,11 +65,11 @@ pub fn check_on_path(
     name: &CStr,
     argument: Option<&CStr>,
     search_path: Option<&CStr>,
-    loader: [u64; 2],
+    channel: &Channel,
 ) -> Result<(), Refusal> {
     const X_OK: usize = 1;
     if name.to_bytes().contains(&b'/') {
-        return check(name, argument, loader);
+        return check(name, argument, channel);
     }
     let mut buffer = [0; LONGEST_PATH];
     for folder in search_path.unwrap_or(c"/bin:/usr/bin").to_bytes().split(|&byte| byte == b':') {
@@ -73,7 +78,7 @@ pub fn check_on_path(
         // SAFETY: `faccessat` reads the path.
         let is_executable = unsafe { syscall(number::FACCESSAT, [AT_FDCWD, path.as_ptr() as usize, X_OK]) }.is_ok();
         if is_executable && Stat::of(path).is_some_and(Stat::is_file) {
-            return check(path, argument, loader);
+            return check(path, argument, channel);
         }
     }
     Err(Refusal::Missing)

@@ -37,6 +37,15 @@ pub struct Agent {
     reader: Reader,
 }
 
+/// A program is started without the library until this is dropped.
+pub struct LeftOut(&'static AtomicU64);
+
+impl Drop for LeftOut {
+    fn drop(&mut self) {
+        self.0.store(0, Relaxed);
+    }
+}
+
 fn memory_file(name: &str) -> io::Result<File> {
     /// A path into /proc may outlive us. Should the process id be used again, this number is rarely open.
     const UNUSUAL_FD: i32 = 200;
@@ -146,8 +155,7 @@ impl Agent {
     ) -> Result<Vec<(OsString, OsString)>, Refusal> {
         let program = CString::new(program.as_os_str().as_bytes()).map_err(|_| Refusal::Missing)?;
         let argument = argument.and_then(|word| CString::new(word.as_bytes()).ok());
-        let loader = self.channel.settings.loader.each_ref().map(|word| word.load(Relaxed));
-        loadable::check(&program, argument.as_deref(), loader)?;
+        loadable::check(&program, argument.as_deref(), self.channel)?;
         if limit::has_little_memory() {
             return Err(Refusal::Limited);
         }
@@ -175,6 +183,19 @@ impl Agent {
 
     pub fn lost_marks(&self) -> u64 {
         self.channel.lost_marks.load(Relaxed)
+    }
+
+    /// Whether threads take fewer samples, since their records are not read fast enough.
+    pub fn is_strained(&self) -> bool {
+        self.channel.strain() > 0
+    }
+
+    /// Has the program in this file started without the library from now on. `None` if there is no room for it.
+    pub fn stay_out_of(&self, path: &Path, inode: u64) -> Option<LeftOut> {
+        let stat = Stat::of(&CString::new(path.as_os_str().as_bytes()).ok()?).filter(|it| it.identity[1] == inode)?;
+        let place = self.channel.brief_programs.iter().find(|digest| digest.load(Relaxed) == 0)?;
+        place.store(stat.digest(), Relaxed);
+        Some(LeftOut(place))
     }
 
     /// How many samples were dropped since the last call.

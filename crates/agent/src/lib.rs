@@ -15,7 +15,7 @@ mod sample;
 mod shared;
 mod thread;
 
-pub use agent::Agent;
+pub use agent::{Agent, LeftOut};
 pub use message::{Messages, Note, NoteKind};
 pub use shared::layout::{QUIET_AFTER_EXEC_NS, QUIET_AFTER_FORK_NS, Refusal, SIGNAL, mode};
 pub use shared::stack;

@@ -23,8 +23,9 @@ fn revoke(lease: &AtomicU64) -> bool {
 }
 
 fn totals_of(process: &Process) -> HeapTotals {
-    let (freed, allocated) = (process.freed.load(Relaxed), process.allocated.load(Relaxed));
-    let small = SmallBlocks { allocated, live: allocated.wrapping_sub(freed) as i64, most: process.most.load(Relaxed) };
+    let (allocated, live) = process.allocated_and_live();
+    let [own, shared] = process.lanes.each_ref().map(|lane| lane.most.load(Relaxed));
+    let small = SmallBlocks { allocated, live, most: own.max(shared) };
     let stopped_by =
         process.stopped.load(Relaxed).checked_sub(1).map(|refusal| match refusal == Refusal::Limited as u8 {
             true => "locked all its future memory, with a low `ulimit -l`",
@@ -36,13 +37,15 @@ fn totals_of(process: &Process) -> HeapTotals {
 }
 
 fn clear(process: &Process) {
-    for counter in [&process.allocated, &process.freed, &process.untracked] {
-        counter.store(0, Relaxed);
+    for lane in &process.lanes {
+        lane.allocated.store(0, Relaxed);
+        lane.freed.store(0, Relaxed);
+        lane.most.store(0, Relaxed);
     }
     for word in process.interpreters.iter().chain([&process.lost]) {
         word.store(0, Relaxed);
     }
-    process.most.store(0, Relaxed);
+    process.untracked.store(0, Relaxed);
     process.sampled.store(0, Relaxed);
     process.stopped.store(0, Relaxed);
     process.was_interrupted.store(0, Relaxed);

@@ -51,7 +51,8 @@ pub struct Assembler {
 }
 
 pub(crate) fn words<const N: usize>(fields: &mut Fields) -> Option<[u64; N]> {
-    Some(fields.bytes(8 * N)?.as_chunks::<8>().0.first_chunk::<N>()?.map(u64::from_ne_bytes))
+    let words = fields.bytes(8 * N)?.as_chunks::<8>().0.first_chunk::<N>()?;
+    Some(std::array::from_fn(|index| u64::from_ne_bytes(words[index])))
 }
 
 fn code(mut fields: Fields) -> Option<CodeCopy> {

@@ -244,6 +244,12 @@ impl Image {
         symbol.is_definition().then(|| symbol.address())
     }
 
+    /// Whether it takes a symbol with such a name from another binary.
+    pub fn imports_any(&self, is_wanted: impl Fn(&[u8]) -> bool) -> bool {
+        let Some(file) = self.object() else { return false };
+        file.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name_bytes().is_ok_and(&is_wanted))
+    }
+
     /// The address of `.eh_frame_hdr` by the program headers, which survive stripping and loading.
     pub(crate) fn unwind_index_address(&self) -> Option<u64> {
         let object::File::Elf64(elf) = self.object()? else { return None };

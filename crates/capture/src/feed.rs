@@ -4,7 +4,7 @@
 
 use scoville_events::{Command, Event, EventKind, Host, Sampled, Unplaced};
 use scoville_launch::Ending;
-use scoville_profile::text;
+use scoville_profile::{Finding, text};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -87,6 +87,25 @@ impl Backlog {
     pub fn is_above(&self, share: f64) -> bool {
         self.0.load(Relaxed) as f64 > MAX_BACKLOG_BYTES as f64 * share
     }
+
+    /// How many times the rate should be halved, so that the limit is not reached.
+    pub fn strain(&self) -> u32 {
+        (self.0.load(Relaxed) / (MAX_BACKLOG_BYTES / 8)).saturating_sub(1).min(6) as u32
+    }
+
+    pub fn add(&self, bytes: usize) {
+        self.0.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn remove(&self, bytes: usize) {
+        self.0.fetch_sub(bytes, Relaxed);
+    }
+}
+
+pub(crate) fn rate_lowered() -> Event {
+    let message = "scoville got too little CPU time to keep up, so for a while it took fewer samples, evenly spread. \
+                   Each stands for more time.";
+    Event::finding(Finding::new("rate-lowered", message).with_fix("For the full rate, leave scoville a free core."))
 }
 
 impl Session {
@@ -95,7 +114,7 @@ impl Session {
         match self.link.batches.recv_timeout(Duration::from_secs(1)) {
             Ok(mut batch) => {
                 batch.end_by(self.link.end_ns.load(Relaxed));
-                self.link.backlog.0.fetch_sub(batch.bytes, Relaxed);
+                self.link.backlog.remove(batch.bytes);
                 Some((batch.events, batch.until_ns))
             }
             Err(RecvTimeoutError::Timeout) => Some((Vec::new(), self.started.start_ns)),
@@ -162,7 +181,7 @@ impl Feed {
         }
         let bytes = event.kind.size();
         self.bytes += bytes;
-        self.backlog.0.fetch_add(bytes, Relaxed);
+        self.backlog.add(bytes);
         self.events.push(event);
     }
 

@@ -37,6 +37,8 @@ pub enum EventKind {
     },
     /// A finer clock samples this short thread, with this period. With none, it no longer does.
     FineClock(Option<u64>),
+    /// The perf clock of every other thread has this period from now on.
+    ClockPeriod(u64),
     /// What the kernel copied of an interpreter's frames, for the sample that follows. A source walks it.
     Copied(Vec<u8>),
     /// A source turns it into a sample.

@@ -232,6 +232,7 @@ impl Pipeline {
             EventKind::Notice(line) => self.outputs.push(Output::Notice(line)),
             EventKind::Tick { .. }
             | EventKind::FineClock(_)
+            | EventKind::ClockPeriod(_)
             | EventKind::Copied(_)
             | EventKind::Reading(_)
             | EventKind::Faults(_) => {}

@@ -5,10 +5,6 @@ use crate::{Fault, Memory, ReadError, Span};
 use core::cell::RefCell;
 
 const PAGE: usize = 4096;
-/// Only the cache lines that were read are fetched again. A page has one bit for each.
-const LINE: usize = PAGE / u64::BITS as usize;
-/// `UIO_MAXIOV`
-const MOST_SPANS: usize = 1024;
 const MOST_PAGES: usize = 128;
 const BUCKETS: usize = 4 * MOST_PAGES;
 /// How many walks a page is fetched for after its last use. Missing one costs as much as fetching these.
@@ -22,14 +18,24 @@ pub trait Gather: Memory {
     fn gather(&self, spans: &[Span], buffer: &mut [u8]) -> Result<usize, Fault>;
 }
 
+/// Of each page, one stretch is fetched: copying the gaps within it costs less than more spans would.
 #[derive(Clone, Copy)]
 struct Page {
     address: u64,
-    wanted: u64,
-    /// The lines that this walk has a copy of, and where they lie, with no gaps between them.
-    held: u64,
+    /// The start and the end of what has been read in the page, and of what this walk has a copy of.
+    wanted: (u16, u16),
+    held: (u16, u16),
+    /// Where the copy lies.
     offset: usize,
     idle_walks: u8,
+}
+
+const NOTHING: (u16, u16) = (u16::MAX, 0);
+
+impl Page {
+    fn held_bytes(&self) -> usize {
+        usize::from(self.held.1.saturating_sub(self.held.0))
+    }
 }
 
 /// It is too large for a stack. All zeroes is its empty state.
@@ -38,7 +44,7 @@ pub struct Prefetch {
     count: usize,
     /// An open hash table of one more than each page's index.
     buckets: [u8; BUCKETS],
-    spans: [Span; MOST_SPANS],
+    spans: [Span; MOST_PAGES],
     used: usize,
     bytes: [u8; MOST_PAGES * PAGE],
 }
@@ -49,44 +55,26 @@ struct Prefetched<'a, G> {
     cache: RefCell<&'a mut Prefetch>,
 }
 
-/// The bits from `first` to `last`, both included.
-fn lines(first: usize, last: usize) -> u64 {
-    u64::MAX << first & u64::MAX >> (63 - last)
-}
-
-fn size_of_lines(bits: u64) -> usize {
-    bits.count_ones() as usize * LINE
-}
-
 impl Prefetch {
     pub fn begin<'a, G: Gather>(&'a mut self, memory: &'a G) -> impl Memory + 'a {
-        let (earlier, mut spans) = (self.count, 0);
+        let earlier = self.count;
         self.clear();
         for index in 0..earlier {
             let page = self.pages[index];
-            if page.idle_walks >= PATIENCE || spans + PAGE / LINE > MOST_SPANS {
-                continue;
+            if page.idle_walks < PATIENCE {
+                let page = Page { held: page.wanted, offset: self.used, idle_walks: page.idle_walks + 1, ..page };
+                self.spans[self.count] =
+                    Span { address: page.address + u64::from(page.held.0), length: page.held_bytes() as u64 };
+                self.used += page.held_bytes();
+                self.insert(page);
             }
-            // A gap of one line costs less than another span.
-            let held = page.wanted | (page.wanted << 1 & page.wanted >> 1);
-            let mut rest = held;
-            while rest != 0 {
-                let first = rest.trailing_zeros() as usize;
-                let count = (rest >> first).trailing_ones() as usize;
-                self.spans[spans] =
-                    Span { address: page.address + (first * LINE) as u64, length: (count * LINE) as u64 };
-                spans += 1;
-                rest &= !lines(first, first + count - 1);
-            }
-            self.insert(Page { held, offset: self.used, idle_walks: page.idle_walks + 1, ..page });
-            self.used += size_of_lines(held);
         }
-        if spans > 0 {
+        if self.count > 0 {
             // The call stops at a page that it cannot read. If that page is wanted again, reading it gives the cause.
-            let fetched = memory.gather(&self.spans[..spans], &mut self.bytes[..self.used]).unwrap_or(0);
+            let fetched = memory.gather(&self.spans[..self.count], &mut self.bytes[..self.used]).unwrap_or(0);
             for page in &mut self.pages[..self.count] {
-                if page.offset + size_of_lines(page.held) > fetched {
-                    (page.held, page.idle_walks) = (0, PATIENCE);
+                if page.offset + page.held_bytes() > fetched {
+                    (page.held, page.idle_walks) = (NOTHING, PATIENCE);
                 }
             }
         }
@@ -120,16 +108,15 @@ impl Prefetch {
     /// A stretch that lies within one page, and is not empty.
     #[inline(always)]
     fn get(&mut self, memory: &impl Memory, address: u64, length: usize) -> Result<&[u8], ReadError> {
-        let start = address as usize % PAGE;
-        let (page_address, needed) = (address - start as u64, lines(start / LINE, (start + length - 1) / LINE));
+        let start = (address as usize % PAGE) as u16;
+        let (page_address, end) = (address - u64::from(start), start + length as u16);
         let mut index = usize::from(self.buckets[self.bucket_of(page_address)]).wrapping_sub(1);
-        if self.pages.get(index).is_none_or(|page| page.held & needed != needed) {
+        if self.pages.get(index).is_none_or(|page| start < page.held.0 || end > page.held.1) {
             index = self.fetch(memory, page_address, index).map_err(|error| ReadError { address, ..error })?;
         }
         let page = &mut self.pages[index];
-        (page.wanted, page.idle_walks) = (page.wanted | needed, 0);
-        let before = size_of_lines(page.held & !(u64::MAX << (start / LINE)));
-        Ok(&self.bytes[page.offset + before + start % LINE..][..length])
+        (page.wanted, page.idle_walks) = ((page.wanted.0.min(start), page.wanted.1.max(end)), 0);
+        Ok(&self.bytes[page.offset + usize::from(start - page.held.0)..][..length])
     }
 
     /// Reads a whole page. `index` is its entry, if it has one.
@@ -143,9 +130,9 @@ impl Prefetch {
         self.used += PAGE;
         if index >= self.count {
             index = self.count;
-            self.insert(Page { address, wanted: 0, held: 0, offset, idle_walks: 0 });
+            self.insert(Page { address, wanted: NOTHING, held: NOTHING, offset, idle_walks: 0 });
         }
-        (self.pages[index].held, self.pages[index].offset) = (u64::MAX, offset);
+        (self.pages[index].held, self.pages[index].offset) = ((0, PAGE as u16), offset);
         Ok(index)
     }
 }
@@ -211,7 +198,7 @@ mod tests {
     }
 
     fn empty() -> Box<Prefetch> {
-        let page = Page { address: 0, wanted: 0, held: 0, offset: 0, idle_walks: 0 };
+        let page = Page { address: 0, wanted: NOTHING, held: NOTHING, offset: 0, idle_walks: 0 };
         let (spans, bytes) = ([Span::default(); _], [0; _]);
         Box::new(Prefetch { pages: [page; _], count: 0, buckets: [0; _], spans, used: 0, bytes })
     }

@@ -102,10 +102,9 @@ impl Account {
     }
 
     fn describe(self, Change { class, address, size, weight }: Change) -> [u64; 8] {
-        let freed = self.totals.freed.load(Relaxed);
-        let allocated = self.totals.allocated.load(Relaxed);
-        let live = allocated.wrapping_sub(freed) as i64;
-        let most = self.totals.most.swap(live, Relaxed);
+        let (allocated, live) = self.totals.allocated_and_live();
+        let [own, shared] = self.totals.lanes.each_ref().map(|lane| lane.most.swap(live, Relaxed));
+        let most = own.max(shared);
         [self.index as u64, allocated, live as u64, most as u64, class, address as u64, size, weight]
     }
 

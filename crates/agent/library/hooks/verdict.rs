@@ -28,7 +28,7 @@ pub struct Start {
     pub environment: List,
 }
 
-/// [`Refusal::Missing`] is for a call that will fail, and is not reported.
+/// [`Refusal::Missing`] is for a call that will fail, and scoville knows of [`Refusal::Brief`]. Neither is reported.
 #[derive(Clone, Copy)]
 pub struct Verdict(pub Result<(), Refusal>);
 
@@ -47,10 +47,9 @@ fn check(channel: &Channel, Start { program, search, arguments, environment }: S
     }
     // SAFETY: The program passed it as a C string, and it can be read.
     let (program, argument) = (unsafe { CStr::from_ptr(program) }, arguments.entries().nth(1));
-    let loader = settings.loader.each_ref().map(|word| word.load(Relaxed));
     match search {
-        Search::No => loadable::check(program, argument, loader)?,
-        Search::OnPath => loadable::check_on_path(program, argument, List::own().value(b"PATH="), loader)?,
+        Search::No => loadable::check(program, argument, channel)?,
+        Search::OnPath => loadable::check_on_path(program, argument, List::own().value(b"PATH="), channel)?,
     }
     if environment.value(PRELOAD).is_some_and(|others| loadable::names_a_sanitizer(others.to_bytes())) {
         return Err(Refusal::Sanitizer);
@@ -85,7 +84,7 @@ impl Verdict {
 
     /// Returns whether there was a refusal to tell of.
     pub fn report(self, pid: impl FnOnce() -> u64) -> bool {
-        let refusal = self.0.err().filter(|&refusal| refusal != Refusal::Missing);
+        let refusal = self.0.err().filter(|refusal| ![Refusal::Missing, Refusal::Brief].contains(refusal));
         refusal.inspect(|&refusal| thread::report(pid(), refusal)).is_some()
     }
 }

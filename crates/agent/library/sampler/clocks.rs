@@ -84,7 +84,15 @@ impl Clocks {
         self.ended_ns = ended_ns;
     }
 
-    pub fn on_perf_signal(&mut self, now_ns: u64, period_ns: u64) -> Weight {
+    /// The timer stands in for it from now on.
+    pub fn lose_perf_clock(&mut self) {
+        if core::mem::take(&mut self.perf_trust_ns) > 0 {
+            self.drift = Drift::default();
+        }
+    }
+
+    /// Time is owed until there is `least_ns` of it for one sample.
+    pub fn on_perf_signal(&mut self, now_ns: u64, period_ns: u64, least_ns: u64) -> Weight {
         self.perf_trust_ns = 3 * period_ns + LONGEST_STEP_NS;
         // Signals that come in a burst were queued while the thread was elsewhere.
         if now_ns.saturating_sub(core::mem::replace(&mut self.perf_signal_ns, now_ns)) < period_ns / 8
@@ -94,10 +102,10 @@ impl Clocks {
         }
         self.owed.user_ns += period_ns;
         self.drift.add(period_ns);
-        self.pay(period_ns, true, false)
+        self.pay(least_ns, true, false)
     }
 
-    pub fn on_timer_signal(&mut self, now_ns: u64, period_ns: u64, is_served: bool) -> Weight {
+    pub fn on_timer_signal(&mut self, now_ns: u64, period_ns: u64, least_ns: u64, is_served: bool) -> Weight {
         let (all_ns, user_ns) = (sys::clock_ns(ALL_TIME), sys::clock_ns(USER_TIME));
         let in_user_ns = user_ns.saturating_sub(core::mem::replace(&mut self.user_ns, user_ns));
         let in_kernel_ns =
@@ -124,12 +132,12 @@ impl Clocks {
         } else {
             self.owed.kernel_ns += in_kernel_ns;
         }
-        self.pay(period_ns, counts_user_time, in_kernel_ns > 0)
+        self.pay(least_ns, counts_user_time, in_kernel_ns > 0)
     }
 
-    fn pay(&mut self, period_ns: u64, is_in_user: bool, is_in_kernel: bool) -> Weight {
+    fn pay(&mut self, least_ns: u64, is_in_user: bool, is_in_kernel: bool) -> Weight {
         let take = |owed_ns: &mut u64, is_due: bool| {
-            if is_due && *owed_ns >= period_ns { core::mem::take(owed_ns) } else { 0 }
+            if is_due && *owed_ns >= least_ns { core::mem::take(owed_ns) } else { 0 }
         };
         Weight {
             user_ns: take(&mut self.owed.user_ns, is_in_user),

@@ -104,14 +104,20 @@ fn respond(
         index
     });
     let is_overflow = counter.is_some();
+    let least_ns = period_ns << channel.strain();
     let weight = match perf_fd {
         Some(_) if is_overflow => Weight::default(),
         Some(_) => {
             entry.answers.fetch_add(1, Relaxed);
-            state.clocks.on_perf_signal(now_ns, period_ns)
+            state.clocks.on_perf_signal(now_ns, period_ns, least_ns)
         }
         None if state.timed_ns == 0 => Weight::default(),
-        None => state.clocks.on_timer_signal(now_ns, period_ns, state.served_ns != 0),
+        None => {
+            if entry.has_clock.load(Relaxed) == 0 {
+                state.clocks.lose_perf_clock();
+            }
+            state.clocks.on_timer_signal(now_ns, period_ns, least_ns, state.served_ns != 0)
+        }
     };
     // The time until now is not the library's to tell of.
     if !is_overflow && begin(slot, state, channel, perf_fd.is_some(), now_ns) {
@@ -146,7 +152,7 @@ fn begin(slot: &Slot, state: &mut State, channel: &Channel, is_perf_clock: bool,
     if begins_timing {
         (state.clocks, state.timed_ns) = (Clocks::starting_now(), now_ns);
         if is_perf_clock {
-            state.clocks.on_perf_signal(now_ns, channel.settings.period_ns.load(Relaxed));
+            state.clocks.on_perf_signal(now_ns, channel.settings.period_ns.load(Relaxed), 0);
         }
         entry.timed_ns.store(now_ns, Relaxed);
         slots::start(&slot.timer, EVERY_TICK_NS, EVERY_TICK_NS);

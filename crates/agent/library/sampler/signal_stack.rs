@@ -34,7 +34,7 @@ pub fn offer(start: usize) -> bool {
         sys::swap_signal_stack(own().as_ref());
         return sys::swap_signal_stack(None).start == start;
     }
-    make_room_on(present.size)
+    present.start == start || make_room_on(present.size)
 }
 
 /// False if the signal cannot be delivered on a stack of this size.

@@ -20,8 +20,13 @@ pub fn start(channel: &'static Channel) {
     if !channel.has_mode(mode::SAMPLES) {
         return;
     }
-    // A tracer may have come since the exec.
-    if Status::own().is_none_or(|status| status.sandbox != channel.settings.sandbox.load(Relaxed)) {
+    // Since the check before the exec, a tracer may have come, or the process may be the first in a PID namespace.
+    // Reading the status is costly, and scoville does that itself before it sends a first signal.
+    let is_placed_elsewhere = match channel.has_mode(mode::TIMES_ALL | mode::HEAP) {
+        true => Status::own().is_none_or(|status| status.sandbox != channel.settings.sandbox.load(Relaxed)),
+        false => sys::parent_pid() == 0,
+    };
+    if is_placed_elsewhere {
         return thread::report(sys::pid(), Refusal::Sandboxed);
     }
     if limit::most_timers() == 0 {

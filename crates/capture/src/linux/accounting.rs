@@ -38,6 +38,10 @@ struct Account {
     pid: u32,
     /// Each CPU has its own sampling clock, so each leaves its own part of a period over.
     ran_ns: Vec<(u32, u64)>,
+    /// Its run time under clocks of another period, and the parts of a period that those left over.
+    earlier_ns: (u64, u64),
+    /// The sum of all those parts.
+    part_periods_ns: u64,
     /// The time that its ticks stand for.
     ticked_ns: u64,
     /// While a finer clock samples it.
@@ -47,6 +51,12 @@ struct Account {
     explained_ns: u64,
     has_sample: bool,
     is_due: bool,
+}
+
+impl Account {
+    fn all_ran_ns(&self) -> u64 {
+        self.earlier_ns.0 + self.ran_ns.iter().map(|(_, ran_ns)| ran_ns).sum::<u64>()
+    }
 }
 
 /// A process's run time against the kernel's account of it. In a virtual machine the first is
@@ -73,6 +83,8 @@ pub struct Accounting {
     due: Vec<u32>,
     /// Run time less charged time, over all threads.
     balance_ns: i64,
+    /// The part of the balance that the clocks of live threads have yet to tick for.
+    part_periods_ns: u64,
     /// The time of lost records that no thread has been given yet.
     lost_ns: u64,
 }
@@ -91,6 +103,7 @@ impl Accounting {
             EventKind::Lost { cpu: Some(cpu), records } => self.overflow(cpu, records),
             EventKind::Lost { cpu: None, records } => self.lose(records),
             EventKind::Tick { cpu } => self.tick(cpu, pid, tid, time_ns),
+            EventKind::ClockPeriod(period_ns) => self.change_period(period_ns),
             EventKind::Start { .. } => _ = self.account(pid, tid),
             EventKind::FineClock(period_ns) if let Some(account) = self.accounts.get_mut(&tid) => {
                 account.fine_period_ns = period_ns;
@@ -115,12 +128,21 @@ impl Accounting {
         self.accounts.get(&tid).and_then(|account| account.fine_period_ns).unwrap_or(self.period_ns)
     }
 
+    fn change_period(&mut self, period_ns: u64) {
+        self.period_ns = period_ns;
+        for account in self.accounts.values_mut() {
+            account.earlier_ns = (account.all_ran_ns(), account.part_periods_ns);
+            account.ran_ns.clear();
+        }
+    }
+
     fn switch_in(&mut self, cpu: u32, pid: u32, tid: u32, time_ns: u64) {
         self.account(pid, tid);
         self.running.insert(cpu, (tid, time_ns));
     }
 
     fn switch_out(&mut self, cpu: u32, tid: u32, time_ns: u64) {
+        let period_ns = self.period_of(tid);
         if let Some((runner, since_ns)) = self.running.remove(&cpu)
             && runner == tid
             && let Some(account) = self.accounts.get_mut(&tid)
@@ -130,6 +152,10 @@ impl Accounting {
                 Some((_, total)) => *total += ran_ns,
                 None => account.ran_ns.push((cpu, ran_ns)),
             }
+            let parts_ns =
+                account.earlier_ns.1 + account.ran_ns.iter().map(|(_, ran_ns)| ran_ns % period_ns).sum::<u64>();
+            self.part_periods_ns += parts_ns;
+            self.part_periods_ns -= std::mem::replace(&mut account.part_periods_ns, parts_ns);
             self.balance_ns += ran_ns as i64;
             self.audits.entry(account.pid).or_default().ran_ns += ran_ns;
             if !std::mem::replace(&mut account.is_due, true) {
@@ -195,7 +221,7 @@ impl Accounting {
             self.switch_out(cpu, tid, time_ns);
         }
         self.settle_thread(tid, time_ns, true, emit);
-        self.accounts.remove(&tid);
+        self.part_periods_ns -= self.accounts.remove(&tid).map_or(0, |account| account.part_periods_ns);
         self.due.retain(|&due| due != tid);
     }
 
@@ -218,15 +244,19 @@ impl Accounting {
     }
 
     fn settle_thread(&mut self, tid: u32, time_ns: u64, is_last: bool, emit: &mut impl FnMut(Event)) {
-        let (period_ns, longest_tail_ns) = (self.period_of(tid), LONGEST_TAIL * self.period_of(tid));
+        let longest_tail_ns = LONGEST_TAIL * self.period_of(tid);
         let Some(account) = self.accounts.get_mut(&tid) else { return };
         account.is_due = false;
-        let ran_ns: u64 = account.ran_ns.iter().map(|(_, ran_ns)| ran_ns).sum();
-        let part_periods_ns: u64 = account.ran_ns.iter().map(|(_, ran_ns)| ran_ns % period_ns).sum();
+        let ran_ns = account.all_ran_ns();
+        let (part_periods_ns, balance_ns) = (account.part_periods_ns, self.balance_ns.max(0) as u64);
+        // Only so much can be ticks that never came. Any more is what other threads have gained by trading clocks.
+        let unticked_ns = balance_ns.saturating_sub(self.part_periods_ns);
 
-        let left_open_ns = if is_last { 0 } else { part_periods_ns + longest_tail_ns };
-        let shortfall_ns = ran_ns.saturating_sub(account.charged_ns).min(self.balance_ns.max(0) as u64);
-        let mut missing_ns = shortfall_ns.saturating_sub(left_open_ns);
+        let shortfall_ns = ran_ns.saturating_sub(account.charged_ns);
+        let mut missing_ns = match is_last {
+            true => shortfall_ns.min(balance_ns),
+            false => shortfall_ns.saturating_sub(part_periods_ns).min(unticked_ns).saturating_sub(longest_tail_ns),
+        };
         account.charged_ns += missing_ns;
         self.balance_ns -= missing_ns as i64;
 
@@ -237,7 +267,7 @@ impl Accounting {
         missing_ns -= stolen_ns;
 
         let ticked_ns = account.ticked_ns + account.explained_ns;
-        let dropped_ns = (ran_ns - part_periods_ns).saturating_sub(ticked_ns).min(missing_ns);
+        let dropped_ns = (ran_ns - part_periods_ns).saturating_sub(ticked_ns).min(missing_ns).min(unticked_ns);
         account.explained_ns += dropped_ns;
         let lost_ns = dropped_ns.min(self.lost_ns);
         self.lost_ns -= lost_ns;
@@ -316,6 +346,21 @@ mod tests {
             }
         });
         assert_eq!(found, [(Unplaced::Kernel, 300), (Unplaced::AfterLastSample, 30), (Unplaced::Unsampled, 100)]);
+    }
+
+    #[test]
+    fn a_tick_that_went_to_another_thread_is_not_kernel_time() {
+        let (mut accounting, mut found) = (Accounting::new(100, true), Vec::new());
+        for (tid, samples) in (0..10).zip([3, 5, 3, 5, 4, 4, 4, 4, 4, 4]) {
+            accounting.switch_in(0, 1, tid, 0);
+            for _ in 0..samples {
+                accounting.tick(0, 1, tid, 100);
+                accounting.charge(1, tid, 100);
+            }
+            accounting.switch_out(0, tid, 450);
+        }
+        accounting.close(0, 450, &mut |event| found.push(event.kind));
+        assert!(matches!(found[..], [EventKind::Unplaced { weight_ns: 150, cause: Unplaced::AfterLastSample }]));
     }
 
     #[test]

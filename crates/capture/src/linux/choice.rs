@@ -70,7 +70,7 @@ pub fn check_proc(target: &Target, sampler: Sampler) -> Result<(), StartError> {
 }
 
 fn with_agent(options: Options, feed: &mut Feed) -> Choice {
-    match Perf::open_with_clock(options) {
+    match Perf::open_with_clock(options, &feed.backlog) {
         Ok((perf, clock)) => {
             let sampler = if options.sampler == Sampler::Agent { "agent" } else { "perf" };
             Choice { clock: Some(clock), ..Choice::new(options, Some(perf), sampler) }
@@ -86,7 +86,7 @@ fn with_agent(options: Options, feed: &mut Feed) -> Choice {
 fn without_agent(target: &Target, options: Options, witness: u32, feed: &mut Feed) -> Result<Choice, StartError> {
     let pids = if let Target::Attach(pids) = target { &pids[..] } else { &[] };
     let attached: Vec<u32> = pids.iter().copied().filter_map(procfs::live_thread).collect();
-    let mut perf = Perf::open(options, pids)
+    let mut perf = Perf::open(options, pids, &feed.backlog)
         .and_then(|perf| attached.iter().try_for_each(|&tid| perf.try_on(tid)).map(|()| perf))
         .inspect_err(|error| log::info!("perf events are denied: {error}"));
     let no_perf = perf.as_ref().err().map(permission::explain_perf);

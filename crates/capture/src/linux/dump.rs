@@ -240,7 +240,8 @@ impl Reader {
         let Standing { pid, tid, .. } = *thread;
         thread.state = State::Blocked;
         let (ran_ns, Some(call)) = (cpu_ns(tid), Syscall::of(tid)) else { return false };
-        let wait = look::at(pid, tid, &call, 0, &mut self.scripts.lock(), &mut self.events);
+        let wait =
+            look::at((pid, tid), &call, 0, StackPlan::generous(pid, tid), &mut self.scripts.lock(), &mut self.events);
         let lock = locks::awaited_by(pid, tid, &call, &mut self.scripts.lock());
         if Syscall::of(tid).as_ref() != Some(&call) || cpu_ns(tid) != ran_ns {
             return false;

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, SystemTime};
 
 /// The most that is read from a process to stand in for a file.
@@ -20,8 +20,15 @@ const MAX_LOADED_BYTES: u64 = 512 << 20;
 pub struct Files {
     /// Lets events that are still queued share a descriptor.
     open: FxHashMap<(u64, u64), Weak<File>>,
-    /// By the device and inode of the folder, and the name of the mount namespace.
-    roots: FxHashMap<(u64, u64, PathBuf), Arc<Root>>,
+    roots: FxHashMap<RootId, Arc<Root>>,
+}
+
+/// The device and inode of a process's root folder, and the name of its mount namespace.
+type RootId = (u64, u64, PathBuf);
+
+fn identify_root(process: &str) -> Option<RootId> {
+    let root = fs::metadata(format!("{process}/root/")).ok()?;
+    Some((root.dev(), root.ino(), fs::read_link(format!("{process}/ns/mnt")).ok()?))
 }
 
 impl Files {
@@ -95,11 +102,8 @@ impl Files {
     }
 
     fn root(&mut self, tid: u32) -> Option<Arc<Root>> {
-        let identify = |process: &str| {
-            let root = fs::metadata(format!("{process}/root/")).ok()?;
-            Some((root.dev(), root.ino(), fs::read_link(format!("{process}/ns/mnt")).ok()?))
-        };
-        let key = identify(&procfs::folder(tid)).filter(|key| Some(key) != identify("/proc/self").as_ref())?;
+        static OWN: LazyLock<Option<RootId>> = LazyLock::new(|| identify_root("/proc/self"));
+        let key = identify_root(&procfs::folder(tid)).filter(|key| Some(key) != OWN.as_ref())?;
         if !self.roots.contains_key(&key) {
             self.roots.retain(|_, root| Arc::strong_count(root) > 1);
             let folder = File::open(procfs::folder(tid) + "/root/").ok().filter(procfs::has_spare_descriptors)?;

@@ -4,14 +4,8 @@ use super::pause::Tracing;
 use super::procfs;
 use rustc_hash::FxHashSet;
 use scoville_events::{Event, EventKind, Source};
-use std::os::fd::RawFd;
 
 pub trait LiveSource: Source + Send {
-    /// Descriptors that become readable when it should be polled. They stay open until then.
-    fn fds(&self) -> Vec<RawFd> {
-        Vec::new()
-    }
-
     /// The longest that it can wait between two polls, where that is shorter than usual.
     fn poll_every_ns(&self) -> Option<u64> {
         None

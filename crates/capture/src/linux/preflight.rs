@@ -48,7 +48,8 @@ fn container_limits() -> Option<String> {
 
 /// Each question with its answer, and what would improve the answers.
 pub fn preflight() -> (Vec<(&'static str, String)>, Vec<Finding>) {
-    let (perf, ptrace) = (Perf::open(Options::default(), &[]).map(|perf| perf.sees_kernel()), try_ptrace());
+    let (perf, ptrace) =
+        (Perf::open(Options::default(), &[], &Default::default()).map(|perf| perf.sees_kernel()), try_ptrace());
     let mut findings = Vec::new();
     let mut denied = |code, what: &str, (cause, remedy): (String, &str)| {
         findings.push(Finding::new(code, format!("{what}: {cause}.")).with_fix(format!("To allow it, {remedy}.")));

@@ -268,9 +268,10 @@ impl CachedFile {
         self.file = None;
     }
 
-    fn read<'a>(&mut self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-        let file = self.file.take().or_else(|| File::open(&self.path).ok())?;
-        let length = file.read_at(buffer, 0).ok()?;
+    pub fn read<'a>(&mut self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        let file = self.file.take().map_or_else(|| File::open(&self.path), Ok);
+        let read = file.and_then(|file| Ok((file.read_at(buffer, 0)?, file)));
+        let (length, file) = read.inspect_err(|error| log::trace!("cannot read {}: {error}", self.path)).ok()?;
         self.file = has_spare_descriptors(&file).then_some(file);
         Some(&buffer[..length])
     }

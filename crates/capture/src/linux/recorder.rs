@@ -4,25 +4,21 @@ use super::live::ProcessTree;
 use super::stream::Stream;
 use super::sys::{self, MILLISECOND};
 use crate::{Options, Outcome, feed};
-use rustix::event::{PollFd, PollFlags, poll};
-use scoville_launch::linux::{Received, Supervisor};
+use scoville_launch::linux::Supervisor;
 use scoville_profile::text;
-use std::os::fd::{BorrowedFd, RawFd};
 use std::time::Duration;
 
 /// A little more than the time between two pauses of a busy thread at the default rate.
 const SHORT_WAIT: u64 = 3 * MILLISECOND / 2;
 
+/// A drain that comes this late has waited for a CPU. The sampler is then no longer pushy, until so many have not.
+const LATE_NS: u64 = 50 * MILLISECOND;
+const TIMELY_DRAINS: u32 = 8;
+
 /// Why the sampler thread ended.
 enum Break {
     Done,
     Suspend(i32),
-}
-
-enum WokenBy {
-    Signal(Received),
-    Buffer,
-    Time,
 }
 
 pub struct Recorder {
@@ -108,17 +104,21 @@ impl Recorder {
     fn sample(&mut self, is_first: bool) -> Break {
         sys::ask_for_prompt_wakeups();
         self.follow(is_first);
-        let mut fds = Vec::new();
-        let (mut next_drain_ns, mut next_stop_ns, mut has_buffer_asked) = (0, 0, false);
+        let (mut next_drain_ns, mut next_stop_ns, mut timely_drains) = (sys::now_ns(), 0, TIMELY_DRAINS);
         // A fork that was under way when its parent was seized is not traced, and shows up a little later.
         let mut second_looks = [200, 20].map(|delay| sys::now_ns() + delay * MILLISECOND).to_vec();
         let reason = loop {
             let now_ns = sys::now_ns();
             feed::panic_if_a_test_asks(now_ns - self.start_ns);
-            if now_ns >= next_drain_ns || has_buffer_asked {
+            if now_ns >= next_drain_ns {
+                timely_drains = if now_ns < next_drain_ns + LATE_NS { timely_drains.saturating_add(1) } else { 0 };
+                match timely_drains {
+                    0 => sys::ask_for_usual_turns(),
+                    TIMELY_DRAINS => sys::ask_for_prompt_wakeups(),
+                    _ => {}
+                }
                 self.stream.drain();
-                fds = self.stream.fds();
-                next_drain_ns = self.stream.next_drain_ns(now_ns, has_buffer_asked);
+                next_drain_ns = self.stream.next_drain_ns(now_ns);
             }
             if second_looks.pop_if(|due_ns| *due_ns <= now_ns).is_some() {
                 self.follow(false);
@@ -135,37 +135,13 @@ impl Recorder {
             let tick_ns = self.stream.tracing().and_then(|(tracing, out)| tracing.tracer().tick(now_ns, out));
             // A wake-up costs more than a drain, so a drain that is due waits a little for the next stop.
             let wake_ns = next_drain_ns.max(next_stop_ns).min(self.deadline_ns).min(tick_ns.unwrap_or(u64::MAX));
-            let woken = self.wait(&fds, wake_ns.saturating_sub(sys::now_ns()));
-            has_buffer_asked = matches!(woken, WokenBy::Buffer);
-            if let WokenBy::Signal(received) = woken {
+            if let Some(received) = self.supervisor.signals.receive(wake_ns.saturating_sub(sys::now_ns())) {
                 self.supervisor.serve(received, sys::now_ns(), &mut tell_tracer(&mut self.stream));
                 next_stop_ns = sys::now_ns() + SHORT_WAIT;
             }
         };
         self.release_tracees();
         reason
-    }
-
-    fn wait(&mut self, buffers: &[RawFd], timeout_ns: u64) -> WokenBy {
-        let signals = &mut self.supervisor.signals;
-        // Watching the buffers would make each pause longer, and they outlast a short wait.
-        let has_tracees = self.stream.has_tracees();
-        if (timeout_ns <= SHORT_WAIT && has_tracees) || buffers.is_empty() {
-            return signals.receive(timeout_ns).map_or(WokenBy::Time, WokenBy::Signal);
-        }
-        // SAFETY: The sources keep these descriptors open until the next drain, and `self.stream` owns the sources.
-        let buffers = buffers.iter().map(|&fd| unsafe { BorrowedFd::borrow_raw(fd) });
-        let watched = [signals.fd()].into_iter().chain(buffers);
-        let mut fds: Vec<_> = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        if let Err(error) = poll(&mut fds, Some(&sys::timespec(timeout_ns))) {
-            log::debug!("poll failed: {error}");
-        }
-        // The kernel reports a buffer as ready only once, so that comes first. A signal stays in its queue.
-        match fds.iter().rposition(|fd| !fd.revents().is_empty()) {
-            Some(0) => signals.receive(0).map_or(WokenBy::Time, WokenBy::Signal),
-            Some(_) => WokenBy::Buffer,
-            None => WokenBy::Time,
-        }
     }
 
     fn follow(&mut self, is_first: bool) {

@@ -7,6 +7,7 @@ use scoville_events::StackCopy;
 use scoville_vm::served_task;
 use std::ops::Range;
 
+#[derive(Clone)]
 pub struct StackPlan {
     pub plan: Plan,
     /// Set once leaving a part out has cut a walk short: the huge frame does not last.

@@ -14,14 +14,14 @@ use super::vitals::Vitals;
 use crate::Options;
 use crate::feed::Feed;
 use scoville_events::{Budget, Command, Event, EventKind, Progress, Sorter, Unplaced};
-use std::os::fd::RawFd;
+use std::collections::VecDeque;
 
 const DRAIN_EVERY: u64 = 10 * MILLISECOND;
-/// A buffer that asked to be drained will ask again by then, at the default rate. A timer would only add wake-ups.
-const BUSY_DRAIN_EVERY: u64 = 20 * MILLISECOND;
 /// After an exec, the new program's first samples depend on our speed.
 const EAGER_DRAIN_EVERY: u64 = MILLISECOND;
 const EAGER_FOR: u64 = 30 * MILLISECOND;
+/// With more execs than this in that time, most programs are over before any drain, and haste only takes their CPU.
+const MOST_EAGER_EXECS: usize = 24;
 const SETTLE_EVERY: u64 = 50 * MILLISECOND;
 
 pub struct Stream {
@@ -37,7 +37,8 @@ pub struct Stream {
     switches: Switches,
     /// The consumer has asked for the end, or has gone.
     pub must_stop: bool,
-    eager_until_ns: u64,
+    /// The times of the last few.
+    execs: VecDeque<u64>,
     next_send_ns: u64,
     settling: Budget,
 }
@@ -61,14 +62,10 @@ impl Stream {
             resident: Resident::new(options.heap),
             switches: Switches::new(options.waits),
             must_stop: false,
-            eager_until_ns: start_ns + EAGER_FOR,
+            execs: [start_ns].into(),
             next_send_ns: 0,
             settling: Budget::one_in(50).resting(SETTLE_EVERY, 10 * SETTLE_EVERY),
         }
-    }
-
-    pub fn fds(&self) -> Vec<RawFd> {
-        self.sorter.sources.iter().flat_map(|source| source.fds()).collect()
     }
 
     pub fn follow(&mut self, tree: &ProcessTree) {
@@ -91,12 +88,13 @@ impl Stream {
         !self.sorter.table.processes.is_empty()
     }
 
-    pub fn next_drain_ns(&self, now_ns: u64, has_buffer_asked: bool) -> u64 {
-        if now_ns < self.eager_until_ns {
+    pub fn next_drain_ns(&self, now_ns: u64) -> u64 {
+        let recent_execs = self.execs.iter().filter(|&&time_ns| now_ns < time_ns + EAGER_FOR).count();
+        if (1..=MOST_EAGER_EXECS).contains(&recent_execs) {
             return now_ns + EAGER_DRAIN_EVERY;
         }
         let asked = self.sorter.sources.iter().filter_map(|source| source.poll_every_ns()).min();
-        now_ns + asked.unwrap_or(if has_buffer_asked { BUSY_DRAIN_EVERY } else { DRAIN_EVERY })
+        now_ns + asked.unwrap_or(DRAIN_EVERY)
     }
 
     pub fn obey_commands(&mut self) {
@@ -159,7 +157,10 @@ impl Stream {
             EventKind::Overflow(overflow) if overflow.weight == 0 => return,
             EventKind::Map(mapping) => self.files.open(pid, tid, mapping, time_ns),
             EventKind::Lost { cpu: Some(_), .. } => self.reread_maps(time_ns),
-            EventKind::Exec => self.eager_until_ns = time_ns + EAGER_FOR,
+            EventKind::Exec => {
+                self.execs.truncate(MOST_EAGER_EXECS);
+                self.execs.push_front(time_ns);
+            }
             _ => {}
         }
         self.feed.push(event);

@@ -1,6 +1,6 @@
 //! Safe wrappers for the small system calls that several parts need.
 
-use rustix::time::{ClockId, Timespec, clock_gettime};
+use rustix::time::{ClockId, clock_gettime};
 
 pub use scoville_launch::linux::check_call as check;
 
@@ -47,6 +47,15 @@ pub fn children_cpu_ns() -> u64 {
 /// no privilege, and does nothing before Linux 6.12.
 pub fn ask_for_prompt_wakeups() {
     const SHORTEST_TURN_NS: u64 = 100_000;
+    ask_for_turns_of(SHORTEST_TURN_NS);
+}
+
+/// While a thread with short turns waits for a CPU, the turns of all others there are as short.
+pub fn ask_for_usual_turns() {
+    ask_for_turns_of(0);
+}
+
+fn ask_for_turns_of(length_ns: u64) {
     let size = size_of::<libc::sched_attr>();
     // SAFETY: All zeroes is a valid `sched_attr`, and each call is given its address and size.
     unsafe {
@@ -54,12 +63,17 @@ pub fn ask_for_prompt_wakeups() {
         if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attr, size, 0) == 0
             && attr.sched_policy == libc::SCHED_OTHER as u32
         {
-            attr.sched_runtime = SHORTEST_TURN_NS;
+            attr.sched_runtime = length_ns;
             libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0);
         }
     }
 }
 
-pub fn timespec(nanoseconds: u64) -> Timespec {
-    Timespec { tv_sec: (nanoseconds / 1_000_000_000) as _, tv_nsec: (nanoseconds % 1_000_000_000) as _ }
+/// Puts the calling thread before every ordinary one, and before no other real-time thread. False without the privilege.
+pub fn ask_for_real_time() -> bool {
+    // SAFETY: All zeroes is a valid `sched_param`, which the call only reads.
+    unsafe {
+        let lowest = libc::sched_param { sched_priority: 1, ..std::mem::zeroed() };
+        libc::syscall(libc::SYS_sched_setscheduler, 0, libc::SCHED_FIFO, &raw const lowest) == 0
+    }
 }

@@ -9,7 +9,7 @@
 use super::{check_call as check, pid};
 use rustix::process::{self, Signal, WaitOptions};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 
 pub const ENDING: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
@@ -83,7 +83,6 @@ fn take(set: &libc::sigset_t, timeout_ns: u64) -> Option<Received> {
 pub struct Signals {
     set: libc::sigset_t,
     taken: u32,
-    queue: OwnedFd,
     witness: UnixStream,
     witness_pid: u32,
 }
@@ -93,9 +92,6 @@ impl Signals {
     pub fn take_over() -> io::Result<Self> {
         let set = set_of(catchable());
         mask(libc::SIG_BLOCK, &set);
-        // SAFETY: `set` is valid, and the new descriptor has no other owner.
-        let queue =
-            unsafe { OwnedFd::from_raw_fd(check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?) };
         let (witness, far_end) = UnixStream::pair()?;
         witness.set_read_timeout(Some(std::time::Duration::from_millis(200)))?;
         // SAFETY: This is fork with no exit signal, which hides the child from `waitpid`. The child
@@ -104,12 +100,7 @@ impl Signals {
             0 => bear_witness(far_end.as_raw_fd(), witness.as_raw_fd()),
             pid => pid as u32,
         };
-        Ok(Self { set, taken: 0, queue, witness, witness_pid })
-    }
-
-    /// Readable while a signal is waiting.
-    pub fn fd(&self) -> BorrowedFd<'_> {
-        self.queue.as_fd()
+        Ok(Self { set, taken: 0, witness, witness_pid })
     }
 
     pub fn witness_pid(&self) -> u32 {

@@ -111,6 +111,10 @@ impl Armed {
         }
     }
 
+    pub fn has_only_a_clock(&self) -> bool {
+        self.counters.is_empty()
+    }
+
     pub fn counter(&self, counted: SampleType) -> Option<&Trigger> {
         self.counters.iter().find(|&&(its, ..)| its == counted).map(|(_, trigger, _)| trigger)
     }

@@ -5,6 +5,7 @@
 
 mod abilities;
 mod allocations;
+mod brief;
 mod census;
 mod clocks;
 mod kernel_stacks;
@@ -19,7 +20,7 @@ pub use setup::Launched;
 
 use super::live::{LiveSource, ProcessTree};
 use super::{procfs, sys};
-use crate::feed::Backlog;
+use crate::feed::{self, Backlog};
 use allocations::AllocationWalks;
 use census::Census;
 use clocks::OwnClocks;
@@ -52,6 +53,7 @@ pub struct AgentSource {
     walks: AllocationWalks,
     backlog: Backlog,
     read_until_ns: u64,
+    was_strained: bool,
 }
 
 impl AgentSource {
@@ -104,6 +106,10 @@ fn fall_back_on(Note { time_ns, pid, tid, kind }: &Note, out: &mut Vec<Event>) {
 
 impl Source for AgentSource {
     fn poll(&mut self, out: &mut Vec<Event>) -> Progress {
+        let is_strained = self.threads.agent.as_ref().is_some_and(|agent| agent.is_strained());
+        if is_strained && !std::mem::replace(&mut self.was_strained, true) {
+            out.push(feed::rate_lowered());
+        }
         if !self.backlog.is_above(BACKLOG_SHARE) {
             self.read(out);
         }
@@ -136,9 +142,9 @@ impl Source for AgentSource {
         }
     }
 
-    fn caught_up(&mut self, _: &ThreadTable, _: &mut Vec<Event>) {
+    fn caught_up(&mut self, _: &ThreadTable, out: &mut Vec<Event>) {
         if let Role::Beside(takeover) = &mut self.role {
-            takeover.maintain(self.read_until_ns, &self.threads);
+            takeover.maintain(self.read_until_ns, &self.threads, out);
         }
     }
 

@@ -18,6 +18,7 @@ pub fn describe(refusal: Refusal) -> &'static str {
         Refusal::Loader => "is started through a dynamic loader that is not scoville's, or that is given options",
         Refusal::Intercepted => "is started by a call that another preloaded library stands in front of",
         Refusal::RawSignals => "resets or blocks the agent's signal by a raw system call",
+        Refusal::Brief => "had ended within milliseconds at each of its earlier starts",
     }
 }
 
@@ -43,6 +44,8 @@ pub fn finding(name: &str, obstacle: Option<&str>, reason: Option<Reason>, loss:
     };
     let fix = if obstacle.is_some() {
         "Use `--sampler pause`, which can change what a program does."
+    } else if reason.is_some_and(|reason| reason.refusal == Refusal::Brief) {
+        "Use `--sampler agent`, which loads it into every program."
     } else if reason.is_none_or(|reason| reason.is_inherited) {
         "Put scoville directly in front of it, after any wrapper."
     } else {

@@ -28,6 +28,7 @@ impl AgentSource {
             walks: Default::default(),
             backlog,
             read_until_ns: 0,
+            was_strained: false,
         }
     }
 }

@@ -6,8 +6,12 @@
 //! Such a thread gets a perf clock of its own, which sends it the agent's signal. From its first signal on it is
 //! served: its own samples stand for its time, and those of the program's perf clock become bare ticks. That clock
 //! costs as much as a sample, so it is switched off while no other thread runs.
+//!
+//! A clock that one thread has to itself is set anew at each of its switches, which a virtual machine makes very costly.
+//! So in a storm of switches the thread gives its clock up, and its timer alone samples it.
 
 use super::abilities::Abilities;
+use super::brief::BriefPrograms;
 use super::clocks::{Armed, RETRY_NS};
 use super::kernel_stacks::KernelStacks;
 use super::threads::Threads;
@@ -18,6 +22,7 @@ use crate::{Options, Sampler};
 use rustc_hash::FxHashMap;
 use scoville_agent::{QUIET_AFTER_EXEC_NS, QUIET_AFTER_FORK_NS};
 use scoville_events::{Command, Event, EventKind, Origin, Sample, State};
+use scoville_profile::Finding;
 
 /// The program's clock stays on for this long after it was last needed.
 const LINGER_NS: u64 = 50 * MILLISECOND;
@@ -30,6 +35,9 @@ const SAMPLES_TO_REPORT: u32 = 20;
 /// Much time in the kernel is one part in this many of a thread's time, and at least so long.
 const KERNEL_SHARE: u64 = 20;
 const LEAST_KERNEL_NS: u64 = 10 * MILLISECOND;
+/// A storm begins when a thread gets on a CPU this often in a millisecond, and ends at half of that.
+const STORM_TURNS: u64 = 16;
+const STORM_REVIEW_NS: u64 = 15 * MILLISECOND;
 
 #[derive(Default)]
 struct Thread {
@@ -52,6 +60,10 @@ struct Thread {
     silent_ns: u64,
     unanswered_ns: u64,
     kernel_stacks: KernelStacks,
+    /// How often it has got on a CPU since the last review of storms.
+    turns: u64,
+    /// It is in a storm, and has given its clock up.
+    is_on_its_timer: bool,
 }
 
 impl Thread {
@@ -81,6 +93,15 @@ impl Thread {
     }
 }
 
+fn storm_finding() -> Event {
+    let message = format!(
+        "Some threads switched more than {STORM_TURNS},000 times a second. So as not to slow them down, scoville then \
+         sampled them only at the kernel's tick, {} times a second.",
+        1_000_000_000 / Abilities::tick_ns().max(1)
+    );
+    Event::finding(Finding::new("rate-lowered", message))
+}
+
 pub struct Takeover {
     period_ns: u64,
     options: Options,
@@ -90,11 +111,13 @@ pub struct Takeover {
     /// Every event up to this time has been observed.
     observed_ns: u64,
     clock: Clock,
-    /// `None` after an exec, which switches it on for one process.
-    is_clock_on: Option<bool>,
     clock_needed_ns: u64,
     /// The agent's samples of the kernel, less a tenth of all its others. It rises where the kernel takes more.
     kernel_excess_ns: u64,
+    storms_reviewed_ns: u64,
+    has_had_storm: bool,
+    /// Not where the agent has more to do than to stand in for perf.
+    brief: Option<BriefPrograms>,
 }
 
 impl Takeover {
@@ -107,9 +130,11 @@ impl Takeover {
             threads: FxHashMap::default(),
             observed_ns: 0,
             clock,
-            is_clock_on: Some(true),
             clock_needed_ns: sys::now_ns(),
             kernel_excess_ns: 0,
+            storms_reviewed_ns: 0,
+            has_had_storm: false,
+            brief: (options.sampler == Sampler::Auto && !options.heap).then(BriefPrograms::default),
         }
     }
 
@@ -121,9 +146,8 @@ impl Takeover {
 
     fn arm_if_wanted(&mut self, tid: u32, threads: &Threads) {
         let is_wanted = self.wants(tid, threads);
-        let Some(thread) = self.threads.get_mut(&tid).filter(|thread| is_wanted && thread.armed.is_none()) else {
-            return;
-        };
+        let lacks_clock = |thread: &&mut Thread| is_wanted && thread.armed.is_none() && !thread.is_on_its_timer;
+        let Some(thread) = self.threads.get_mut(&tid).filter(lacks_clock) else { return };
         let now_ns = sys::now_ns();
         // A process that has got ready since the last event may be another program by now.
         let is_known = threads.entry(thread.pid, tid).is_some_and(|ready| ready.was_ready_by(self.observed_ns));
@@ -149,8 +173,14 @@ impl Takeover {
     pub fn observe(&mut self, event: &mut Event, threads: &mut Threads, out: &mut Vec<Event>) {
         let Event { time_ns, pid, tid, .. } = *event;
         self.observed_ns = self.observed_ns.max(time_ns);
+        self.clock.observe(event);
+        let mut ran_ns = 0;
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.run_until(time_ns);
+            ran_ns = QUIET_AFTER_EXEC_NS.saturating_sub(thread.quiet_ns);
+        }
+        if let Some(brief) = &mut self.brief {
+            brief.observe(event, ran_ns, threads);
         }
         let is_served = || threads.entry(pid, tid).is_some_and(|thread| thread.is_served(u64::MAX));
         match &mut event.kind {
@@ -176,8 +206,9 @@ impl Takeover {
             EventKind::Switch { cpu: Some(_), state } => {
                 let thread = self.threads.entry(tid).or_insert_with(|| Thread { pid, ..Thread::default() });
                 thread.running_since_ns = (*state == State::Running).then_some(time_ns);
+                thread.turns += u64::from(*state == State::Running);
                 if thread.armed.is_none() && !is_served() {
-                    thread.was_missed |= self.is_clock_on == Some(false);
+                    thread.was_missed |= self.clock.is_off();
                     self.clock_needed_ns = time_ns;
                 }
             }
@@ -191,7 +222,6 @@ impl Takeover {
             EventKind::Exec => {
                 let (quiet_ns, running_since_ns) = (QUIET_AFTER_EXEC_NS, Some(time_ns));
                 self.threads.insert(tid, Thread { pid, quiet_ns, running_since_ns, ..Thread::default() });
-                self.is_clock_on = self.is_clock_on.filter(|&is_on| is_on);
                 self.clock_needed_ns = time_ns;
             }
             EventKind::Exit => _ = self.threads.remove(&tid),
@@ -201,6 +231,7 @@ impl Takeover {
 
     pub fn forget_process(&mut self, pid: u32) {
         self.threads.retain(|_, thread| thread.pid != pid);
+        self.brief.iter_mut().for_each(|brief| brief.forget_process(pid));
     }
 
     /// Returns whether the thread's own samples stand in for this one.
@@ -261,18 +292,24 @@ impl Takeover {
             self.kernel_excess_ns = self.kernel_excess_ns.saturating_sub(sample.weight / 10);
         }
         // Only the program's clock can tell the kernel's functions.
-        if self.sees_kernel && self.kernel_excess_ns > KERNEL_SLACK_NS {
+        if self.sees_kernel && self.kernel_excess_ns > KERNEL_SLACK_NS && !thread.is_on_its_timer {
             self.clock_needed_ns = time_ns;
         }
         thread.kernel_stacks.share(sample, at, out);
     }
 
     /// Arms the threads that give no perf samples, tops up each clock's allowance, and switches the program's clock.
-    pub fn maintain(&mut self, observed_ns: u64, threads: &Threads) {
+    pub fn maintain(&mut self, observed_ns: u64, threads: &Threads, out: &mut Vec<Event>) {
         let (now_ns, mut unarmed) = (sys::now_ns(), Vec::new());
         self.observed_ns = self.observed_ns.max(observed_ns);
+        self.review_storms(threads, out);
         for (&tid, thread) in &mut self.threads {
             thread.run_until(observed_ns);
+            // A timer that has fallen silent cannot be relied on.
+            thread.is_on_its_timer &= thread.silent_ns <= SILENCE_NS + 4 * self.period_ns;
+            if thread.is_on_its_timer {
+                continue;
+            }
             let Some(armed) = &mut thread.armed else {
                 if !self.sees_kernel && !thread.needs_agent {
                     thread.check_kernel_time(tid);
@@ -298,18 +335,34 @@ impl Takeover {
             self.arm_if_wanted(tid, threads);
         }
         let mut is_needed = now_ns < self.clock_needed_ns + LINGER_NS + 2 * self.period_ns;
-        if !is_needed && self.is_clock_on != Some(false) && !self.can_do_without_the_clock(threads) {
+        if !is_needed && !self.clock.is_off() && !self.can_do_without_the_clock(threads) {
             (is_needed, self.clock_needed_ns) = (true, now_ns);
         }
-        if self.is_clock_on.replace(is_needed) != Some(is_needed) {
-            self.clock.switch(is_needed);
+        self.clock.keep(is_needed, out);
+    }
+
+    fn review_storms(&mut self, threads: &Threads, out: &mut Vec<Event>) {
+        let passed_ns = self.observed_ns - self.storms_reviewed_ns;
+        if passed_ns < STORM_REVIEW_NS {
+            return;
+        }
+        self.storms_reviewed_ns = self.observed_ns;
+        for (&tid, thread) in &mut self.threads {
+            let least_turns = STORM_TURNS * passed_ns / MILLISECOND / if thread.is_on_its_timer { 2 } else { 1 };
+            let has_timer = || threads.entry(thread.pid, tid).is_some_and(|it| it.is_timed(u64::MAX));
+            let can_spare_clock = thread.is_on_its_timer || thread.armed.as_ref().is_some_and(Armed::has_only_a_clock);
+            thread.is_on_its_timer = std::mem::take(&mut thread.turns) >= least_turns && can_spare_clock && has_timer();
+            if thread.is_on_its_timer {
+                thread.armed = None;
+                out.extend((!std::mem::replace(&mut self.has_had_storm, true)).then(storm_finding));
+            }
         }
     }
 
     /// An idle thread that needs the agent gets a clock of its own, so that it cannot wake unseen. Any other, such as a
     /// shell that waits for its child, switches the program's clock on when it wakes, and then keeps it on.
     fn can_do_without_the_clock(&mut self, threads: &Threads) -> bool {
-        if !self.threads.values().any(|thread| thread.armed.is_some()) {
+        if !self.threads.values().any(|thread| thread.armed.is_some() || thread.is_on_its_timer) {
             return false;
         }
         let is_served = |pid, tid| {

@@ -65,8 +65,13 @@ impl Threads {
     /// From this time on, the process has no agent. If its exec fails after all, it says that it is ready again.
     pub fn refuse(&mut self, pid: u32, time_ns: u64, refusal: Refusal) {
         log::debug!("the agent stays out of process {pid}, which {}", refusals::describe(refusal));
-        self.processes.entry(pid).or_default().reason = Some(Reason { refusal, is_inherited: false });
+        self.note_refusal(pid, refusal);
         self.withdraw(pid, pid, time_ns);
+    }
+
+    /// The cause to give if the process turns out to lack the agent.
+    pub fn note_refusal(&mut self, pid: u32, refusal: Refusal) {
+        self.processes.entry(pid).or_default().reason = Some(Reason { refusal, is_inherited: false });
     }
 
     pub fn is_refused(&self, pid: u32) -> bool {

@@ -15,7 +15,7 @@ use std::time::Duration;
 const TIME_SHARE: u64 = 5;
 /// A thread that is read on its own CPU is read so seldom that it loses about one part in this many of its time.
 const DISPLACED_SHARE: u64 = 33;
-/// A thread that runs no script is looked at this often.
+/// A thread that runs no script is read this often. Once it has not been wanted for as long, it is looked at no more often.
 const WITHOUT_SCRIPT_NS: u64 = 20 * MILLISECOND;
 /// A reading stands for at most so many rounds. A thread that was missed for longer may have been anywhere.
 const HEAVIEST_ROUNDS: u64 = 32;
@@ -24,6 +24,7 @@ const HEAVIEST_ROUNDS: u64 = 32;
 struct Wanted {
     pid: u32,
     native: Option<Range<u64>>,
+    asked_ns: u64,
 }
 
 /// What the two threads share.
@@ -52,8 +53,9 @@ impl Reader {
     /// `native` is the part of its stack to read too. Without it, the last one stays.
     pub fn watch(&mut self, pid: u32, tid: u32, native: Option<Range<u64>>) {
         let mut desk = lock(&self.desk);
-        let was_idle = desk.wanted.is_empty();
-        let wanted = desk.wanted.entry(tid).or_insert(Wanted { pid, native: None });
+        let (wanted, now_ns) =
+            (desk.wanted.entry(tid).or_insert(Wanted { pid, native: None, asked_ns: 0 }), sys::now_ns());
+        let was_idle = std::mem::replace(&mut wanted.asked_ns, now_ns) + WITHOUT_SCRIPT_NS <= now_ns;
         wanted.native = native.or(wanted.native.take());
         match &self.thread {
             Some(thread) if was_idle => thread.thread().unpark(),
@@ -87,6 +89,8 @@ struct Watched {
     /// Its CPU time at its last reading.
     weighed_ns: Option<u64>,
     due_ns: u64,
+    /// As of its last reading.
+    runs_script: bool,
 }
 
 /// It ends once the [`Reader`] is gone.
@@ -97,9 +101,12 @@ fn run(desk: &Weak<Mutex<Desk>>, scripts: scripts::Shared, period_ns: u64) {
     while let Some(desk) = desk.upgrade() {
         let (began_ns, spent_ns, wanted) = (sys::now_ns(), sys::own_cpu_ns(), lock(&desk).wanted.clone());
         threads.retain(|tid, _| wanted.contains_key(tid));
-        for (&tid, Wanted { pid, native }) in &wanted {
-            let new = || Watched { running: Running::new(tid), weighed_ns: None, due_ns: 0 };
+        let mut rest_ns = 1000 * MILLISECOND;
+        for (&tid, Wanted { pid, native, asked_ns }) in &wanted {
+            let new = || Watched { running: Running::new(tid), weighed_ns: None, due_ns: 0, runs_script: false };
             let thread = threads.entry(tid).or_insert_with(new);
+            let is_idle = !thread.runs_script && asked_ns + WITHOUT_SCRIPT_NS <= began_ns;
+            rest_ns = rest_ns.min(if is_idle { WITHOUT_SCRIPT_NS } else { thread.due_ns.saturating_sub(began_ns) });
             if began_ns < thread.due_ns || !thread.running.look() {
                 continue;
             }
@@ -114,18 +121,20 @@ fn run(desk: &Weak<Mutex<Desk>>, scripts: scripts::Shared, period_ns: u64) {
             let weighed_ns = thread.weighed_ns.get_or_insert(cpu_ns);
             reading.weight_ns = cpu_ns.saturating_sub(*weighed_ns).min(HEAVIEST_ROUNDS * round_ns);
             *weighed_ns = cpu_ns.max(*weighed_ns);
-            if !reading.is_of_a_script() {
+            thread.runs_script = reading.is_of_a_script();
+            if !thread.runs_script {
                 thread.due_ns = began_ns + WITHOUT_SCRIPT_NS;
             } else if frames.displaces(tid) {
                 let rest_ns = (sys::own_cpu_ns() - before_ns) * DISPLACED_SHARE;
                 thread.due_ns = began_ns + rest_ns.min(HEAVIEST_ROUNDS / 2 * round_ns);
             }
+            rest_ns = rest_ns.min(thread.due_ns.saturating_sub(began_ns));
             emit(EventKind::Reading(reading.into()));
         }
         frames.settle();
         drop(desk);
         round_ns = period_ns.max((sys::own_cpu_ns() - spent_ns) * TIME_SHARE);
-        let rest_ns = if wanted.is_empty() { 1000 * MILLISECOND } else { round_ns };
+        let rest_ns = rest_ns.max(round_ns);
         std::thread::park_timeout(Duration::from_nanos((began_ns + rest_ns).saturating_sub(sys::now_ns())));
     }
 }

@@ -17,6 +17,9 @@ pub enum Stream {
     Fine {
         period_ns: u64,
     },
+    Slow {
+        period_ns: u64,
+    },
     /// Of page faults.
     Sizes,
     Stacks,
@@ -101,7 +104,7 @@ pub fn sampling_event(options: Options, ring_size: usize, sees_kernel: bool) -> 
     let copy = (ring_size / samples_per_ring).clamp(SMALLEST_STACK_COPY, LARGEST_STACK_COPY).min(ring_size / 8);
     attr.sample_stack_user = copy as u32 & !7;
     attr.clockid = libc::CLOCK_MONOTONIC;
-    attr.wakeup_watermark = ring_size as u32 / 4;
+    attr.wakeup_watermark = ring_size as u32 / 2;
     attr.set_watermark(1);
     attr.set_use_clockid(1);
     attr.set_sample_id_all(1);

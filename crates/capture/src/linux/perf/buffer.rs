@@ -3,15 +3,16 @@
 use super::attr::Stream;
 use super::attr::{self, open_event};
 use super::decode::Decoder;
+use super::inbox::SharedInbox;
 use super::ring::Ring;
 use super::{counted, faults};
+use crate::feed::Backlog;
 use crate::linux::bpf::Loaded;
 use crate::linux::procfs;
 use crate::linux::sys::check;
 use crate::perf_record::event_kinds::PERF_TYPE_TRACEPOINT;
 use crate::{Counter, Options};
 use perf_event_open_sys::{bindings::perf_event_attr, ioctls};
-use scoville_events::{Event, EventKind};
 use scoville_profile::EventId;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -24,8 +25,10 @@ pub struct Buffer {
     pub cpu: u32,
     /// Of the clock, with a copy of the stack that suits this buffer.
     pub attr: perf_event_attr,
-    pub ring: Ring,
-    pub decoder: Decoder,
+    pub size: usize,
+    /// Of the event that owns the ring. The inbox keeps it open.
+    pub fd: RawFd,
+    pub inbox: SharedInbox,
     /// When a thread of the program was last allowed on this CPU.
     pub allowed_ns: u64,
     bpf: Option<Arc<Loaded>>,
@@ -48,25 +51,29 @@ fn run_program(bpf: &Loaded, event: RawFd) -> io::Result<()> {
 
 impl Buffer {
     /// `own` is the event on the calling thread that the buffer belongs to.
-    pub fn open(cpu: u32, size: usize, attr: perf_event_attr, own: perf_event_attr) -> io::Result<Self> {
+    pub fn open(cpu: u32, size: usize, [attr, own]: [perf_event_attr; 2], backlog: &Backlog) -> io::Result<Self> {
+        /// The registers, and the kernel's call chain.
+        const BESIDES_THE_STACK: usize = 1024;
         let ring = Ring::map(open_event(own, 0, Some(cpu))?, size)?;
-        let (decoder, allowed_ns) = (Decoder::new(cpu, attr.sample_period), crate::linux::sys::now_ns());
-        Ok(Self { cpu, attr, ring, decoder, allowed_ns, bpf: None, events: Vec::new() })
+        let (fd, sample_bytes) = (ring.fd(), attr.sample_stack_user as usize + BESIDES_THE_STACK);
+        let inbox = SharedInbox::new(ring, Decoder::new(cpu, attr.sample_period), sample_bytes, backlog.clone());
+        let allowed_ns = crate::linux::sys::now_ns();
+        Ok(Self { cpu, attr, size, fd, inbox, allowed_ns, bpf: None, events: Vec::new() })
     }
 
     /// Opens an event that writes here, and is not yet enabled.
     pub fn open_event(&self, attr: perf_event_attr, tid: u32) -> io::Result<OwnedFd> {
         let event = open_event(attr, tid, Some(self.cpu))?;
         // SAFETY: Both descriptors are open perf events, and the request takes no pointers.
-        check(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), self.ring.fd()) })?;
+        check(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), self.fd) })?;
         Ok(event)
     }
 
-    fn note_stream(&mut self, event: &OwnedFd, stream: Stream) -> io::Result<()> {
+    pub fn note_stream(&mut self, event: &OwnedFd, stream: Stream) -> io::Result<()> {
         let mut id = 0;
         // SAFETY: The descriptor is an open perf event, and the request writes one word.
         check(unsafe { ioctls::ID(event.as_raw_fd(), &mut id) })?;
-        self.decoder.add_event(id, stream);
+        self.inbox.lock().decoder.add_event(id, stream);
         Ok(())
     }
 
@@ -76,7 +83,7 @@ impl Buffer {
         let output = self.open_event(attr::bpf_output(), EVERY_PROCESS)?;
         self.note_stream(&output, Stream::Copies)?;
         bpf.set_output(self.cpu, Some(&output))?;
-        run_program(bpf, self.ring.fd())?;
+        run_program(bpf, self.fd)?;
         self.events.push(output);
         self.bpf = Some(bpf.clone());
         Ok(())
@@ -94,7 +101,7 @@ impl Buffer {
             run_program(bpf, event.as_raw_fd())?;
         }
         if whom != Whom::Child {
-            self.decoder.expect_twins();
+            self.inbox.lock().decoder.expect_twins();
             // SAFETY: The descriptor is an open perf event, and the request takes no pointers.
             check(unsafe { ioctls::ENABLE(event.as_raw_fd(), 0) })?;
         }
@@ -130,23 +137,6 @@ impl Buffer {
         let mut attr = attr::only_samples(self.attr);
         (attr.sample_period, attr.sample_stack_user) = (period_ns, attr.sample_stack_user.min(LARGEST_FINE_COPY));
         self.start_on(tid, attr, Stream::Fine { period_ns })
-    }
-
-    /// `is_old` says of a thread that its fine samples are not needed.
-    pub fn drain(&mut self, throttle: &mut super::Throttle, is_old: &dyn Fn(u32) -> bool, out: &mut Vec<Event>) {
-        let mut malformed = 0;
-        let drained = self.ring.drain(|bytes| {
-            malformed += u64::from(self.decoder.decode(bytes, throttle, is_old, out).is_none());
-        });
-        malformed += u64::from(drained.has_bad_header);
-        if malformed > 0 {
-            log::info!("{malformed} perf records of CPU {} were malformed", self.cpu);
-        }
-        // The kernel reports a loss only with this CPU's next record. Until then, its last thread would seem to run on.
-        let was_full = drained.free_before < self.attr.sample_stack_user as usize + 1024;
-        if let Some(&Event { time_ns, pid, tid, .. }) = out.last().filter(|_| was_full || malformed > 0) {
-            out.push(Event::new(time_ns, pid, tid, EventKind::Lost { cpu: Some(self.cpu), records: malformed }));
-        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! From the records of one CPU's buffer to events.
 
 use super::attr::{LAYOUT, Stream};
-use super::{Throttle, faults, wakers};
+use super::throttle::Throttle;
+use super::{faults, wakers};
 use crate::linux::procfs;
 use crate::perf_record::{Layout, PERF_RECORD_LOST, PERF_RECORD_SAMPLE, PERF_SAMPLE_PERIOD, RawRecord, Record};
 use rustc_hash::FxHashMap;
@@ -17,8 +18,13 @@ type Output = (Stream, bool);
 
 #[derive(Default)]
 pub struct Decoder {
-    cpu: u32,
+    pub cpu: u32,
     period_ns: u64,
+    pub throttle: Throttle,
+    /// So many of the clock's samples are left out for each that is kept, and so many have been since the last.
+    to_leave_out: u64,
+    left_out: u64,
+    pub has_left_out: bool,
     /// By id. Any other is [`Stream::Clock`].
     streams: FxHashMap<u64, Stream>,
     /// Fine clocks that are closed, whose last records may be in the buffer.
@@ -32,6 +38,11 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(cpu: u32, period_ns: u64) -> Self {
         Self { cpu, period_ns, ..Self::default() }
+    }
+
+    /// Lowers the rate evenly: a sample that is kept also stands for those before it.
+    pub fn keep_one_in(&mut self, count: u64) {
+        self.to_leave_out = count - 1;
     }
 
     pub fn add_event(&mut self, id: u64, stream: Stream) {
@@ -63,13 +74,7 @@ impl Decoder {
     }
 
     /// Appends what a record means. `None` if it is malformed.
-    pub fn decode(
-        &mut self,
-        bytes: &[u8],
-        throttle: &mut Throttle,
-        is_old: &dyn Fn(u32) -> bool,
-        out: &mut Vec<Event>,
-    ) -> Option<()> {
+    pub fn decode(&mut self, bytes: &[u8], is_old: &dyn Fn(u32) -> bool, out: &mut Vec<Event>) -> Option<()> {
         /// The pid and tid, the time, and the id.
         const IDENTITY_BYTES: usize = 24;
         let (copy, raw, cpu) = (self.copy.take(), RawRecord::new(bytes)?, self.cpu);
@@ -89,6 +94,13 @@ impl Decoder {
             _ if !self.is_chosen(identity.tid, (stream, raw.kind == PERF_RECORD_SAMPLE), identity.id) => {
                 return Some(());
             }
+            // Switching the clock on again starts it on scoville's own threads too.
+            (PERF_RECORD_SAMPLE, _) if identity.pid == *OWN_PID => return Some(()),
+            (PERF_RECORD_SAMPLE, Stream::Clock) if self.left_out < self.to_leave_out => {
+                (self.left_out, self.has_left_out) = (self.left_out + 1, true);
+                out.push(identity.event(EventKind::Tick { cpu }));
+                return Some(());
+            }
             (PERF_RECORD_SAMPLE, Stream::Wakers { offset }) => {
                 out.extend(wakers::decode(raw_bytes()?, offset, identity));
                 return Some(());
@@ -103,25 +115,27 @@ impl Decoder {
         let record = Layout { sample_type: LAYOUT.sample_type | period, ..LAYOUT }.parse(raw, &mut identity)?;
         let switch = |state| identity.event(EventKind::Switch { cpu: Some(cpu), state });
         match &record {
-            // Switching the clock on again starts it on scoville's own threads too.
-            Record::Sample(_) if identity.pid == *OWN_PID => {}
             Record::Sample(sample) => {
                 let copy = copy.filter(|&(tid, _)| tid == identity.tid);
                 out.extend(copy.map(|(_, bytes)| identity.event(EventKind::Copied(bytes))));
                 let on_the_clock = || sample.snapshot(Arch::HOST, Origin::Clock { cpu });
                 let at_overflow = || Some(sample.snapshot(Arch::HOST, Origin::OVERFLOW));
                 out.push(identity.event(match stream {
-                    Stream::Clock => EventKind::cpu_sample(self.period_ns, on_the_clock()),
-                    Stream::Fine { period_ns } => EventKind::cpu_sample(period_ns, on_the_clock()),
+                    Stream::Clock => {
+                        EventKind::cpu_sample((1 + std::mem::take(&mut self.left_out)) * self.period_ns, on_the_clock())
+                    }
+                    Stream::Fine { period_ns } | Stream::Slow { period_ns } => {
+                        EventKind::cpu_sample(period_ns, on_the_clock())
+                    }
                     Stream::Counter { id, period } => {
                         EventKind::overflow(SampleType::Event(id), period.or(sample.period)?, at_overflow())
                     }
                     _ => EventKind::overflow(SampleType::Touched, 0, at_overflow()),
                 }));
             }
-            Record::Throttle => throttle.begin(cpu, identity.time_ns),
+            Record::Throttle => self.throttle.begin(identity.time_ns),
             Record::Unthrottle => {
-                out.extend(throttle.end(cpu, identity.time_ns, self.period_ns).map(|lost| identity.event(lost)))
+                out.extend(self.throttle.end(identity.time_ns, self.period_ns).map(|lost| identity.event(lost)))
             }
             Record::Switch(state) => out.push(switch(*state)),
             // Counting may begin here, with the thread already on its CPU.

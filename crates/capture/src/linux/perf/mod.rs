@@ -6,9 +6,13 @@ mod budget;
 mod buffer;
 mod clock;
 pub mod counted;
+mod crowd;
 mod decode;
+mod drainers;
 mod faults;
+mod inbox;
 mod once;
+mod pace;
 mod ring;
 mod short_lived;
 mod throttle;
@@ -23,11 +27,13 @@ use super::bpf::Loaded;
 use super::live::{self, LiveSource, ProcessTree};
 use super::procfs;
 use super::sys::{self, MILLISECOND};
+use crate::feed::{self, Backlog};
 use crate::{Counter, Options, Sampler};
 use affinity::Cpus;
 use attr::{open_event, sampling_event};
 use budget::{Allowance, SMALLEST_FAIR_RING, SMALLEST_RING};
 use buffer::{Buffer, Whom};
+use drainers::Drainers;
 use perf_event_open_sys::bindings as perf;
 use rustc_hash::FxHashSet;
 use scoville_events::{Budget, Command, Event, EventKind, Progress, Source, ThreadTable};
@@ -35,9 +41,8 @@ use scoville_profile::{EventId, Finding};
 use short_lived::{ShortLived, Wish};
 use std::collections::BTreeSet;
 use std::io;
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use throttle::Throttle;
 use wakers::Wakers;
 
 /// How often the threads' affinity is read: while some CPU has no buffer, and otherwise.
@@ -49,8 +54,10 @@ const UNUSED_FOR_NS: u64 = 3000 * MILLISECOND;
 pub struct Perf {
     options: Options,
     sees_kernel: bool,
+    drainers: Drainers,
     /// Never empty.
     buffers: Vec<Buffer>,
+    backlog: Backlog,
     online: Cpus,
     /// CPUs on which no buffer could be had.
     refused: Cpus,
@@ -64,33 +71,42 @@ pub struct Perf {
     bpf: Option<Arc<Loaded>>,
     short_lived: Option<ShortLived>,
     fine_clocks: Vec<OwnedFd>,
-    throttle: Throttle,
+    times_throttled: u64,
+    has_lowered_the_rate: bool,
     wakers: Wakers,
 }
 
 impl Perf {
     /// Opens idle events on the calling thread. With no `attached` processes, a program that it starts is sampled.
-    pub fn open(options: Options, attached: &[u32]) -> io::Result<Self> {
+    pub fn open(options: Options, attached: &[u32], backlog: &Backlog) -> io::Result<Self> {
         let threads = match attached {
             [] => vec![0],
             _ => attached.iter().copied().chain(procfs::descendants(attached, &[])).flat_map(procfs::threads).collect(),
         };
-        Self::open_as(options, &affinity::of_threads(threads), perf::PERF_COUNT_SW_CPU_CLOCK, attached.is_empty())
+        Self::open_as(
+            options,
+            &affinity::of_threads(threads),
+            perf::PERF_COUNT_SW_CPU_CLOCK,
+            attached.is_empty(),
+            backlog,
+        )
     }
 
     /// For a child: opens the same, but with the clock as events of its own, which can be switched off.
-    pub fn open_with_clock(options: Options) -> io::Result<(Self, Clock)> {
-        let perf = Self::open_as(options, &affinity::of_threads([0]), perf::PERF_COUNT_SW_DUMMY, true)?;
-        let clock = Clock::open(&perf.buffers)?;
+    pub fn open_with_clock(options: Options, backlog: &Backlog) -> io::Result<(Self, Clock)> {
+        let mut perf = Self::open_as(options, &affinity::of_threads([0]), perf::PERF_COUNT_SW_DUMMY, true, backlog)?;
+        let clock = Clock::open(&mut perf.buffers)?;
         Ok((perf, clock))
     }
 
-    fn open_as(options: Options, cpus: &Cpus, config: u32, for_child: bool) -> io::Result<Self> {
+    fn open_as(options: Options, cpus: &Cpus, config: u32, for_child: bool, backlog: &Backlog) -> io::Result<Self> {
         let is_sampling = !matches!(options.sampler, Sampler::Agent | Sampler::Pause);
         let mut perf = Self {
             options,
             sees_kernel: true,
+            drainers: Drainers::default(),
             buffers: Vec::new(),
+            backlog: backlog.clone(),
             online: affinity::online(),
             refused: Cpus::new(),
             unreported: None,
@@ -101,22 +117,27 @@ impl Perf {
             bpf: None,
             short_lived: ShortLived::new(options.period_ns()).filter(|_| is_sampling),
             fine_clocks: Vec::new(),
-            throttle: Throttle::default(),
+            times_throttled: 0,
+            has_lowered_the_rate: false,
             wakers: Wakers::default(),
         };
         perf.buffers = perf.open_buffers(cpus, config, for_child)?;
-        perf.short_lived.take_if(|_| perf.buffers[0].ring.size() < SMALLEST_FAIR_RING);
+        perf.short_lived.take_if(|_| perf.buffers[0].size < SMALLEST_FAIR_RING);
         Ok(perf)
     }
 
     fn open_buffers(&mut self, cpus: &Cpus, config: u32, for_child: bool) -> io::Result<Vec<Buffer>> {
-        let taken = self.buffers.iter().map(|buffer| buffer.ring.size()).sum();
+        let taken = self.buffers.iter().map(|buffer| buffer.size).sum();
         let mut size = budget::ring_size(self.options.rate, cpus.len(), taken, Allowance::of_this_process());
         loop {
             let attr = sampling_event(self.options, size, self.sees_kernel);
             let mut own = perf::perf_event_attr { config: config.into(), ..attr };
             own.set_enable_on_exec(for_child.into());
-            match cpus.iter().map(|&cpu| Buffer::open(cpu, size, attr, own)).collect::<io::Result<Vec<_>>>() {
+            match cpus
+                .iter()
+                .map(|&cpu| Buffer::open(cpu, size, [attr, own], &self.backlog))
+                .collect::<io::Result<Vec<_>>>()
+            {
                 Ok(buffers) if buffers.is_empty() => return Err(io::Error::other("no CPU is known")),
                 Ok(buffers) => {
                     log::info!(
@@ -142,7 +163,7 @@ impl Perf {
 
     /// What to say if other recordings have left too little locked memory.
     pub fn shortage(&self) -> Option<Finding> {
-        let size = self.buffers[0].ring.size();
+        let size = self.buffers[0].size;
         let message = format!(
             "Locked memory was short, so each CPU's buffer has only {} KiB. Some samples and callers may be missing.",
             size >> 10
@@ -233,7 +254,9 @@ impl Perf {
             self.add_cpus(allowed, table, out);
         }
         let latest_ns = self.buffers.iter().map(|buffer| buffer.allowed_ns).max().unwrap_or(0);
-        self.buffers.retain(|buffer| buffer.allowed_ns + UNUSED_FOR_NS > latest_ns);
+        if self.buffers.extract_if(.., |buffer| buffer.allowed_ns + UNUSED_FOR_NS <= latest_ns).count() > 0 {
+            self.drainers = Drainers::start(&self.buffers);
+        }
         let has_all = self.buffers.len() >= self.online.len();
         self.looking = self.looking.resting(if has_all { LOOK_RARELY_NS } else { LOOK_OFTEN_NS }, u64::MAX);
         self.looking.charge(now_ns, cost_ns);
@@ -256,6 +279,7 @@ impl Perf {
                 return self.refused.extend(cpus);
             }
         }
+        self.drainers = Drainers::start(&self.buffers);
         let known: Vec<u32> = table.processes.keys().copied().chain(self.unreported).collect();
         live::for_each_process(&known, &known, &self.helpers.clone(), |pid| {
             self.attach(pid, first, out);
@@ -283,7 +307,7 @@ impl Perf {
             }
             Some(Wish::Stop) => {
                 self.fine_clocks.clear();
-                self.buffers.iter_mut().for_each(|buffer| buffer.decoder.retire_fine_clocks());
+                self.buffers.iter().for_each(|buffer| buffer.inbox.lock().decoder.retire_fine_clocks());
             }
             None => {}
         }
@@ -291,8 +315,13 @@ impl Perf {
 
     fn drain(&mut self, out: &mut Vec<Event>) {
         let is_old = |tid| self.short_lived.as_ref().is_none_or(|short_lived| short_lived.is_old(tid));
-        for buffer in &mut self.buffers {
-            buffer.drain(&mut self.throttle, &is_old, out);
+        for buffer in &self.buffers {
+            let mut inbox = buffer.inbox.lock();
+            inbox.empty(&is_old, out);
+            self.times_throttled += std::mem::take(&mut inbox.decoder.throttle.count);
+            if inbox.decoder.has_left_out && !std::mem::replace(&mut self.has_lowered_the_rate, true) {
+                out.push(feed::rate_lowered());
+            }
         }
     }
 }
@@ -311,7 +340,7 @@ impl Source for Perf {
             short_lived.observe(event, out);
         }
         if let EventKind::Exit = event.kind {
-            self.buffers.iter_mut().for_each(|buffer| buffer.decoder.forget_thread(event.tid));
+            self.buffers.iter().for_each(|buffer| buffer.inbox.lock().decoder.forget_thread(event.tid));
         }
     }
 
@@ -335,21 +364,18 @@ impl Source for Perf {
 
     fn close(&mut self, out: &mut Vec<Event>) {
         self.drain(out);
-        out.extend(self.throttle.finding().map(Event::finding));
+        out.extend((self.times_throttled > 0).then(|| Event::finding(throttle::finding(self.times_throttled))));
     }
 }
 
 impl LiveSource for Perf {
-    fn fds(&self) -> Vec<RawFd> {
-        self.buffers.iter().map(|buffer| buffer.ring.fd()).collect()
-    }
-
     /// A child of ours inherits the events, and so does whatever a process starts after it was reached.
     fn follow(&mut self, tree: &ProcessTree, out: &mut Vec<Event>) {
         if !tree.is_first {
             return;
         }
         self.helpers.clone_from(&tree.helpers);
+        self.drainers = Drainers::start(&self.buffers);
         if tree.is_child {
             // It may be moved to another CPU before it has written a record.
             return self.unreported = Some(tree.pid);

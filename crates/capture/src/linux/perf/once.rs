@@ -3,7 +3,6 @@
 use super::attr::{open_event, sampling_event};
 use super::decode::Decoder;
 use super::ring::Ring;
-use super::throttle::Throttle;
 use crate::Options;
 use crate::linux::sys::check;
 use scoville_events::{EventKind, Snapshot};
@@ -32,7 +31,7 @@ impl OneSample {
     /// `None` until the thread has run for a moment.
     pub fn take(&mut self) -> Option<Snapshot> {
         let (mut decoder, mut events) = (Decoder::default(), Vec::new());
-        self.0.drain(|bytes| _ = decoder.decode(bytes, &mut Throttle::default(), &|_| true, &mut events));
+        self.0.drain(|bytes| _ = decoder.decode(bytes, &|_| true, &mut events));
         events.into_iter().find_map(|event| match event.kind {
             EventKind::Sample(sample) => Some(Snapshot { kernel: Vec::new(), ..sample.snapshot }),
             _ => None,

@@ -17,12 +17,6 @@ pub struct Ring {
     joined: Vec<u8>,
 }
 
-pub struct Drained {
-    pub free_before: usize,
-    /// The records after it were skipped.
-    pub has_bad_header: bool,
-}
-
 // SAFETY: The pointers are into a mapping that this value alone owns, and that no thread is tied to.
 unsafe impl Send for Ring {}
 
@@ -41,25 +35,29 @@ impl Ring {
         Ok(Self { owner, control: start.cast(), data: start.cast::<u8>().wrapping_add(page), size, joined: Vec::new() })
     }
 
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
     pub fn fd(&self) -> RawFd {
         self.owner.as_raw_fd()
     }
 
-    /// Passes each waiting record to `visit`, header included, and frees its room.
-    pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) -> Drained {
+    fn head_and_tail(&self) -> (&AtomicU64, &AtomicU64) {
         // SAFETY: Both fields are aligned words of the control page, which the kernel accesses atomically.
-        let (head, tail) = unsafe {
+        unsafe {
             (
                 AtomicU64::from_ptr(&raw mut (*self.control).data_head),
                 AtomicU64::from_ptr(&raw mut (*self.control).data_tail),
             )
-        };
+        }
+    }
+
+    pub fn free(&self) -> usize {
+        let (head, tail) = self.head_and_tail();
+        self.size.saturating_sub(head.load(Ordering::Relaxed).wrapping_sub(tail.load(Ordering::Relaxed)) as usize)
+    }
+
+    /// Passes each waiting record to `visit`, header included, and frees its room. False if a bad header made it skip some.
+    pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) -> bool {
+        let (head, tail) = self.head_and_tail();
         let (end, mut position) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
-        let free = self.size.saturating_sub(end.wrapping_sub(position) as usize);
         let data = self.data;
         // SAFETY: Every use stays within the buffer and between tail and head, where the kernel does not write.
         let part = |offset: usize, length: usize| unsafe { std::slice::from_raw_parts(data.add(offset), length) };
@@ -81,8 +79,8 @@ impl Ring {
             }
             position += length as u64;
         }
-        tail.store(end, Ordering::Release);
-        Drained { free_before: free, has_bad_header: position < end }
+        self.head_and_tail().1.store(end, Ordering::Release);
+        position >= end
     }
 }
 

@@ -2,44 +2,38 @@
 
 use crate::linux::permission;
 use crate::linux::sys::MILLISECOND;
-use rustc_hash::FxHashMap;
 use scoville_events::EventKind;
 use scoville_profile::Finding;
 
 /// A longer stop means that the thread was off its CPU.
 const LONGEST_TICK_NS: u64 = 10 * MILLISECOND;
 
+/// Of one CPU.
 #[derive(Default)]
 pub struct Throttle {
-    count: u64,
-    /// By CPU.
-    since_ns: FxHashMap<u32, u64>,
+    pub count: u64,
+    since_ns: Option<u64>,
 }
 
 impl Throttle {
-    pub fn begin(&mut self, cpu: u32, time_ns: u64) {
-        self.count += 1;
-        self.since_ns.insert(cpu, time_ns);
+    pub fn begin(&mut self, time_ns: u64) {
+        (self.count, self.since_ns) = (self.count + 1, Some(time_ns));
     }
 
     /// The samples that were not taken. They count as lost, or their time would pass for the kernel's.
-    pub fn end(&mut self, cpu: u32, time_ns: u64, period_ns: u64) -> Option<EventKind> {
-        let stopped_ns = time_ns.saturating_sub(self.since_ns.remove(&cpu)?).min(LONGEST_TICK_NS);
+    pub fn end(&mut self, time_ns: u64, period_ns: u64) -> Option<EventKind> {
+        let stopped_ns = time_ns.saturating_sub(self.since_ns.take()?).min(LONGEST_TICK_NS);
         Some(EventKind::Lost { cpu: None, records: stopped_ns.div_ceil(period_ns) })
     }
+}
 
-    pub fn finding(&self) -> Option<Finding> {
-        if self.count == 0 {
-            return None;
-        }
-        let message = format!(
-            "The kernel throttled sampling {} times, since kernel.perf_event_max_sample_rate is {}. \
-             The samples that it left out count as lost.",
-            self.count,
-            permission::level("perf_event_max_sample_rate")
-        );
-        Some(Finding::new("throttled", message).with_fix("Give a --rate below that."))
-    }
+pub fn finding(count: u64) -> Finding {
+    let message = format!(
+        "The kernel throttled sampling {count} times, since kernel.perf_event_max_sample_rate is {}. \
+         The samples that it left out count as lost.",
+        permission::level("perf_event_max_sample_rate")
+    );
+    Finding::new("throttled", message).with_fix("Give a --rate below that.")
 }
 
 #[cfg(test)]
@@ -55,12 +49,11 @@ mod tests {
 
     #[test]
     fn a_throttled_stretch_counts_as_lost_samples() {
-        let (mut throttle, mut events) = (Throttle::default(), Vec::new());
-        assert!(throttle.finding().is_none());
+        let (mut decoder, mut events) = (Decoder::new(0, MILLISECOND / 10), Vec::new());
         for bytes in [record(PERF_RECORD_THROTTLE, MILLISECOND), record(PERF_RECORD_UNTHROTTLE, 4 * MILLISECOND)] {
-            Decoder::new(0, MILLISECOND / 10).decode(&bytes, &mut throttle, &|_| false, &mut events).unwrap();
+            decoder.decode(&bytes, &|_| false, &mut events).unwrap();
         }
         assert!(matches!(events[..], [ref event] if matches!(event.kind, EventKind::Lost { cpu: None, records: 30 })));
-        assert!(throttle.finding().unwrap().message.contains("throttled sampling 1 times"));
+        assert!(finding(decoder.throttle.count).message.contains("throttled sampling 1 times"));
     }
 }

@@ -1,7 +1,8 @@
 //! The kernel's own record of which thread woke which, for those who may read its tracepoints.
 //!
 //! It costs something at each wake-up, and 50 ms to close. So it starts only once threads have run side by side beside a
-//! third, which is when timing alone can no longer tell a waker. It rests while wake-ups come too fast.
+//! third, which is when timing alone can no longer tell a waker. It rests while wake-ups come too fast. It does not start
+//! then either: threads that have been given an event of their own no longer trade clocks, which makes each switch dear.
 
 use super::attr::{self, Stream};
 use super::buffer::Buffer;
@@ -9,7 +10,7 @@ use crate::linux::read_tracefs;
 use crate::linux::sys::{self, MILLISECOND, check};
 use crate::perf_record::Identity;
 use perf_event_open_sys::{bindings as perf, ioctls};
-use scoville_events::{Event, EventKind, Fields, ThreadTable};
+use scoville_events::{Event, EventKind, Fields, State, ThreadTable};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
@@ -54,13 +55,16 @@ impl Wakers {
             EventKind::Sample(_) if std::mem::replace(&mut self.last_tid, event.tid) != event.tid => {
                 self.turns = self.turns.saturating_add(1);
             }
+            EventKind::Switch { state: State::Blocked, .. } if !self.has_tried => {
+                self.burst = self.burst.saturating_add(1)
+            }
             EventKind::Wakes { .. } => self.burst = self.burst.saturating_add(1),
             _ => {}
         }
     }
 
     pub fn review(&mut self, buffers: &mut [Buffer], table: &ThreadTable) {
-        if !self.has_tried && self.turns >= LEAST_TURNS && table.threads.len() >= 3 {
+        if !self.has_tried && self.burst < BURST && self.turns >= LEAST_TURNS && table.threads.len() >= 3 {
             self.has_tried = true;
             if let Err(error) = self.start(buffers, table) {
                 log::info!("the kernel does not tell wakers: {error}");

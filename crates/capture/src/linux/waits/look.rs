@@ -7,10 +7,17 @@ use crate::linux::stack::StackPlan;
 use crate::linux::{sys, thread_pointer};
 use scoville_events::{Arch, Event, Origin, Snapshot, UserStack, Wait};
 
-/// `out` gets the events that must precede the wait.
-pub fn at(pid: u32, tid: u32, call: &Syscall, since_ns: u64, scripts: &mut Scripts, out: &mut Vec<Event>) -> Wait {
+/// `plan` is [generous](StackPlan::generous). `out` gets the events that must precede the wait.
+pub fn at(
+    (pid, tid): (u32, u32),
+    call: &Syscall,
+    since_ns: u64,
+    mut plan: StackPlan,
+    scripts: &mut Scripts,
+    out: &mut Vec<Event>,
+) -> Wait {
     let (memory, registers) = (ProcessMemory(tid), call.registers());
-    let (sp, mut plan) = (registers.get(Arch::HOST.stack_pointer()).unwrap_or(0), StackPlan::generous(pid, tid));
+    let sp = registers.get(Arch::HOST.stack_pointer()).unwrap_or(0);
     let mut pointer = match scripts.has_interpreter(pid) {
         true => scripts.search_thread_pointer((pid, tid)),
         false => scripts.find_thread_pointer(tid),

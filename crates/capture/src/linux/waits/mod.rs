@@ -12,7 +12,9 @@ pub use syscall::Syscall;
 pub use tasks::TaskReader;
 
 use super::live::LiveSource;
+use super::procfs::CachedFile;
 use super::scripts;
+use super::stack::StackPlan;
 use super::sys::{self, MILLISECOND};
 use descriptors::Descriptors;
 use poller::Poller;
@@ -38,14 +40,20 @@ struct Seen {
     due_ns: u64,
 }
 
+/// A thread that has been looked at.
+struct Known {
+    looked_ns: u64,
+    syscall: CachedFile,
+    plan: StackPlan,
+}
+
 pub struct Waits {
     scripts: scripts::Shared,
     records_all: bool,
     /// The threads whose current wait has not been looked at: their process, and when it began.
     unseen: FxHashMap<u32, (u32, u64)>,
     seen: FxHashMap<u32, Seen>,
-    /// When each thread was last looked at.
-    looked_ns: FxHashMap<u32, u64>,
+    known: FxHashMap<u32, Known>,
     poller: Option<Poller>,
     descriptors: Descriptors,
     /// The first thread of the recording, which works for nobody.
@@ -59,14 +67,14 @@ pub struct Waits {
 
 impl Waits {
     pub fn new(scripts: scripts::Shared, records_all: bool, has_switch_records: bool) -> Self {
-        let (unseen, seen, looked_ns, descriptors) = Default::default();
-        let (poller, budget) = ((!has_switch_records).then(|| Poller::new(records_all)), Budget::one_in(50));
+        let (unseen, seen, known, descriptors) = Default::default();
+        let (poller, budget) = ((!has_switch_records).then(|| Poller::new(records_all)), Budget::one_in(100));
         Self {
             scripts,
             records_all,
             unseen,
             seen,
-            looked_ns,
+            known,
             poller,
             descriptors,
             first_tid: None,
@@ -80,12 +88,11 @@ impl Waits {
     fn look_at_some(&mut self, table: &ThreadTable, out: &mut Vec<Event>) {
         let mut due: Vec<u32> = self.unseen.keys().copied().collect();
         let oldest = due.iter().copied().min_by_key(|tid| (table.threads.get(tid).map(|thread| thread.start_ns), *tid));
-        due.sort_by_key(|&tid| (Some(tid) != oldest, self.looked_ns.get(&tid).copied()));
+        due.sort_by_key(|&tid| (Some(tid) != oldest, self.known.get(&tid).map(|known| known.looked_ns)));
         let (now_ns, spent_ns) = (sys::now_ns(), sys::own_cpu_ns());
         let has_budget = self.budget.is_due(now_ns);
         for tid in due.into_iter().take(if has_budget { MOST_ON_A_BUDGET } else { 1 }) {
             if let Some((pid, since_ns)) = self.unseen.remove(&tid) {
-                self.looked_ns.insert(tid, now_ns);
                 self.look(pid, tid, since_ns, table, out);
             }
         }
@@ -103,9 +110,12 @@ impl Waits {
 
     /// The event is stamped after the reading, so a thread that woke meanwhile is seen to have woken first.
     fn look(&mut self, pid: u32, tid: u32, since_ns: u64, table: &ThreadTable, out: &mut Vec<Event>) {
-        let Some(call) = Syscall::of(tid) else { return };
+        let new = || Known { looked_ns: 0, syscall: Syscall::file(tid), plan: StackPlan::generous(pid, tid) };
+        let known = self.known.entry(tid).or_insert_with(new);
+        known.looked_ns = sys::now_ns();
+        let Some(call) = Syscall::read(&mut known.syscall) else { return };
         let mut scripts = self.scripts.lock();
-        let mut wait = look::at(pid, tid, &call, since_ns, &mut scripts, out);
+        let mut wait = look::at((pid, tid), &call, since_ns, known.plan.clone(), &mut scripts, out);
         wait.lock = locks::awaited_by(pid, tid, &call, &mut scripts);
         let now_ns = sys::now_ns();
         wait.awaited = awaited::by(tid, &call, since_ns, &mut self.descriptors, table);
@@ -136,6 +146,7 @@ impl Source for Waits {
         let Event { time_ns, pid, tid, .. } = *event;
         if let EventKind::Start { .. } | EventKind::Exec = event.kind {
             self.first_tid.get_or_insert(pid);
+            self.known.remove(&tid);
         }
         match (&event.kind, &self.poller) {
             // A new thread waits for its first turn. One that we attach to may have been blocked all along.
@@ -170,7 +181,7 @@ impl Source for Waits {
             (EventKind::AwaitedLock(_), _) if !self.seen.contains_key(&tid) => event.kind = EventKind::Woke,
             (EventKind::Exit, _) => {
                 self.wake(event, out);
-                self.looked_ns.remove(&tid);
+                self.known.remove(&tid);
                 self.scripts.lock().forget_thread(pid, tid);
             }
             _ => {}

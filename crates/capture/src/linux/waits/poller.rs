@@ -8,6 +8,7 @@ use scoville_events::{Budget, Event, EventKind, State, ThreadTable};
 
 struct Thread {
     schedstat: CachedFile,
+    syscall: CachedFile,
     /// Where it was blocked at the last look, and how much it had run by then.
     blocked: Option<(Syscall, Option<u64>)>,
     queued_ns: Option<u64>,
@@ -53,6 +54,7 @@ impl Poller {
         for (&tid, live) in &table.threads {
             let new = || Thread {
                 schedstat: CachedFile::new(tid, "schedstat"),
+                syscall: Syscall::file(tid),
                 blocked: None,
                 queued_ns: None,
                 cpu_ns: 0,
@@ -61,7 +63,7 @@ impl Poller {
             };
             let thread = self.threads.entry(tid).or_insert_with(new);
             let cpu_ns = thread.schedstat.cpu_ns();
-            let blocked = Syscall::of(tid).filter(|call| call.number >= 0).map(|call| (call, cpu_ns));
+            let blocked = Syscall::read(&mut thread.syscall).filter(|call| call.number >= 0).map(|call| (call, cpu_ns));
             let mut emit = |kind| out.push(Event::new(sys::now_ns(), live.pid, tid, kind));
             let is_switching = !self.records_all && thread.is_switching(tid, cpu_ns.unwrap_or(0), since_ns);
             let was_switching = std::mem::replace(&mut thread.is_switching, is_switching);

@@ -1,6 +1,6 @@
 //! `/proc/PID/syscall`: where a blocked thread stands, and what it waits for.
 
-use crate::linux::procfs;
+use crate::linux::procfs::CachedFile;
 use scoville_events::{Arch, Registers};
 use scoville_profile::WaitReason;
 
@@ -90,8 +90,16 @@ const ON_A_DESCRIPTOR: [i64; 23] = {
 impl Syscall {
     /// `None` for a thread that is running.
     pub fn of(tid: u32) -> Option<Self> {
-        let line = std::fs::read_to_string(procfs::thread_file(tid, "syscall"));
-        let line = line.inspect_err(|error| log::debug!("cannot see where thread {tid} waits: {error}")).ok()?;
+        Self::read(&mut Self::file(tid))
+    }
+
+    pub fn file(tid: u32) -> CachedFile {
+        CachedFile::new(tid, "syscall")
+    }
+
+    pub fn read(file: &mut CachedFile) -> Option<Self> {
+        let mut buffer = [0; 256];
+        let line = std::str::from_utf8(file.read(&mut buffer)?).ok()?;
         let mut words = line.split_whitespace();
         let number = words.next()?.parse().ok()?;
         let hex = |word: &str| u64::from_str_radix(word.trim_start_matches("0x"), 16).ok();
