@@ -37,12 +37,17 @@ def attached() -> None:
 
 
 def soak() -> None:
-    print("scoville's resident MiB while processes, threads and code objects come and go, in windows of 0.1 s")
-    with running(PYTHON, "churn.py") as churn, running(SCOVILLE, "attach", str(churn), "--every", "0.1", "-o", "soak.%t") as pid:
-        for window in (10, 100, 500, 1000):
+    print("scoville's resident MiB while processes, threads and code objects come and go, in windows of 0.02 s")
+    with running(PYTHON, "churn.py") as churn, running(SCOVILLE, "attach", str(churn), "--every", "0.02", "-o", "soak.%t") as pid:
+        for window in (100, 1000, 5000):
             while sum(1 for _ in Path().glob("soak.*")) <= window:
-                time.sleep(0.02)
-            print(f"  window {window:4}: {resident_mebibytes(pid):.1f}", flush=True)
+                time.sleep(0.1)
+            # Debug info is read afresh now and then, so the highest of some seconds counts.
+            readings = []
+            for _ in range(40):
+                readings.append(resident_mebibytes(pid))
+                time.sleep(0.05)
+            print(f"  from window {window:4}: {max(readings):.1f}", flush=True)
 
 
 def top() -> None:

@@ -9,6 +9,7 @@ use scoville_timeline::{Timeline, vips};
 use std::fs::File;
 use std::io::{BufReader, Cursor, ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::sync_channel;
 
 const VIPS_PROFILE: &str = "vips-profile.txt";
 /// Enough of a file's start to tell what it is.
@@ -106,10 +107,21 @@ pub fn sum(paths: &[PathBuf], detail: Detail, lookup: &Lookup) -> Result<Combine
     }
     let mut sum = Sum::new(&first, detail);
     drop(first);
-    for path in &paths[1..] {
-        sum.add(&profile(path, detail, lookup)?);
-    }
-    Ok(sum.finish().into())
+    // Each reader holds a whole profile, and adding them up takes a fifth of the time.
+    let readers = std::thread::available_parallelism().map_or(1, usize::from).min(4).min(paths.len() - 1);
+    std::thread::scope(|scope| {
+        let start = |first: usize| {
+            let (sender, receiver) = sync_channel(0);
+            let mut own = paths[1 + first..].iter().step_by(readers);
+            let read = move || own.try_for_each(|path| sender.send(profile(path, detail, lookup)).ok());
+            std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, read).map(|_| receiver)
+        };
+        let receivers: Vec<_> = (0..readers).map(start).collect::<Result<_, _>>().context("cannot start a thread")?;
+        for receiver in receivers.iter().cycle().take(paths.len() - 1) {
+            sum.add(&receiver.recv()??);
+        }
+        Ok(sum.finish().into())
+    })
 }
 
 /// The profiles that were named, or else the one that is here.

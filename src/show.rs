@@ -30,9 +30,7 @@ pub fn rows(combined: &Combined, showing: &Showing) -> Result<String> {
     let (profile, query) = (&combined.profile, showing.query()?);
     let (first, ranks) = (table(profile, &query)?, Ranks::of(combined, &query)?);
     if showing.json {
-        let mut object = json::of_table(&first);
-        ranks.inspect(|ranks| ranks.add_to(&mut object));
-        return Ok(json::to_line(&object));
+        return Ok(json::to_line(&json::of_table(&first, ranks.as_ref())));
     }
     let out = Printer { folder: &current_folder() }.rows(&first);
     let ranks = ranks.map(|ranks| ranks.text()).unwrap_or_default();

@@ -233,7 +233,7 @@ fn check_views(profile: &Profile, sum: &Combined, query: &Query) -> Result<(), s
         let in_rows = table.rows.iter().fold(0, |sum, row| row.amount.weight.saturating_add(sum));
         assert_eq!(in_rows, table.total.amount.weight, "{view:?}");
         assert_is_harmless(&(printer.rows(&table) + &footer(&table) + &findings(&table.findings)));
-        assert_is_harmless(&json::to_line(&json::of_table(&table)));
+        assert_is_harmless(&json::to_line(&json::of_table(&table, None)));
     }
     let causes = scoville_explain::causes(profile, query)?;
     causes.iter().for_each(|cause| assert_is_harmless(&cause.text(&printer)));

@@ -6,7 +6,7 @@ use crate::options::{Lookup, Narrowing, one_of};
 use crate::save;
 use anyhow::bail;
 use scoville_export::{Format, html, trace};
-use scoville_profile::{Detail, Unit};
+use scoville_profile::Unit;
 use scoville_report::{Measure, MeasureName};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -45,8 +45,7 @@ pub fn main(export: Export) -> anyhow::Result<ExitCode> {
         bail!(is_not_time());
     }
     let paths = load::named_or_found(&export.profiles);
-    let detail = if format == Format::Html { Detail::TimesButCpu } else { Detail::Times };
-    let contents = match (load::any(&paths, detail, &export.lookup)?, format) {
+    let contents = match (load::any(&paths, format.detail(&query), &export.lookup)?, format) {
         (Loaded::Recorded(sum), Format::Trace) if sum.profile.meta.lacks_times => {
             bail!("this file holds totals, and a trace needs times; export it in another format")
         }

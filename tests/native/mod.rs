@@ -6,6 +6,7 @@ pub mod languages;
 pub mod large;
 pub mod libraries;
 pub mod lines_oracle;
+pub mod loads;
 pub mod machines;
 pub mod refusals;
 pub mod spans;

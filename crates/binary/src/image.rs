@@ -3,7 +3,7 @@
 use crate::bytes::Bytes;
 use crate::section::{self, Section};
 use object::read::elf::ProgramHeader;
-use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable};
 use scoville_events::{Arch, KeptObject, Memory, read_bytes};
 use std::fs::{File, Metadata};
 use std::ops::Range;
@@ -56,6 +56,8 @@ pub struct Image {
     pub stamp: FileStamp,
     identity: Option<(u64, u64)>,
     segments: Vec<Segment>,
+    /// By slot, once [`crate::inspect::pointer_at`] has been asked.
+    pub(crate) pointers: std::sync::OnceLock<Vec<(u64, u64)>>,
 }
 
 #[cfg(unix)]
@@ -167,6 +169,7 @@ impl Image {
             stamp: FileStamp::default(),
             identity: None,
             segments,
+            pointers: Default::default(),
         })
     }
 
@@ -239,8 +242,16 @@ impl Image {
 
     /// Where the dynamic symbol table defines this name.
     pub fn exported(&self, name: &str) -> Option<u64> {
-        let file = self.object()?;
-        let symbol = file.dynamic_symbols().find(|symbol| symbol.name_bytes() == Ok(name.as_bytes()))?;
+        let (file, name) = (self.object()?, name.as_bytes());
+        let index = if let object::File::Elf64(elf) = &file
+            && let Ok(Some((table, _))) = elf.elf_section_table().gnu_hash(elf.endian(), elf.data())
+        {
+            let (hash, symbols) = (object::elf::gnu_hash(name), elf.elf_dynamic_symbol_table());
+            table.find(elf.endian(), name, hash, None, symbols, &Default::default())?.0
+        } else {
+            file.dynamic_symbols().find(|symbol| symbol.name_bytes() == Ok(name))?.index()
+        };
+        let symbol = file.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
         symbol.is_definition().then(|| symbol.address())
     }
 

@@ -76,8 +76,15 @@ pub fn words_of(image: &Image, sections: &[&str]) -> Vec<Vec<u64>> {
 
 /// The address that the loader puts in this slot, if it is one of the binary's own.
 pub fn pointer_at(image: &Image, slot: u64) -> Option<u64> {
-    let (_, relocation) = image.object()?.dynamic_relocations()?.find(|&(address, _)| address == slot)?;
-    (relocation.target() == RelocationTarget::Absolute).then(|| relocation.addend() as u64)
+    let pointers = image.pointers.get_or_init(|| {
+        let file = image.object();
+        let relocations = file.as_ref().and_then(|file| file.dynamic_relocations());
+        let own = relocations.into_iter().flatten().filter(|(_, it)| it.target() == RelocationTarget::Absolute);
+        let mut pointers: Vec<_> = own.map(|(slot, relocation)| (slot, relocation.addend() as u64)).collect();
+        pointers.sort_unstable();
+        pointers
+    });
+    Some(pointers[pointers.binary_search_by_key(&slot, |&(slot, _)| slot).ok()?].1)
 }
 
 /// The C string at an address, if it is short and printable ASCII.

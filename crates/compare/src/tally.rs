@@ -2,7 +2,7 @@
 
 use scoville_profile::Unit;
 use scoville_report::{Row, Table, View, identity};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub(crate) const STALE_SOURCE: &str = "stale-source";
 
@@ -33,7 +33,7 @@ impl Tally {
     pub fn of(table: &Table) -> Self {
         let is_stale = table.findings.iter().any(|finding| finding.code == STALE_SOURCE);
         let entry = |row: &Row| {
-            let mut owner = identity::of(row, table.view);
+            let mut owner: Vec<String> = identity::of(row, table.view).into_iter().map(String::from).collect();
             let is_line = matches!(table.view, View::Lines | View::Mine | View::Callers);
             // After an edit in place, the text at a line's number may be another line's.
             let row = if is_stale { &row.without_text() } else { row };
@@ -44,7 +44,7 @@ impl Tally {
                 line: row.site.line,
                 title: identity::title(row),
                 source: row.site.text.map(str::to_owned),
-                json: identity::json(row),
+                json: json!(identity::json(json!({}), row)),
                 weight: row.amount.weight,
             }
         };

@@ -37,7 +37,7 @@ pub fn differential_flame_graphs(
     let path_by_bar = [0, 1].map(|side| {
         let mut path_by_bar: Vec<u32> = Vec::new();
         for bar in &graphs[side].0 {
-            let name = identity::stable(&sides[side].profile.names.functions[bar.function as usize].name);
+            let name = identity::stable(&sides[side].profile.names.functions[bar.function as usize].name).into_owned();
             let path = paths.id((bar.parent.map(|parent| path_by_bar[parent]), name));
             weights.entry(path).or_default()[side] += bar.weight as f64 / runs as f64;
             path_by_bar.push(path);

@@ -2,7 +2,7 @@
 
 use crate::calls::{Node, Selected};
 use scoville_profile::{CounterKind, Numbered, Sample, SpanKind, ThreadId, Unit};
-use scoville_report::json::to_line;
+use scoville_report::json::{Each, With, to_line};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -51,7 +51,17 @@ fn own_stacks(selected: &Selected, samples: &[Sample], frames: &mut Numbered<Fra
     (stacks.items, of_samples)
 }
 
-fn thread(selected: &Selected, id: ThreadId, samples: &[Sample]) -> Value {
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Samples {
+    stack: Vec<u32>,
+    time: Vec<f64>,
+    weight: Vec<f64>,
+    weight_type: &'static str,
+    length: usize,
+}
+
+fn thread(selected: &Selected, id: ThreadId, samples: &[Sample]) -> With<Samples> {
     let Selected { combined, profile, .. } = selected;
     let (mut strings, mut frames, mut functions) =
         (Numbered::<&str>::default(), Numbered::default(), Numbered::default());
@@ -91,12 +101,13 @@ fn thread(selected: &Selected, id: ThreadId, samples: &[Sample]) -> Value {
         Unit::Bytes => ("bytes", 1.0),
         Unit::Count => ("samples", 1.0),
     };
-    let sample_columns = [
-        ("stack", sample_stacks.into()),
-        ("time", column(samples, |sample| milliseconds(sample.time_ns))),
-        ("weight", column(samples, |sample| sample.weight as f64 / scale)),
-        ("weightType", weight_type.into()),
-    ];
+    let samples = Samples {
+        stack: sample_stacks,
+        time: samples.iter().map(|sample| milliseconds(sample.time_ns)).collect(),
+        weight: samples.iter().map(|sample| sample.weight as f64 / scale).collect(),
+        weight_type,
+        length: samples.len(),
+    };
     let spans: Vec<_> =
         profile.spans.iter().filter(|span| span.thread == id && span.kind() != SpanKind::Bytes).collect();
     let interval_phase = 1;
@@ -121,9 +132,8 @@ fn thread(selected: &Selected, id: ThreadId, samples: &[Sample]) -> Value {
         table(frames.len(), frame_columns, &["nativeSymbol", "innerWindowID", "implementation", "column"]);
     thread["funcTable"] = table(functions.len(), function_columns, &["columnNumber"]);
     thread["stackTable"] = table(stacks.len(), stack_columns, &[]);
-    thread["samples"] = table(samples.len(), sample_columns, &[]);
     thread["markers"] = table(spans.len(), marker_columns, &["data"]);
-    thread
+    With(thread, "samples", Some(samples))
 }
 
 /// Resident memory, one track per process, as changes.
@@ -157,7 +167,7 @@ pub fn write(selected: &Selected) -> String {
     let (meta, threads) = (&selected.profile.meta, selected.by_thread());
     let categories =
         categories().into_iter().map(|(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]}));
-    let mut file = json!({
+    let file = json!({
         "meta": {
             "version": GECKO_VERSION, "preprocessedProfileVersion": PROCESSED_VERSION,
             "product": selected.combined.title(), "interval": milliseconds(meta.period_ns.max(1)),
@@ -168,6 +178,5 @@ pub fn write(selected: &Selected) -> String {
         "libs": [],
         "counters": counters(selected, &threads.keys().copied().collect::<Vec<_>>()),
     });
-    file["threads"] = threads.iter().map(|(&id, samples)| thread(selected, id, samples)).collect();
-    to_line(&file)
+    to_line(&With(file, "threads", Some(Each(|| threads.iter().map(|(&id, samples)| thread(selected, id, samples))))))
 }

@@ -16,6 +16,7 @@ pub mod trace;
 pub use differential::differential_flame_graphs;
 pub use recognise::{MARKDOWN_MARK, is_an_export};
 
+use scoville_profile::Detail;
 use scoville_report::{Combined, Query, QueryError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,9 +43,18 @@ impl Format {
         ("trace", Self::Trace),
         ("scov", Self::Scov),
     ];
+
+    /// How much of the samples it needs.
+    pub fn detail(self, query: &Query) -> Detail {
+        match self {
+            Self::Flamegraph | Self::Folded | Self::Pprof => query.detail(),
+            Self::Html => Detail::TimesButCpu,
+            Self::Firefox | Self::Speedscope | Self::Trace | Self::Scov => Detail::Times,
+        }
+    }
 }
 
-/// The profile must be named, and hold every sample's time.
+/// The profile must be named, and hold the format's [detail](Format::detail).
 pub fn export(format: Format, combined: &Combined, query: &Query) -> Result<Vec<u8>, QueryError> {
     let selected = || calls::Selected::new(combined, query);
     Ok(match format {

@@ -2,7 +2,7 @@
 
 use crate::calls::Selected;
 use scoville_profile::{Numbered, Unit};
-use scoville_report::json::to_line;
+use scoville_report::json::{Each, With, to_line};
 use serde_json::{Value, json};
 
 pub fn write(selected: &Selected) -> String {
@@ -11,24 +11,27 @@ pub fn write(selected: &Selected) -> String {
     let mut functions = Numbered::default();
     let frame_of: Vec<u32> = calls.places.items.iter().map(|place| functions.id(place.function)).collect();
     let unit = if selected.selection.measure.unit == Unit::Count { "none" } else { selected.unit() };
+    let stack_of = |node| Vec::from_iter(calls.path(node).into_iter().map(|place| frame_of[place as usize]));
     let mut profiles = Vec::new();
     for (thread, samples) in selected.by_thread() {
-        let (mut stacks, mut weights) = (Vec::<Vec<u32>>::new(), Vec::<u64>::new());
+        let (mut nodes, mut weights, mut last) = (Vec::new(), Vec::<u64>::new(), None);
         for sample in samples {
-            let stack =
-                calls.path(calls.node(sample.stack)).into_iter().map(|place| frame_of[place as usize]).collect();
-            match weights.last_mut().filter(|_| stacks.last() == Some(&stack)) {
+            let node = calls.node(sample.stack);
+            let stack = Some(stack_of(node));
+            match weights.last_mut().filter(|_| last == stack) {
                 Some(weight) => *weight = weight.saturating_add(sample.weight),
                 None => {
-                    stacks.push(stack);
+                    nodes.push(node);
                     weights.push(sample.weight);
                 }
             }
+            last = stack;
         }
         let total = weights.iter().fold(0, |sum, weight| weight.saturating_add(sum));
         let profile = json!({"type": "sampled", "name": combined.thread_name(thread), "unit": unit,
-                             "startValue": 0, "endValue": total, "samples": stacks, "weights": weights});
-        profiles.push((total, profile));
+                             "startValue": 0, "endValue": total, "weights": weights});
+        let stacks = Each(move || nodes.clone().into_iter().map(stack_of));
+        profiles.push((total, With(profile, "samples", Some(stacks))));
     }
     profiles.sort_by_key(|&(total, _)| std::cmp::Reverse(total));
     let frame = |&id: &u32| {
@@ -40,12 +43,11 @@ pub fn write(selected: &Selected) -> String {
         }
         frame
     };
-    let mut file = json!({
+    let file = json!({
         "$schema": "https://www.speedscope.app/file-format-schema.json",
         "exporter": concat!("scoville@", env!("CARGO_PKG_VERSION")),
         "name": combined.title(),
         "shared": {"frames": functions.items.iter().map(frame).collect::<Value>()},
     });
-    file["profiles"] = profiles.into_iter().map(|(_, profile)| profile).collect();
-    to_line(&file)
+    to_line(&With(file, "profiles", Some(Each(|| profiles.iter().map(|(_, profile)| profile)))))
 }

@@ -41,7 +41,7 @@ impl Modules {
         codes.extend(self.by_identity.values().cloned());
         let mut renumbered = FxHashSet::default();
         for code in codes.iter().filter(|code| renumbered.insert(Rc::as_ptr(code))) {
-            code.renumber(carry.module(code.module()));
+            code.begin_window(carry.module(code.module()));
         }
 
         let Inputs { images, open_roots, faults, jit_lines, late_symbols, script_files, .. } = &mut self.inputs;

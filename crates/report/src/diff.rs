@@ -1,6 +1,6 @@
 //! What changed between two profiles, and whether the chance of sampling explains it.
 
-use crate::json::{SCHEMA, joined, rounded};
+use crate::json::{Each, SCHEMA, With, rounded};
 use crate::text::{self, COOL, FAINT, HEADING, HOT, Printer, paint};
 use crate::{Amount, Extra, Measure, MeasureName, Query, QueryError, Row, Table, View, identity, table};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -139,19 +139,21 @@ impl<'p> Diff<'p> {
             .filter(has_no_text)
             .map(|file| file_name(&file.path))
             .collect();
-        let identity = |row: &Row| match row.site.file.is_some_and(|file| without_text.contains(file_name(file))) {
+        let lacks_text = |file| without_text.contains(file_name(file));
+        let identity = |row: &Row<'p>| match row.site.text.and(row.site.file).is_some_and(lacks_text) {
             true => identity::of(&row.without_text(), query.view),
             false => identity::of(row, query.view),
         };
-        for (is_new, table, side) in tables {
+        for (is_new, mut table, side) in tables {
             let factor = scale.factor(&table, &unlimited)?;
             total.side(is_new).add(table.total.amount, factor, &table);
-            for row in table.rows.iter().filter(|row| row.amount.weight > 0) {
-                let place = *places.entry(identity(row)).or_insert_with(|| {
-                    rows.push((row.clone(), Change::default()));
+            for row in std::mem::take(&mut table.rows).into_iter().filter(|row| row.amount.weight > 0) {
+                let amount = row.amount;
+                let place = *places.entry(identity(&row)).or_insert_with(|| {
+                    rows.push((row, Change::default()));
                     rows.len() - 1
                 });
-                rows[place].1.side(is_new).add(row.amount, factor, &table);
+                rows[place].1.side(is_new).add(amount, factor, &table);
             }
             let sided =
                 |finding: Finding| Finding { message: format!("{side} profile: {}", finding.message), ..finding };
@@ -302,15 +304,15 @@ impl<'p> Diff<'p> {
         object
     }
 
-    pub fn json(&self) -> Value {
+    pub fn json(&self) -> impl serde::Serialize {
         let change = |change: &Change| {
             json!({"old": self.side_json(change.old), "new": self.side_json(change.new),
                    "change_percent": change.percent().map(rounded),
                    "resolution_percent": change.percent_of(change.resolution()).map(rounded),
                    "significant": change.is_real(), "verdict": self.verdict(change)})
         };
-        let rows: Value = self.rows.iter().map(|(row, figures)| joined(change(figures), identity::json(row))).collect();
-        json!({"schema": SCHEMA, "view": self.view, "measure": self.measure, "total": change(&self.total),
-               "rows": rows, "findings": self.findings})
+        let object = json!({"schema": SCHEMA, "view": self.view, "measure": self.measure, "total": change(&self.total),
+                            "findings": self.findings});
+        With(object, "rows", Some(Each(move || self.rows.iter().map(move |(row, it)| identity::json(change(it), row)))))
     }
 }

@@ -1,48 +1,52 @@
 //! What a row is known by when two programs are compared.
 
+use crate::json::{Each, With, joined, place};
 use crate::{Extra, Row, View, processes};
+use serde::Serialize;
 use serde_json::{Value, json};
+use std::borrow::Cow;
 
 const MOST_CALLERS: usize = 8;
 
 /// A generated name without the hashes and the addresses that differ from run to run.
-pub fn stable(name: &str) -> String {
+pub fn stable(name: &str) -> Cow<'_, str> {
     const SHORTEST_HASH: usize = 12;
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '_';
-    let (mut kept, mut rest) = (String::new(), name);
-    while let Some(first) = rest.chars().next() {
-        let hash = rest.strip_prefix("__").map(|digits| digits.trim_start_matches(is_numeric));
-        let address = rest.strip_prefix("0x").map(|digits| digits.trim_start_matches(|c: char| c.is_ascii_hexdigit()));
-        match hash.or(address).filter(|after| rest.len() - after.len() >= SHORTEST_HASH) {
-            Some(after) => rest = after,
-            None => {
-                kept.push(first);
-                rest = &rest[first.len_utf8()..];
-            }
+    let (bytes, mut kept, mut kept_until) = (name.as_bytes(), String::new(), 0);
+    for (start, pair) in bytes.windows(2).enumerate() {
+        let is_digit: fn(&&u8) -> bool = match pair {
+            b"__" if start >= kept_until => |byte| byte.is_ascii_digit() || **byte == b'_',
+            b"0x" if start >= kept_until => |byte| byte.is_ascii_hexdigit(),
+            _ => continue,
+        };
+        let length = 2 + bytes[start + 2..].iter().take_while(is_digit).count();
+        if length >= SHORTEST_HASH {
+            kept += &name[kept_until..start];
+            kept_until = start + length;
         }
     }
-    kept
+    if kept_until == 0 { name.into() } else { (kept + &name[kept_until..]).into() }
 }
 
 /// What a row is known by in both profiles. No path or address is part of it, and a line number only for want of text.
-pub fn of(row: &Row, view: View) -> Vec<String> {
+pub fn of<'p>(row: &Row<'p>, view: View) -> Vec<Cow<'p, str>> {
     let site = &row.site;
-    let function = stable(site.function.or(site.module.as_deref()).unwrap_or_default());
+    let module = || stable(site.module.as_deref().unwrap_or_default()).into_owned().into();
+    let function = site.function.map_or_else(module, stable);
     match &row.extra {
-        Extra::Phase { name, .. } | Extra::Span { name, .. } => vec![(*name).to_owned()],
-        Extra::Thread(thread) => vec![thread.name.clone()],
+        Extra::Phase { name, .. } | Extra::Span { name, .. } => vec![(*name).into()],
+        Extra::Thread(thread) => vec![thread.name.clone().into()],
         Extra::Process { main: thread, .. } => {
             let file = processes::files(thread).into_iter().find(|file| !file.starts_with("/tmp/"));
-            vec![thread.process_name.clone(), file.unwrap_or_default().to_owned()]
+            vec![thread.process_name.clone().into(), file.unwrap_or_default().to_owned().into()]
         }
         Extra::Stack { frames, .. } => frames.iter().map(|frame| stable(frame.function.unwrap_or_default())).collect(),
-        Extra::Address { instruction: Some(instruction), .. } => vec![function, (*instruction).to_owned()],
+        Extra::Address { instruction: Some(instruction), .. } => vec![function, (*instruction).into()],
         _ if matches!(view, View::Procedures | View::Regions | View::Modules | View::Tasks | View::Compiled) => {
             vec![function]
         }
         _ => {
-            let text = site.text.map(|text| text.split_whitespace().collect());
-            vec![function, text.or(site.line.map(|line| line.to_string())).unwrap_or_default()]
+            let text = site.text.map(|text| text.split_whitespace().collect::<String>());
+            vec![function, text.or(site.line.map(|line| line.to_string())).unwrap_or_default().into()]
         }
     }
 }
@@ -72,17 +76,20 @@ pub fn title(row: &Row) -> String {
     }
 }
 
-pub fn json(row: &Row) -> Value {
+/// It follows the fields of `object`.
+pub fn json(object: Value, row: &Row) -> impl Serialize {
     let extra = match &row.extra {
         Extra::Phase { name, .. } => json!({"phase": name}),
         Extra::Span { name, .. } => json!({"span": name}),
         Extra::Thread(thread) => json!({"thread": thread.name}),
         Extra::Process { main, .. } => json!({"process": main.process_name, "command": processes::command(main)}),
-        Extra::Stack { frames, .. } => json!({"frames": frames.iter().map(crate::json::site).collect::<Value>()}),
         Extra::Address { instruction, .. } => json!({"instruction": instruction}),
         _ => json!({}),
     };
-    [json!({"source": row.site.text}), extra].into_iter().fold(crate::json::site(&row.site), crate::json::joined)
+    let frames =
+        if let Extra::Stack { frames, .. } = &row.extra { Some(Each(|| frames.iter().map(place))) } else { None };
+    let parts = [crate::json::site(&row.site), json!({"source": row.site.text}), extra];
+    With(parts.into_iter().fold(object, joined), "frames", frames)
 }
 
 #[cfg(test)]

@@ -1,8 +1,11 @@
 //! A table as JSON. Scripts depend on these names: see docs/reports.md.
 
-use crate::{Amount, Extra, Measure, Row, Site, Table};
+use crate::{Amount, Extra, Measure, Ranks, Row, Site, Table};
 use scoville_profile::Unit;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::ser::Formatter;
 use serde_json::{Value, json};
+use std::io;
 
 pub const SCHEMA: u32 = 1;
 
@@ -31,15 +34,57 @@ pub(crate) fn amount(amount: Amount, measure: &Measure) -> Value {
     object
 }
 
+/// An array whose items are made one by one as it is written. A [`Value`] takes many times the room of its text.
+pub struct Each<F>(pub F);
+
+impl<F: Fn() -> I, I: IntoIterator<Item: Serialize>> Serialize for Each<F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
+    }
+}
+
+/// An object with one more field, which need not be a [`Value`].
+pub struct With<T>(pub Value, pub &'static str, pub Option<T>);
+
+impl<T: Serialize> Serialize for With<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (Self(object, name, last), mut map) = (self, serializer.serialize_map(None)?);
+        object.as_object().into_iter().flatten().try_for_each(|(name, value)| map.serialize_entry(name, value))?;
+        last.iter().try_for_each(|value| map.serialize_entry(name, value))?;
+        map.end()
+    }
+}
+
+#[derive(serde::Serialize)]
+pub(crate) struct Place<'s> {
+    function: Option<&'s str>,
+    file: Option<&'s str>,
+    line: Option<u32>,
+    module: Option<&'s str>,
+    language: Option<&'s str>,
+}
+
+#[derive(serde::Serialize)]
+struct Frame<'s> {
+    #[serde(flatten)]
+    place: Place<'s>,
+    inlined: bool,
+    logical: bool,
+}
+
+pub(crate) fn place<'s>(&Site { function, file, line, ref module, language, .. }: &'s Site) -> Place<'s> {
+    Place { function, file, line, module: module.as_deref(), language }
+}
+
 pub(crate) fn site(site: &Site) -> Value {
-    json!({"function": site.function, "file": site.file, "line": site.line, "module": site.module, "language": site.language})
+    json!(place(site))
 }
 
-pub(crate) fn frames(sites: &[Site]) -> Value {
-    sites.iter().map(|frame| joined(site(frame), json!({"inlined": frame.inlined, "logical": frame.logical}))).collect()
+pub(crate) fn frames(sites: &[Site]) -> impl Serialize {
+    Each(move || sites.iter().map(|site| Frame { place: place(site), inlined: site.inlined, logical: site.logical }))
 }
 
-fn row(table: &Table, row: &Row) -> Value {
+fn row(table: &Table, row: &Row) -> impl Serialize {
     let percent = |weight| rounded(table.total.percent(weight));
     let shares = |parts: &[crate::Callee]| -> Value {
         parts.iter().map(|part| json!({"name": part.function, "percent": percent(part.weight)})).collect()
@@ -64,7 +109,7 @@ fn row(table: &Table, row: &Row) -> Value {
         Extra::Address { address, instruction } => {
             json!({"address": address.map(|address| format!("{address:#x}")), "instruction": instruction})
         }
-        Extra::Stack { frames: sites, complete } => json!({"complete": complete, "frames": frames(sites)}),
+        Extra::Stack { complete, .. } => json!({"complete": complete}),
         Extra::Phase { name, parts } => json!({"phase": name, "parts": shares(parts)}),
         Extra::Compiled(phases) => json!({"parts": shares(phases)}),
         Extra::Span { name, hottest, lengths } => {
@@ -80,38 +125,48 @@ fn row(table: &Table, row: &Row) -> Value {
             json!({"thread": thread.name, "tid": thread.tid, "process": thread.process_name, "pid": thread.pid})
         }
     };
-    [
+    let parts = [
         json!({"percent": percent(row.amount.weight)}),
         site(&row.site),
         json!({"source": row.site.text, "wait": row.waited_for, "wait_for": row.wait_target}),
         extra,
-    ]
-    .into_iter()
-    .fold(amount(row.amount, &table.measure), joined)
+    ];
+    let stack = if let Extra::Stack { frames: sites, .. } = &row.extra { Some(frames(sites)) } else { None };
+    With(parts.into_iter().fold(amount(row.amount, &table.measure), joined), "frames", stack)
 }
 
-pub fn of_table(table: &Table) -> Value {
+pub fn of_table(table: &Table, ranks: Option<&Ranks>) -> impl Serialize {
     let total = &table.total;
-    json!({
+    let mut object = json!({
         "schema": SCHEMA,
         "view": table.view,
         "measure": table.measure,
         "sampler": table.profile.meta.sampler,
         "total": joined(amount(total.amount, &table.measure), json!({"lost": total.lost, "truncated": total.truncated_samples(), "incomplete": total.incomplete})),
-        "rows": table.rows.iter().map(|one| row(table, one)).collect::<Value>(),
         "findings": table.findings,
-    })
+    });
+    ranks.inspect(|ranks| ranks.add_to(&mut object));
+    With(object, "rows", Some(Each(move || table.rows.iter().map(move |one| row(table, one)))))
 }
 
-/// JSON on one line, with the control characters that JSON allows raw escaped too, since a terminal may obey them.
-pub fn to_line(value: &Value) -> String {
-    let text = value.to_string();
-    let mut line = String::with_capacity(text.len() + 1);
-    for c in text.chars() {
-        match c.is_control() {
-            true => line.push_str(&format!("\\u{:04x}", c as u32)),
-            false => line.push(c),
+/// It also escapes the control characters that JSON allows raw, since a terminal may obey them.
+struct Printable;
+
+impl Formatter for Printable {
+    fn write_string_fragment<W: ?Sized + io::Write>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
+        if text.is_ascii() && !text.contains('\x7f') {
+            return out.write_all(text.as_bytes());
         }
+        text.chars()
+            .try_for_each(|c| if c.is_control() { write!(out, "\\u{:04x}", c as u32) } else { write!(out, "{c}") })
     }
-    line + "\n"
+}
+
+/// JSON on one line.
+pub fn to_line(value: &impl Serialize) -> String {
+    let mut line = Vec::new();
+    let written = value.serialize(&mut serde_json::Serializer::with_formatter(&mut line, Printable));
+    written.expect("a Vec takes every write, and every key is a string");
+    line.push(b'\n');
+    String::from_utf8(line).expect("JSON is UTF-8")
 }

@@ -1,7 +1,7 @@
 //! A source file as lines, whichever way it was saved.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
@@ -14,7 +14,8 @@ pub struct SourceText {
 
 /// The one way from a text file's bytes to its text.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    if let Some(encoding) = declared_encoding(bytes) {
+    // The detector would find valid UTF-8 too, a hundred times more slowly.
+    if let Some(encoding) = declared_encoding(bytes).or_else(|| str::from_utf8(bytes).is_ok().then_some(UTF_8)) {
         return encoding.decode(bytes).0;
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);

@@ -24,6 +24,12 @@ pub(crate) enum Step {
     NotACaller,
 }
 
+struct KnownStep {
+    step: Rc<Step>,
+    /// In this window.
+    is_used: bool,
+}
+
 pub struct Code {
     module: Cell<ModuleId>,
     binary: Option<(Arc<Image>, DebugSearch)>,
@@ -35,7 +41,7 @@ pub struct Code {
     pub frame_table: OnceCell<Box<dyn FrameTable>>,
     function_starts: OnceCell<FxHashSet<u64>>,
     epilogues: RefCell<Epilogues>,
-    steps: RefCell<FxHashMap<(u64, bool), Rc<Step>>>,
+    steps: RefCell<FxHashMap<(u64, bool), KnownStep>>,
     /// By address, for call chains that another profiler followed.
     pub(crate) links: RefCell<FxHashMap<u64, Link>>,
 }
@@ -75,9 +81,10 @@ impl Code {
         self.module.get()
     }
 
-    /// Each window of a recording numbers its modules anew.
-    pub fn renumber(&self, module: ModuleId) {
+    /// Each window of a recording numbers its modules anew. It inherits only the steps that the last one used.
+    pub fn begin_window(&self, module: ModuleId) {
         self.module.set(module);
+        self.steps.borrow_mut().retain(|_, known| std::mem::take(&mut known.is_used));
     }
 
     pub(crate) fn is_generated(&self) -> bool {
@@ -103,10 +110,10 @@ impl Code {
 
     pub(crate) fn step(&self, address: u64, is_return_address: bool) -> Rc<Step> {
         let mut steps = self.steps.borrow_mut();
-        steps
-            .entry((address, is_return_address))
-            .or_insert_with(|| Rc::new(self.work_out(address, is_return_address)))
-            .clone()
+        let new = || KnownStep { step: Rc::new(self.work_out(address, is_return_address)), is_used: true };
+        let known = steps.entry((address, is_return_address)).or_insert_with(new);
+        known.is_used = true;
+        known.step.clone()
     }
 
     fn work_out(&self, address: u64, is_return_address: bool) -> Step {

@@ -1,5 +1,6 @@
 //! Reading /proc. Paths go through a thread's id, which works after the main thread has exited.
 
+use rustc_hash::FxHashSet;
 use rustix::process::{Resource, getrlimit};
 use scoville_events::Mapping;
 use std::ffi::OsString;
@@ -62,8 +63,14 @@ pub fn live_thread(pid: u32) -> Option<u32> {
 
 /// Every other process below these, parents first, except this one and its helpers.
 pub fn descendants(roots: &[u32], helpers: &[u32]) -> Vec<u32> {
-    let parents: Vec<(u32, u32)> =
-        numbered_entries("/proc").into_iter().filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
+    descendants_again(roots, helpers, &mut FxHashSet::default())
+}
+
+/// For a search that is repeated. `strangers` are the processes that were no descendants before, and so never will be.
+pub fn descendants_again(roots: &[u32], helpers: &[u32], strangers: &mut FxHashSet<u32>) -> Vec<u32> {
+    let (known, unknown): (Vec<u32>, Vec<u32>) =
+        numbered_entries("/proc").into_iter().partition(|pid| strangers.contains(pid));
+    let parents: Vec<(u32, u32)> = unknown.into_iter().filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
     let mut found = roots.to_vec();
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
@@ -72,6 +79,13 @@ pub fn descendants(roots: &[u32], helpers: &[u32]) -> Vec<u32> {
         };
         found.extend(parents.iter().filter(is_child).map(|&(pid, _)| pid));
         next += 1;
+    }
+    // A process whose parent ended during the search may be ours, and is looked at again.
+    *strangers = known.into_iter().collect();
+    for &(pid, parent) in &parents {
+        if (parent == 0 || strangers.contains(&parent)) && !found.contains(&pid) {
+            strangers.insert(pid);
+        }
     }
     found.split_off(roots.len())
 }

@@ -7,7 +7,7 @@ use crate::linux::live::ProcessTree;
 use crate::linux::maps::MapWatch;
 use crate::linux::procfs;
 use crate::linux::sys::{self, MILLISECOND};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use scoville_agent::{Messages, NoteKind};
 use scoville_events::{Budget, Event, EventKind, State, Unplaced};
 
@@ -54,6 +54,7 @@ pub struct Census {
     is_guest: bool,
     began_ns: u64,
     helpers: Vec<u32>,
+    strangers: FxHashSet<u32>,
     threads: FxHashMap<u32, Known>,
     maps: FxHashMap<u32, MapWatch>,
     budget: Budget,
@@ -102,7 +103,9 @@ impl Census {
         }
         let spent_ns = sys::own_cpu_ns();
         let roots = if self.running.is_empty() { &[std::process::id()] } else { &self.running[..] };
-        for pid in self.running.iter().copied().chain(procfs::descendants(roots, &self.helpers)) {
+        for pid in
+            self.running.iter().copied().chain(procfs::descendants_again(roots, &self.helpers, &mut self.strangers))
+        {
             if !self.running.is_empty() && !self.is_guest {
                 accounts.extend(Account::of(pid));
             }
@@ -222,7 +225,7 @@ impl Census {
         threads: &Threads,
         out: &mut Vec<Event>,
     ) {
-        let live: rustc_hash::FxHashSet<u32> = counted.iter().map(|thread| thread.tid).collect();
+        let live: FxHashSet<u32> = counted.iter().map(|thread| thread.tid).collect();
         for Counted { pid, tid, name, cpu_ns, stack_top } in counted {
             let is_new = !self.threads.contains_key(&tid);
             self.introduce(time_ns, pid, tid, || procfs::parent_of(pid).unwrap_or(pid), out);

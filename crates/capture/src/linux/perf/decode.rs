@@ -146,3 +146,21 @@ impl Decoder {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lower_rate_keeps_samples_evenly_and_loses_no_time() {
+        let (mut decoder, mut events) = (Decoder::new(0, 100), Vec::new());
+        decoder.keep_one_in(4);
+        for time_ns in 1..=12 {
+            // A header, the thread, the time, the id, an empty call chain and no registers.
+            let record = [u64::from(PERF_RECORD_SAMPLE) | 48 << 48, u64::MAX, time_ns, 1, 0, 0].map(u64::to_ne_bytes);
+            decoder.decode(record.as_flattened(), &|_| false, &mut events).unwrap();
+        }
+        let weight = |event: &Event| if let EventKind::Sample(sample) = &event.kind { sample.weight } else { 0 };
+        assert_eq!(events.iter().map(weight).collect::<Vec<_>>(), [0, 0, 0, 400].repeat(3));
+    }
+}

@@ -16,7 +16,7 @@ use scoville_vm::{
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A program that makes code without end must not fill our memory.
-const MOST_CODES: usize = 50_000;
+const MOST_CODES: usize = 4096;
 
 /// A copy that ends sooner did not run out of room: a half-built list misled it.
 const LEAST_CUT_FRAMES: usize = 32;
