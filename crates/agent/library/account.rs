@@ -1,6 +1,6 @@
 //! The totals of this process's heap, which lie in the channel.
 
-use crate::shared::layout::{Channel, Lane, Process, Refusal};
+use crate::shared::layout::{Channel, LANES, Lane, Process, Refusal};
 use crate::sys::PerProcess;
 use crate::{arch, channel, sandbox};
 use core::sync::atomic::Ordering::Relaxed;
@@ -15,14 +15,27 @@ struct Entry {
     number: AtomicUsize,
     /// The thread pointer of the thread that has the first lane.
     lane_owner: AtomicUsize,
+    /// How many threads have been given one of the other lanes.
+    others: AtomicUsize,
 }
+
+/// A thread's part in the account. All zeroes is that of a new thread.
+pub struct Share {
+    /// One of the shared lanes, or 0 before it has needed one.
+    lane: u32,
+    /// How far its own blocks have risen from their lowest, since it last added up the lanes.
+    risen: u32,
+}
+
+/// Reading the lanes of other threads takes their cache lines from them, so a thread does that only after such a rise.
+const UNSEEN_RISE: u64 = 4096;
 
 #[derive(Clone, Copy)]
 pub struct Account {
     pub channel: &'static Channel,
     pub totals: &'static Process,
     pub index: usize,
-    has_own_lane: bool,
+    entry: &'static Entry,
 }
 
 impl Account {
@@ -36,8 +49,7 @@ impl Account {
             Self::open(channel, entry);
         }
         let index = entry.number.load(Relaxed).wrapping_sub(1);
-        let has_own_lane = entry.lane_owner.load(Relaxed) == arch::thread_storage().0;
-        Some(Self { channel, totals: channel.processes.get(index)?, index, has_own_lane })
+        Some(Self { channel, totals: channel.processes.get(index)?, index, entry })
     }
 
     #[cold]
@@ -78,34 +90,42 @@ impl Account {
         self.totals.was_interrupted.store(1, Relaxed);
     }
 
-    /// Counts a block that no exact record tells of. Call it inside [`crate::thread::with_thread`].
+    /// Counts a block that no exact record tells of.
     #[inline(always)]
-    pub fn add(self, size: u64) {
-        let lane = self.increase(|lane| &lane.allocated, size);
-        let (_, live) = self.totals.allocated_and_live();
-        if live <= lane.most.load(Relaxed) {
-            return;
-        }
-        if self.has_own_lane {
-            lane.most.store(live, Relaxed);
+    pub fn add(self, share: &mut Share, size: u64) {
+        let lane = self.increase(share, |lane| &lane.allocated, size);
+        if self.entry.others.load(Relaxed) == 0 {
+            let live = lane.allocated.load(Relaxed).wrapping_sub(lane.freed.load(Relaxed)) as i64;
+            if live > lane.most.load(Relaxed) {
+                lane.most.store(live, Relaxed);
+            }
+        } else if u64::from(share.risen) + size < UNSEEN_RISE {
+            share.risen += size as u32;
         } else {
-            lane.most.fetch_max(live, Relaxed);
+            share.risen = 0;
+            lane.most.fetch_max(self.totals.allocated_and_live().1, Relaxed);
         }
     }
 
     #[inline(always)]
-    pub fn subtract(self, size: u64) {
-        self.increase(|lane| &lane.freed, size);
+    pub fn subtract(self, share: &mut Share, size: u64) {
+        self.increase(share, |lane| &lane.freed, size);
+        share.risen = u64::from(share.risen).saturating_sub(size) as u32;
     }
 
     /// A locked instruction costs more than all the rest of a hook.
     #[inline(always)]
-    fn increase(self, counter_of: impl Fn(&Lane) -> &AtomicU64, size: u64) -> &'static Lane {
-        let [own, shared] = &self.totals.lanes;
-        if self.has_own_lane {
+    fn increase(self, share: &mut Share, counter_of: impl Fn(&Lane) -> &AtomicU64, size: u64) -> &'static Lane {
+        if self.entry.lane_owner.load(Relaxed) == arch::thread_storage().0 {
+            let own = &self.totals.lanes[0];
             counter_of(own).store(counter_of(own).load(Relaxed).wrapping_add(size), Relaxed);
             return own;
         }
+        // A forked child begins anew, and its thread may find the first lane taken.
+        if share.lane == 0 || self.entry.others.load(Relaxed) == 0 {
+            share.lane = (1 + self.entry.others.fetch_add(1, Relaxed) % (LANES - 1)) as u32;
+        }
+        let shared = &self.totals.lanes[share.lane as usize % LANES];
         counter_of(shared).fetch_add(size, Relaxed);
         shared
     }

@@ -12,6 +12,8 @@ pub struct Thread {
     pub picker: crate::picker::Picker,
     #[cfg(heap)]
     pub memo: crate::workspace::Memo,
+    #[cfg(heap)]
+    pub share: crate::account::Share,
     pub has_lost_marks: bool,
 }
 

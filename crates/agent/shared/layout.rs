@@ -73,8 +73,9 @@ impl Channel {
 
     /// How many times the rate is halved, so that the backlog stays within its limit.
     pub fn strain(&self) -> u32 {
-        const CHUNKS_FOR_EACH: u32 = 64;
-        (self.backlog.load(Relaxed) / CHUNKS_FOR_EACH).saturating_sub(1).min(5)
+        const FIRST_CHUNKS: u32 = 256;
+        const CHUNKS_FOR_EACH: u32 = 32;
+        self.backlog.load(Relaxed).saturating_sub(FIRST_CHUNKS).div_ceil(CHUNKS_FOR_EACH).min(5)
     }
 }
 
@@ -200,8 +201,6 @@ impl Refusal {
 pub struct Process {
     /// 0 while the entry is free.
     pub pid: AtomicU64,
-    /// One thread has the first to itself, and so needs no locked instruction. All others share the second.
-    pub lanes: [Lane; 2],
     /// The bytes of blocks for which the table of sizes had no room.
     pub untracked: AtomicU64,
     pub lost: AtomicU32,
@@ -213,9 +212,14 @@ pub struct Process {
     pub was_interrupted: AtomicU8,
     /// Written by scoville, as in a [`ThreadEntry`].
     pub interpreters: [AtomicU32; WALKERS_IN_A_PROCESS],
+    /// One thread has the first to itself, and so needs no locked instruction. All others share the rest out.
+    pub lanes: [Lane; LANES],
 }
 
-#[repr(C)]
+pub const LANES: usize = 8;
+
+/// Each has a cache line of its own.
+#[repr(C, align(64))]
 pub struct Lane {
     pub allocated: AtomicU64,
     pub freed: AtomicU64,
@@ -225,11 +229,11 @@ pub struct Lane {
 
 impl Process {
     /// The bytes that were allocated, and those that are live.
-    #[inline(always)]
     pub fn allocated_and_live(&self) -> (u64, i64) {
-        let [own, shared] = &self.lanes;
-        let allocated = own.allocated.load(Relaxed).wrapping_add(shared.allocated.load(Relaxed));
-        let freed = own.freed.load(Relaxed).wrapping_add(shared.freed.load(Relaxed));
+        let sum = |of: fn(&Lane) -> &AtomicU64| {
+            self.lanes.iter().map(|lane| of(lane).load(Relaxed)).fold(0, u64::wrapping_add)
+        };
+        let (allocated, freed) = (sum(|lane| &lane.allocated), sum(|lane| &lane.freed));
         (allocated, allocated.wrapping_sub(freed) as i64)
     }
 }

@@ -24,8 +24,8 @@ fn revoke(lease: &AtomicU64) -> bool {
 
 fn totals_of(process: &Process) -> HeapTotals {
     let (allocated, live) = process.allocated_and_live();
-    let [own, shared] = process.lanes.each_ref().map(|lane| lane.most.load(Relaxed));
-    let small = SmallBlocks { allocated, live, most: own.max(shared) };
+    let most = process.lanes.iter().map(|lane| lane.most.load(Relaxed)).fold(live, i64::max);
+    let small = SmallBlocks { allocated, live, most };
     let stopped_by =
         process.stopped.load(Relaxed).checked_sub(1).map(|refusal| match refusal == Refusal::Limited as u8 {
             true => "locked all its future memory, with a low `ulimit -l`",

@@ -28,6 +28,8 @@ pub struct Later {
     pub stack: Region,
     /// How many readings in a row before the sample had the very same script frames.
     pub steady: u32,
+    /// The CPU time that the reading stands for.
+    pub weight_ns: u64,
 }
 
 /// A running thread's script frames, read from outside.

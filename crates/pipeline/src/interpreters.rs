@@ -17,8 +17,8 @@ use std::rc::Rc;
 const FAILURES_TO_REPORT: u32 = 50;
 /// And after this many without a line because of a JIT.
 const UNPLACED_TO_REPORT: u32 = 20;
-/// And after this many whose native callees are not known.
-const UNJOINED_TO_REPORT: u32 = 100;
+/// And after this much time whose native callees are not known, which is more than passes before the agent begins.
+const UNJOINED_TO_REPORT_NS: u64 = 100_000_000;
 
 struct NamedCode {
     fingerprint: u64,
@@ -160,7 +160,7 @@ fn native_frames_missing(has_perf: bool) -> Finding {
 pub struct Interpreters {
     loaded: Vec<Loaded>,
     later: LaterReadings,
-    unjoined: u32,
+    unjoined_ns: u64,
 }
 
 impl Interpreters {
@@ -263,8 +263,9 @@ impl Interpreters {
             Proved::Nothing => *unwound = Unwound::default(),
         }
         unwound.watched.clear();
-        self.unjoined = self.unjoined.saturating_add((proved != Proved::From(0)).into());
-        if self.unjoined == UNJOINED_TO_REPORT {
+        let before_ns = self.unjoined_ns;
+        self.unjoined_ns = before_ns.saturating_add(if proved == Proved::From(0) { 0 } else { later.weight_ns });
+        if (before_ns..self.unjoined_ns).contains(&UNJOINED_TO_REPORT_NS) {
             builder.add_finding(native_frames_missing(snapshot.copy().is_some()));
         }
         let mut scripts = snapshot.scripts.clone();

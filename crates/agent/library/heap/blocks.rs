@@ -18,7 +18,7 @@ pub fn count(thread: &mut Thread, address: usize, size: usize) -> Option<()> {
     let sent = if thread.picker.passes(size) { Sent::No } else { pick(account, thread, address, size) };
     cell.fill(sent);
     if sent != Sent::Exact {
-        account.add(size);
+        account.add(&mut thread.share, size);
     }
     Some(())
 }
@@ -55,7 +55,7 @@ pub fn count_transient(thread: &mut Thread, address: usize, size: u64) -> Option
 pub fn discount(thread: &mut Thread, address: usize) -> Option<u64> {
     let ((size, sent), account) = (sizes::remove(address)?, Account::get()?);
     if sent == Sent::No || !send_release(account, thread, address, size, sent) {
-        account.subtract(size);
+        account.subtract(&mut thread.share, size);
     }
     Some(size)
 }
@@ -97,7 +97,7 @@ pub fn resizing(old: usize, size: usize, resize: impl Fn() -> usize) -> usize {
             && let Some((account, cell)) = Account::get().zip(Cell::of(old, old_size))
         {
             cell.fill(Sent::No);
-            account.subtract(old_size.wrapping_neg());
+            account.subtract(&mut thread.share, old_size.wrapping_neg());
         }
         new
     };

@@ -103,8 +103,7 @@ impl Account {
 
     fn describe(self, Change { class, address, size, weight }: Change) -> [u64; 8] {
         let (allocated, live) = self.totals.allocated_and_live();
-        let [own, shared] = self.totals.lanes.each_ref().map(|lane| lane.most.swap(live, Relaxed));
-        let most = own.max(shared);
+        let most = self.totals.lanes.iter().map(|lane| lane.most.swap(live, Relaxed)).fold(live, i64::max);
         [self.index as u64, allocated, live as u64, most as u64, class, address as u64, size, weight]
     }
 

@@ -14,6 +14,9 @@ use crate::workspace::{self, Memo};
 use crate::{arch, channel, sandbox};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+/// scoville takes a much longer silence for the loss of the signal.
+const LONGEST_STRAINED_NS: u64 = 40_000_000;
+
 /// The kernel's `ucontext_t`, up to the program counter.
 #[repr(C)]
 pub struct Context {
@@ -104,7 +107,7 @@ fn respond(
         index
     });
     let is_overflow = counter.is_some();
-    let least_ns = period_ns << channel.strain();
+    let least_ns = (period_ns << channel.strain()).min(LONGEST_STRAINED_NS).max(period_ns);
     let weight = match perf_fd {
         Some(_) if is_overflow => Weight::default(),
         Some(_) => {

@@ -18,7 +18,7 @@ pub struct Readings {
 /// The perf sample's own stack, with the script frames that were read after it.
 pub fn join(native: Option<(Snapshot, u32)>, reading: &Reading) -> Snapshot {
     let (native, steady) = native.unwrap_or_else(|| (Snapshot::new(Origin::Outside, UserStack::Absent), 0));
-    let later = Some(Box::new(Later { stack: reading.stack.clone(), steady }));
+    let later = Some(Box::new(Later { stack: reading.stack.clone(), steady, weight_ns: reading.weight_ns }));
     Snapshot { origin: Origin::Outside, scripts: reading.walks.clone(), later, ..native }
 }
 

@@ -109,9 +109,9 @@ impl Stream {
         self.obey_commands();
         let began_ns = sys::now_ns();
         let (events, progress) = self.sorter.drain();
-        self.pass_on_all(events);
         let until_ns = if let Progress::Until(time_ns) = progress { time_ns.min(began_ns) } else { began_ns };
-        self.switches.settle(until_ns, &self.sorter.table, &mut |event| self.feed.push(event));
+        self.pass_on_all(events, until_ns);
+        self.switches.settle(until_ns, &self.sorter.table, &mut |event| self.sorter.waiting.push(event));
         self.vitals.read_commands(until_ns, &self.sorter.table, &mut |event| self.feed.push(event));
         if self.settling.is_due(until_ns) {
             let spent_ns = sys::own_cpu_ns();
@@ -166,8 +166,8 @@ impl Stream {
         self.feed.push(event);
     }
 
-    fn pass_on_all(&mut self, events: Vec<Event>) {
-        let next_switches = self.switches.look_ahead(&events);
+    fn pass_on_all(&mut self, events: Vec<Event>, until_ns: u64) {
+        let next_switches = self.switches.look_ahead(&events, until_ns);
         events.into_iter().zip(next_switches).for_each(|(event, next_ns)| self.pass_on(event, next_ns));
         for pid in self.sorter.table.ended.drain(..) {
             self.touched.on_process_end(pid);
@@ -190,9 +190,8 @@ impl Stream {
 
     /// Passes on the rest. `total` is a process, and the kernel's count of CPU time for it and its descendants.
     pub fn close(&mut self, total: Option<(u32, u64)>) {
-        let events = self.sorter.close();
-        self.pass_on_all(events);
-        let time_ns = sys::now_ns();
+        let (events, time_ns) = (self.sorter.close(), sys::now_ns());
+        self.pass_on_all(events, time_ns);
         if let Some(accounting) = &mut self.accounting {
             accounting.close_all(time_ns, &mut |event| self.feed.push(event));
         }

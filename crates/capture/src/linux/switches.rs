@@ -33,8 +33,8 @@ impl Switches {
     }
 
     /// For each switch of a batch, the time of its thread's next one, or else of the batch's end.
-    pub fn look_ahead(&self, events: &[Event]) -> Vec<u64> {
-        let (mut next_ns, end_ns) = (FxHashMap::default(), events.last().map_or(0, |last| last.time_ns));
+    pub fn look_ahead(&self, events: &[Event], end_ns: u64) -> Vec<u64> {
+        let mut next_ns = FxHashMap::default();
         let next_of = |event: &Event| match event.kind {
             EventKind::Switch { .. } => next_ns.insert(event.tid, event.time_ns).unwrap_or(end_ns),
             _ => 0,
@@ -80,7 +80,7 @@ impl Switches {
         true
     }
 
-    /// Stores the withheld switches that no other has followed.
+    /// Tells anew of the withheld switches that no other has followed. A wait that begins so must be looked at again.
     pub fn settle(&mut self, time_ns: u64, table: &ThreadTable, emit: &mut impl FnMut(Event)) {
         for (&tid, thread) in &mut self.threads {
             let lasting = thread.withheld.take_if(|(since_ns, _)| *since_ns + LASTING_NS <= time_ns);
@@ -98,11 +98,9 @@ mod tests {
     fn stored(gap_ns: u64, count: u64) -> Vec<State> {
         let state = |index| if index % 2 == 0 { State::Running } else { State::Blocked };
         let switch = |index| Event::new(index * gap_ns, 1, 1, EventKind::Switch { cpu: Some(0), state: state(index) });
-        let mut events: Vec<_> =
-            [Event::new(0, 1, 1, EventKind::Exec)].into_iter().chain((0..count).map(switch)).collect();
-        events.push(Event::new(count * gap_ns + LASTING_NS, 1, 1, EventKind::Woke));
+        let events: Vec<_> = [Event::new(0, 1, 1, EventKind::Exec)].into_iter().chain((0..count).map(switch)).collect();
         let (mut switches, mut out) = (Switches::new(false), Vec::new());
-        for (next_ns, event) in switches.look_ahead(&events).into_iter().zip(events) {
+        for (next_ns, event) in switches.look_ahead(&events, count * gap_ns + LASTING_NS).into_iter().zip(events) {
             if switches.keeps(&event, next_ns, &mut |event| out.push(event)) {
                 out.push(event);
             }

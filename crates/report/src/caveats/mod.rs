@@ -208,6 +208,11 @@ fn unread_scripts(
              runs at the next timer sample.",
             "Raise --rate. Root can start the program with BPF, for any event but a tracepoint.",
         ),
+        _ if threads::are_mostly_young(profile) => (
+            "Most of the time is in brief processes. The agent leaves a process alone for its first 10 ms of CPU time, or 30 \
+             after a fork, and a reading from outside gets only a part of that.",
+            "Give each process more work, or start fewer.",
+        ),
         _ => (
             "The agent or a pause reads them all, BPF only those whose code is still there a moment later, and a \
              reading from outside none in a thread's first few milliseconds.",

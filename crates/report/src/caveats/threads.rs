@@ -141,3 +141,17 @@ fn no_tasks(profile: &Profile) -> Option<Finding> {
     (!has_tasks)
         .then(|| Finding::new("no-tasks", "No suspended task was seen. scoville reads those of asyncio, from 3.11 on."))
 }
+
+/// Whether most of the CPU time is in processes for which their start without the agent counts.
+pub fn are_mostly_young(profile: &Profile) -> bool {
+    const YOUNG_NS: u64 = 200_000_000;
+    let mut by_process = rustc_hash::FxHashMap::<u32, u64>::default();
+    for sample in profile.samples.iter().filter(|sample| sample.sample_type == SampleType::Cpu) {
+        let time_ns = by_process.entry(profile.threads[sample.thread as usize].pid).or_default();
+        *time_ns = time_ns.saturating_add(sample.weight);
+    }
+    let sum = |is_young| {
+        by_process.values().filter(|&&it| (it < YOUNG_NS) == is_young).fold(0, |sum, it| it.saturating_add(sum))
+    };
+    by_process.len() > 1 && sum(true) > sum(false)
+}

@@ -34,6 +34,7 @@ enum Standing {
 struct Run {
     program: Option<Program>,
     libraries: Vec<PathBuf>,
+    has_agent: bool,
 }
 
 #[derive(Default)]
@@ -68,7 +69,7 @@ impl BriefPrograms {
             _ if tid != pid => {}
             _ if ran_ns >= QUIET_AFTER_EXEC_NS => self.keep_agent(pid),
             EventKind::Exit => {
-                if let Some(run) = self.runs.remove(&pid).filter(|_| ran_ns < BRIEF_NS) {
+                if let Some(run) = self.runs.remove(&pid).filter(|run| run.has_agent && ran_ns < BRIEF_NS) {
                     self.count(run, threads);
                 }
             }
@@ -78,7 +79,10 @@ impl BriefPrograms {
 
     /// The kernel maps the program first.
     fn map(&mut self, pid: u32, path: &Path, inode: u64, threads: &mut Threads) {
-        let Some(run) = self.runs.get_mut(&pid).filter(|_| path.as_os_str() != AGENT_PATH) else { return };
+        let Some(run) = self.runs.get_mut(&pid) else { return };
+        if path.as_os_str() == AGENT_PATH {
+            return run.has_agent = true;
+        }
         if run.program.is_some() {
             return run.libraries.push(path.to_owned());
         }
@@ -93,7 +97,7 @@ impl BriefPrograms {
         }
     }
 
-    fn count(&mut self, Run { program, libraries }: Run, threads: &Threads) {
+    fn count(&mut self, Run { program, libraries, .. }: Run, threads: &Threads) {
         let Some(((path, inode), agent)) = program.zip(threads.agent.as_ref()) else { return };
         let Some(standing) = self.standing_of((path.clone(), inode)) else { return };
         match standing {

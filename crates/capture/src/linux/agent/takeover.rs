@@ -354,7 +354,8 @@ impl Takeover {
             thread.is_on_its_timer = std::mem::take(&mut thread.turns) >= least_turns && can_spare_clock && has_timer();
             if thread.is_on_its_timer {
                 thread.armed = None;
-                out.extend((!std::mem::replace(&mut self.has_had_storm, true)).then(storm_finding));
+                let is_first = !std::mem::replace(&mut self.has_had_storm, true);
+                out.extend((is_first && Abilities::tick_ns() > self.period_ns).then(storm_finding));
             }
         }
     }
