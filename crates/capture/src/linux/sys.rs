@@ -73,7 +73,8 @@ fn ask_for_turns_of(length_ns: u64) {
 pub fn ask_for_real_time() -> bool {
     // SAFETY: All zeroes is a valid `sched_param`, which the call only reads.
     unsafe {
-        let lowest = libc::sched_param { sched_priority: 1, ..std::mem::zeroed() };
+        let mut lowest: libc::sched_param = std::mem::zeroed();
+        lowest.sched_priority = 1;
         libc::syscall(libc::SYS_sched_setscheduler, 0, libc::SCHED_FIFO, &raw const lowest) == 0
     }
 }

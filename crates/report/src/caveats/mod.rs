@@ -6,7 +6,7 @@ pub use threads::shared_path;
 
 use crate::text::{count, duration};
 use crate::{Amount, Measure, MeasureName, Query, Total, View};
-use scoville_profile::{FileId, Finding, Frame, FrameId, Gap, Label, ModuleId, ModuleKind, Profile, StackId};
+use scoville_profile::{FileId, Finding, Frame, FrameId, Gap, Label, ModuleId, ModuleKind, Profile, StackId, Unit};
 use std::collections::BTreeMap;
 
 /// With fewer samples than this, the order of the rows is mostly chance.
@@ -67,9 +67,11 @@ pub fn findings(
     for finding in derived.iter_mut().flatten().filter(|_| lacks_agent) {
         finding.fix.take_if(|fix| fix == USE_THE_AGENT);
     }
+    // The clock's rate has no part in what is counted in bytes or events.
+    let applies = |finding: &&Finding| finding.code != "rate-lowered" || measure.unit == Unit::Nanoseconds;
+    let stored = profile.findings.iter().chain(&profile.names.findings).filter(applies);
     let mut findings = Vec::new();
-    for finding in profile.findings.iter().chain(&profile.names.findings).cloned().chain(derived.into_iter().flatten())
-    {
+    for finding in stored.cloned().chain(derived.into_iter().flatten()) {
         if !findings.contains(&finding) {
             findings.push(finding);
         }
