@@ -1,6 +1,6 @@
 //! The totals of this process's heap, which lie in the channel.
 
-use crate::shared::layout::{Channel, LANES, Lane, Process, Refusal};
+use crate::shared::layout::{Channel, Counts, LANES, Process, Refusal};
 use crate::sys::PerProcess;
 use crate::{arch, channel, sandbox};
 use core::sync::atomic::Ordering::Relaxed;
@@ -103,7 +103,7 @@ impl Account {
             share.risen += size as u32;
         } else {
             share.risen = 0;
-            lane.most.fetch_max(self.totals.allocated_and_live().1, Relaxed);
+            lane.most.fetch_max(self.channel.allocated_and_live(self.index).1, Relaxed);
         }
     }
 
@@ -115,17 +115,19 @@ impl Account {
 
     /// A locked instruction costs more than all the rest of a hook.
     #[inline(always)]
-    fn increase(self, share: &mut Share, counter_of: impl Fn(&Lane) -> &AtomicU64, size: u64) -> &'static Lane {
-        if self.entry.lane_owner.load(Relaxed) == arch::thread_storage().0 {
-            let own = &self.totals.lanes[0];
-            counter_of(own).store(counter_of(own).load(Relaxed).wrapping_add(size), Relaxed);
-            return own;
+    fn increase(self, share: &mut Share, counter_of: impl Fn(&Counts) -> &AtomicU64, size: u64) -> &'static Counts {
+        let lanes = self.channel.lanes.get(self.index);
+        if let Some([own, ..]) = lanes
+            && self.entry.lane_owner.load(Relaxed) == arch::thread_storage().0
+        {
+            counter_of(&own.0).store(counter_of(&own.0).load(Relaxed).wrapping_add(size), Relaxed);
+            return &own.0;
         }
         // A forked child begins anew, and its thread may find the first lane taken.
         if share.lane == 0 || self.entry.others.load(Relaxed) == 0 {
             share.lane = (1 + self.entry.others.fetch_add(1, Relaxed) % (LANES - 1)) as u32;
         }
-        let shared = &self.totals.lanes[share.lane as usize % LANES];
+        let shared = lanes.map_or(&self.totals.counts, |lanes| &lanes[share.lane as usize % LANES].0);
         counter_of(shared).fetch_add(size, Relaxed);
         shared
     }

@@ -59,6 +59,8 @@ pub struct Channel {
     /// The number of the last lease. It begins at the time, so that none is mistaken for one of an earlier channel.
     pub leases: AtomicU64,
     pub processes: [Process; PROCESSES],
+    /// Those of the first processes. One thread has the first lane to itself, and so needs no locked instruction.
+    pub lanes: [[Lane; LANES]; PROCESSES_WITH_LANES],
     pub chunks: [Chunk; CHUNKS],
     /// By thread id, modulo its length.
     pub threads: [ThreadEntry; THREADS],
@@ -71,6 +73,21 @@ impl Channel {
         self.settings.mode.load(Relaxed) & bit != 0
     }
 
+    /// All that add up to the heap of the process at this index.
+    pub fn counts_of(&self, index: usize) -> impl Iterator<Item = &Counts> {
+        let lanes = self.lanes.get(index).into_iter().flatten().map(|lane| &lane.0);
+        self.processes.get(index).map(|process| &process.counts).into_iter().chain(lanes)
+    }
+
+    /// The bytes that it has allocated, and those that are live.
+    pub fn allocated_and_live(&self, index: usize) -> (u64, i64) {
+        let sum = |of: fn(&Counts) -> &AtomicU64| {
+            self.counts_of(index).map(|counts| of(counts).load(Relaxed)).fold(0, u64::wrapping_add)
+        };
+        let (allocated, freed) = (sum(|counts| &counts.allocated), sum(|counts| &counts.freed));
+        (allocated, allocated.wrapping_sub(freed) as i64)
+    }
+
     /// How many times the rate is halved, so that the backlog stays within its limit.
     pub fn strain(&self) -> u32 {
         const FIRST_CHUNKS: u32 = 256;
@@ -80,6 +97,8 @@ impl Channel {
 }
 
 pub const DATA_OFFSET: usize = size_of::<Channel>().next_multiple_of(CHUNK_BYTES);
+// Every program maps this much, and it counts against the limits on its address space and its locked memory.
+const _: () = assert!(DATA_OFFSET <= 1 << 20);
 
 /// scoville writes them before the program starts.
 #[repr(C)]
@@ -201,6 +220,8 @@ impl Refusal {
 pub struct Process {
     /// 0 while the entry is free.
     pub pid: AtomicU64,
+    /// For all its threads, if it has no lanes.
+    pub counts: Counts,
     /// The bytes of blocks for which the table of sizes had no room.
     pub untracked: AtomicU64,
     pub lost: AtomicU32,
@@ -212,31 +233,22 @@ pub struct Process {
     pub was_interrupted: AtomicU8,
     /// Written by scoville, as in a [`ThreadEntry`].
     pub interpreters: [AtomicU32; WALKERS_IN_A_PROCESS],
-    /// One thread has the first to itself, and so needs no locked instruction. All others share the rest out.
-    pub lanes: [Lane; LANES],
 }
 
 pub const LANES: usize = 8;
+pub const PROCESSES_WITH_LANES: usize = 96;
 
-/// Each has a cache line of its own.
-#[repr(C, align(64))]
-pub struct Lane {
+#[repr(C)]
+pub struct Counts {
     pub allocated: AtomicU64,
     pub freed: AtomicU64,
     /// The most that its threads have seen live in the whole process, since the last record.
     pub most: AtomicI64,
 }
 
-impl Process {
-    /// The bytes that were allocated, and those that are live.
-    pub fn allocated_and_live(&self) -> (u64, i64) {
-        let sum = |of: fn(&Lane) -> &AtomicU64| {
-            self.lanes.iter().map(|lane| of(lane).load(Relaxed)).fold(0, u64::wrapping_add)
-        };
-        let (allocated, freed) = (sum(|lane| &lane.allocated), sum(|lane| &lane.freed));
-        (allocated, allocated.wrapping_sub(freed) as i64)
-    }
-}
+/// Counts with a cache line of their own.
+#[repr(C, align(64))]
+pub struct Lane(pub Counts);
 
 #[repr(C, align(64))]
 pub struct Chunk {

@@ -2,7 +2,7 @@
 
 use crate::message::{self, Messages};
 use crate::sample::Assembler;
-use crate::shared::layout::{CHUNK_BYTES, CHUNKS, Channel, FULL, PROCESSES, Process, Refusal, WRITING};
+use crate::shared::layout::{CHUNK_BYTES, CHUNKS, Channel, FULL, PROCESSES, Refusal, WRITING};
 use scoville_events::{Event, EventKind, HeapEvent, HeapTotals, SmallBlocks};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -22,9 +22,9 @@ fn revoke(lease: &AtomicU64) -> bool {
     held != 0 && held & WRITING == 0 && lease.compare_exchange(held, 0, Acquire, Relaxed).is_ok()
 }
 
-fn totals_of(process: &Process) -> HeapTotals {
-    let (allocated, live) = process.allocated_and_live();
-    let most = process.lanes.iter().map(|lane| lane.most.load(Relaxed)).fold(live, i64::max);
+fn totals_of(channel: &Channel, index: usize) -> HeapTotals {
+    let (process, (allocated, live)) = (&channel.processes[index], channel.allocated_and_live(index));
+    let most = channel.counts_of(index).map(|counts| counts.most.load(Relaxed)).fold(live, i64::max);
     let small = SmallBlocks { allocated, live, most };
     let stopped_by =
         process.stopped.load(Relaxed).checked_sub(1).map(|refusal| match refusal == Refusal::Limited as u8 {
@@ -36,11 +36,12 @@ fn totals_of(process: &Process) -> HeapTotals {
     HeapTotals { small, untracked, lost, stopped_by, was_interrupted, ..HeapTotals::default() }
 }
 
-fn clear(process: &Process) {
-    for lane in &process.lanes {
-        lane.allocated.store(0, Relaxed);
-        lane.freed.store(0, Relaxed);
-        lane.most.store(0, Relaxed);
+fn clear(channel: &Channel, index: usize) {
+    let process = &channel.processes[index];
+    for counts in channel.counts_of(index) {
+        counts.allocated.store(0, Relaxed);
+        counts.freed.store(0, Relaxed);
+        counts.most.store(0, Relaxed);
     }
     for word in process.interpreters.iter().chain([&process.lost]) {
         word.store(0, Relaxed);
@@ -93,13 +94,13 @@ impl Reader {
         for (program, process) in channel.processes[..self.reported.len()].iter().enumerate() {
             let pid @ 1.. = process.pid.load(Acquire) as u32 else { continue };
             let has_ended = self.is_due(program, self.reported.len()) && is_gone(pid, pid);
-            let totals = HeapTotals { program, has_ended, ..totals_of(process) };
+            let totals = HeapTotals { program, has_ended, ..totals_of(channel, program) };
             if self.reported[program].replace(totals) != Some(totals) {
                 changed.push((pid, totals));
             }
             if has_ended {
                 self.reported[program] = None;
-                clear(process);
+                clear(channel, program);
             }
         }
         changed
