@@ -47,10 +47,7 @@ fn version_script() -> String {
 /// handler never enters the loader.
 fn link(inputs: [PathBuf; 2], script: &Path, output: &Path) {
     let mut linker = Command::new(env::var("RUSTC_LINKER").unwrap_or("cc".into()));
-    linker.args([
-        "-shared",
-        "-Wl,-z,defs,-z,nodelete,-z,now,-z,relro,-z,noexecstack,-z,noseparate-code,--gc-sections,--strip-debug",
-    ]);
+    linker.args(["-shared", "-Wl,-z,defs,-z,nodelete,-z,now,-z,relro,-z,noexecstack,--gc-sections,--strip-debug"]);
     linker.arg(format!("-Wl,--version-script={}", script.display())).args(inputs);
     linker.args(["-Wl,--no-as-needed", "-ldl", "-o"]).arg(output);
     assert!(linker.status().expect("cannot run the linker").success(), "{} did not link", output.display());
