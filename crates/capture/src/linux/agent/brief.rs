@@ -6,7 +6,7 @@
 use super::threads::Threads;
 use crate::linux::sys::MILLISECOND;
 use rustc_hash::FxHashMap;
-use scoville_agent::{LeftOut, QUIET_AFTER_EXEC_NS, Refusal};
+use scoville_agent::{LeftOut, Refusal};
 use scoville_binary::Image;
 use scoville_events::{AGENT_PATH, Backing, Content, Event, EventKind};
 use std::path::{Path, PathBuf};
@@ -14,6 +14,8 @@ use std::path::{Path, PathBuf};
 /// A program is left out after so many runs that each took less CPU time than this.
 const LEAST_RUNS: u32 = 16;
 const BRIEF_NS: u64 = 3 * MILLISECOND;
+/// One such run gives it the agent for good. A shorter one may only be a virtual machine's pause.
+const LONG_NS: u64 = 50 * MILLISECOND;
 const MOST_PROGRAMS: usize = 4096;
 /// How the names of the functions that start a program begin.
 const STARTERS: [&str; 7] = ["execl", "execv", "fexecve", "posix_spawn", "system", "popen", "wordexp"];
@@ -53,7 +55,7 @@ fn has_nothing_to_lose(program: &Path, libraries: &[PathBuf]) -> bool {
 }
 
 impl BriefPrograms {
-    /// `ran_ns` is the CPU time of the event's thread since its exec, up to [`QUIET_AFTER_EXEC_NS`].
+    /// `ran_ns` is the CPU time of the event's thread since its exec.
     pub fn observe(&mut self, &Event { pid, tid, ref kind, .. }: &Event, ran_ns: u64, threads: &mut Threads) {
         match kind {
             EventKind::Exec => {
@@ -62,12 +64,12 @@ impl BriefPrograms {
             }
             &EventKind::Start { parent_pid, .. } => self.keep_agent(parent_pid),
             EventKind::Map(mapping) => {
-                if let Backing::File { path, content: Content::Unopened { inode }, .. } = &mapping.backing {
-                    self.map(pid, path, *inode, threads);
+                if let Backing::File { path, content, .. } = &mapping.backing {
+                    self.map(pid, path, content, threads);
                 }
             }
             _ if tid != pid => {}
-            _ if ran_ns >= QUIET_AFTER_EXEC_NS => self.keep_agent(pid),
+            _ if ran_ns >= LONG_NS => self.keep_agent(pid),
             EventKind::Exit => {
                 if let Some(run) = self.runs.remove(&pid).filter(|run| run.has_agent && ran_ns < BRIEF_NS) {
                     self.count(run, threads);
@@ -78,11 +80,12 @@ impl BriefPrograms {
     }
 
     /// The kernel maps the program first.
-    fn map(&mut self, pid: u32, path: &Path, inode: u64, threads: &mut Threads) {
+    fn map(&mut self, pid: u32, path: &Path, content: &Content, threads: &mut Threads) {
         let Some(run) = self.runs.get_mut(&pid) else { return };
         if path.as_os_str() == AGENT_PATH {
             return run.has_agent = true;
         }
+        let &Content::Unopened { inode } = content else { return };
         if run.program.is_some() {
             return run.libraries.push(path.to_owned());
         }

@@ -48,6 +48,8 @@ struct Thread {
     retry_ns: u64,
     unserved_samples: u32,
     running_since_ns: Option<u64>,
+    /// Since its start, or its exec.
+    ran_ns: u64,
     /// How much longer it must run before it may be sent a signal.
     quiet_ns: u64,
     /// It has run while no clock sampled it, so it may do so again.
@@ -74,6 +76,7 @@ impl Thread {
         self.quiet_ns = self.quiet_ns.saturating_sub(ran_ns);
         self.unsampled_ns += ran_ns;
         self.silent_ns += ran_ns;
+        self.ran_ns += ran_ns;
     }
 
     /// Missing samples may also be time that a virtual machine's host took, so the kernel is asked.
@@ -177,7 +180,7 @@ impl Takeover {
         let mut ran_ns = 0;
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.run_until(time_ns);
-            ran_ns = QUIET_AFTER_EXEC_NS.saturating_sub(thread.quiet_ns);
+            ran_ns = thread.ran_ns;
         }
         if let Some(brief) = &mut self.brief {
             brief.observe(event, ran_ns, threads);
