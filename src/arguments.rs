@@ -114,10 +114,12 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Arguments, ExitCode> {
     let lines =
         text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
     let lines: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).collect();
+    // Its caller is a package, which takes the options of `run`.
+    let is_from_inside = words.iter().any(|word| word == "--from-inside");
     console::say(&format!(
         "{}; see `scoville help {}`",
         lines.join(" ").trim_start_matches("error: ").replace(" tip: ", "; "),
-        command.display()
+        if is_from_inside { "run".as_ref() } else { command.as_os_str() }.display()
     ));
     // Low codes belong to the program that `run` starts.
     Err(ExitCode::from(if command == "run" { run::FAILED } else { MISUSE }))

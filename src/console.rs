@@ -16,13 +16,18 @@ pub enum Stream {
 impl Stream {
     /// How wide a summary may be.
     pub fn columns(self) -> usize {
+        self.width().map_or(100, |columns| columns.min(140))
+    }
+
+    /// The terminal's, or else what COLUMNS says.
+    pub fn width(self) -> Option<usize> {
         let is_terminal = match self {
             Self::Out => io::stdout().is_terminal(),
             Self::Err => io::stderr().is_terminal(),
         };
         let of_terminal = || is_terminal.then(crossterm::terminal::size)?.ok().map(|(columns, _)| columns.into());
         let given = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-        of_terminal().filter(|&columns| columns > 0).or(given).map_or(100, |columns: usize| columns.clamp(40, 140))
+        of_terminal().filter(|&columns| columns > 0).or(given).map(|columns: usize| columns.max(40))
     }
 
     /// A reader that has stopped reading, as `head` does, is no failure.

@@ -23,14 +23,14 @@ pub const SAMPLERS: [(&str, Sampler); 5] = [
 
 const SORTS: [(&str, Sort); 2] = [("self", Sort::BySelf), ("total", Sort::ByTotal)];
 const DEFAULT_ROWS: usize = 30;
-/// The first three may go with `--mine`.
+/// The first four may go with `--mine`.
 const ALL_BUT_MINE: [&str; 13] = [
     "callers",
     "procedures",
     "regions",
+    "stacks",
     "lines",
     "addresses",
-    "stacks",
     "modules",
     "threads",
     "processes",
@@ -58,7 +58,8 @@ impl TypedValueParser for MeasureParser {
 
     fn parse_ref(&self, command: &Command, argument: Option<&Arg>, word: &OsStr) -> clap::error::Result<MeasureName> {
         let parse = |word: String| {
-            MeasureName::parse(&word)
+            // That is what libvips calls its CPU time.
+            MeasureName::parse(if word == "work" { "cpu" } else { &word })
                 .ok_or("give cpu, elapsed, wait, wall, await, blocking, alloc, peak, leak, touched or event:NAME")
         };
         StringValueParser::new().try_map(parse).parse_ref(command, argument, word)
@@ -212,7 +213,7 @@ pub struct Views {
     #[arg(short, long)]
     lines: bool,
     /// One row per line of your own code, with what it was calling; with --procedures, per function of yours
-    #[arg(short, long, conflicts_with_all = &ALL_BUT_MINE[3..])]
+    #[arg(short, long, conflicts_with_all = &ALL_BUT_MINE[4..])]
     mine: bool,
     /// One row per function, inlined ones included
     #[arg(short, long)]
@@ -223,7 +224,7 @@ pub struct Views {
     /// One row per instruction, with its disassembly
     #[arg(short, long)]
     addresses: bool,
-    /// One row per whole stack
+    /// One row per whole stack; with --mine, of your own frames only
     #[arg(short, long)]
     stacks: bool,
     /// One row per binary
@@ -262,10 +263,10 @@ impl Views {
             (self.callers.is_some(), View::Callers),
             (self.procedures, View::Procedures),
             (self.regions, View::Regions),
+            (self.stacks, View::Stacks),
             (self.mine, View::Mine),
             (self.processes, View::Processes),
             (self.addresses, View::Addresses),
-            (self.stacks, View::Stacks),
             (self.modules, View::Modules),
             (self.threads, View::Threads),
             (self.phases, View::Phases),
@@ -281,7 +282,7 @@ impl Views {
         if self.sort.is_some() && !is_of_functions {
             return Err(Misuse("--sort orders functions; give it with --procedures or --regions".into()));
         }
-        let is_own_only = self.mine && (is_of_functions || self.callers.is_some());
+        let is_own_only = self.mine && (is_of_functions || self.stacks || self.callers.is_some());
         let sort = self.sort.unwrap_or(if self.mine && is_of_functions { Sort::ByTotal } else { Sort::BySelf });
         Ok(Query { view: self.named().unwrap_or_default(), is_own_only, callee: self.callers.clone(), sort, ..query })
     }

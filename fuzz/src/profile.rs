@@ -9,7 +9,7 @@ use scoville_export::{Format, export};
 use scoville_profile::chunk::{self, Next};
 use scoville_profile::*;
 use scoville_report::summary::Screen;
-use scoville_report::text::{Printer, findings, footer};
+use scoville_report::text::Printer;
 use scoville_report::{Annotation, Combined, Diff, Measure, Query, Ranks, View, json, table};
 use scoville_timeline::Timeline;
 
@@ -227,12 +227,13 @@ pub fn check_profile(profile: Profile, bare: &[u8]) {
 }
 
 fn check_views(profile: &Profile, sum: &Combined, query: &Query) -> Result<(), scoville_report::QueryError> {
-    let printer = Printer { folder: "" };
+    let printer =
+        Printer { folder: "", columns: if profile.samples.len().is_multiple_of(2) { 40 } else { usize::MAX } };
     for view in VIEWS {
         let table = table(&sum.profile, &Query { view, ..query.clone() })?;
         let in_rows = table.rows.iter().fold(0, |sum, row| row.amount.weight.saturating_add(sum));
         assert_eq!(in_rows, table.total.amount.weight, "{view:?}");
-        assert_is_harmless(&(printer.rows(&table) + &footer(&table) + &findings(&table.findings)));
+        assert_is_harmless(&(printer.rows(&table) + &printer.footer(&table) + &printer.findings(&table.findings)));
         assert_is_harmless(&json::to_line(&json::of_table(&table, None)));
     }
     let causes = scoville_explain::causes(profile, query)?;

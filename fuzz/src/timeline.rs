@@ -54,6 +54,6 @@ pub fn check(timeline: &Timeline) {
         let known = row.work_percent + row.wait_percent.unwrap_or(0.0) + row.ready_percent.unwrap_or(0.0);
         assert!(row.alive_s == 0.0 || (known + row.unknown_percent - 100.0).abs() < 0.01);
     }
-    assert_is_harmless(&text::of(&summary, Some(3)));
+    assert_is_harmless(&text::of(&scoville_report::text::Printer { folder: "", columns: 40 }, &summary, Some(3)));
     assert_is_harmless(&svg::draw(timeline));
 }

@@ -8,6 +8,7 @@ import html
 import os
 import shlex
 import textwrap
+import zlib
 from types import CodeType
 from typing import Any
 
@@ -19,6 +20,11 @@ from ._recording import profile
 
 # A notebook keeps its outputs, so a larger report goes to a file.
 _LARGEST_REPORT = 950_000
+# An untrusted notebook drops the frame and the style, and so shows the sentence.
+_IF_UNTRUSTED = (
+    "<style>.scoville-untrusted { display: none }</style>"
+    '<p class="scoville-untrusted">Trust this notebook, or run the cell again, to see the scoville report.</p>'
+)
 
 
 def _with_debug_info(lines: list[str]) -> list[str]:
@@ -43,16 +49,28 @@ def _compiled(shell: Any, line: str, cell: str) -> tuple[CodeType, CodeType | No
     return shell.compile(tree, file, "exec"), last
 
 
-def _show_report(path: str) -> None:
-    page = _binary.run("export", path, "--format=html", "--output=-")
+def _show_report(path: str, options: list[str]) -> None:
+    page = _binary.run("export", path, "--format=html", "--output=-", *options)
     style = "width:100%;height:640px;border:0;resize:vertical"
     frame = f'<iframe sandbox="allow-scripts" title="scoville" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
     if len(frame) <= _LARGEST_REPORT:
-        display({"text/html": frame, "text/plain": "<the scoville report>"}, raw=True)  # type: ignore[no-untyped-call]
+        shown = {"text/html": frame + _IF_UNTRUSTED, "text/plain": "<the scoville report>"}
+        display(shown, raw=True)  # type: ignore[no-untyped-call]
         return
-    saved = f"{os.path.splitext(path)[0]}.html"
-    _binary.run("export", path, "--format=html", f"--output={saved}")
+    # A later cell overwrites the profile, and must not overwrite what this cell names.
+    saved = f"{os.path.splitext(path)[0]}.{zlib.crc32(page.encode()):08x}.html"
+    _binary.run("export", path, "--format=html", f"--output={saved}", *options)
     print(f"The report is too large to keep in a notebook. Open {saved} in a browser.")
+
+
+def _options_of_report(words: list[str]) -> list[str]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--measure")
+    parser.add_argument("--own", action="append", default=[])
+    parser.add_argument("--raw", action="store_true")
+    given = parser.parse_known_args(words)[0]
+    measure = [f"--measure={given.measure}"] if given.measure else []
+    return [*measure, *(f"--own={glob}" for glob in given.own), *["--raw"] * given.raw]
 
 
 def _run_cell(shell: Any, line: str, cell: str) -> object:
@@ -75,7 +93,7 @@ def _run_cell(shell: Any, line: str, cell: str) -> object:
         recording.__exit__(None, None, None)
         print(recording, end="")
         if hasattr(shell, "kernel"):
-            _show_report(recording.path)
+            _show_report(recording.path, _options_of_report(options))
 
 
 def register(shell: Any) -> None:

@@ -6,7 +6,6 @@ use crate::{load, save, show};
 use anyhow::bail;
 use scoville_export::html;
 use scoville_profile::Detail;
-use scoville_report::text::{self, Printer};
 use scoville_report::{Annotation, Combined, table};
 use scoville_runtimes::cython::unrecorded;
 use std::path::PathBuf;
@@ -20,7 +19,7 @@ pub struct Annotate {
     /// Show only this file or function, with its cold lines too
     #[arg(long, value_name = "FILE_OR_FUNCTION", conflicts_with = "html")]
     only: Option<String>,
-    /// Also show the assembly of the hot functions
+    /// Also show the assembly of the hot loops; with --only, of the whole function
     #[arg(long)]
     asm: bool,
     /// Also show the C that Cython made of each line
@@ -51,7 +50,7 @@ pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
         let opening = html::Opening { is_on_source: true, has_assembly: options.asm, has_generated: options.generated };
         return save::to(path, html::of_profile(&sum, &query, opening)?.as_bytes()).map(|()| ExitCode::SUCCESS);
     }
-    let (profile, printer) = (&sum.profile, Printer { folder: &show::current_folder() });
+    let (profile, printer) = (&sum.profile, show::printer(Stream::Out));
     let annotation = Annotation::new(profile, &query, options.only.as_deref())?;
     let mut out = annotation.source(&printer, options.generated, &scoville_explain::causes(profile, &query)?);
     if options.asm {
@@ -59,10 +58,10 @@ pub fn main(options: Annotate) -> anyhow::Result<ExitCode> {
     }
     let is_empty = out.is_empty();
     if profile.threads.is_empty() {
-        out += &text::findings(&profile.findings);
+        out += &printer.findings(&profile.findings);
     } else {
         let totals = table(profile, &query)?;
-        out += &(text::footer(&totals) + &text::findings(&totals.findings));
+        out += &(printer.footer(&totals) + &printer.findings_of_own_code(profile, &totals.findings));
     }
     Stream::Out.print(&out)?;
     if is_empty {

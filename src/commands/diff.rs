@@ -5,7 +5,6 @@ use crate::options::{Lookup, Showing, percent};
 use crate::{load, show};
 use anyhow::bail;
 use scoville_profile::Detail;
-use scoville_report::text::Printer;
 use scoville_report::{Scale, json};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -45,7 +44,7 @@ pub fn main(options: Diff) -> anyhow::Result<ExitCode> {
     }
     Stream::Out.print(&match options.showing.json {
         true => json::to_line(&diff.json()),
-        false => diff.text(&Printer { folder: &show::current_folder() }),
+        false => diff.text(&show::printer(Stream::Out)),
     })?;
     let Some(limit) = options.fail_above else { return Ok(ExitCode::SUCCESS) };
     if !(old.whole && new.whole) {

@@ -51,7 +51,7 @@ fn as_text(subjects: &[(String, Checkup)], findings: &[Finding]) -> String {
             out += &format!("  {:<18}{}\n", question.replace('_', " "), text::printable(answer));
         }
     }
-    let advice = scoville_report::text::findings(findings);
+    let advice = crate::show::printer(Stream::Out).findings(findings);
     format!("{out}\n{}", if advice.is_empty() { "Found nothing to fix.\n" } else { &advice })
 }
 

@@ -4,7 +4,6 @@ use crate::console::Stream;
 use crate::options::{Lookup, one_of};
 use crate::show;
 use scoville_record::Sampler;
-use scoville_report::text::Printer;
 use scoville_report::{Query, Standings, json};
 use std::process::ExitCode;
 
@@ -31,7 +30,7 @@ pub fn main(options: Dump) -> anyhow::Result<ExitCode> {
     let standings = Standings::of(&dump, &Query { raw: options.raw, ..Query::default() })?;
     let text = match options.json {
         true => json::to_line(&standings.json()),
-        false => standings.text(&Printer { folder: &show::current_folder() }),
+        false => standings.text(&show::printer(Stream::Out)),
     };
     Stream::Out.print(&text)?;
     Ok(ExitCode::SUCCESS)

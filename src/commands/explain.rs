@@ -6,13 +6,12 @@ use crate::options::{Lookup, Narrowing};
 use crate::{load, show};
 use anyhow::bail;
 use scoville_profile::Profile;
-use scoville_report::text::{self, Printer};
-use scoville_report::{Cause, MeasureName, is_file, json, table};
+use scoville_report::{Cause, MeasureName, findings_of, is_file, json};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 const NONE_FOUND: &str =
-    "No cause that scoville knows has evidence here. `scoville annotate --asm` shows the hot code.\n";
+    "No cause that scoville knows has evidence here. `scoville annotate --asm` shows the hot code.";
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -63,14 +62,14 @@ pub fn main(mut options: Explain) -> anyhow::Result<ExitCode> {
         }
         None => scoville_explain::causes(profile, &query)?,
     };
-    let mut findings = table(profile, &query)?.findings;
+    let mut findings = findings_of(profile, &query)?;
     findings.retain(|finding| causes.iter().all(|cause| cause.finding != Some(&finding.code)));
-    let printer = Printer { folder: &show::current_folder() };
+    let printer = show::printer(Stream::Out);
     let texts: Vec<String> = causes.iter().map(|cause| cause.text(&printer) + "\n").collect();
     Stream::Out.print(&match texts.is_empty() {
         _ if options.json => json::to_line(&Cause::json_of_all(&causes, &findings)),
-        true => NONE_FOUND.to_owned() + &text::findings(&findings),
-        false => texts.concat() + &text::findings(&findings),
+        true => printer.prose(Default::default(), NONE_FOUND) + &printer.findings_of_own_code(profile, &findings),
+        false => texts.concat() + &printer.findings_of_own_code(profile, &findings),
     })?;
     Ok(ExitCode::SUCCESS)
 }

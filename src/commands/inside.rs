@@ -72,7 +72,7 @@ pub fn main(pid: u32, options: &Recording, showing: &Showing) -> Result<()> {
     let recorded = running.finish(&|_, _, _| ());
     let path = recorded.path.as_deref().filter(|_| !recorded.has_failed);
     let path = path.map(|path| from_path(&std::path::absolute(path).unwrap_or(path.into())));
-    let (text, _) = recording::present(recorded, options, showing, Stream::Out.columns());
+    let (text, _) = recording::present(recorded, options, showing, Stream::Out);
     let text = anstream::adapter::strip_str(&text).to_string();
     Stream::Out.print(&to_line(&json!({"path": path, "text": text})))?;
     Ok(())

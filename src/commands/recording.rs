@@ -10,7 +10,7 @@ use scoville_export::html::{self, Opening};
 use scoville_profile::Detail;
 use scoville_profile::text::from_path;
 use scoville_record::{Ending, Recorded, Recording, Request, Target, signal_name};
-use scoville_report::text::{FAINT, paint};
+use scoville_report::text::FAINT;
 use scoville_report::{Combined, MeasureName};
 
 /// Every command that records exits with [`super::run::FAILED`] for this.
@@ -54,7 +54,7 @@ pub fn record_and_show(
     if let (Ending::Signalled(signal), false) = (ending, showing.json) {
         console::say(&format!("the program was ended by {}", signal_name(signal)));
     }
-    let (text, is_saved) = present(recorded, recording, showing, stream.columns());
+    let (text, is_saved) = present(recorded, recording, showing, stream);
     let _ = stream.print(&text);
     if has_failed {
         bail!(Failed::Sampling);
@@ -97,14 +97,15 @@ pub fn present(
     recorded: Recorded,
     recording: &options::Recording,
     showing: &Showing,
-    columns: usize,
+    stream: Stream,
 ) -> (String, bool) {
     let mut is_saved = !recorded.has_failed_to_save;
-    let (combined, saved) = (Combined::new(recorded.profile), recorded.path.as_deref());
+    // Nothing can be read back from a device, such as /dev/null.
+    let (combined, saved) = (Combined::new(recorded.profile), recorded.path.as_deref().filter(|path| path.is_file()));
     let is_summary = showing.views.named().is_none() && !showing.json;
     let shown = match is_summary {
-        true => show::summary(&combined.profile, showing, saved, columns),
-        false => show::rows(&combined, showing),
+        true => show::summary(&combined.profile, showing, saved, stream.columns()),
+        false => show::rows(&combined, showing, stream),
     };
     let mut remarks = Vec::new();
     if let Some(path) = saved.filter(|_| !is_summary || shown.is_err()) {
@@ -119,7 +120,7 @@ pub fn present(
         is_saved &= written.is_ok();
     }
     for remark in remarks.iter().filter(|_| !showing.json) {
-        out += &(paint(FAINT, remark) + "\n");
+        out += &show::printer(stream).prose(FAINT, remark);
     }
     (out, is_saved)
 }

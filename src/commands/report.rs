@@ -19,6 +19,6 @@ pub struct Report {
 
 pub fn main(report: Report) -> anyhow::Result<ExitCode> {
     let sum = load::sum(&report.profiles, report.showing.query()?.detail(), &report.lookup)?;
-    Stream::Out.print(&show::rows(&sum, &report.showing)?)?;
+    Stream::Out.print(&show::rows(&sum, &report.showing, Stream::Out)?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,7 +3,7 @@
 use crate::console::Stream;
 use crate::load::{self, Loaded};
 use crate::options::Lookup;
-use crate::save;
+use crate::{save, show};
 use scoville_profile::Detail;
 use scoville_report::{Query, Ranks, json};
 use scoville_timeline::{Summary, svg, text};
@@ -47,7 +47,7 @@ pub fn main(options: Timeline) -> anyhow::Result<ExitCode> {
         json::to_line(&object)
     } else {
         let limit = Some(options.num_lines).filter(|&limit| limit > 0);
-        text::of(&summary, limit) + &ranks.map(|ranks| ranks.text()).unwrap_or_default()
+        text::of(&show::printer(Stream::Out), &summary, limit) + &ranks.map(|ranks| ranks.text()).unwrap_or_default()
     })?;
     Ok(ExitCode::SUCCESS)
 }

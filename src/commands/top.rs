@@ -104,7 +104,7 @@ impl Live {
         true
     }
 
-    fn text(&self, rows: usize) -> Result<String> {
+    fn text(&self, (columns, rows): (usize, usize)) -> Result<String> {
         let menu = VIEWS.map(|(key, name, view)| {
             paint(if view == self.query.view { HEADING.invert() } else { FAINT }, &format!("{key} {name}"))
         });
@@ -123,12 +123,13 @@ impl Live {
             if self.is_frozen { ", frozen" } else { "" },
             profile.meta.command.join(" "),
         );
-        let body = Printer { folder: &show::current_folder() }.rows(&table);
+        let printer = Printer { columns: (columns - 1).max(40), ..show::printer(Stream::Out) };
+        let body = printer.rows(&table);
         Ok(format!(
             "{}\n{}\n{help}\n\n{body}\n{}",
             paint(HEADING, &status),
             menu.join(" "),
-            text::findings(&table.findings)
+            printer.findings_of_own_code(profile, &table.findings)
         ))
     }
 }
@@ -158,7 +159,7 @@ fn watch(
         }
         let size = screen.size();
         if drawn_for.replace(size) != Some(size) {
-            screen.show(&live.text(size.1)?)?;
+            screen.show(&live.text(size)?)?;
         }
     }
     Ok(false)
@@ -212,7 +213,8 @@ pub fn main(top: Top) -> Result<ExitCode> {
         windows.try_iter().for_each(|window| live.add(window));
         let profile = live.all.unwrap_or(profile);
         let table = table(&profile, &Query { limit: Some(10), ..live.query })?;
-        Stream::Out.print(&(Printer { folder: &show::current_folder() }.rows(&table) + &text::footer(&table)))?;
+        let printer = show::printer(Stream::Out);
+        Stream::Out.print(&(printer.rows(&table) + &printer.footer(&table)))?;
     }
     Ok(ExitCode::SUCCESS)
 }

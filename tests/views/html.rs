@@ -1,16 +1,17 @@
 //! The HTML report, clicked through in Chromium by `readers/report.cjs`.
 
 use crate::support::readers::read_with;
-use crate::support::{Scratch, User, assert_near, on_path, text, undisturbed};
+use crate::support::{Scratch, User, assert_near, installed, on_path, text, undisturbed};
 
 #[test]
 fn every_view_and_filter_gives_the_known_numbers() {
     let scratch = Scratch::new(User::Ordinary);
     scratch.write("profile.scov", crate::support::made::profile(None));
     scratch.sh("./scoville export --format html -o made.html");
-    assert_eq!(scratch.read("made.html").matches("</script>").count(), 3);
-    read_with("report.cjs", &scratch, &["made", "made.html"]);
-    read_with("report.cjs", &scratch, &["address", "made.html"]);
+    assert_eq!(scratch.read("made.html").matches("</script>").count(), 4);
+    for scene in ["made", "address", "search", "focus", "zoomed"] {
+        read_with("report.cjs", &scratch, &[scene, "made.html"]);
+    }
 }
 
 #[test]
@@ -37,7 +38,8 @@ fn the_page_has_the_causes() {
 #[test]
 fn a_libvips_profile_gets_the_same_page() {
     let scratch = Scratch::with(&["fixtures/vips"]);
-    scratch.sh("./scoville export sharpen-8.14.txt --format html --measure wait -o vips.html");
+    scratch.sh("./scoville export sharpen-8.14.txt --format html --measure wait -o vips.html
+    ./scoville export sharpen-8.14.txt --format html --measure work -o work.html");
     assert!(
         scratch
             .sh("! ./scoville export sharpen-8.14.txt --format html --measure peak -o no.html")
@@ -75,4 +77,32 @@ fn a_time_range_of_the_page_has_a_peak_of_its_own() {
     let scratch = Scratch::new(User::Ordinary).fixture("allocators", "");
     scratch.sh("./scoville --heap ./allocators phases; ./scoville export --format html -o phases.html");
     read_with("report.cjs", &scratch, &["phases", "phases.html"]);
+}
+
+#[test]
+fn the_heaps_curve_agrees_with_the_tables() {
+    let scratch = Scratch::with(&["workloads/handover/heap_curve.c"]);
+    scratch.sh("sed -i 's/sleep(1)/usleep(150000)/' heap_curve.c; gcc -O1 -g heap_curve.c
+    ./scoville --heap --html turns.html sh -c './a.out; ./a.out'");
+    let Some(levels) = read_with("report.cjs", &scratch, &["curve", "turns.html"]) else { return };
+    assert!(["20", "80", "40"].iter().all(|level| levels.split_whitespace().any(|seen| seen == *level)), "{levels}");
+}
+
+#[test]
+fn each_measure_has_its_findings_and_the_busy_thread_is_in_sight() {
+    let scratch = Scratch::new(User::Ordinary).fixture("one_busy", "");
+    scratch.sh("./scoville --waits --html crowd.html ./one_busy");
+    read_with("report.cjs", &scratch, &["holder", "crowd.html"]);
+    read_with("report.cjs", &scratch, &["crowd", "crowd.html"]);
+}
+
+#[test]
+fn long_names_in_deep_stacks_are_in_sight_at_every_width() {
+    let Some(python) = installed("python-3.12/bin/python") else { return };
+    let scratch = Scratch::with(&["fixtures/long_names.py"]);
+    scratch.sh(&format!("./scoville --html long.html {} long_names.py", python.display()));
+    read_with("report.cjs", &scratch, &["pool", "long.html"]);
+    for browser in ["chromium", "firefox"] {
+        read_with("widths.cjs", &scratch, &[browser, "long.html"]);
+    }
 }

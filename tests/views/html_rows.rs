@@ -41,19 +41,16 @@ fn place(row: &Value) -> String {
     }
 }
 
-fn compare(seen: &Value, report: &dyn Fn(&str) -> Report) {
+fn compare(seen: &Value, is_focused: bool, report: &dyn Fn(&str) -> Report) {
     for (view, option) in [("mine", "--mine"), ("lines", "--lines")] {
         let (rows, report) = (cells(&seen[view]), report(option));
         assert!(!rows.is_empty(), "{view}");
         for row in &rows {
             let same = report.rows().iter().find(|one| one["function"] == row[2] && place(one) == row[3]);
-            // A long name is cut in the page.
-            let Some(same) = same.or_else(|| (row[2].len() < 40).then(|| panic!("no {row:?} in {report}"))) else {
-                continue;
-            };
+            let same = same.unwrap_or_else(|| panic!("no {row:?} in {report}"));
             assert_share(row[0], same["percent"].as_f64().unwrap(), row);
             let callee = same["callee"].as_str().filter(|_| same["percent"].as_f64() > Some(20.0));
-            assert!(callee.is_none_or(|callee| row[4].ends_with(callee)), "{row:?} against {same}");
+            assert!(callee.is_none_or(|callee| row[4].contains(&format!("→{callee}"))), "{row:?} against {same}");
         }
     }
     let phases = report("--phases");
@@ -73,9 +70,11 @@ fn compare(seen: &Value, report: &dyn Fn(&str) -> Report) {
     assert!(up.iter().any(|row| row[2] == "work"), "{up:?}");
 
     let stacks = report("--stacks");
-    let from_root = |name: &str| stacks.sum("percent", |row| Report::functions(row)[0] == name);
+    // With a focus, the page's tree begins there.
+    let is_root = |names: Vec<&str>, name: String| if is_focused { name == "work" } else { names[0] == name };
+    let from_root = |name: &str| stacks.sum("percent", |row| is_root(Report::functions(row), name.to_owned()));
     let down = cells(&seen["down"]);
-    let name = |row: &[&str]| row[3].trim_start_matches(['▾', '▸']).trim_end_matches("  inlined").to_owned();
+    let name = |row: &[&str]| row[3].trim_start_matches(['▾', '▸']).trim_end_matches("inlined").to_owned();
     // Two modules have one name.
     for row in down.iter().filter(|row| down.iter().filter(|other| name(other) == name(row)).count() == 1) {
         assert_share(row[0], from_root(&name(row)), row);
@@ -102,10 +101,11 @@ fn every_view_has_the_reports_rows_under_each_filter() {
         "./scoville --waits --heap {} job.py; ./scoville export --format html -o job.html",
         python.display()
     ));
-    let filters: [(&str, &[&str]); 5] = [
-        ("", &[]),
+    let filters: [(&str, &[&str]); 6] = [
+        ("", &["--measure", "elapsed"]),
+        ("measure=cpu&focus=work", &["--focus", "work"]),
         ("thread=1", &["--thread", "worker"]),
-        ("from=0.3&to=0.8", &[]),
+        ("measure=cpu&from=0.3&to=0.8", &[]),
         ("measure=wait", &["--measure", "wait"]),
         ("measure=alloc&thread=1", &["--measure", "alloc", "--thread", "worker"]),
     ];
@@ -119,7 +119,7 @@ fn every_view_has_the_reports_rows_under_each_filter() {
             println!("{browser}, #{address}");
             let range = ["--from", seen["from"].as_str().unwrap(), "--to", seen["to"].as_str().unwrap()];
             let range = if address.contains("from") { &range[..] } else { &[] };
-            compare(seen, &|view| scratch.report(&[&[view], options, range].concat()));
+            compare(seen, address.contains("focus"), &|view| scratch.report(&[&[view], options, range].concat()));
         }
     }
 }

@@ -4,5 +4,6 @@ pub mod exports;
 pub mod html;
 pub mod html_rows;
 pub mod pages;
+pub mod terminal;
 pub mod timeline;
 pub mod views;

@@ -85,18 +85,12 @@ impl Comparison {
     }
 
     fn add_findings(&mut self, sides: [&[Finding]; 2]) {
-        for side in [OLD, NEW] {
-            for mut finding in sides[side].iter().cloned() {
-                let is_alike = |other: &Finding| other.code == finding.code && other.module == finding.module;
-                if self.findings.iter().any(is_alike) {
-                    continue;
-                }
-                if !sides[NEW - side].iter().any(is_alike) {
-                    finding.message = format!("In the {} command: {}", SIDE_NAMES[side], finding.message);
-                }
-                if finding.code == STALE_SOURCE {
-                    finding.fix = Some("Build each version from sources in a folder of its own.".to_owned());
-                }
+        let sided = |side: usize, message: &str| format!("In the {} command: {message}", SIDE_NAMES[side]);
+        for mut finding in scoville_report::findings::of_both(sides, sided) {
+            if finding.code == STALE_SOURCE {
+                finding.fix = Some("Build each version from sources in a folder of its own.".to_owned());
+            }
+            if self.findings.iter().all(|known| (&known.code, &known.module) != (&finding.code, &finding.module)) {
                 self.findings.push(finding);
             }
         }

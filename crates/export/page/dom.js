@@ -1,15 +1,7 @@
-// Building elements, and spelling amounts. Text only ever becomes text nodes, never markup.
+// Building elements. Text only ever becomes text nodes, never markup.
+import { printable } from "page/format.js";
 
-/** @typedef {Node | string | null | false} Child */
-
-/**
- * Spells out control characters, and those that reorder text.
- * @param {string} text
- */
-export function printable(text) {
-  const spelled = (/** @type {string} */ c) => `\\u{${c.charCodeAt(0).toString(16)}}`;
-  return text.replace(/(?![\t\n])[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, spelled);
-}
+/** @typedef {Node | string | null | false | undefined} Child */
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -23,10 +15,19 @@ export function element(tag, attributes = {}, ...children) {
     if (typeof value === "function") made.addEventListener(name, value);
     else made.setAttribute(name, String(value));
   }
-  for (const child of children.flat()) {
-    if (child) made.append(typeof child === "string" ? printable(child) : child);
-  }
+  fill(made, ...children);
   return made;
+}
+
+/**
+ * @param {Element} parent
+ * @param {(Child | Child[])[]} children
+ */
+export function fill(parent, ...children) {
+  parent.replaceChildren();
+  for (const child of children.flat()) {
+    if (child) parent.append(typeof child === "string" ? printable(child) : child);
+  }
 }
 
 /** @param {string} id */
@@ -35,20 +36,22 @@ export function byId(id) {
 }
 
 /**
- * @param {string[]} headings One that starts with `#` stands over numbers.
+ * @param {string} style
+ * @param {(string | HTMLElement)[]} headings A text that starts with `#` stands over numbers.
  * @param {HTMLElement[]} rows
  */
-export function tableOf(headings, rows) {
-  const heading = (/** @type {string} */ text) => element("th", { class: text[0] === "#" ? "number" : "" }, text.replace("#", ""));
-  return element("table", {}, element("thead", {}, element("tr", {}, headings.map(heading))), element("tbody", {}, rows));
+export function tableOf(style, headings, rows) {
+  const heading = (/** @type {string | HTMLElement} */ text) =>
+    typeof text === "string" ? element("th", { class: text[0] === "#" ? "number" : "" }, text.replace(/^#/, "")) : text;
+  return element("table", { class: style }, element("thead", {}, element("tr", {}, headings.map(heading))), element("tbody", {}, rows));
 }
 
 /**
  * @param {string} style
- * @param {Child[]} children
+ * @param {(Child | Child[])[]} children
  */
 export function cell(style, ...children) {
-  return element("td", { class: style }, children);
+  return element("td", { class: style }, ...children);
 }
 
 /** @param {string} colour */
@@ -57,56 +60,49 @@ export function swatch(colour) {
 }
 
 /**
- * A long name without its template arguments, which would push the telling part out of sight.
- * @param {string} name
+ * Where room is short, its scope loses its beginning.
+ * @param {Name} name
  */
-export function brief(name) {
-  if (name.length <= 40) return name;
-  let [kept, depth] = ["", 0];
-  for (const part of name.split(/(operator ?[<>=-]+|->|[<>])/)) {
-    if (part === "<" && (depth > 0 || /[\w ]$/.test(kept))) depth++;
-    else if (part === ">" && depth > 0) kept += --depth ? "" : "<…>";
-    else if (!depth) kept += part;
-  }
-  return depth ? name : kept;
-}
-
-/** @param {number} count */
-export function bytes(count) {
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(count, 1)) / 10));
-  return `${(count / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
-}
-
-/** @param {number} nanoseconds */
-export function duration(nanoseconds) {
-  return nanoseconds < 1e9 ? `${(nanoseconds / 1e6).toFixed(1)} ms` : `${(nanoseconds / 1e9).toFixed(2)} s`;
+export function nameSpan({ whole, scope, own }) {
+  return element("span", { class: "name", title: whole }, scope && element("span", { class: "scope" }, element("bdi", {}, scope)), element("span", { class: "own" }, own));
 }
 
 /**
- * @param {App} app
- * @param {number} weight
+ * What stands between backticks is code.
+ * @param {string} text
  */
-export function amount(app, weight) {
-  const { unit } = app.state.measure;
-  if (unit === "count") return Math.round(weight).toLocaleString("en");
-  return unit === "bytes" ? bytes(weight) : duration(weight);
+export function withCode(text) {
+  return text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
+}
+
+/** @param {string} name */
+export function themed(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 }
 
 /**
- * @param {App} app
- * @param {number} weight
+ * Clears a canvas, and returns a pen that draws at the screen's own resolution.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} fontSize
  */
-export function percent(app, weight) {
-  return `${((weight * 100) / (app.weights.total || 1)).toFixed(1)}%`;
+export function penOf(canvas, fontSize) {
+  [canvas.width, canvas.height] = [canvas.clientWidth * devicePixelRatio, canvas.clientHeight * devicePixelRatio];
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.font = `${fontSize}px ${themed("mono")}`;
+  return pen;
 }
 
 /**
- * A percentage with its bar.
- * @param {App} app
- * @param {number} weight
+ * Calls back once an element has a width, and whenever that changes. In a notebook's frame, it has none at first.
+ * @param {Element} target
+ * @param {() => void} repaint
  */
-export function shareCell(app, weight) {
-  return element("td", { class: "number share", style: `--share:${percent(app, weight)}` }, percent(app, weight));
+export function onWidth(target, repaint) {
+  let last = 0;
+  new ResizeObserver(() => {
+    if (last !== (last = target.clientWidth)) repaint();
+  }).observe(target);
 }
 
 /**

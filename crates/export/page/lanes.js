@@ -1,30 +1,24 @@
 // Paints the timeline's canvases: threads, memory and the time axis.
-import { printable } from "./dom.js";
+import { penOf, themed } from "page/dom.js";
+import { printable } from "page/format.js";
 
-export const STATE_HEIGHT = 20;
+export const STATE_HEIGHT = 22;
+/** The critical path runs along the foot of a thread's states. */
+const PATH_HEIGHT = 4;
 export const SPAN_HEIGHT = 14;
 export const KINDS = ["work", "ready", "wait", "span"];
 const PALE_KINDS = ["#9ccbe8", "#e8c4d8", "#f6dca0", "#b9c2cc"];
 
 /** @typedef {{ pen: CanvasRenderingContext2D, width: number, height: number, view: Stretch, x: (column: number) => number }} Sheet */
 
-/** @param {string} name */
-function themed(name) {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-}
-
 /**
- * Clears a canvas, at the screen's own resolution.
  * @param {HTMLCanvasElement} canvas
  * @param {Stretch} view
  * @returns {Sheet}
  */
 export function sheetOf(canvas, view) {
   const [width, height] = [canvas.clientWidth, canvas.clientHeight];
-  [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  pen.font = `11px ${themed("mono")}`;
+  const pen = penOf(canvas, 11);
   return { pen, width, height, view, x: (column) => ((column - view[0]) * width) / (view[1] - view[0]) };
 }
 
@@ -44,7 +38,7 @@ function columnsAt({ view, width }, pixel) {
  * @param {string[]} names
  */
 export function paintLane(sheet, lane, names) {
-  const { pen, x, width } = sheet;
+  const [{ pen, x, width }, card, path] = [sheet, themed("card"), themed("path")];
   pen.fillStyle = themed("alive");
   pen.fillRect(x(lane.start), 0, Math.max(1, x(lane.end) - x(lane.start)), STATE_HEIGHT);
   const stacked = new Float32Array(width);
@@ -58,7 +52,15 @@ export function paintLane(sheet, lane, names) {
       if (height > 0) pen.fillRect(pixel, STATE_HEIGHT - stacked[pixel], 1, height);
     }
   }
-  pen.fillStyle = themed("text");
+  for (let pixel = 0; lane.critical.length && pixel < width; pixel++) {
+    const shares = lane.critical.slice(...columnsAt(sheet, pixel));
+    pen.globalAlpha = shares.reduce((sum, share) => sum + share, 0) / 100 / (shares.length || 1);
+    pen.fillStyle = card;
+    pen.fillRect(pixel, STATE_HEIGHT - PATH_HEIGHT - 1, 1, 1);
+    pen.fillStyle = path;
+    pen.fillRect(pixel, STATE_HEIGHT - PATH_HEIGHT, 1, PATH_HEIGHT);
+  }
+  [pen.fillStyle, pen.globalAlpha] = [themed("text"), 1];
   for (const column of lane.marks) pen.fillRect(x(column), STATE_HEIGHT - 3, 1, 3);
 
   const label = (/** @type {Block} */ [start, end, name, , count], /** @type {number} */ baseline) => {
@@ -67,7 +69,7 @@ export function paintLane(sheet, lane, names) {
     pen.fillStyle = "#15171a";
     if (count === 1 && room >= 6) pen.fillText(text.length > room ? `${text.slice(0, room - 1)}…` : text, left + 3, baseline, room * 6.7);
   };
-  lane.waits.forEach((block) => label(block, 14));
+  lane.waits.forEach((block) => label(block, 13));
   lane.rows.forEach((row, index) => {
     const top = STATE_HEIGHT + 1 + index * SPAN_HEIGHT;
     for (const block of row) {

@@ -8,10 +8,11 @@ function unpacked(id) {
   return new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip")));
 }
 
-/** @returns {Promise<[Data, Rows]>} */
-export async function load() {
-  const [data, buffer] = await Promise.all([unpacked("data").json(), unpacked("rows").arrayBuffer()]);
-  const encoded = new Uint8Array(buffer);
+/**
+ * @param {Uint8Array} encoded
+ * @returns {Rows}
+ */
+function rowsIn(encoded) {
   let offset = 0;
   const varint = () => {
     let value = 0;
@@ -27,5 +28,35 @@ export async function load() {
     for (let index = 0; index < length; index++) values[index] = varint();
     return values;
   };
-  return [data, { thread: column(), kind: column(), stack: column(), first: column(), buckets: column(), weight: column(), count: column() }];
+  return { thread: column(), kind: column(), stack: column(), first: column(), buckets: column(), weight: column(), count: column() };
+}
+
+/**
+ * @param {Nodes} nodes
+ * @returns {Tree}
+ */
+function treeOf({ size, place }) {
+  const [parent, end] = [new Int32Array(size.length), new Int32Array(size.length)];
+  for (let node = 0; node < size.length; node++) {
+    let above = node - 1;
+    while (above >= 0 && end[above] <= node) above = parent[above];
+    parent[node] = above;
+    end[node] = node + size[node];
+  }
+  return { parent, end, place: Int32Array.from(place) };
+}
+
+/** @returns {Promise<Report>} */
+export async function load() {
+  /** @type {[Data, ArrayBuffer]} */
+  const [data, buffer] = await Promise.all([unpacked("data").json(), unpacked("rows").arrayBuffer()]);
+  const firsts = /** @type {Map<string, number>} */ (new Map());
+  const lineOf = Int32Array.from(data.places, (place, index) => {
+    const key = `${place.function}:${place.file}:${place.line}`;
+    if (!firsts.has(key)) firsts.set(key, index);
+    return firsts.get(key) ?? index;
+  });
+  const numbered = data.files.map(({ lines }) => new Map(lines.map((line) => [line.number, line])));
+  const textOf = data.places.map(({ file, line }) => (file === null || line === null ? undefined : numbered[file].get(line)));
+  return { data, rows: rowsIn(new Uint8Array(buffer)), tree: treeOf(data.nodes), lineOf, textOf };
 }

@@ -1,144 +1,126 @@
-// The page's state, and the controls that change it.
-import { addressOf, stateAt } from "./address.js";
-import { amount, byId, element, percent, printable } from "./dom.js";
-import { flameView, zoomToNode } from "./flame.js";
-import { load } from "./load.js";
-import { weigh } from "./model.js";
-import { overviewView } from "./overview.js";
-import { findMatches } from "./search.js";
-import { hottestSpot, sourcePane } from "./source.js";
-import { mountTimeline } from "./timeline.js";
-import { treeView } from "./tree.js";
+// Holds the state, works out what follows from it, and tells the views.
+import { addressOf, stateAt } from "page/address.js";
+import { mountControls } from "page/controls.js";
+import { byId } from "page/dom.js";
+import { mountFlame } from "page/flame.js";
+import { placesOf } from "page/focus.js";
+import { load } from "page/load.js";
+import { mountOverview } from "page/overview.js";
+import { findMatches } from "page/search.js";
+import { mountSource } from "page/source.js";
+import { keepRangeInSight, mountTimeline } from "page/timeline.js";
+import { mountTree } from "page/tree.js";
+import { passingThrough, remembered, select, weigh } from "page/weights.js";
 
-/** @type {{ id: string, title: string, view: (app: App) => HTMLElement }[]} */
+/** @type {{ id: string, title: string, mount: (app: App) => View }[]} */
 const TABS = [
-  { id: "overview", title: "Overview", view: overviewView },
-  { id: "flame", title: "Flame graph", view: flameView },
-  { id: "down", title: "Top-down", view: (app) => treeView(app, false) },
-  { id: "up", title: "Bottom-up", view: (app) => treeView(app, true) },
-  { id: "source", title: "Source", view: (app) => sourcePane(app, app.state.spot) },
+  { id: "overview", title: "Overview", mount: mountOverview },
+  { id: "flame", title: "Flame graph", mount: mountFlame },
+  { id: "down", title: "Top-down", mount: (app) => mountTree(app, false) },
+  { id: "up", title: "Bottom-up", mount: (app) => mountTree(app, true) },
+  { id: "source", title: "Source", mount: mountSource },
 ];
-
-/** @param {boolean} isDark */
-function setTheme(isDark) {
-  document.documentElement.dataset.theme = isDark ? "dark" : "light";
-}
+/** A change of only these is no step for Back. */
+const SLIGHT = ["opened", "rows", "theme", "scroll"];
+const SYSTEM_IS_DARK = matchMedia("(prefers-color-scheme: dark)");
 
 /** @param {Data} data */
-function tabsOf({ tab, files, places, findings }) {
-  return TABS.filter(({ id }) => id === tab || (id === "source" ? files : id === "overview" && findings.length ? findings : places).length);
+function tabsOf({ opening, files, places, measures }) {
+  const has = (/** @type {string} */ id) => (id === "source" ? files : id === "overview" && !places.length ? measures[0].findings : places).length;
+  return TABS.filter(({ id }) => id === opening.view || has(id));
 }
 
-/** @param {App} app */
-function goToMatch(app) {
-  const { data, state, matches } = app;
-  if (!matches || matches.heaviest < 0) return;
-  if (state.tab === "flame") zoomToNode(data, matches.heaviest);
-  app.change(state.tab === "source" ? { spot: hottestSpot(app, (_, index) => matches.places[index]) ?? state.spot } : {});
-  /** @type {HTMLElement | null} */ (byId("view").querySelector(".flame .chosen, tr[tabindex]:has(mark), #matching button"))?.focus();
+/**
+ * @param {Mask | null} a
+ * @param {Mask | null} b
+ */
+function both(a, b) {
+  return a && b ? a.map((value, index) => value & b[index]) : a ?? b;
 }
 
-/** @param {App} app */
-function mountTabs(app) {
-  const tabs = tabsOf(app.data);
-  const choose = (/** @type {number} */ index) => {
-    app.change({ tab: tabs[index].id });
-    byId(`tab-${tabs[index].id}`).focus();
-  };
-  byId("tabs").append(...tabs.map(({ id, title }, index) =>
-    element("button", { id: `tab-${id}`, role: "tab", title: `Key ${index + 1}`, click: () => choose(index) }, title)));
-  byId("tabs").addEventListener("keydown", ({ key }) => {
-    const step = { ArrowLeft: tabs.length - 1, ArrowRight: 1 }[key];
-    if (step) choose((tabs.findIndex(({ id }) => id === app.state.tab) + step) % tabs.length);
-  });
-  addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || document.activeElement?.matches("input, select")) return;
-    if (tabs[Number(event.key) - 1]) choose(Number(event.key) - 1);
-    if (event.key !== "/") return;
-    event.preventDefault();
-    byId("search").focus();
-  });
-}
-
-/** @param {App} app */
-function mountControls(app) {
+/**
+ * Returns the function that works out what a state selects, and the total without its focus.
+ * @param {App} app
+ */
+function deriver(app) {
   const { data } = app;
-  document.title = printable(`${data.title} · scoville`);
-  byId("title").textContent = printable(data.title);
-  byId("about").textContent = printable(data.about);
-  byId("costs").textContent = data.costs;
-  const cut = data.findings.find(({ code }) => code === "incomplete-profile");
-  [byId("cut").hidden, byId("cut").textContent] = [!cut, printable(cut?.message ?? "")];
-  const [measure, thread, search] = ["measure", "thread", "search"].map(byId);
-  measure.append(...data.measures.map(({ name }) => element("option", {}, name)));
-  thread.append(element("option", { value: "" }, "all"));
-  data.timeline.threads.forEach(({ name }, value) => thread.append(element("option", { value }, name)));
-  measure.addEventListener("change", () => app.change({ measure: data.measures.find(({ name }) => name === measure.value) }));
-  thread.addEventListener("change", () => app.change({ thread: thread.value ? Number(thread.value) : null }));
-  search.addEventListener("input", () => app.change({ search: search.value }));
-  search.addEventListener("keydown", (event) => event.key === "Enter" && (event.preventDefault(), goToMatch(app)));
-  byId("goto").addEventListener("click", () => goToMatch(app));
-  byId("theme").addEventListener("click", () => {
-    setTheme(document.documentElement.dataset.theme !== "dark");
-    app.change({});
+  const sharesOf = remembered((/** @type {Measure} */ measure, /** @type {Stretch | null} */ range) => select(app, measure, range));
+  const threadsOf = remembered((/** @type {number | null} */ chosen) =>
+    chosen === null ? null : Uint8Array.from(data.timeline.threads, (_, thread) => Number(thread === chosen)));
+  const placesIn = remembered((/** @type {Focus | null} */ focus) => (focus === null ? null : placesOf(data, focus)));
+  const stacksOf = remembered((/** @type {Mask | null} */ places) => places && passingThrough(app, places));
+  const [unfocusedOf, focusedOf] = [remembered(weigh), remembered(weigh)];
+  const matchesOf = remembered((/** @type {Parameters<typeof weigh>} */ ...[, shares, stacks, threads]) =>
+    remembered((/** @type {string} */ _) => findMatches(app, (ofStacks, ofThreads) => weigh(app, shares, both(stacks, ofStacks), both(threads, ofThreads)))));
+  return () => {
+    const { state } = app;
+    const opening = state.thread === null ? data.opening.measure : data.opening.measureOfAThread;
+    app.measure = state.measure ?? data.measures.find(({ name }) => name === opening) ?? data.measures[0];
+    app.focused = placesIn(state.focus);
+    app.isDark = state.theme ? state.theme === "dark" : SYSTEM_IS_DARK.matches;
+    const [shares, stacks, threads] = [sharesOf(app.measure, state.range), stacksOf(app.focused), threadsOf(state.thread)];
+    const unfocused = unfocusedOf(app, shares, null, threads);
+    app.weights = stacks ? focusedOf(app, shares, stacks, threads) : unfocused;
+    app.matches = matchesOf(app, shares, stacks, threads)(state.search);
+    return unfocused.total;
+  };
+}
+
+/** @param {Report} report */
+function start(report) {
+  const [{ data }, app] = [report, /** @type {App} */ (report)];
+  const [tabs, derive, views] = [tabsOf(data), deriver(app), /** @type {Map<string, View>} */ (new Map())];
+  const updateControls = mountControls(app, tabs, () => views.get(app.state.view)?.goToMatch());
+  const updateTimeline = mountTimeline(app);
+
+  const show = (/** @type {State} */ state) => {
+    const tab = tabs.find(({ id }) => id === state.view) ?? tabs.find(({ id }) => id === data.opening.view) ?? tabs[0];
+    app.state = { ...state, ...keepRangeInSight(state), view: tab.id };
+    const unfocused = derive();
+    document.documentElement.dataset.theme = app.isDark ? "dark" : "light";
+    updateControls(unfocused);
+    updateTimeline();
+    const view = views.get(tab.id) ?? tab.mount(app);
+    const isEntering = !view.node.isConnected;
+    views.set(tab.id, view);
+    if (isEntering) byId("view").replaceChildren(view.node);
+    if (isEntering) scrollTo(0, Math.min(scrollY, byId("view").offsetTop - byId("nav").offsetHeight));
+    view.update();
+    if (isEntering) view.enter?.();
+  };
+  const note = (/** @type {boolean} */ isAStep) => {
+    app.state.scroll = Math.round(scrollY);
+    const address = addressOf(data, app.state);
+    // Inside a notebook, the page has no address of its own.
+    if (address === (location.hash || "#") || location.protocol === "about:") return;
+    history[isAStep ? "pushState" : "replaceState"](null, "", address);
+  };
+  app.change = (changes) => {
+    // One search is one step back, however many keys it took.
+    const isTyping = Boolean(app.state.search && changes.search);
+    show({ ...app.state, ...changes });
+    note(!isTyping && Object.keys(changes).some((name) => !SLIGHT.includes(name)));
+  };
+  const open = () => {
+    const state = stateAt(data, location.hash);
+    show(state);
+    if (state.scroll || state.view !== "source") scrollTo(0, state.scroll);
+  };
+
+  history.scrollRestoration = "manual";
+  let pause = 0;
+  addEventListener("scroll", () => {
+    clearTimeout(pause);
+    pause = setTimeout(() => note(false), 150);
   });
-}
-
-/** @param {App} app */
-function render(app) {
-  const { state, weights, matches } = app;
-  if (byId("search").value !== state.search) byId("search").value = state.search;
-  byId("matches").textContent = matches ? `Matches hold ${percent(app, matches.total)}` : "";
-  byId("goto").hidden = !matches || matches.heaviest < 0;
-  byId("measure").value = state.measure.name;
-  byId("thread").value = `${state.thread ?? ""}`;
-  const samples = weights.samples ? `, ${weights.samples.toLocaleString("en")} samples` : "";
-  byId("total").textContent = `${amount(app, weights.total)} ${state.measure.says}${samples}`;
-  for (const tab of byId("tabs").children) {
-    tab.setAttribute("aria-selected", `${tab.id === `tab-${state.tab}`}`);
-    tab.setAttribute("tabindex", tab.id === `tab-${state.tab}` ? "0" : "-1");
-  }
-  byId("tip").hidden = true;
-  byId("view").replaceChildren((TABS.find(({ id }) => id === state.tab) ?? TABS[0]).view(app));
-}
-
-async function start() {
-  setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
-  const [data, rows] = await load();
-  const addressed = () => stateAt(data, tabsOf(data).map(({ id }) => id), location.hash);
-  const state = addressed();
-  const apply = (/** @type {Partial<State>} */ changes) => {
-    Object.assign(state, changes);
-    if (["measure", "thread", "range"].some((filter) => filter in changes)) app.weights = weigh(data, rows, state);
-    app.matches = findMatches(app);
-    render(app);
-    repaintTimeline();
-  };
-  /** @type {App} */
-  const app = {
-    data,
-    state,
-    weights: weigh(data, rows, state),
-    matches: null,
-    change(changes) {
-      // One search is one step back, however many keys it took.
-      const isTyping = Boolean(state.search && changes.search);
-      const before = addressOf(data, state);
-      apply(changes);
-      const after = addressOf(data, state);
-      // Inside a notebook, the page has no address of its own.
-      if (after !== before && location.protocol !== "about:") history[isTyping ? "replaceState" : "pushState"](null, "", after);
-    },
-  };
-  mountControls(app);
-  mountTabs(app);
-  const repaintTimeline = mountTimeline(app);
-  addEventListener("popstate", () => apply(addressed()));
-  apply({});
+  addEventListener("popstate", open);
+  SYSTEM_IS_DARK.addEventListener("change", () => app.change({}));
+  open();
   document.body.dataset.ready = "true";
 }
 
-start().catch((error) => {
+document.documentElement.dataset.theme = SYSTEM_IS_DARK.matches ? "dark" : "light";
+load().then(start).catch((error) => {
   byId("title").textContent = `This report cannot be opened. The file was cut short, or the browser is older than 2023. (${error})`;
   throw error;
 });

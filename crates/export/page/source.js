@@ -1,126 +1,183 @@
-// A file's source with heat in the margin, and its assembly or generated C on demand.
-import { cell, element, percent, tableOf } from "./dom.js";
-import { addTo, heaviestFirst, placeOf, selfBy, totalsBy } from "./model.js";
+// A file's source with heat and causes beside its lines, and the assembly of the chosen one.
+import { assemblyTable, listingOf } from "page/assembly.js";
+import { cell, element, fill, tableOf } from "page/dom.js";
+import { percent } from "page/format.js";
+import { causeText, heatCell } from "page/links.js";
+import { hottestSpot, leadingSpot } from "page/spots.js";
+import { remembered, sumsBy, totalsBy } from "page/weights.js";
 
 /**
+ * By line of a file: its own weight, that under it, and that under the loop which it opens.
  * @param {App} app
- * @param {number | undefined} weight
- * @param {number} glow How strong the colour is for all of the weight.
- */
-function heatCell(app, weight = 0, glow = 0) {
-  const strength = weight > 0 ? glow * Math.sqrt(weight / app.weights.total) : 0;
-  return element("td", { class: "number", style: `background:rgb(var(--heat)/${strength})` }, weight > 0 && percent(app, weight));
-}
-
-/**
- * By line of a file, its instructions. Those from elsewhere go with the last line of this file before them.
- * @param {Data} data
  * @param {number} file
  */
-function instructionsByLine(data, file) {
-  const byLine = /** @type {Map<number, number[]>} */ (new Map());
-  let [listing, line] = [-1, -1];
-  data.instructions.forEach((one, index) => {
-    if (one.listing !== listing) [listing, line] = [one.listing, -1];
-    if (one.file === file && one.line !== null) line = one.line;
-    if (line >= 0) byLine.set(line, byLine.get(line) ?? []).get(line)?.push(index);
+function heatOf(app, file) {
+  const [{ lines }, { data, tree, textOf, weights }] = [app.data.files[file], app];
+  const indexes = new Map(lines.map((line, index) => [line, index]));
+  const indexOf = Int32Array.from(data.places, (place, id) => {
+    const text = place.file === file && textOf[id];
+    return text ? indexes.get(text) ?? -1 : -1;
   });
-  return byLine;
+  const indexAt = (/** @type {number} */ node) => indexOf[tree.place[node]];
+  const loopsAround = lines.map(() => /** @type {number[]} */ ([]));
+  lines.forEach(({ loopEnd }, loop) => {
+    for (let index = loop; lines[index]?.number <= (loopEnd ?? -1); index++) loopsAround[index].push(loop);
+  });
+  // The loops of one depth never overlap, so each depth takes one pass.
+  const loops = new Float64Array(lines.length);
+  for (let depth = 0; loopsAround.some((around) => around.length > depth); depth++) {
+    const loopOf = indexOf.map((index) => loopsAround[index]?.[depth] ?? -1);
+    totalsBy(app, lines.length, (node) => loopOf[tree.place[node]]).forEach((weight, loop) => (loops[loop] += weight));
+  }
+  return { self: sumsBy(weights.self, lines.length, indexAt), totals: totalsBy(app, lines.length, indexAt), loops };
 }
 
 /**
  * @param {App} app
- * @param {Spot} spot
- * @param {Map<number, number[]>} assembly
+ * @param {number} file
  */
-function sourceRows(app, { file, line: chosen }, assembly) {
-  const [{ lines, scoreName }, { details }] = [app.data.files[file], app.data];
-  const found = new Set(app.data.places.filter((place, index) => place.file === file && app.matches?.places[index]).map(({ line }) => line));
-  const loops = lines.filter(({ loopEnd }) => loopEnd !== null);
-  const self = selfBy(app, (place) => (place.file === file ? place.line : null));
-  // A loop's key is the negative of its first line.
-  const totals = totalsBy(app, ({ file: inFile, line }) =>
-    inFile !== file || line === null ? [] : [line, ...loops.filter((loop) => loop.number <= line && line <= (loop.loopEnd ?? 0)).map((loop) => -loop.number)]);
-  const isScored = lines.some(({ generated }) => generated);
-  const isTimed = app.data.places.length > 0;
+function sourceTable(app, file) {
+  const [{ lines, scoreName }, { self, totals, loops }] = [app.data.files[file], heatOf(app, file)];
+  const [isScored, isTimed] = [lines.some(({ generated }) => generated), app.data.places.length > 0];
   const headings = [...(isTimed ? ["#self", "#total", "#loop"] : []), ...(isScored ? [`#${scoreName}`] : []), "#line", ""];
-  const detail = (/** @type {string} */ text, weight = 0) =>
-    element("tr", { class: "code detail" }, isTimed && heatCell(app, weight, 0.7),
-      element("td", { colspan: headings.length - (isTimed ? 2 : 1) }), cell("wide", text));
-  const rows = lines.flatMap(({ number, text, score, generated }, index) => [
-    ...(index > 0 && lines[index - 1].number + 1 !== number ? [detail("⋯")] : []),
-    element("tr", { class: "code", "aria-current": number === chosen, "data-line": number },
-      isTimed && [heatCell(app, self.get(number), 0.7), heatCell(app, totals.get(number), 0.25), heatCell(app, totals.get(-number))],
-      isScored && element("td", { class: "number", style: `background:rgb(240 200 0/${((score ?? 0) / ((score ?? 0) + 10)) * 0.7})` }, score ? `${score}` : ""),
-      cell("number faint", `${number}`), cell("wide", found.has(number) ? element("mark", {}, text) : text)),
-    ...app.data.causes.filter((cause) => cause.file === file && cause.line === number).map(({ clause }) =>
-      element("tr", { class: "cause" }, element("td", { colspan: headings.length - 1 }), cell("wide", clause))),
-    ...(details.generated && generated ? [detail(generated)] : []),
-    ...(details.assembly ? assembly.get(number) ?? [] : []).map((at) =>
-      detail(`    ${app.data.instructions[at].address}  ${app.data.instructions[at].text}`, app.weights.instructions[at])),
-  ]);
-  return tableOf(headings, rows);
+  const beside = (/** @type {string} */ style, /** @type {Parameters<typeof cell>[1]} */ content) =>
+    element("tr", { class: style }, headings.slice(1).map(() => cell("")), cell("wide", content));
+  const rowOf = /** @type {Map<number, HTMLElement>} */ (new Map());
+  const rows = lines.flatMap(({ number, text, score, generated }, index) => {
+    const row = element("tr", { class: "code", "data-line": number },
+      isTimed && [heatCell(app, self[index], 0.7), heatCell(app, totals[index], 0.25), heatCell(app, loops[index], 0)],
+      isScored && element("td", { class: "number", style: `background:rgb(var(--score)/${(score ?? 0) / ((score ?? 0) + 10)})` }, score ? `${score}` : ""),
+      cell("number faint", `${number}`), cell("wide", text));
+    rowOf.set(number, row);
+    return [
+      ...(index > 0 && lines[index - 1].number + 1 !== number ? [beside("code detail", "⋯")] : []),
+      row,
+      ...app.measure.causes.filter((cause) => cause.file === file && cause.line === number).map((cause) => beside("cause", causeText(cause))),
+      ...(app.state.generated && generated ? [beside("code detail", generated)] : []),
+    ];
+  });
+  return { table: tableOf(isTimed ? "text timed" : "text", headings, rows), rowOf };
 }
 
 /**
- * The hottest wanted line whose text is held: the user's own by what `--mine` charges it, or else any by what ran in it.
+ * The user's own files first, each with its share.
  * @param {App} app
- * @param {(place: Place, index: number) => boolean} isWanted
- * @returns {Spot | undefined}
  */
-export function hottestSpot(app, isWanted) {
-  const { data, weights } = app;
-  const keyOf = (/** @type {Place} */ { file, line }) => `${file}:${line}`;
-  const wanted = data.places.filter((place, index) => place.line !== null && data.files[place.file ?? -1]?.lines.length && isWanted(place, index));
-  const charged = /** @type {Map<string, number>} */ (new Map());
-  weights.stacks.forEach((weight, stack) => weight > 0 && addTo(charged, keyOf(placeOf(data, data.stacks.mine[stack])), weight));
-  const spots = new Map(wanted.map((place) => [keyOf(place), place]));
-  const isOwn = (/** @type {[string, number]} */ [key]) => spots.get(key)?.own;
-  const ranked = [heaviestFirst(charged).filter(isOwn), heaviestFirst(selfBy(app, keyOf)), heaviestFirst(totalsBy(app, (place) => [keyOf(place)]))];
-  const place = spots.get(ranked.flat().find(([key]) => spots.has(key))?.[0] ?? "");
-  return place && { file: place.file ?? 0, line: place.line ?? 0 };
-}
-
-/**
- * Without a spot, it opens on the hottest match of the search, or on the hottest line.
- * @param {App} app
- * @param {Spot | null} wanted
- */
-export function sourcePane(app, wanted) {
-  const { data, matches } = app;
-  const totals = totalsBy(app, ({ file }) => [file]);
+function fileOptions(app) {
+  const { data, tree } = app;
+  const totals = totalsBy(app, data.files.length, (node) => data.places[tree.place[node]].file ?? -1);
   const own = new Set(data.places.filter((place) => place.own).map(({ file }) => file));
   const files = [...data.files.keys()].filter((file) => data.files[file].lines.length);
-  files.sort((a, b) => Number(own.has(b)) - Number(own.has(a)) || (totals.get(b) ?? 0) - (totals.get(a) ?? 0));
-  if (!files.length) return element("p", { class: "empty" }, "This profile holds no source. Build with -g, and keep the sources while recording.");
-  const choose = (/** @type {number} */ file) => {
-    app.change({ tab: "source", spot: hottestSpot(app, (place) => place.file === file) ?? { file, line: 0 } });
-    /** @type {HTMLElement | null} */ (document.querySelector('[name="file"]'))?.focus();
+  files.sort((a, b) => Number(own.has(b)) - Number(own.has(a)) || totals[b] - totals[a]);
+  return files.map((file) => {
+    const [, folder, name] = /^(.*[/\\])?(.*)$/s.exec(data.files[file].path) ?? [];
+    return element("option", { value: file }, app.weights.total > 0 && `${percent(app, totals[file])}  `, name, folder && `  in ${folder}`);
+  });
+}
+
+/**
+ * @param {App} app
+ * @param {boolean} isDocked Under another view, it scrolls by itself.
+ */
+export function mountPane(app, isDocked) {
+  const { data } = app;
+  let spot = /** @type {Spot} */ ({ file: 0, line: 0 });
+  const openFile = (/** @type {number} */ file) =>
+    app.change({ view: "source", spot: hottestSpot(app, app.weights, (place) => data.places[place].file === file) ?? { file, line: 0 } });
+  /** @type {HTMLSelectElement} */
+  const picker = element("select", { "aria-label": "File", change: () => openFile(Number(picker.value)) });
+  const button = (/** @type {string} */ text, /** @type {() => Partial<State>} */ changes) => element("button", { click: () => app.change(changes()) }, text);
+  const assembly = button("Assembly", () => ({ assembly: app.state.assembly === "off" ? "hot" : "off" }));
+  const whole = button("Whole function", () => ({ assembly: app.state.assembly === "all" ? "hot" : "all" }));
+  const generated = button("Generated C", () => ({ generated: !app.state.generated }));
+  const focus = button("", () => ({ focus: spot }));
+  const [text, machine] = [element("div", { class: "scroll", tabindex: 0, "aria-label": "Source" }), element("div", { class: "machine", tabindex: 0, "aria-label": "Assembly" })];
+  const bar = element("div", { class: "bar pinned" }, picker, focus, assembly, whole, generated);
+  const node = element("div", { class: isDocked ? "source docked" : "source" }, bar, element("div", { class: "panes" }, text, machine));
+
+  const listFiles = remembered((/** @type {unknown} */ _) => fill(picker, fileOptions(app)));
+  const drawText = remembered((/** @type {number} */ file, /** @type {unknown[]} */ ..._) => {
+    const { table, rowOf } = sourceTable(app, file);
+    fill(text, table);
+    return rowOf;
+  });
+  const markMatches = remembered((/** @type {Map<number, HTMLElement>} */ rowOf, /** @type {Matches | null} */ matches) => {
+    const found = new Set(data.places.filter((place, index) => place.file === spot.file && matches?.places?.[index]).map(({ line }) => line));
+    rowOf.forEach((row, line) => row.classList.toggle("found", found.has(line)));
+  });
+  const drawMachine = remembered((/** @type {string} */ shown, /** @type {unknown[]} */ ..._) => {
+    const listing = isDocked ? undefined : listingOf(app, spot);
+    machine.hidden = whole.hidden = !listing || shown === "off";
+    assembly.hidden = !listing;
+    fill(machine, listing && shown !== "off" && assemblyTable(app, listing, spot, shown === "all"));
+    machine.scrollTop = (/** @type {HTMLElement | null} */ (machine.querySelector(".here"))?.offsetTop ?? 0) - machine.clientHeight / 3;
+  });
+  const choose = remembered((/** @type {HTMLElement | undefined} */ row) => {
+    text.querySelector("[aria-current]")?.removeAttribute("aria-current");
+    row?.setAttribute("aria-current", "true");
+  });
+  const reveal = () => {
+    const box = text.querySelector("[aria-current]")?.getBoundingClientRect();
+    const [pane, covered] = [text.getBoundingClientRect(), machine.getBoundingClientRect()];
+    const top = isDocked ? pane.top + 24 : bar.getBoundingClientRect().height + parseFloat(getComputedStyle(bar).top) + 24;
+    const bottom = isDocked ? pane.bottom : innerHeight - (covered.left < pane.right - 1 ? covered.height : 0);
+    // A cause stands under its line.
+    if (box && (box.top < top || box.bottom > bottom - (isDocked ? 0 : 60))) (isDocked ? text : window).scrollBy(0, box.top - top - (bottom - top) / 3);
   };
-  const { details } = data;
-  const pane = element("div", { class: "source" });
-  const show = (/** @type {Spot} */ spot, focusOn = "") => {
-    const options = files.map((file) =>
-      element("option", { value: file }, app.weights.total ? `${percent(app, totals.get(file) ?? 0)}  ` : "", data.files[file].path));
-    /** @type {HTMLSelectElement} */
-    const picker = element("select", { "aria-label": "File", name: "file", change: () => choose(Number(picker.value)) }, options);
-    picker.value = `${spot.file}`;
-    const toggle = (/** @type {keyof Data["details"]} */ name, /** @type {string} */ text) => {
-      const click = () => ((details[name] = !details[name]), show(spot, name));
-      return element("button", { name, "aria-pressed": details[name], click }, text);
-    };
-    const assembly = instructionsByLine(data, spot.file);
-    const scroller = element("div", { class: "scroll", tabindex: 0 }, sourceRows(app, spot, assembly));
-    const hasGenerated = data.files[spot.file].lines.some(({ generated }) => generated);
-    pane.replaceChildren(
-      element("div", { class: "bar" }, picker, assembly.size > 0 && toggle("assembly", "Assembly"), hasGenerated && toggle("generated", "Generated C")),
-      scroller);
-    /** @type {HTMLElement | null} */ (pane.querySelector(`[name="${focusOn}"]`))?.focus();
-    requestAnimationFrame(() => {
-      const row = /** @type {HTMLElement | null} */ (scroller.querySelector('[aria-current="true"]'));
-      scroller.scrollTop = (row?.offsetTop ?? 0) - scroller.clientHeight / 3;
-    });
+  const revealOnce = remembered((/** @type {unknown[]} */ ..._) => reveal());
+
+  text.addEventListener("click", ({ target }) => {
+    const line = /** @type {HTMLElement} */ (target).closest("tr")?.dataset.line;
+    if (line && getSelection()?.isCollapsed) app.change({ spot: { file: spot.file, line: Number(line) } });
+  });
+  text.addEventListener("keydown", (event) => {
+    const [{ lines }, step] = [data.files[spot.file], { ArrowUp: -1, ArrowDown: 1 }[event.key]];
+    if (!step) return;
+    event.preventDefault();
+    const next = lines[lines.findIndex(({ number }) => number === spot.line) + step];
+    if (next) app.change({ spot: { file: spot.file, line: next.number } });
+  });
+  return {
+    node,
+    reveal,
+    /** @param {Spot | null} wanted */
+    show(wanted) {
+      node.hidden = !wanted;
+      if (!wanted) return;
+      const { state, weights } = app;
+      spot = wanted;
+      listFiles(weights);
+      picker.value = `${spot.file}`;
+      const rowOf = drawText(spot.file, weights, state.generated);
+      markMatches(rowOf, app.matches);
+      choose(rowOf.get(spot.line));
+      drawMachine(state.assembly, spot.file, spot.line, weights);
+      [assembly.ariaPressed, whole.ariaPressed, generated.ariaPressed] = [state.assembly !== "off", state.assembly === "all", state.generated].map(String);
+      generated.hidden = !data.files[spot.file].lines.some((line) => line.generated);
+      focus.textContent = `Focus on line ${spot.line}`;
+      focus.hidden = !data.places.some(({ file, line }) => file === spot.file && line === spot.line);
+      node.style.setProperty("--bar", `${bar.offsetHeight}px`);
+      revealOnce(spot.file, spot.line, state.generated, machine.hidden);
+    },
   };
-  show(wanted ?? (matches && hottestSpot(app, (_, index) => matches.places[index])) ?? hottestSpot(app, () => true) ?? { file: files[0], line: 0 });
-  return pane;
+}
+
+/**
+ * @param {App} app
+ * @returns {View}
+ */
+export function mountSource(app) {
+  const first = app.data.files.findIndex(({ lines }) => lines.length);
+  const pane = mountPane(app, false);
+  const leading = remembered((/** @type {unknown[]} */ ..._) => leadingSpot(app) ?? (first < 0 ? null : { file: first, line: 0 }));
+  const advice = "This profile holds no source. Build with -g, and keep the sources while recording.";
+  return {
+    node: first < 0 ? element("p", { class: "empty" }, advice) : pane.node,
+    update: () => pane.show(app.state.spot ?? leading(app.weights, app.matches)),
+    enter: pane.reveal,
+    goToMatch() {
+      app.change({ spot: leadingSpot(app) ?? app.state.spot });
+      pane.reveal();
+    },
+  };
 }

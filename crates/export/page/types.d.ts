@@ -1,83 +1,93 @@
-// The data that src/html/ writes, and the page's state. Numbers named for a table index it.
-
-/** `changes` are the kinds of a gain and of a release, from which the peak within a range is worked out. */
-interface Measure { name: string; says: string; unit: "time" | "bytes" | "count"; kinds: number[]; changes?: number[] | null }
-interface Finding { code: string; message: string; fix: string | null }
-interface ProgramFunction { name: string; language: string; colour: string; module: string }
-interface Place { function: number; file: number | null; line: number | null; own: boolean; inlined: boolean }
-interface SourceLine { number: number; text: string; loopEnd: number | null; score: number | null; generated: string | null }
-interface SourceFile { path: string; scoreName: string; lines: SourceLine[] }
-interface Instruction { listing: number; function: number; address: string; text: string; file: number | null; line: number | null }
-interface Rank { rank: number; host: string; time_ms: number | null; mpi_time_ms: number | null; over_mean_percent: number }
-interface ThreadRow {
-  name: string; alive_s: number; bytes: number; peak_bytes: number;
-  work_percent: number; ready_percent: number | null; wait_percent: number | null; unknown_percent: number;
-}
-
-/** Start and end in columns, name, kind, and how many spans it stands for. */
-type Block = [number, number, number, number, number];
-/** `shares` holds three percentages for each column: work, ready and wait. */
-interface Lane { thread: number; start: number; end: number; shares: number[]; waits: Block[]; rows: Block[][]; marks: number[] }
-interface Curve { name: string; peak: number; levels: number[] }
-interface Timeline { end: number; columns: number; columnNs: number; names: string[]; threads: ThreadRow[]; lanes: Lane[]; curves: Curve[] }
-
-interface Data {
-  title: string;
-  about: string;
-  costs: string;
-  causes: { sentence: string; clause: string; file: number | null; line: number | null }[];
-  tab: string;
-  details: { assembly: boolean; generated: boolean };
-  measure: string;
-  measures: Measure[];
-  findings: Finding[];
-  ranks: { verdict: string; ranks: Rank[] } | null;
-  functions: ProgramFunction[];
-  files: SourceFile[];
-  places: Place[];
-  /** A tree of places in which parents come first; a root's parent is -1. */
-  nodes: { parent: number[]; place: number[] };
-  /** `mine` is the node that `--mine` charges. A `callee` or an `instruction` of -1 is none. */
-  stacks: { node: number[]; mine: number[]; callee: number[]; phase: number[]; instruction: number[] };
-  callees: string[];
-  phases: string[];
-  instructions: Instruction[];
-  /** By thread, the main thread of its process. */
-  processes: number[];
-  commands: Record<number, { gist: string; whole: string | null } | undefined>;
-  timeline: Timeline;
-  bucketColumns: number;
-}
+// The page's own types. Those of its data are in data.d.ts.
 
 /** Samples added up by thread, kind, stack and the buckets of time that they cover. */
 type Rows = Record<"thread" | "kind" | "stack" | "first" | "buckets" | "weight" | "count", Float64Array>;
 
-/** What the current filter selects. */
-type Weights = { total: number; samples: number } & Record<"self" | "under" | "stacks" | "threads" | "instructions", Float64Array>;
+/** By node: its parent or -1, the node after the last one below it, and its place. */
+type Tree = Record<"parent" | "end" | "place", Int32Array>;
 
-/** By place, whether the search matches it; by node, whether one below it matches; and the heaviest node that does, or -1. */
-interface Matches { has(text: string): boolean; places: boolean[]; above: Uint8Array; heaviest: number; total: number }
+interface Report {
+  data: Data;
+  rows: Rows;
+  tree: Tree;
+  /** By place, the first place of the same function and line. One line may be inlined in one caller and not in another. */
+  lineOf: Int32Array;
+  /** By place, its line's text, if the profile holds that. */
+  textOf: (SourceLine | undefined)[];
+}
 
-/** A function, as reached along one path. `nodes`, `weights` and `selves` are what lies behind it. */
-interface Call { function: number; parent: Call | null; total: number; self: number; nodes: number[]; weights: number[]; selves: number[]; children?: Call[] }
+/** `self` and `under` are by node. */
+type Weights = { total: number; samples: number } & Record<"self" | "under" | "stacks" | "threads", Float64Array>;
+
+/** 1 for each that counts. */
+type Mask = Uint8Array;
+
+interface Matches {
+  /** What was found, where that is not a name. */
+  among: string;
+  /** Null where only phases, waits or threads match. */
+  places: Mask | null;
+  /** Of the matching stacks alone. */
+  weights: Weights;
+}
+
+/** A function, as reached along one path. Bottom-up, `weights` and `selves` are those of each of its nodes. */
+interface Call {
+  function: number;
+  parent: Call | null;
+  total: number;
+  self: number;
+  nodes: number[];
+  weights: number[] | null;
+  selves: number[] | null;
+  children?: Call[];
+}
 
 interface Spot { file: number; line: number }
+/** The functions of one name, or one line. */
+type Focus = string | Spot;
 /** A start and an end, in the timeline's columns. */
 type Stretch = [number, number];
 
+/** All that the reader has chosen. A part is replaced, never changed in place. */
 interface State {
-  tab: string;
-  measure: Measure;
+  view: string;
+  measure: Measure | null;
   thread: number | null;
   range: Stretch | null;
+  /** The part of the timeline that is in sight. */
+  window: Stretch | null;
   search: string;
+  focus: Focus | null;
   spot: Spot | null;
+  /** A node of the call that fills the flame graph's width. */
+  zoom: number | null;
+  /** By the key of each call that was opened or closed, how many children it shows. */
+  opened: Map<string, number>;
+  sort: string;
+  rows: number;
+  assembly: string;
+  generated: boolean;
+  theme: string | null;
+  scroll: number;
 }
 
-interface App {
-  data: Data;
+interface App extends Report {
   state: State;
+  measure: Measure;
+  /** By place. */
+  focused: Mask | null;
   weights: Weights;
   matches: Matches | null;
+  isDark: boolean;
   change(changes: Partial<State>): void;
+}
+
+/** It is mounted once. `update` follows each change while it is in sight, and redoes only what that change touched. */
+interface View {
+  node: HTMLElement;
+  update(): void;
+  /** After its first update since another view was in sight. */
+  enter?(): void;
+  goToMatch(): void;
 }

@@ -2,7 +2,9 @@
 
 use crate::fit;
 use crate::json::{SCHEMA, rounded};
+use crate::layout::Part;
 use crate::text::{FAINT, HEADING, LOCATION, Printer, WARM, heat, paint};
+use anstyle::Style;
 use scoville_profile::Finding;
 use scoville_profile::text::{file_name, printable};
 use serde_json::{Value, json};
@@ -49,18 +51,26 @@ impl Cause {
 
     /// Its first line begins as a compiler's message does, so that an editor can jump to it.
     pub fn text(&self, printer: &Printer) -> String {
-        let place = self.file.as_deref().zip(self.line).map(|(file, line)| format!("{}:{line}", printer.path(file)));
-        let place = place.map(|place| paint(LOCATION, &place) + ": ").unwrap_or_default();
-        let mut out = format!("{place}{}: {}\n", paint(WARM, self.code), printable(&self.evidence));
-        let function = self.function.as_ref().map(|name| format!(", in {}", paint(HEADING, name))).unwrap_or_default();
-        let source =
-            self.source.as_ref().map(|text| format!(":  {}", printable(&text.replace('\t', " ")))).unwrap_or_default();
-        out +=
-            &format!("  {:.1}% of the time{function}{source}\n  fix: {}\n", 100.0 * self.share, printable(&self.fix));
+        let place = self.file.as_deref().zip(self.line).map(|(file, line)| format!("{}:{line}: ", printer.path(file)));
+        let (place, code) = (printable(&place.unwrap_or_default()).into_owned(), format!("{}: ", self.code));
+        let first = printer.prose(Style::new(), &format!("{place}{code}{}", self.evidence));
+        let mut out = first.replacen(&format!("{place}{code}"), &(paint(LOCATION, &place) + &paint(WARM, &code)), 1);
+        let share =
+            format!("{:.1}% of the time{}", 100.0 * self.share, if self.function.is_some() { ", in" } else { ":" });
+        let colon = if self.source.is_some() { ":" } else { "" };
+        let function = self.function.iter().map(|name| Part::function(HEADING, name, usize::MAX).between("", colon));
+        let parts: Vec<_> = function.chain(self.source.iter().map(|text| Part::text(Style::new(), text))).collect();
+        out += &match parts.is_empty() {
+            true => format!("  {}\n", share.trim_end_matches(':')),
+            false => format!("  {share} {}\n", printer.row(share.len() + 3, parts)),
+        };
+        let fix = fit::paragraph(&format!("fix: {}", printable(&self.fix)), printer.columns - 2, "     ");
+        out.extend(fix.iter().map(|line| format!("  {line}\n")));
         for ListedInstruction { address, text, share } in &self.instructions {
             let percent = 100.0 * share;
             let cell = if percent > 0.0 { paint(heat(percent), &format!("{percent:>6.1}%")) } else { " ".repeat(7) };
-            out += &format!("  {cell} {}  {}\n", paint(FAINT, &format!("{address:>8x}")), printable(text));
+            let address = format!("{address:>8x}");
+            out += &format!("  {cell} {}  {}\n", paint(FAINT, &address), printer.cut(address.len() + 12, text));
         }
         out
     }

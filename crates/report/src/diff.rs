@@ -15,6 +15,8 @@ const STANDARD_ERRORS: f64 = 3.0;
 const COARSEST_HEAP_SAMPLE: f64 = 262_144.0;
 /// A row with this share of the old total shows which way a run went.
 const LARGE_SHARE: f64 = 0.05;
+/// The width of the columns before `what`.
+const MARGIN: usize = 54;
 const USE_COMPARE: &str = "Run `scoville compare 'OLD COMMAND' 'NEW COMMAND'`, which repeats both and judges that too.";
 
 /// What each side's weights are divided by.
@@ -128,9 +130,9 @@ impl<'p> Diff<'p> {
     pub fn new(old: &'p Profile, new: &'p Profile, query: &Query, scale: Scale) -> Result<Self, QueryError> {
         let measure = Measure::of(new, query.measure.as_ref())?;
         let unlimited = Query { measure: Some(measure.name.clone()), limit: None, ..query.clone() };
-        let (mut total, mut findings) = (Change::default(), Vec::new());
+        let (mut total, mut of_sides) = (Change::default(), [Vec::new(), Vec::new()]);
         let (mut rows, mut places) = (Vec::<(Row, Change)>::new(), FxHashMap::default());
-        let tables = [(true, table(new, &unlimited)?, "New"), (false, table(old, &unlimited)?, "Old")];
+        let tables = [(true, table(new, &unlimited)?), (false, table(old, &unlimited)?)];
         // Where one side has no text of a file, only the numbers of its lines can be matched.
         let has_no_text = |file: &&SourceFile| file.lines.is_empty();
         let without_text: FxHashSet<_> = [old, new]
@@ -144,7 +146,7 @@ impl<'p> Diff<'p> {
             true => identity::of(&row.without_text(), query.view),
             false => identity::of(row, query.view),
         };
-        for (is_new, mut table, side) in tables {
+        for (is_new, mut table) in tables {
             let factor = scale.factor(&table, &unlimited)?;
             total.side(is_new).add(table.total.amount, factor, &table);
             for row in std::mem::take(&mut table.rows).into_iter().filter(|row| row.amount.weight > 0) {
@@ -155,10 +157,10 @@ impl<'p> Diff<'p> {
                 });
                 rows[place].1.side(is_new).add(amount, factor, &table);
             }
-            let sided =
-                |finding: Finding| Finding { message: format!("{side} profile: {}", finding.message), ..finding };
-            findings.extend(table.findings.into_iter().map(sided));
+            of_sides[usize::from(is_new)] = table.findings;
         }
+        let sided = |side: usize, message: &str| format!("{} profile: {message}", ["Old", "New"][side]);
+        let mut findings = crate::findings::of_both([&of_sides[0], &of_sides[1]], sided);
         if old.meta.sampler != new.meta.sampler {
             let message = format!(
                 "The old profile is from the {} sampler and the new from {}, which name the kernel's time differently.",
@@ -259,7 +261,7 @@ impl<'p> Diff<'p> {
     }
 
     /// What the figures are, and how small a change they can show.
-    fn footer(&self) -> String {
+    fn footer(&self, columns: usize) -> String {
         let scale = match &self.scale {
             Scale::Nothing => String::new(),
             Scale::Per(span) => format!("The figures are for one `{span}`. "),
@@ -271,21 +273,21 @@ impl<'p> Diff<'p> {
             ),
             _ => "`noise` may hide a change that is too small for a row's samples to resolve.".to_owned(),
         };
-        let lines = crate::fit::paragraph(&(scale + &resolution), 100, "");
+        let lines = crate::fit::paragraph(&(scale + &resolution), columns.min(100), "");
         lines.iter().map(|line| paint(FAINT, line) + "\n").collect()
     }
 
     pub fn text(&self, printer: &Printer) -> String {
         let mut out = paint(HEADING, "       old        new      change   percent  verdict  what") + "\n";
         for (row, change) in &self.rows {
-            let callers = paint(FAINT, &identity::callers(row));
-            let _ = writeln!(out, "{}  {}{callers}", self.figures(change), printer.what(row, &self.measure));
+            let what = printer.row(MARGIN, printer.what_with_callers(row, &self.measure));
+            let _ = writeln!(out, "{}  {what}", self.figures(change));
         }
         if self.hidden_rows > 0 {
             let _ = writeln!(out, "{}", paint(FAINT, &format!("{:>10} more (-n 0 shows all)", self.hidden_rows)));
         }
         let _ = writeln!(out, "{}  {}", self.figures(&self.total), paint(HEADING, "total"));
-        out + &self.footer() + &text::findings(&self.findings)
+        out + &self.footer(printer.columns) + &printer.findings(&self.findings)
     }
 
     fn side_json(&self, side: Estimate) -> Value {

@@ -1,5 +1,6 @@
 //! A dump as text and as JSON.
 
+use crate::layout::Part;
 use crate::text::{self, FAINT, HEADING, HOT, Printer, WARM, count, paint};
 use crate::{Entry, Query, QueryError, Site, Stacks, json};
 use scoville_profile::{Dump, DumpedTask, DumpedThread, Finding, Frame, Link, StackId, Thread, WaitReason};
@@ -140,7 +141,8 @@ impl<'d> Standings<'d> {
                 let names: Vec<String> = tids.iter().map(|&tid| self.called(tid)).collect();
                 let number = if names.len() > 1 { format!("{} threads: ", names.len()) } else { String::new() };
                 let title = number + &text::shortened(&names.join(", "), 200);
-                let _ = writeln!(out, "{}  {}", paint(HEADING, &title), paint(WARM, &state));
+                let parts = vec![Part::fixed(HEADING, &title), Part::fixed(WARM, &state)];
+                let _ = writeln!(out, "{}", printer.row(0, parts));
                 out += &(printer.stack(frames, INDENT) + "\n");
             }
         }
@@ -156,6 +158,6 @@ impl<'d> Standings<'d> {
             let chain = format!("{} waits for {}", names[0], names[1..].join(", which waits for "));
             let _ = writeln!(out, "{} {}", paint(HOT, "deadlock:"), paint(HEADING, &chain));
         }
-        out + &text::findings(&self.findings())
+        out + &printer.findings(&self.findings())
     }
 }

@@ -1,5 +1,6 @@
 //! Fits plain text into a number of a terminal's columns.
 
+use crate::Name;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub fn width(text: &str) -> usize {
@@ -40,34 +41,25 @@ pub fn path(path: &str, columns: usize) -> String {
     endings.find(|ending| width(ending) < columns).map_or_else(|| end(path, columns), |ending| format!("…{ending}"))
 }
 
-/// Leaves out a function's template arguments, and then its outer scopes.
-pub fn function(name: &str, columns: usize) -> String {
-    if width(name) <= columns {
-        return name.to_owned();
+/// Leaves out a function's template arguments, then its outer scopes, and only then any of its own name.
+pub fn function(whole: &str, columns: usize) -> String {
+    if width(whole) <= columns {
+        return whole.to_owned();
     }
-    let (mut kept, mut depth) = (String::new(), 0);
-    for c in name.chars() {
-        match c {
-            '<' if depth > 0 || kept.ends_with(|last: char| last.is_alphanumeric()) => depth += 1,
-            '>' if depth > 0 => depth -= 1,
-            _ if depth == 0 => kept.push(c),
-            _ => {}
-        }
-    }
-    let name = if depth == 0 { &kept } else { name };
-    let mut scopes = name.match_indices(['.', ':', '#']).map(|(at, _)| &name[at + 1..]);
-    let is_scoped = width(name) > columns && !name.starts_with('[') && !name.contains("+0x");
-    match scopes
-        .find(|rest| is_scoped && !rest.starts_with(':') && (width(rest) < columns || !rest.contains(['.', ':', '#'])))
-    {
-        Some(rest) => start(&format!("…{rest}"), columns),
-        None if name.contains("+0x") => end(name, columns),
-        None => start(name, columns),
+    let Name { scopes, own } = Name::of(whole);
+    let from = |first: usize| format!("{}{}{own}", if first > 0 { "…" } else { "" }, scopes[first..].concat());
+    match (0..=scopes.len()).map(from).find(|name| width(name) <= columns) {
+        Some(name) => name,
+        None if own.contains("+0x") => end(&own, columns),
+        None => start(&own, columns),
     }
 }
 
 /// Breaks lines at spaces, though not inside `backticks` that fit on one. Lines after the first begin with `indent`.
 pub fn paragraph(text: &str, columns: usize, indent: &str) -> Vec<String> {
+    if width(text) <= columns {
+        return vec![text.to_owned()];
+    }
     let (room, mut is_quoted) = (columns.saturating_sub(indent.len()).max(2), false);
     let units = text.split(|c| {
         is_quoted ^= c == '`';
@@ -100,6 +92,7 @@ mod tests {
         assert_eq!(function("std::sort<std::vector<int>, less>", 20), "std::sort");
         assert_eq!(function("core::slice::sort::stable::quicksort", 18), "…stable::quicksort");
         assert_eq!(function("__memset_avx2_unaligned_erms", 12), "__memset_av…");
+        assert_eq!(function("pandas._libs.AxisProperty.__get__", 14), "AxisProperty.…");
     }
 
     #[test]

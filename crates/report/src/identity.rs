@@ -52,16 +52,9 @@ pub fn of<'p>(row: &Row<'p>, view: View) -> Vec<Cow<'p, str>> {
 }
 
 /// A stack's innermost callers, each after ` < `.
-pub(crate) fn callers(row: &Row) -> String {
-    let Extra::Stack { frames, .. } = &row.extra else { return String::new() };
-    frames
-        .iter()
-        .rev()
-        .skip(1)
-        .take(MOST_CALLERS)
-        .filter_map(|frame| frame.function)
-        .flat_map(|it| [" < ", it])
-        .collect()
+pub(crate) fn callers<'r>(row: &'r Row) -> impl Iterator<Item = &'r str> {
+    let frames = if let Extra::Stack { frames, .. } = &row.extra { &frames[..] } else { &[] };
+    frames.iter().rev().skip(1).take(MOST_CALLERS).filter_map(|frame| frame.function)
 }
 
 /// Its name, without a file, and with nothing that is true of one run only.
@@ -72,7 +65,7 @@ pub fn title(row: &Row) -> String {
         Extra::Thread(thread) => thread.name.clone(),
         Extra::Process { main, .. } => processes::gist(main, 100),
         Extra::Address { instruction: Some(instruction), .. } => format!("{function}  {instruction}"),
-        _ => format!("{function}{}", callers(row)),
+        _ => [function].into_iter().chain(callers(row)).collect::<Vec<_>>().join(" < "),
     }
 }
 

@@ -69,6 +69,10 @@ impl MeasureName {
         matches!(self, Self::Wait | Self::Wall | Self::Await | Self::Blocking)
     }
 
+    pub fn shows_waits(&self) -> bool {
+        self.needs_waits() || *self == Self::Elapsed
+    }
+
     pub fn needs_frees(&self) -> bool {
         matches!(self, Self::Peak | Self::Leak)
     }

@@ -75,7 +75,7 @@ pub struct Query {
     /// Globs that replace the rule for what is the user's own code.
     pub own: Vec<String>,
     /// For a view of functions: only the user's own, each with the time of the library code that it calls. For
-    /// callers: the user's nearest lines.
+    /// callers: the user's nearest lines. For stacks: only the user's frames.
     pub is_own_only: bool,
     /// For [`View::Callers`].
     pub callee: Option<String>,

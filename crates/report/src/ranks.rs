@@ -57,7 +57,7 @@ impl Ranks {
         Ok(Some(Self { measure: selection.measure, ranks: ranks.into_values().collect() }))
     }
 
-    fn over_mean(&self) -> impl Fn(&Rank) -> f64 {
+    pub fn over_mean(&self) -> impl Fn(&Rank) -> f64 {
         let mean = self.ranks.iter().map(|rank| rank.outside_mpi() as f64).sum::<f64>() / self.ranks.len() as f64;
         move |rank| if mean > 0.0 { (rank.outside_mpi() as f64 / mean - 1.0) * 100.0 } else { 0.0 }
     }

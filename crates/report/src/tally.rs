@@ -6,7 +6,8 @@ use crate::{Amount, Callee, Extra, Row, Site, Table, Total};
 use crate::{Entry, MeasureName, Query, QueryError, Selection, Sort, Stacks, View, callers, caveats, phases, spans};
 use rustc_hash::FxHashMap;
 use scoville_profile::{
-    FileId, Frame, FunctionId, Gap, Link, ModuleId, Place, Profile, StackId, Thread, ThreadId, held,
+    FileId, Finding, Frame, FunctionId, Gap, Label, Link, ModuleId, ModuleKind, Place, Profile, StackId, Thread,
+    ThreadId, held,
 };
 use std::cmp::Reverse;
 
@@ -77,7 +78,7 @@ struct Spent<'p> {
 
 fn spent_by_stack<'p>(profile: &'p Profile, view: View, selection: &Selection) -> FxHashMap<StackId, Spent<'p>> {
     let mut by_stack = FxHashMap::<StackId, Spent>::default();
-    if selection.measure.name.needs_waits() || selection.measure.name == MeasureName::Elapsed {
+    if selection.measure.name.shows_waits() {
         let mut reader = waits::Reader::new(profile, view == View::Mine);
         for sample in selection.samples() {
             let Some((kind, target)) = reader.of(&sample) else { continue };
@@ -117,19 +118,38 @@ pub(crate) fn by_stack(profile: &Profile, selection: &Selection) -> Vec<(StackId
     (0..).zip(amounts).filter(|&(_, amount)| amount != Amount::default()).collect()
 }
 
-pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, QueryError> {
-    let (stacks, selection) = (Stacks::new(profile, query)?, Selection::new(profile, query)?);
+fn total_and_findings(
+    profile: &Profile,
+    query: &Query,
+    selection: &Selection,
+    amounts: &[(StackId, Amount)],
+) -> (Total, Vec<Finding>) {
     let mut total = Total { lost: profile.summary.lost_samples, ..Total::default() };
-    let mut sums: FxHashMap<Key, Sum> = FxHashMap::default();
-    let (mut entries, is_by_thread) = (Vec::new(), matches!(query.view, View::Threads | View::Processes));
-    let (amounts, spent) = (by_stack(profile, &selection), spent_by_stack(profile, query.view, &selection));
-    let called = functions_called(profile, query.callee.as_slice())?;
-    for &(stack, amount) in &amounts {
+    for &(stack, amount) in amounts {
         total.amount.add(amount);
         if let Some(gap) = profile.gap_of(stack) {
             *total.truncated.entry(gap).or_default() += amount.samples;
         }
         total.incomplete += if profile.has_gap(stack) { amount.samples } else { 0 };
+    }
+    let mut findings = caveats::findings(profile, query, &selection.measure, &total, amounts);
+    findings.extend(caveats::shared_path(profile, selection, &total));
+    (total, findings)
+}
+
+/// Those of its [`table`], without the cost of the rows.
+pub fn findings_of(profile: &Profile, query: &Query) -> Result<Vec<Finding>, QueryError> {
+    let selection = Selection::new(profile, query)?;
+    Ok(total_and_findings(profile, query, &selection, &by_stack(profile, &selection)).1)
+}
+
+pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, QueryError> {
+    let (stacks, selection) = (Stacks::new(profile, query)?, Selection::new(profile, query)?);
+    let mut sums: FxHashMap<Key, Sum> = FxHashMap::default();
+    let (mut entries, is_by_thread) = (Vec::new(), matches!(query.view, View::Threads | View::Processes));
+    let (amounts, spent) = (by_stack(profile, &selection), spent_by_stack(profile, query.view, &selection));
+    let called = functions_called(profile, query.callee.as_slice())?;
+    for &(stack, amount) in &amounts {
         if query.view == View::Compiled {
             add_compiling(profile, stack, amount, &mut sums);
         } else if query.view == View::Callers {
@@ -162,8 +182,7 @@ pub fn table<'p>(profile: &'p Profile, query: &Query) -> Result<Table<'p>, Query
     let count = sums.len() + of_spans.len();
     let all = sums.iter().map(|(key, sum)| row(query.view, &stacks, key, sum)).chain(of_spans);
     let rows: Vec<Row> = all.take(query.limit.unwrap_or(usize::MAX)).collect();
-    let mut findings = caveats::findings(profile, query, &selection.measure, &total, &amounts);
-    findings.extend(caveats::shared_path(profile, &selection, &total));
+    let (total, findings) = total_and_findings(profile, query, &selection, &amounts);
     Ok(Table {
         profile,
         view: query.view,
@@ -213,6 +232,7 @@ fn add_stack<'p>(
     };
     let charged = match view {
         View::Procedures | View::Regions => entries.iter().rfind(is_row),
+        View::Stacks if is_own_only => stacks.innermost_own(entries).map(|index| &entries[index]),
         _ => charged,
     };
     if is_own_only && charged.is_none() {
@@ -227,10 +247,15 @@ fn add_stack<'p>(
         }
         (View::Modules, _) if let Some(module) = executing_module(stacks, stack) => Key::Module(module),
         (View::Modules, Frame::Script { .. }) => Key::Lacking("[no native frames]"),
+        (View::Modules, Frame::Label(Label::Kernel))
+            if let Some(kernel) = profile.modules.iter().position(|module| module.kind() == ModuleKind::Kernel) =>
+        {
+            Key::Module(kernel as ModuleId)
+        }
         (View::Stacks, _) => {
             let part =
                 |&Entry { place, is_logical, .. }| (place.function, place.file, place.line, place.inlined, is_logical);
-            Key::Stack(entries.iter().map(part).collect())
+            Key::Stack(entries.iter().filter(|entry| !is_own_only || stacks.is_own(&entry.place)).map(part).collect())
         }
         (View::Tasks, _) => {
             stacks.task_root(entries).map_or(Key::Lacking("[no task]"), |root| Key::Function(root.place.function))

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 const LONGEST_COMMAND: usize = 60;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Target<'p> {
     /// A file or a port.
     Named(&'p str),

@@ -12,4 +12,4 @@ pub mod text;
 pub mod vips;
 
 pub use model::{Basis, Curve, Interval, Kind, Lane, Timeline};
-pub use summary::{Operation, Summary, ThreadRow};
+pub use summary::{Operation, Overlap, Summary, ThreadRow};

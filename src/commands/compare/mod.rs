@@ -17,7 +17,6 @@ use runs::{Halt, Runs, Seen, Setup};
 use scoville_compare::{Comparison, Gate, Pairs, Plan, SIDE_NAMES};
 use scoville_profile::text::from_path;
 use scoville_profile::{Finding, secrets};
-use scoville_report::text::Printer;
 use scoville_report::{MeasureName, Query, View, json};
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
@@ -171,9 +170,9 @@ fn compare(options: &Compare) -> Result<ExitCode> {
         comparison.add_profiles(sums, &query);
     }
 
-    let printer = Printer { folder: &show::current_folder() };
     let is_output_taken = options.markdown.iter().chain(&options.html).any(|path| path == Path::new("-"));
     let stream = if is_output_taken { Stream::Err } else { Stream::Out };
+    let printer = show::printer(stream);
     stream.print(&match options.showing.json {
         true => json::to_line(&comparison.json()),
         false => comparison.text(&printer, stream.columns()),

@@ -69,7 +69,7 @@ impl Comparison {
         if let Some(about) = self.about_rows() {
             out += &format!("\n{about}\n{}", layout.table(&rows));
         }
-        out += &format!("\n{}{}", text::findings(&self.findings), paragraph(FAINT, &self.method()));
+        out += &format!("\n{}{}", printer.findings(&self.findings), paragraph(FAINT, &self.method()));
         out.extend([self.headline()].into_iter().chain(self.gate_sentence()).map(|it| paragraph(HEADING, &it)));
         out
     }

@@ -1,14 +1,14 @@
 //! A timeline's nested spans in the shape of calls, so that the page's views serve them too.
 
-use super::{Rows, describe_nodes};
+use super::data::{self, Data, Name};
+use super::{Rows, nodes};
 use crate::calls::Node;
 use crate::flamegraph::colour;
 use scoville_profile::Numbered;
 use scoville_report::Amount;
 use scoville_timeline::{Interval, Kind, Timeline, nesting};
-use serde_json::{Value, json};
 
-pub fn describe(timeline: &Timeline, rows: &mut Rows) -> Value {
+pub fn describe(timeline: &Timeline, rows: &mut Rows, measure: &str) -> Data {
     let (mut nodes, mut kinds) = (Numbered::default(), vec![Kind::Plain; timeline.names.len()]);
     for (thread, lane) in (0..).zip(&timeline.lanes) {
         let mut open = Vec::<Interval>::new();
@@ -38,35 +38,32 @@ pub fn describe(timeline: &Timeline, rows: &mut Rows) -> Value {
             Kind::Wait => "#f4b860",
             _ => colour(""),
         };
-        json!({"name": name, "language": kind.name(), "colour": colour, "module": ""})
+        data::ProgramFunction { name: Name::of(name), language: kind.name().to_owned(), colour, ..Default::default() }
     };
-    let measure = |name, says, kinds: &[Kind]| {
-        let kinds: Value = kinds.iter().map(|&kind| kind as u8).collect();
-        json!({"name": name, "says": says, "unit": "time", "kinds": kinds})
+    let opening = data::Start { measure: measure.into(), measure_of_a_thread: measure.into(), ..Default::default() };
+    let measure = |name: &str, says: &str, kinds: &[Kind]| data::Measure {
+        name: name.to_owned(),
+        says: says.to_owned(),
+        unit: "time",
+        kinds: kinds.iter().map(|&kind| kind as u32).collect(),
+        findings: data::Finding::all_of(&timeline.findings),
+        ..data::Measure::default()
     };
-    let place = |function| json!({"function": function, "file": null, "line": null, "own": false, "inlined": false});
-    let each_node: Value = (0..nodes.items.len()).collect();
-    json!({
-        "about": format!("libvips profile, {} events", timeline.events),
-        "measure": "work",
-        "measures": [
+    let (nodes, numbers) = nodes::depth_first(&nodes.items);
+    Data {
+        about: format!("libvips profile, {} events", timeline.events),
+        opening,
+        measures: vec![
             measure("work", "of work", &[Kind::Work]),
             measure("wait", "of waiting", &[Kind::Wait]),
             measure("wall", "inside gates", &Kind::ALL),
         ],
-        "findings": timeline.findings,
-        "ranks": null,
-        "functions": timeline.names.iter().zip(&kinds).map(function).collect::<Value>(),
-        "files": [],
-        "places": (0..timeline.names.len()).map(place).collect::<Value>(),
-        "nodes": describe_nodes(&nodes.items),
-        "stacks": {"node": each_node, "mine": each_node, "callee": [], "phase": [], "instruction": []},
-        "costs": "",
-        "causes": [],
-        "callees": [],
-        "phases": [],
-        "processes": [],
-        "commands": {},
-        "instructions": [],
-    })
+        functions: timeline.names.iter().zip(&kinds).map(function).collect(),
+        places: (0..timeline.names.len() as u32)
+            .map(|function| data::Place { function, ..Default::default() })
+            .collect(),
+        nodes,
+        stacks: data::Stacks { node: numbers.clone(), mine: numbers, ..data::Stacks::default() },
+        ..Data::default()
+    }
 }

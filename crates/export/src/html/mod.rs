@@ -1,57 +1,74 @@
 //! The HTML report: one file that holds the page in `page/` and its data.
 
+mod data;
 mod gates;
 mod lanes;
+mod nodes;
 mod program;
 mod rows;
 mod stacks;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use data::Data;
 use rows::Rows;
 use scoville_profile::{Sample, SampleType, held};
 use scoville_report::{Amount, Combined, MeasureName, Query, QueryError, Stacks};
 use scoville_timeline::Timeline;
-use serde_json::{Value, json};
+use serde_json::{Map, json};
 use stacks::ShownStacks;
 
 /// How the page opens.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Opening {
     pub is_on_source: bool,
     pub has_assembly: bool,
     pub has_generated: bool,
 }
 
-/// ES modules, each after those that it imports. They share one scope once joined.
-const SCRIPTS: [&str; 13] = [
-    include_str!("../../page/dom.js"),
-    include_str!("../../page/load.js"),
-    include_str!("../../page/model.js"),
-    include_str!("../../page/address.js"),
-    include_str!("../../page/search.js"),
-    include_str!("../../page/hottest.js"),
-    include_str!("../../page/overview.js"),
-    include_str!("../../page/flame.js"),
-    include_str!("../../page/tree.js"),
-    include_str!("../../page/source.js"),
-    include_str!("../../page/lanes.js"),
-    include_str!("../../page/timeline.js"),
-    include_str!("../../page/main.js"),
-];
+impl Default for Opening {
+    fn default() -> Self {
+        Self { is_on_source: false, has_assembly: true, has_generated: false }
+    }
+}
+
+macro_rules! modules {
+    ($($name:ident)*) => {
+        [$((concat!("page/", stringify!($name), ".js"), include_str!(concat!("../../page/", stringify!($name), ".js")))),*]
+    };
+}
+
+/// The browser takes each of the page's modules from this import map.
+fn import_map() -> String {
+    let modules = modules!(
+        address assembly calls controls dom flame focus format lanes lines links load main overview run search source spots
+        tables timeline tree weights
+    );
+    let entry = |(name, text): (&str, &str)| {
+        let named = BASE64_STANDARD.encode(format!("{text}//# sourceURL={name}"));
+        (name.to_owned(), format!("data:text/javascript;base64,{named}").into())
+    };
+    json!({"imports": Map::from_iter(modules.map(entry))}).to_string()
+}
 
 /// All that came from the profile goes in as base64, so no name or source line can be taken for markup.
-fn page(mut data: Value, timeline: &Timeline, rows: Rows, opening: Opening) -> String {
-    data["title"] = json!(timeline.title);
-    data["tab"] = json!(if opening.is_on_source { "source" } else { "overview" });
-    data["details"] = json!({"assembly": opening.has_assembly, "generated": opening.has_generated});
-    data["timeline"] = lanes::describe(timeline, rows.grid);
-    data["bucketColumns"] = json!(rows.bucket_columns());
-    let lines = SCRIPTS.iter().flat_map(|script| script.lines()).filter(|line| !line.starts_with("import "));
-    let script: Vec<&str> = lines.map(|line| line.strip_prefix("export ").unwrap_or(line)).collect();
+fn page(data: Data, timeline: &Timeline, rows: Rows, opening: Opening) -> String {
+    let data = Data {
+        title: timeline.title.clone(),
+        opening: data::Start {
+            view: if opening.is_on_source { "source" } else { "overview" },
+            assembly: opening.has_assembly,
+            generated: opening.has_generated,
+            ..data.opening
+        },
+        timeline: lanes::describe(timeline, rows.grid),
+        bucket_columns: rows.bucket_columns(),
+        ..data
+    };
+    let data = serde_json::to_vec(&data).expect("it has only lists, numbers and text");
     include_str!("../../page/index.html")
         .replacen("/* style */", include_str!("../../page/style.css"), 1)
-        .replacen("/* script */", &script.join("\n"), 1)
-        .replacen("/* data */", &BASE64_STANDARD.encode(crate::gzip(data.to_string().as_bytes())), 1)
+        .replacen("/* modules */", &import_map(), 1)
+        .replacen("/* data */", &BASE64_STANDARD.encode(crate::gzip(&data)), 1)
         .replacen("/* rows */", &BASE64_STANDARD.encode(rows.encode()), 1)
 }
 
@@ -126,20 +143,14 @@ pub fn of_profile(combined: &Combined, query: &Query, opening: Opening) -> Resul
 
 /// For a profile that has only spans, as libvips's does. Nested spans stand in for calls.
 pub fn of_timeline(timeline: &Timeline, measure: Option<&MeasureName>) -> Result<String, QueryError> {
+    let measure = match measure {
+        None | Some(MeasureName::Cpu) => "work".to_owned(),
+        Some(name @ (MeasureName::Wait | MeasureName::Wall)) => name.to_string(),
+        Some(name) => {
+            return Err(QueryError::NoSuchMeasure { wanted: name.to_string(), held: "work, wait, wall".into() });
+        }
+    };
     let mut rows = Rows::new(timeline.end);
-    let mut data = gates::describe(timeline, &mut rows);
-    match measure {
-        None => {}
-        Some(name @ (MeasureName::Wait | MeasureName::Wall)) => data["measure"] = name.to_string().into(),
-        Some(name) => return Err(QueryError::NoSuchMeasure { wanted: name.to_string(), held: "wait, wall".into() }),
-    }
+    let data = gates::describe(timeline, &mut rows, &measure);
     Ok(page(data, timeline, rows, Opening::default()))
-}
-
-/// Each node's parent, or -1, and its place.
-fn describe_nodes(nodes: &[crate::calls::Node]) -> Value {
-    json!({
-        "parent": nodes.iter().map(|node| node.parent.map_or(-1, i64::from)).collect::<Value>(),
-        "place": nodes.iter().map(|node| node.place).collect::<Value>(),
-    })
 }

@@ -1,5 +1,6 @@
 //! The share of the profile that each source line and instruction has.
 
+mod listing;
 mod print;
 
 use crate::{Measure, Query, QueryError, Selection, Stacks, select};

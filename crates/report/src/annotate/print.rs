@@ -1,26 +1,26 @@
-//! Annotated source and assembly as text.
+//! Annotated source as text.
 
 use super::{Annotation, FileHeat, is_file};
+use crate::layout::Part;
 use crate::text::{FAINT, HEADING, LOCATION, Printer, WARM, heat, paint};
-use crate::{Cause, fit, select};
+use crate::{Cause, fit};
 use anstyle::Style;
-use scoville_profile::text::printable;
-use scoville_profile::{Function, Listing, SourceLine};
+use scoville_profile::{SourceFile, SourceLine};
 use std::cmp::Reverse;
 use std::fmt::Write;
 
 /// Unless asked for, a file or a listing with a smaller share than this is left out.
-const LEAST_PERCENT: f64 = 1.0;
+pub(super) const LEAST_PERCENT: f64 = 1.0;
 /// Lines shown around each that has weight.
 const CONTEXT: u32 = 3;
 const CAUSE_COLUMNS: usize = 70;
 
 impl Annotation<'_> {
-    fn percent(&self, weight: u64) -> f64 {
+    pub(super) fn percent(&self, weight: u64) -> f64 {
         weight as f64 * 100.0 / self.total.max(1) as f64
     }
 
-    fn cell(&self, weight: u64, may_glow: bool) -> String {
+    pub(super) fn cell(&self, weight: u64, may_glow: bool) -> String {
         let percent = self.percent(weight);
         let style = if may_glow { heat(percent) } else { Style::new() };
         if weight == 0 { " ".repeat(7) } else { paint(style, &format!("{percent:>6.1}%")) }
@@ -53,7 +53,7 @@ impl Annotation<'_> {
             let lines: Vec<&SourceLine> = file.lines.iter().filter(|line| is_shown(line.number)).collect();
             if !lines.is_empty() {
                 let causes: Vec<_> = causes.iter().filter(|cause| cause.file.as_ref() == Some(&file.path)).collect();
-                out += &self.file(printer.path(&file.path), &file.score_name, heat, &lines, with_generated, &causes);
+                out += &self.file(printer, file, heat, &lines, with_generated, &causes);
             }
         }
         out
@@ -61,21 +61,24 @@ impl Annotation<'_> {
 
     fn file(
         &self,
-        path: &str,
-        score_name: &str,
+        printer: &Printer,
+        SourceFile { path, score_name, .. }: &SourceFile,
         heat: &FileHeat,
         lines: &[&SourceLine],
         with_generated: bool,
         causes: &[&Cause],
     ) -> String {
         let (is_timed, mut out) = (self.total > 0, String::new());
-        let sums = format!("  {} self, {} total", self.measure.amount(heat.own), self.measure.amount(heat.total));
-        let _ = writeln!(out, "{}{}", paint(LOCATION, path), if is_timed { &sums } else { "" });
+        let sums = format!("{} self, {} total", self.measure.amount(heat.own), self.measure.amount(heat.total));
+        let mut title = vec![Part::path(LOCATION, printer.path(path))];
+        title.extend(is_timed.then(|| Part::fixed(Style::new(), &sums)));
+        let _ = writeln!(out, "{}", printer.row(0, title));
         let is_scored = lines.iter().any(|line| line.translation.is_some());
         let score = format!("{:>7}", scoville_profile::text::printable(score_name).to_lowercase());
         let headings = [(is_timed, "   self  total   loop"), (is_scored, &score)];
         let headings: String = headings.into_iter().filter_map(|(is_shown, text)| is_shown.then_some(text)).collect();
         let _ = writeln!(out, "{}", paint(HEADING, &format!("{headings}   line")));
+        let margin = headings.len() + 9;
         for (index, line) in lines.iter().enumerate() {
             if index > 0 && lines[index - 1].number.saturating_add(1) != line.number {
                 let _ = writeln!(out, "{}", paint(FAINT, &format!("{:1$}    ...", "", headings.len())));
@@ -93,74 +96,24 @@ impl Annotation<'_> {
                 out += &score.map_or(" ".repeat(7), |score| paint(WARM, &format!("{score:>7}")));
             }
             let spaced = |text: &str| text.replace('\t', "    ");
-            let _ =
-                writeln!(out, "{}  {}", paint(FAINT, &format!("{:>7}", line.number)), printable(&spaced(&line.text)));
+            let _ = writeln!(
+                out,
+                "{}  {}",
+                paint(FAINT, &format!("{:>7}", line.number)),
+                printer.cut(margin, &spaced(&line.text))
+            );
             for cause in causes.iter().filter(|cause| cause.line == Some(line.number)) {
-                for text in fit::paragraph(&format!("^ {}", cause.clause()), CAUSE_COLUMNS, "  ") {
-                    let _ = writeln!(out, "{:1$}{2}", "", headings.len() + 9, paint(WARM, &text));
+                let indent = margin.min(printer.columns.saturating_sub(CAUSE_COLUMNS / 2));
+                let room = CAUSE_COLUMNS.min(printer.columns - indent);
+                for text in fit::paragraph(&format!("^ {}", cause.clause()), room, "  ") {
+                    let _ = writeln!(out, "{:indent$}{}", "", paint(WARM, &text));
                 }
             }
             for code in line.translation.iter().filter(|_| with_generated).flat_map(|made| made.code.lines()) {
-                let _ =
-                    writeln!(out, "{:1$}{2}", "", headings.len() + 7, paint(FAINT, &format!("  | {}", spaced(code))));
+                let code = printer.cut(margin, &format!("| {}", spaced(code)));
+                let _ = writeln!(out, "{:margin$}{}", "", paint(FAINT, &code));
             }
         }
         out + "\n"
-    }
-
-    /// The listings of the hot functions, hottest first, with the source line above each run of instructions.
-    pub fn assembly(&self, printer: &Printer) -> String {
-        let names = &self.profile.names;
-        let function = |listing: &Listing| -> &Function { &names.functions[listing.function as usize] };
-        let weight = |listing: &Listing, address| {
-            self.instructions.get(&(listing.module_in(names), address)).copied().unwrap_or(0)
-        };
-        let sum = |listing: &Listing| {
-            listing.instructions.iter().fold(0, |sum, one| weight(listing, one.address).saturating_add(sum))
-        };
-        let is_shown = |listing: &&Listing| match self.only {
-            Some(given) => {
-                select::is_called(&function(listing).name, given)
-                    || listing.instructions.iter().filter_map(|one| one.file.zip(one.line)).any(|(file, line)| {
-                        is_file(&names.files[file as usize].path, given)
-                            || self.files[file as usize].wanted.iter().any(|range| range.contains(&line))
-                    })
-            }
-            None => self.percent(sum(listing)) >= LEAST_PERCENT,
-        };
-        let mut listings: Vec<&Listing> = names.listings.iter().filter(is_shown).collect();
-        listings.sort_by_cached_key(|listing| Reverse(sum(listing)));
-        let mut out = String::new();
-        for listing in listings {
-            let _ = writeln!(
-                out,
-                "{}  {} self",
-                paint(HEADING, &function(listing).name),
-                self.measure.amount(sum(listing))
-            );
-            let mut last_line = None;
-            for one in &listing.instructions {
-                let line = one.file.zip(one.line);
-                if let Some((file, number)) = line.filter(|_| std::mem::replace(&mut last_line, line) != line) {
-                    let file = &names.files[file as usize];
-                    let place = paint(LOCATION, &format!("{}:{number}", printer.path(&file.path)));
-                    let _ = writeln!(
-                        out,
-                        "{:9}{place}  {}",
-                        "",
-                        printable(file.text_of(number).unwrap_or_default().trim())
-                    );
-                }
-                let address = paint(FAINT, &format!(" {:>9x}", one.address));
-                let _ = writeln!(
-                    out,
-                    "{}{address}  {}",
-                    self.cell(weight(listing, one.address), true),
-                    printable(&one.text)
-                );
-            }
-            out.push('\n');
-        }
-        out
     }
 }

@@ -10,10 +10,11 @@ mod screen;
 
 pub use screen::Screen;
 
+use crate::caveats::MOSTLY_IDLE;
 use crate::text::{bytes, duration};
 use crate::{MeasureName, Query};
 use rustc_hash::FxHashMap;
-use scoville_profile::{CounterKind, Profile, SampleType};
+use scoville_profile::{CounterKind, Finding, Profile, SampleType};
 
 /// Such as `1.92 s wall, 1.80 s CPU, 0.9 cores used, about 212.0MiB peak memory`. It is of the whole run.
 pub fn costs(profile: &Profile) -> String {
@@ -50,4 +51,10 @@ pub fn leading(profile: &Profile, query: &Query) -> Query {
 
 pub fn of_cpu(query: &Query) -> Query {
     Query { measure: Some(MeasureName::Cpu), ..query.clone() }
+}
+
+/// Those about samples are made for CPU time. Rows of elapsed time already say that a program waited.
+pub fn findings_of_elapsed(mut own: Vec<Finding>, of_cpu: Vec<Finding>) -> Vec<Finding> {
+    own.retain(|finding| of_cpu.iter().all(|known| known.code != finding.code));
+    of_cpu.into_iter().filter(|finding| finding.code != MOSTLY_IDLE).chain(own).collect()
 }

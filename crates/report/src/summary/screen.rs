@@ -2,8 +2,7 @@
 
 use super::beside::Beside;
 use super::rows::Rows;
-use super::{busiest, costs, findings, leading, lines, of_cpu, outside};
-use crate::caveats::MOSTLY_IDLE;
+use super::{busiest, costs, findings, findings_of_elapsed, leading, lines, of_cpu, outside};
 use crate::text::{FAINT, HEADING, paint};
 use crate::{Cause, MeasureName, Query, QueryError, Row, Selection, Stacks, Table, View, fit, processes, table};
 use scoville_profile::text::printable;
@@ -65,9 +64,7 @@ fn paired<'p>(profile: &'p Profile, query: &Query, view: View) -> Result<Paired<
     }
     let cpu = table_of(&of_cpu(query))?;
     let beside = Beside::new(&mut first, &cpu);
-    // Those about samples are made for CPU time. The rows already say that a program waited.
-    first.findings.retain(|finding| cpu.findings.iter().all(|known| known.code != finding.code));
-    first.findings.splice(..0, cpu.findings.into_iter().filter(|finding| finding.code != MOSTLY_IDLE));
+    first.findings = findings_of_elapsed(first.findings, cpu.findings);
     Ok((first, Some(beside)))
 }
 
@@ -83,20 +80,21 @@ impl Screen<'_> {
         let (mine, by_process) = (&own_lines.0, &processes.0);
         let is_elapsed = mine.measure.name == MeasureName::Elapsed;
         let has_own_code = mine.rows.iter().any(|row| row.is_own);
-        // Only a pool's row has a callee without being the user's.
         let is_no_work = |row: &Row| {
             has_own_code && [Label::Idle, Label::Ready].iter().any(|label| row.site.function == Some(label.name()))
         };
-        let is_listed = |row: &Row| {
-            row.is_own
-                || row.main_callee().is_some()
-                || (is_no_work(row) && mine.total.percent(row.amount.weight) >= 5.0)
-        };
-        let mut own = Section::new(if has_own_code { "your own lines" } else { "pools" }, &own_lines, 8, is_listed);
-        if let Some(listed) = self.own_rows.or((own.rows.is_empty() && has_own_code).then_some(1)) {
-            own.rows = mine.rows.iter().filter(|row| is_listed(row)).take(listed).collect();
+        let mut own = Section::new("your own lines", &own_lines, 8, |row| row.is_own);
+        if let Some(listed) = self.own_rows.or(own.rows.is_empty().then_some(1)) {
+            own.rows = mine.rows.iter().filter(|row| row.is_own).take(listed).collect();
         }
-        let own_percent: f64 = own.rows.iter().map(|row| mine.total.percent(row.amount.weight)).sum();
+        // Only a pool's row has a callee without being the user's.
+        let title = if has_own_code { "under none of your lines" } else { "pools" };
+        let unowned = Section::new(title, &own_lines, if has_own_code { 3 } else { 8 }, |row| {
+            !row.is_own
+                && (row.main_callee().is_some() || (is_no_work(row) && mine.total.percent(row.amount.weight) >= 5.0))
+        });
+        let own_percent: f64 =
+            own.rows.iter().chain(&unowned.rows).map(|row| mine.total.percent(row.amount.weight)).sum();
         let mut busiest = Section::new("processes", &processes, 5, |_| true);
         let first_percent = busiest.rows.first().map_or(0.0, |row| by_process.total.percent(row.amount.weight));
         let has_several = scoville_profile::held::processes(profile).iter().any(|&process| process != 0);
@@ -136,10 +134,11 @@ impl Screen<'_> {
         let row_lines = FEWEST_ROW_LINES + room.saturating_sub(findings.len());
         notes.extend(findings);
 
-        let mut sections = [own, busiest, elsewhere];
+        let mut sections = [own, unowned, busiest, elsewhere];
         while self.own_rows.is_none() && sections.iter().map(Section::height).sum::<usize>() > row_lines {
             // The user's own lines keep twice as many rows as the other tables.
-            let longest = (0..3).max_by_key(|&index| sections[index].rows.len() * if index == 0 { 1 } else { 2 });
+            let longest =
+                (0..sections.len()).max_by_key(|&index| sections[index].rows.len() * if index == 0 { 1 } else { 2 });
             sections[longest.unwrap_or(0)].rows.pop();
         }
         let (rows, mut lines) = (self.rows(), head);

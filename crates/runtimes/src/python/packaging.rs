@@ -25,9 +25,10 @@ pub fn recipe(binary: &Binary) -> Option<Recipe> {
         return None;
     }
     let found = folders_above(binary).find_map(project_in).or_else(|| Recipe::of_nearest_build_folder(binary));
-    let for_installed = "It came in a package. Use `--mine` for your lines that call it, or get its source.";
-    let advice = if binary.is_own { BUILD_FOR_LINES.to_owned() } else { format!("{for_installed}\n{BUILD_FOR_LINES}") };
-    Some(found.unwrap_or_else(|| Recipe::by(&advice)))
+    // Which tool built it is not known then, so no tool's command applies.
+    let for_installed =
+        "It came in a package. Use `--mine` for your lines that call it, or build it from its source with `-g`.";
+    found.or_else(|| (!binary.is_own).then(|| Recipe::by(for_installed)))
 }
 
 fn project_in(folder: &Path) -> Option<Recipe> {

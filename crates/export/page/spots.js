@@ -1,0 +1,41 @@
+// Which source line to open on.
+import { heaviestFirst, sumsBy, totalsBy } from "page/weights.js";
+
+/**
+ * @param {Report} report
+ * @param {number} place
+ * @returns {Spot | null} Null unless the profile holds that line's text.
+ */
+export function spotOf({ data, textOf }, place) {
+  const [{ file }, text] = [data.places[place], textOf[place]];
+  return file !== null && text ? { file, line: text.number } : null;
+}
+
+/**
+ * The hottest wanted line whose text is held: the user's own by what `--mine` charges it, or else any by what ran in it,
+ * or else by what ran under it.
+ * @param {App} app
+ * @param {Weights} weights
+ * @param {(place: number) => unknown} isWanted
+ */
+export function hottestSpot(app, weights, isWanted) {
+  const { data, tree, lineOf, textOf } = app;
+  const lineAt = (/** @type {number} */ node) => lineOf[tree.place[node]];
+  const first = (/** @type {Float64Array} */ sums, isOwnOnly = false) =>
+    heaviestFirst(sums).find((place) => textOf[place] && isWanted(place) && (!isOwnOnly || data.places[place].own));
+  const place =
+    first(sumsBy(weights.stacks, lineOf.length, (stack) => lineAt(data.stacks.mine[stack])), true) ??
+    first(sumsBy(weights.self, lineOf.length, lineAt)) ??
+    first(totalsBy(app, lineOf.length, lineAt));
+  return place === undefined ? null : spotOf(app, place);
+}
+
+/**
+ * The hottest match of the search, or else the hottest line of the focus, or else of all.
+ * @param {App} app
+ */
+export function leadingSpot(app) {
+  const { matches, focused, weights } = app;
+  const among = (/** @type {Weights} */ counted, /** @type {Mask | null} */ places) => hottestSpot(app, counted, (place) => !places || places[place]);
+  return (matches && among(matches.weights, matches.places)) ?? among(weights, focused) ?? among(weights, null);
+}
