@@ -1,4 +1,4 @@
-//! The most that a file may hold. docs/format.md lists the same figures.
+//! The most that a file may hold. docs/limits.md lists the same figures.
 //!
 //! A few bytes of Protocol Buffers can decode to a hundred times their size, so a message's entries
 //! are counted before it is decoded.

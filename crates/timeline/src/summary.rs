@@ -1,4 +1,4 @@
-//! The timeline's numbers, and their JSON. Scripts depend on these names: see docs/timeline.md.
+//! The timeline's numbers, and their JSON. Scripts depend on these names: see docs/html.md.
 
 use crate::{Basis, Curve, Interval, Kind, Lane, Timeline};
 use rustc_hash::FxHashMap;

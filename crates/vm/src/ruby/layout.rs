@@ -1,4 +1,4 @@
-//! Where CRuby keeps what we read. docs/ruby.md says how to derive a new row.
+//! Where CRuby keeps what we read. ARCHITECTURE.md says how to derive a new row.
 //!
 //! Each offset is named after its upstream field. The structures are in:
 //!
