@@ -88,7 +88,12 @@ fn a_notebooks_cell_has_its_lines_its_result_and_its_report() {
         assert_eq!(output(7, "error")["ename"], "ZeroDivisionError");
         assert!(scratch.report(&["raised.scov", "--stacks"]).percent_through("In [7]", 3) > 50.0);
         let refusal = cells[7].to_string();
-        assert!(refusal.contains("--no-such-option") && refusal.contains("scoville help run") && !refusal.contains("ran\\n"), "{refusal}");
+        assert!(
+            refusal.contains("--no-such-option")
+                && refusal.contains("scoville help run")
+                && !refusal.contains("ran\\n"),
+            "{refusal}"
+        );
     });
 }
 

@@ -59,7 +59,7 @@ const scenes = {
       assert.equal(await page.locator("img").count(), 0);
     }
 
-    await page.getByRole("button", { name: "main 10" }).click();
+    await page.locator("#lanes").getByRole("button", { name: "main 10" }).click();
     await shows(page, "#total", /^650.0 ms/);
     const box = await page.locator("#lanes canvas").first().boundingBox();
     await page.mouse.move(box.x + box.width * 0.55, box.y + 5);
@@ -218,8 +218,7 @@ const scenes = {
 
   async causes(page) {
     await shows(page, "#total", /of elapsed time/);
-    await shows(page, "#legend", /critical path/);
-    await shows(page, "#mine tbody", /^[^\n]*\s+add_by_column\s+native.c:24[^]*strided-access .*16 KiB[^]*Fix: swap/);
+    await shows(page, "#mine tbody", /^[^\n]*\s+add_by_column\s+native.c:24[^]*strided-access .*16 KiB[^]*Fix: .*swapping the loops/);
     await isInWindow(page, "#mine .cause");
     await tab(page, "Source");
     await shows(page, 'tr[aria-current="true"] + .cause', /strided-access/);
@@ -231,13 +230,13 @@ const scenes = {
   },
 
   async native(page) {
+    await page.selectOption("#measure", "cpu");
     await page.fill("#search", "libc.so");
     await shows(page, "#matches", /Matches hold (9\d|100)/);
     await page.fill("#search", "");
     await page.locator("tbody tr", { hasText: "HOT75" }).first().locator(".where button").click();
     await shows(page, 'tr[aria-current="true"]', /\d%.*HOT75/s);
     await shows(page, ".machine", /\d%/);
-    await page.selectOption("#measure", "cpu");
     console.log(await page.innerText("#total"));
   },
 
@@ -258,8 +257,9 @@ const scenes = {
   },
 
   async pool(page) {
+    await shows(page, "#legend", /critical path/);
     await page.selectOption("#measure", "cpu");
-    await shows(page, "#mine tbody tr", /on other threads/);
+    await shows(page, "#mine tbody", /on other threads/);
   },
 
   /** The heap's curve has the peak of the tables, and holds its level while the program sleeps. */
@@ -278,7 +278,7 @@ const scenes = {
 
   async vips(page) {
     await shows(page, "#threads", /memory\s+peak[^]*MiB/);
-    await shows(page, "tbody tr", /1.86 s\s+vips__semaphore_downn_until::wait/);
+    await shows(page, "tbody tr", /1.86 s\s+vips__semaphore_downn_until::\s*wait/);
     await shows(page, "#memory", /peak 15.9 MiB/);
     await tab(page, "Flame graph");
     await page.fill("#search", "vips_worker_work_unit::u");

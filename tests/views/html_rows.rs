@@ -88,7 +88,8 @@ fn compare(seen: &Value, is_focused: bool, report: &dyn Fn(&str) -> Report) {
     let charged = |number: u64| mine.percent_at("job.py", number);
     let hottest = (1..15).map(charged).fold(0.0, f64::max);
     let number = line[3].parse().unwrap();
-    assert!(charged(number) + ROOM >= hottest, "{line:?} in {mine}");
+    // Nearly all of `work` is under its call of `step`.
+    assert!(if is_focused { number == 8 } else { charged(number) + ROOM >= hottest }, "{line:?} in {mine}");
     assert_share(line[1], stacks.percent_through("job.py", number), line);
 }
 

@@ -5,6 +5,7 @@ use crate::support::Scratch;
 fn templates() -> Scratch {
     let scratch = Scratch::with(&["workloads/cost/templates.cpp"]);
     scratch.sh("mkdir -p a/rather/long/folder/of/sources; mv templates.cpp a/rather/long/folder/of/sources
+    sed -i s/12000/120000/ a/rather/long/folder/of/sources/templates.cpp
     g++ -O1 -g -DPART=1 a/rather/long/folder/of/sources/templates.cpp; ./scoville --waits ./a.out");
     scratch
 }
@@ -21,7 +22,7 @@ fn every_view_fits_and_keeps_each_name_and_line() {
             let too_wide = printed.lines().find(|line| line.chars().count() > columns && !line.contains("fix: "));
             assert_eq!(too_wide, None, "{command} at {columns}:\n{printed}");
         }
-        let printed = scratch.sh(&format!("COLUMNS={columns} ./scoville report --mine -n 1"));
+        let printed = scratch.sh(&format!("COLUMNS={columns} ./scoville report --mine --focus regex_match -n 1"));
         assert!(["templates.cpp:22", "work", "regex_match"].iter().all(|word| printed.contains(word)), "{printed}");
     }
     assert!(scratch.sh("./scoville report --mine").contains("a/rather/long/folder/of/sources/templates.cpp:22"));

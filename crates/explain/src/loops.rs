@@ -128,6 +128,13 @@ impl<'p> HotLoop<'p> {
         around.map(|line| line.number).collect()
     }
 
+    /// As `for (…) for (…)` and `for i in a, j in b` do.
+    pub fn opens_several_loops(&self, spot: &Spot, line: u32) -> bool {
+        let text = spot.file.and_then(|file| self.profile.names.files[file as usize].text_of(line)).unwrap_or_default();
+        let words = || text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        ["for", "in"].iter().any(|keyword| words().filter(|word| word == keyword).count() > 1)
+    }
+
     /// Whether its instructions were chosen by hand, so that no option of the compiler changes them.
     pub fn has_intrinsics(&self) -> bool {
         let names = &self.profile.names;

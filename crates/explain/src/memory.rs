@@ -70,7 +70,7 @@ pub fn diagnose<'p>(hot_loop: &HotLoop<'p>) -> Option<Diagnosis<'p>> {
             _ if part.0.operands.has_dense_array => {
                 "work in small tiles, or find an order of the loops that suits every array; another is walked in order, so a swap may only move the stride".to_owned()
             }
-            [.., outer, inner] => {
+            [.., outer, inner] if !hot_loop.opens_several_loops(&part.0.spot, inner) => {
                 format!("make the inner loop walk along memory, as by swapping the loops at lines {outer} and {inner}")
             }
             _ => "make the inner loop walk along memory: swap the loops, or change the data's layout".to_owned(),

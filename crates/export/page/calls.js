@@ -2,7 +2,7 @@
 import { addTo, eachFirst, heaviestOf } from "page/weights.js";
 
 /**
- * @param {Report} report
+ * @param {Unpacked} report
  * @param {number} node
  */
 export function functionAt({ data, tree }, node) {

@@ -46,7 +46,7 @@ function treeOf({ size, place }) {
   return { parent, end, place: Int32Array.from(place) };
 }
 
-/** @returns {Promise<Report>} */
+/** @returns {Promise<Unpacked>} */
 export async function load() {
   /** @type {[Data, ArrayBuffer]} */
   const [data, buffer] = await Promise.all([unpacked("data").json(), unpacked("rows").arrayBuffer()]);

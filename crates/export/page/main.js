@@ -66,7 +66,7 @@ function deriver(app) {
   };
 }
 
-/** @param {Report} report */
+/** @param {Unpacked} report */
 function start(report) {
   const [{ data }, app] = [report, /** @type {App} */ (report)];
   const [tabs, derive, views] = [tabsOf(data), deriver(app), /** @type {Map<string, View>} */ (new Map())];

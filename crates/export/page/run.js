@@ -11,7 +11,7 @@ const LISTED_THREADS = 50;
  */
 export function reasonList({ data }, causes) {
   const reason = (/** @type {Cause} */ cause) => {
-    const place = cause.line === null ? cause.function && nameSpan(cause.function) : whereIs(data, cause);
+    const place = cause.line === null ? cause.function && nameSpan(cause.function) : whereIs(data, { file: cause.file, line: cause.line });
     return element("div", { class: "reason" }, place && element("div", { class: "code" }, place), causeText(cause));
   };
   return causes.length > 0 && element("section", { id: "reasons" }, element("h2", {}, "Why the run is slow"), causes.map(reason));

@@ -2,7 +2,7 @@
 import { heaviestFirst, sumsBy, totalsBy } from "page/weights.js";
 
 /**
- * @param {Report} report
+ * @param {Unpacked} report
  * @param {number} place
  * @returns {Spot | null} Null unless the profile holds that line's text.
  */
@@ -12,8 +12,8 @@ export function spotOf({ data, textOf }, place) {
 }
 
 /**
- * The hottest wanted line whose text is held: the user's own by what `--mine` charges it, or else any by what ran in it,
- * or else by what ran under it.
+ * The hottest wanted line whose text is held: the user's own by what `--mine` charges it, or else any by what ran in it.
+ * Where the wanted lines mostly call others, it is the one with the most under it.
  * @param {App} app
  * @param {Weights} weights
  * @param {(place: number) => unknown} isWanted
@@ -21,12 +21,17 @@ export function spotOf({ data, textOf }, place) {
 export function hottestSpot(app, weights, isWanted) {
   const { data, tree, lineOf, textOf } = app;
   const lineAt = (/** @type {number} */ node) => lineOf[tree.place[node]];
-  const first = (/** @type {Float64Array} */ sums, isOwnOnly = false) =>
-    heaviestFirst(sums).find((place) => textOf[place] && isWanted(place) && (!isOwnOnly || data.places[place].own));
+  const wantedBy = (/** @type {Float64Array} */ sums) => heaviestFirst(sums).filter((place) => textOf[place] && isWanted(place));
+  const totals = totalsBy(app, lineOf.length, lineAt);
+  const [widest] = wantedBy(totals);
+  const first = (/** @type {Float64Array} */ sums, isOwnOnly = false) => {
+    const places = wantedBy(sums).filter((place) => !isOwnOnly || data.places[place].own);
+    return places.reduce((sum, place) => sum + sums[place], 0) >= totals[widest] / 10 ? places[0] : undefined;
+  };
   const place =
     first(sumsBy(weights.stacks, lineOf.length, (stack) => lineAt(data.stacks.mine[stack])), true) ??
     first(sumsBy(weights.self, lineOf.length, lineAt)) ??
-    first(totalsBy(app, lineOf.length, lineAt));
+    widest;
   return place === undefined ? null : spotOf(app, place);
 }
 

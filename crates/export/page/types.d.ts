@@ -6,7 +6,7 @@ type Rows = Record<"thread" | "kind" | "stack" | "first" | "buckets" | "weight" 
 /** By node: its parent or -1, the node after the last one below it, and its place. */
 type Tree = Record<"parent" | "end" | "place", Int32Array>;
 
-interface Report {
+interface Unpacked {
   data: Data;
   rows: Rows;
   tree: Tree;
@@ -43,6 +43,8 @@ interface Call {
   children?: Call[];
 }
 
+type Block = Lane["waits"][0];
+
 interface Spot { file: number; line: number }
 /** The functions of one name, or one line. */
 type Focus = string | Spot;
@@ -72,7 +74,7 @@ interface State {
   scroll: number;
 }
 
-interface App extends Report {
+interface App extends Unpacked {
   state: State;
   measure: Measure;
   /** By place. */

@@ -38,7 +38,7 @@ function sharesAtPeak({ kind, first, weight }, [gained, released], [from, to]) {
 
 /**
  * By row, how much of it a measure and a range of time select.
- * @param {Report} report
+ * @param {Unpacked} report
  * @param {Measure} measure
  * @param {Stretch | null} range
  */
@@ -48,7 +48,7 @@ export function select({ data, rows }, measure, range) {
 }
 
 /**
- * @param {Report} report
+ * @param {Unpacked} report
  * @param {Float64Array} shares
  * @param {Mask | null} ofStacks
  * @param {Mask | null} ofThreads
@@ -78,7 +78,7 @@ export function weigh({ data, rows, tree }, shares, ofStacks, ofThreads) {
 
 /**
  * The stacks that hold one of these places.
- * @param {Report} report
+ * @param {Unpacked} report
  * @param {Mask} places
  */
 export function passingThrough({ data, tree }, places) {

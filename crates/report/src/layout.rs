@@ -134,11 +134,7 @@ mod tests {
     #[test]
     fn folders_and_scopes_go_before_the_source_and_that_before_any_name() {
         assert!(shown(usize::MAX).starts_with("/home/user/shop/src/cart.cpp:12  shop::Cart<std::string>::total  for"));
-        assert_eq!(
-            shown(80),
-            "…/cart.cpp:12  …total  for (auto &item : items) sum +…  -> …accumulate (80%)"
-                .replace("sum +…", "sum += it…")
-        );
+        assert_eq!(shown(80), "…/cart.cpp:12  …total  for (auto &item : items) sum += it…  -> …accumulate (80%)");
         assert_eq!(shown(44), "…/cart.cpp:12  …total  -> …accumulate (80%)");
     }
 

@@ -53,6 +53,10 @@ fn depths(text: &str) -> impl Iterator<Item = (usize, char, usize)> {
     })
 }
 
+fn begins_with_a_digit(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_digit())
+}
+
 /// Splits after each `::`, `.` and `#` that no bracket holds.
 fn split(name: &str) -> Vec<&str> {
     let (mut parts, mut start) = (Vec::new(), 0);
@@ -60,8 +64,9 @@ fn split(name: &str) -> Vec<&str> {
         let part = &name[start..at];
         let is_separator = match c {
             ':' => part.len() > 1 && part.ends_with(':'),
-            // A number after it belongs to the name, as in a compiler's clone.
-            '.' | '#' => !part.is_empty() && !name[at + 1..].starts_with(|next: char| next.is_ascii_digit()),
+            // A compiler's clone, such as `sort.part.0`, is one name.
+            '.' => !part.is_empty() && !name[at + 1..].split('.').take(2).any(begins_with_a_digit),
+            '#' => !part.is_empty() && !begins_with_a_digit(&name[at + 1..]),
             _ => false,
         };
         if is_separator && depth == 0 && at + 1 < name.len() {

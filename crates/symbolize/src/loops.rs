@@ -14,7 +14,7 @@ fn opens_loop(text: &str) -> bool {
         || RUNTIMES.iter().any(|runtime| runtime.opens_loop(text))
 }
 
-/// For each line that opens a loop of several lines, the number of that loop's last line.
+/// For each line that opens a loop, the number of that loop's last line.
 pub fn ends(lines: &[SourceLine]) -> Vec<Option<u32>> {
     let end = |(index, head): (usize, &SourceLine)| {
         let (depth, mut last) = (indentation(&head.text), None);
@@ -27,7 +27,7 @@ pub fn ends(lines: &[SourceLine]) -> Vec<Option<u32>> {
                 continue;
             } else if indentation(&line.text) <= depth {
                 let closes = indentation(&line.text) == depth && (text.starts_with('}') || text == "end");
-                return last.map(|last| if closes { line.number } else { last });
+                return Some(last.map_or(head.number, |last| if closes { line.number } else { last }));
             }
             last = Some(line.number);
         }
@@ -49,7 +49,7 @@ mod tests {
     #[test]
     fn loops_end_where_their_indentation_does() {
         assert_eq!(loops("for(;;)\n{\n\twhile (a)\n\t\tb();\n\n\tc();\n}\nd();"), [(1, 7), (3, 4)]);
-        assert_eq!(loops("for x in y:\n  a\n\nformat(\n  b)\nwhile c: d\ne"), [(1, 2)]);
+        assert_eq!(loops("for x in y:\n  a\n\nformat(\n  b)\nwhile c: d\ne"), [(1, 2), (6, 6)]);
         assert_eq!(loops("3.times do |i|\n  a\nend\n@inbounds for i in x\n  b\nend"), [(1, 3), (4, 6)]);
     }
 }
