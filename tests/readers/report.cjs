@@ -258,6 +258,11 @@ const scenes = {
 
   async pool(page) {
     await shows(page, "#legend", /critical path/);
+    const red = await page.evaluate(`[...document.querySelectorAll("#lanes canvas")].reduce((sum, canvas) => {
+      const { data } = canvas.getContext("2d").getImageData(0, 20, canvas.width, 1);
+      return sum + data.filter((value, at) => at % 4 === 0 && value > 150 && data[at + 1] < 80).length / canvas.width;
+    }, 0)`);
+    assert.ok(red > 0.7, `the critical path is drawn along ${red} of the run`);
     await page.selectOption("#measure", "cpu");
     await shows(page, "#mine tbody", /on other threads/);
   },

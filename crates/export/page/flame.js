@@ -15,7 +15,7 @@ const NARROWEST_BAR = 1 / 1000;
 const MOST_CALLERS = 12;
 const MOST_ROWS = 200;
 const ALL = { name: { whole: "all", scope: "", own: "all" }, language: "", colour: "#dcdcdc" };
-const HINT = "Libraries are paler. Click to zoom in and see the source; Escape zooms out.";
+const HINT = "Click to zoom in; Escape zooms out.";
 
 /** @typedef {{ call: Call, row: number, left: number, width: number }} Bar */
 
@@ -112,7 +112,7 @@ export function mountFlame(app) {
     current = bar;
     Object.assign(cursor.style, { left: `${bar.left * 100}%`, width: `${bar.width * 100}%`, top: `${bar.row * BAR_HEIGHT}px` });
     cursor.ariaLabel = describe(bar.call).join(", ");
-    hint.textContent = bar.call.parent ? printable(describe(bar.call).join(" · ")) : HINT;
+    hint.textContent = bar.call.parent ? printable(describe(bar.call).join(" · ")) : `${app.data.files.length ? "Libraries are paler. " : ""}${HINT}`;
   };
   const zoom = (/** @type {Call | null | undefined} */ call) => {
     if (!call) return;

@@ -78,8 +78,8 @@ struct Page<'p> {
     query: Query,
     shown: ShownStacks<'p>,
     rows: Rows,
-    /// For the timeline: each thread's samples, joined within one column.
-    runs: Vec<Vec<Sample>>,
+    /// For the timeline: each thread's samples of CPU time and of elapsed time, joined within one column.
+    runs: Vec<[Vec<Sample>; 2]>,
 }
 
 impl<'p> Page<'p> {
@@ -88,7 +88,7 @@ impl<'p> Page<'p> {
         let (profile, Query { measure, raw, own, .. }) = (&combined.profile, query.clone());
         let query = Query { measure, raw, own, limit: Some(0), ..Query::default() };
         let (shown, rows) = (ShownStacks::new(Stacks::new(profile, &query)?), Rows::new(Timeline::end_of(combined)));
-        let mut page = Self { combined, query, shown, rows, runs: vec![Vec::new(); profile.threads.len()] };
+        let mut page = Self { combined, query, shown, rows, runs: vec![Default::default(); profile.threads.len()] };
         for sample in profile.samples.iter().filter(|sample| {
             !sample.sample_type.is_dense()
                 && !sample.sample_type.is_change()
@@ -108,15 +108,15 @@ impl<'p> Page<'p> {
 
     fn add_dense(&mut self, sample: Sample) {
         self.add_row(&sample);
-        if sample.sample_type != SampleType::Cpu {
-            return;
-        }
-        let (profile, runs) = (&self.combined.profile, &mut self.runs[sample.thread as usize]);
-        let column = |sample: &Sample| self.rows.grid.column(sample.time_ns.saturating_sub(sample.weight));
+        let is_cpu = sample.sample_type == SampleType::Cpu;
+        let (profile, runs) = (&self.combined.profile, &mut self.runs[sample.thread as usize][usize::from(is_cpu)]);
+        // CPU time lies before its sample, and elapsed time after it.
+        let before = |sample: &Sample| if is_cpu { sample.weight } else { 0 };
+        let column = |sample: &Sample| self.rows.grid.column(sample.time_ns.saturating_sub(before(sample)));
         let is_spinning = |sample: &Sample| profile.is_spinning(sample.stack);
         match runs.last_mut().filter(|run| column(run) == column(&sample) && is_spinning(run) == is_spinning(&sample)) {
             Some(run) => {
-                run.time_ns = run.time_ns.saturating_add(sample.weight);
+                run.time_ns = run.time_ns.saturating_add(before(&sample));
                 run.weight = run.weight.saturating_add(sample.weight);
             }
             None => runs.push(sample),
@@ -129,7 +129,7 @@ impl<'p> Page<'p> {
             shown.id(change).unwrap_or_default()
         });
         let others = combined.profile.samples.iter().filter(|sample| !sample.sample_type.is_dense());
-        let timeline = Timeline::of_samples(combined, &query, others.chain(runs.iter().flatten()))?;
+        let timeline = Timeline::of_samples(combined, &query, others.chain(runs.iter().flatten().flatten()))?;
         Ok(page(program::describe(combined, &query, &shown)?, &timeline, rows, opening))
     }
 }
