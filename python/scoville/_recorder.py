@@ -57,7 +57,9 @@ class Recorder:
         _agent.allow_reading(self._pid)
         self._say({})
         paths = self._hear()
-        return _agent.start(paths["library"], paths["channel"])
+        mark = _agent.start(paths["library"], paths["channel"])
+        self._say({"began_ns": time.monotonic_ns()})
+        return mark
 
     def finish(self, cells: list[dict[str, object]]) -> tuple[str, str]:
         """Returns the profile's path, and what the command would have printed."""

@@ -4,8 +4,9 @@
 //!
 //! 1. scoville leaves its parent, and says `{"pid"}`. The program lets that process read it, and answers `{}`.
 //! 2. scoville says `{"library", "channel"}`. The program loads the one, and gives it the other.
-//! 3. The program says `{"cells"}` when it has stopped the library. The recording ends with the first byte.
-//! 4. scoville says `{"path", "text"}`, and ends. Any other line is a message for the user.
+//! 3. The program says `{"began_ns"}`, by the monotonic clock, when the library runs. The profile begins there.
+//! 4. The program says `{"cells"}` when it has stopped the library. The recording ends with the first byte.
+//! 5. scoville says `{"path", "text"}`, and ends. Any other line is a message for the user.
 
 use super::recording;
 use crate::console::{self, Stream};
@@ -52,8 +53,9 @@ pub fn main(pid: u32, options: &Recording, showing: &Showing) -> Result<()> {
     let [library, channel_path] = running.agent_paths().context("the agent did not start")?;
     Stream::Out.print(&to_line(&json!({"library": library, "channel": channel_path})))?;
 
-    let ((sender, heard), stop) = (channel(), running.stopper());
+    let ((sender, heard), begin, stop) = (channel(), running.starter(), running.stopper());
     let listen = move || {
+        begin(hear().and_then(|message| message["began_ns"].as_u64()).unwrap_or(0));
         // The program now waits for us, which is no part of its time. Its going away ends the recording too.
         let _ = stdin().lock().fill_buf();
         stop();

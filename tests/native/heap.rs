@@ -283,6 +283,15 @@ fn a_time_range_has_a_peak_of_its_own() {
 }
 
 #[test]
+fn a_cut_profile_still_knows_the_agent() {
+    let scratch = Scratch::native(User::Ordinary, &["heap"]);
+    scratch.sh("./scoville --heap bin/heap churn; head -c -40 profile.scov > cut.scov");
+    let cut = scratch.report(&["cut.scov"]);
+    assert!(cut.percent_in("[scoville]") > 0.0 && !cut.codes().contains(&"unreadable-module"), "{cut}");
+    cut.finding("incomplete-profile");
+}
+
+#[test]
 fn what_was_held_is_in_the_file_whoever_is_killed() {
     let held = [("BLOCK20", 20.0 * MIB), ("MANY", 10e6), ("MAPPED30", 30.0 * MIB), ("EARLIER90", 0.0)];
     for victim in ["program", "scoville"] {

@@ -87,6 +87,8 @@ fn a_notebooks_cell_has_its_lines_its_result_and_its_report() {
         assert!(Report::is_at(top, "In [5]", 4) && top["source"].as_str().unwrap().ends_with("COMPILED"), "{compiled}");
         assert_eq!(output(7, "error")["ename"], "ZeroDivisionError");
         assert!(scratch.report(&["raised.scov", "--stacks"]).percent_through("In [7]", 3) > 50.0);
+        let causes = scratch.sh("./scoville explain slept.scov");
+        assert!(causes.contains("In [9]:2: waiting") && !causes.contains("event-loop"), "{causes}");
         let refusal = cells[7].to_string();
         assert!(
             refusal.contains("--no-such-option")

@@ -95,7 +95,6 @@ const scenes = {
     await page.keyboard.press("3");
     await shows(page, "tbody tr", /56.5%\s+650.0 ms\s+▾\s*main/);
     await page.keyboard.press("4");
-    await page.locator("tbody tr").first().focus();
     for (const key of ["ArrowDown", "ArrowRight", "ArrowDown"]) await page.keyboard.press(key);
     await shows(page, "tr:focus", /34.8%\s+400.0 ms\s+34.8%\s+main\s+app.py:8/);
     await page.keyboard.press("Enter");
@@ -112,7 +111,7 @@ const scenes = {
     await page.locator("tbody tr", { hasText: "parse" }).locator(".twist").click();
     const opened = () => page.locator('tr[aria-level="2"]', { hasText: "main" }).count();
     await page.selectOption("#thread", "0");
-    for (const [from, to] of [["0.1", "0.2"], ["0,3", "0.4"]]) {
+    for (const [from, to] of [["0.1", "0.2"], ["0,3", "400 ms"]]) {
       await type(page, "#from", from);
       await type(page, "#to", to);
     }

@@ -35,6 +35,8 @@ struct Where<'p> {
     is_openmp: bool,
     /// Its thread is one of a runtime's, which may give the same work to another at any moment.
     is_on_any_thread: bool,
+    /// A notebook runs each cell inside an event loop of its own.
+    is_in_cell: bool,
 }
 
 #[derive(Default)]
@@ -117,6 +119,10 @@ fn locate<'p>(stacks: &Stacks<'p>, stack: StackId, entries: &mut Vec<Entry>) -> 
             .iter()
             .filter_map(|entry| language(&stacks.function(&entry.place).language))
             .any(|it| it.hides_its_threads),
+        is_in_cell: entries.iter().any(|Entry { place, .. }| {
+            stacks.function(place).name == "<module>"
+                && place.file.is_some_and(|file| profile.names.files[file as usize].is_cell())
+        }),
     }
 }
 
@@ -157,7 +163,7 @@ pub fn of<'p>(stacks: &Stacks<'p>, elapsed: &Selection, cpu: &Selection) -> Vec<
                 staged.add(&(at.work.0, Some(stage.to_owned())), weight)
             }
             (Some(Company::Holder), _) => holding.add(&place, weight),
-            (Some(Company::InLoop), _) => in_loop.add(&place, weight),
+            (Some(Company::InLoop), _) if !at.is_in_cell => in_loop.add(&place, weight),
             (_, Some((kind @ Some(_), target))) => {
                 waiting.add(&place, weight);
                 waiting.waits.entry(place).or_default().add(kind, target, weight);

@@ -11,23 +11,31 @@ const CONTEXT = 2;
 const MOST_TRACKS = 8;
 
 /**
- * The listing in which most of a line's own time falls.
+ * Gives the instruction at which a stack ends, if it is the line's own or was inlined there, and otherwise -1.
  * @param {App} app
  * @param {Spot} spot
- * @returns {Listing | undefined}
  */
-export function listingOf({ data, tree, weights }, { file, line }) {
-  const { listings, stacks, places } = data;
-  const listingAt = listings.flatMap(({ instructions }, index) => instructions.map(() => index));
+function instructionsOf({ data: { stacks, places }, tree }, { file, line }) {
   const isHere = places.map((place) => place.file === file && place.line === line);
   const holdsLine = (/** @type {number} */ node) => {
     let at = node;
     while (!isHere[tree.place[at]] && places[tree.place[at]].inlined && tree.parent[at] >= 0) at = tree.parent[at];
     return isHere[tree.place[at]];
   };
-  const keyOf = (/** @type {number} */ stack) => (stacks.instruction[stack] >= 0 && holdsLine(stacks.node[stack]) ? listingAt[stacks.instruction[stack]] : -1);
-  const [hottest] = heaviestFirst(sumsBy(weights.stacks, listings.length, keyOf));
-  return listings[hottest] ?? listings.find(({ instructions }) => instructions.some((one) => one.file === file && one.line === line));
+  return (/** @type {number} */ stack) => (stacks.instruction[stack] >= 0 && holdsLine(stacks.node[stack]) ? stacks.instruction[stack] : -1);
+}
+
+/**
+ * The listing in which most of a line's own time falls.
+ * @param {App} app
+ * @param {Spot} spot
+ * @returns {Listing | undefined}
+ */
+export function listingOf(app, spot) {
+  const [{ listings }, instructionOf] = [app.data, instructionsOf(app, spot)];
+  const listingAt = listings.flatMap(({ instructions }, index) => instructions.map(() => index));
+  const [hottest] = heaviestFirst(sumsBy(app.weights.stacks, listings.length, (stack) => listingAt[instructionOf(stack)] ?? -1));
+  return listings[hottest] ?? listings.find(({ instructions }) => instructions.some((one) => one.file === spot.file && one.line === spot.line));
 }
 
 /**
@@ -68,13 +76,16 @@ function onTracks(jumps) {
  */
 export function assemblyTable(app, listing, spot, isWhole) {
   const [{ data }, { instructions, first }] = [app, listing];
-  const weights = sumsBy(app.weights.stacks, instructions.length, (stack) => {
-    const index = data.stacks.instruction[stack] - first;
-    return index < instructions.length ? index : -1;
-  });
+  const weighBy = (/** @type {(stack: number) => number} */ instructionOf) =>
+    sumsBy(app.weights.stacks, instructions.length, (stack) => {
+      const index = instructionOf(stack) - first;
+      return index < instructions.length ? index : -1;
+    });
+  const [weights, ofLine] = [weighBy((stack) => data.stacks.instruction[stack]), weighBy(instructionsOf(app, spot))];
+  const [hottest] = heaviestFirst(ofLine);
   const isHere = (/** @type {Instruction} */ one) => one.file === spot.file && one.line === spot.line;
   const isHot = hotPart(listing, weights.map((weight) => weight / app.weights.total));
-  const isShown = instructions.map((one, index) => isWhole || isHot[index] === 1 || (isHere(one) && weights[index] > 0));
+  const isShown = instructions.map((_, index) => isWhole || isHot[index] === 1 || ofLine[index] > 0);
   /** Each is one instruction, or a run of those that are left out. */
   const runs = /** @type {number[][]} */ ([]);
   const rowOf = instructions.map((_, index) => {
@@ -91,7 +102,8 @@ export function assemblyTable(app, listing, spot, isWhole) {
     const gutter = cell("gutter", jumps.filter(({ low }) => low === row).map(arrow));
     if (!isShown[run[0]]) return element("tr", { class: "code faint" }, heat, cell(""), gutter, cell("", `⋯ ${count(run.length, "instruction")}`), cell(""));
     const line = one.line === null || one.file === null ? "" : one.file === spot.file ? `${one.line}` : whereIs(data, one);
-    return element("tr", { class: isHere(one) ? "code here" : "code" }, heat, cell("number faint", one.address), gutter, cell("", one.text), cell("faint", line));
+    const style = run[0] === hottest ? "code here hottest" : isHere(one) || ofLine[run[0]] > 0 ? "code here" : "code";
+    return element("tr", { class: style }, heat, cell("number faint", one.address), gutter, cell("", one.text), cell("faint", line));
   });
   const table = tableOf("listing", ["#self", "#address", "", element("th", {}, nameSpan(data.functions[listing.function].name)), "line"], rows);
   table.style.setProperty("--tracks", `${Math.max(-1, ...jumps.map(({ track }) => track)) + 1}`);

@@ -26,7 +26,10 @@ function mountTabs(app, tabs) {
     const isClearing = document.activeElement === byId("search") && app.state.search;
     if (key === "Escape" && !isClearing && app.state.view === "flame") app.change({ zoom: null });
     if (ctrlKey || metaKey || altKey || isTyping) return;
-    if (tabs[Number(key) - 1]) choose(Number(key) - 1);
+    if (tabs[Number(key) - 1]) {
+      choose(Number(key) - 1);
+      /** @type {HTMLElement | null} */ (byId("view").querySelector('.cursor, [tabindex="0"]'))?.focus({ preventScroll: true });
+    }
     if (key !== "/") return;
     event.preventDefault();
     byId("search").focus();

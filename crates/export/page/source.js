@@ -110,7 +110,7 @@ export function mountPane(app, isDocked) {
     machine.hidden = whole.hidden = !listing || shown === "off";
     assembly.hidden = !listing;
     fill(machine, listing && shown !== "off" && assemblyTable(app, listing, spot, shown === "all"));
-    machine.scrollTop = (/** @type {HTMLElement | null} */ (machine.querySelector(".here"))?.offsetTop ?? 0) - machine.clientHeight / 3;
+    machine.scrollTop = (/** @type {HTMLElement | null} */ (machine.querySelector(".hottest") ?? machine.querySelector(".here"))?.offsetTop ?? 0) - machine.clientHeight / 3;
   });
   const choose = remembered((/** @type {HTMLElement | undefined} */ row) => {
     text.querySelector("[aria-current]")?.removeAttribute("aria-current");

@@ -17,13 +17,15 @@ export function spotOf({ data, textOf }, place) {
  * @param {App} app
  * @param {Weights} weights
  * @param {(place: number) => unknown} isWanted
+ * @param {number} least What some wanted line must have under it.
  */
-export function hottestSpot(app, weights, isWanted) {
+export function hottestSpot(app, weights, isWanted, least = 0) {
   const { data, tree, lineOf, textOf } = app;
   const lineAt = (/** @type {number} */ node) => lineOf[tree.place[node]];
   const wantedBy = (/** @type {Float64Array} */ sums) => heaviestFirst(sums).filter((place) => textOf[place] && isWanted(place));
-  const totals = totalsBy(app, lineOf.length, lineAt);
+  const totals = totalsBy({ ...app, weights }, lineOf.length, lineAt);
   const [widest] = wantedBy(totals);
+  if (totals[widest] < least) return null;
   const first = (/** @type {Float64Array} */ sums, isOwnOnly = false) => {
     const places = wantedBy(sums).filter((place) => !isOwnOnly || data.places[place].own);
     return places.reduce((sum, place) => sum + sums[place], 0) >= totals[widest] / 10 ? places[0] : undefined;
@@ -41,6 +43,8 @@ export function hottestSpot(app, weights, isWanted) {
  */
 export function leadingSpot(app) {
   const { matches, focused, weights } = app;
-  const among = (/** @type {Weights} */ counted, /** @type {Mask | null} */ places) => hottestSpot(app, counted, (place) => !places || places[place]);
-  return (matches && among(matches.weights, matches.places)) ?? among(weights, focused) ?? among(weights, null);
+  const among = (/** @type {Weights} */ counted, /** @type {Mask | null} */ places, least = 0) => hottestSpot(app, counted, (place) => !places || places[place], least);
+  // What matches may have no source, so the line that calls it stands in.
+  const match = matches && (among(matches.weights, matches.places, matches.weights.total / 10) ?? among(matches.weights, null));
+  return match ?? among(weights, focused) ?? among(weights, null);
 }

@@ -62,7 +62,7 @@ function mountEdges(app) {
       app.change({ range: side ? [from < edge ? from : 0, edge] : [edge, edge < to ? to : columns] });
     };
     input.addEventListener("change", () => {
-      const seconds = parseFloat(input.value.replace(",", "."));
+      const seconds = parseFloat(input.value.replace(",", ".")) / (/ms\s*$/.test(input.value) ? 1000 : 1);
       set(Number.isNaN(seconds) ? side * columns : edgeAt(app.data, seconds));
     });
     input.addEventListener("keydown", (event) => {

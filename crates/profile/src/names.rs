@@ -109,6 +109,11 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
+    /// A notebook's cell has its prompt for a path.
+    pub fn is_cell(&self) -> bool {
+        self.path.starts_with("In [") && self.path.ends_with(']')
+    }
+
     pub fn text_of(&self, number: u32) -> Option<&str> {
         let index = self.lines.binary_search_by_key(&number, |line| line.number).ok()?;
         Some(&self.lines[index].text)

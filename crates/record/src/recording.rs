@@ -4,7 +4,7 @@ use crate::destination::Destination;
 use crate::output::{self, OutputError};
 use crate::windows::{self, Cutting, Ended, Finished, Windows};
 use scoville_capture::{Session, machine};
-use scoville_events::{Arch, Command};
+use scoville_events::{Arch, Command, Event};
 use scoville_launch::{Ending, StartError, Target};
 use scoville_pipeline::{Output, Pipeline, Setup};
 use scoville_profile::{
@@ -14,6 +14,7 @@ use scoville_runtimes::{Detection, RUNTIMES, Settings};
 use scoville_symbolize::{Progress, symbolize};
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// A killed profiler loses no more than this.
@@ -68,6 +69,8 @@ pub struct Recording {
     /// A line for the user that has not been passed on yet.
     notice: Option<String>,
     flushed_ns: u64,
+    /// Set while the program has yet to say, or the events to reach, the time at which the profile begins.
+    beginning_ns: Option<Arc<OnceLock<u64>>>,
 }
 
 /// Gives a program that we start what its runtime needs in its environment.
@@ -150,6 +153,7 @@ impl Recording {
             has_lacked_file: false,
             notice,
             flushed_ns: 0,
+            beginning_ns: None,
         })
     }
 
@@ -158,7 +162,37 @@ impl Recording {
         if let Some(line) = self.notice.take() {
             notice(&line);
         }
-        let Some((events, until_ns)) = self.session.next_events() else { return false };
+        let Some((mut events, until_ns)) = self.session.next_events() else { return false };
+        if let Some(&beginning_ns) = self.beginning_ns.clone().as_deref().and_then(OnceLock::get)
+            && beginning_ns <= until_ns
+        {
+            self.beginning_ns = None;
+            let later = events.split_off(events.partition_point(|event| event.time_ns < beginning_ns));
+            // Word that came late must not cost the block its first part.
+            let is_ahead = self.session.started.start_ns + self.pipeline.builder().reached_ns() <= beginning_ns;
+            self.consume(std::mem::replace(&mut events, later), beginning_ns, &mut notice);
+            if is_ahead {
+                self.pipeline.next_window(&*self.session.host);
+            }
+        }
+        self.consume(events, until_ns, &mut notice);
+        let elapsed_ns = self.pipeline.builder().reached_ns();
+        if let Some(stamp) = self.windows.as_mut().and_then(|windows| windows.next(elapsed_ns)) {
+            self.cut(stamp);
+        }
+        if self.beginning_ns.is_none() && elapsed_ns - self.flushed_ns >= FLUSH_EVERY_NS {
+            self.pipeline.builder().flush(&mut self.destination.writer);
+            // Each window would repeat them all, and is soon finished anyway.
+            if self.windows.is_none() {
+                let modules = self.pipeline.builder().profile().modules.len() as ModuleId;
+                self.destination.save_jit_objects(self.pipeline.inputs(), modules);
+            }
+            self.flushed_ns = elapsed_ns;
+        }
+        true
+    }
+
+    fn consume(&mut self, events: Vec<Event>, until_ns: u64, notice: &mut impl FnMut(&str)) {
         let mut script_warning = self.session.started.script_warning.take();
         self.pipeline.consume(events, until_ns, &*self.session.host, &mut |output| match output {
             Output::Command(command) => {
@@ -178,20 +212,6 @@ impl Recording {
             Output::ProcessEnded(pid) => self.settings.on_process_end(pid),
         });
         self.session.started.script_warning = script_warning;
-        let elapsed_ns = self.pipeline.builder().reached_ns();
-        if let Some(stamp) = self.windows.as_mut().and_then(|windows| windows.next(elapsed_ns)) {
-            self.cut(stamp);
-        }
-        if elapsed_ns - self.flushed_ns >= FLUSH_EVERY_NS {
-            self.pipeline.builder().flush(&mut self.destination.writer);
-            // Each window would repeat them all, and is soon finished anyway.
-            if self.windows.is_none() {
-                let modules = self.pipeline.builder().profile().modules.len() as ModuleId;
-                self.destination.save_jit_objects(self.pipeline.inputs(), modules);
-            }
-            self.flushed_ns = elapsed_ns;
-        }
-        true
     }
 
     /// A window that can have no file is still recorded: it may be pushed, and the disk may have room again later.
@@ -221,6 +241,12 @@ impl Recording {
     /// Does the same from another thread, which need not wait for this one to catch up.
     pub fn stopper(&self) -> impl FnOnce() + Send + use<> {
         self.session.stopper()
+    }
+
+    /// Leaves out all that comes before a time of the monotonic clock, which any thread may give later.
+    pub fn starter(&mut self) -> impl FnOnce(u64) + Send + use<> {
+        let beginning_ns = self.beginning_ns.insert(Arc::default()).clone();
+        move |time_ns| _ = beginning_ns.set(time_ns)
     }
 
     /// For [`Target::Guest`]: the paths of the agent's library and of its channel.

@@ -35,7 +35,7 @@ pub use jit::{LateSymbol, line_at};
 use job::{Job, jobs};
 use named::{Named, NamedModule};
 use scoville_binary::{DebugSearch, FileStamp, Image};
-use scoville_profile::{FrameId, Module, ModuleKind, Names, Profile, text};
+use scoville_profile::{FrameId, Label, Module, ModuleKind, Names, Profile, text};
 use scoville_runtimes::{Context, RUNTIMES};
 use shares::Shares;
 use std::borrow::Cow;
@@ -189,6 +189,11 @@ impl NamedModule {
     }
 
     fn unreadable(job: &Job, reason: &str) -> Self {
+        // The agent is gone with its recorder, and all of it has one name.
+        if native::is_agent(job.module) {
+            let frames = job.frames.iter().map(|&(_, id)| (id, Named::plain(Label::Profiler.name(), ""))).collect();
+            return Self { id: job.id, frames, ..Self::default() };
+        }
         log::info!("{} is not symbolized: {reason}", job.module.name());
         Self { findings: vec![findings::unreadable(job.module, reason)], ..Self::by_address(job, "native") }
     }

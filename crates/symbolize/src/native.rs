@@ -22,9 +22,13 @@ pub fn load<'a>(module: &Module, image: &'a Image, store: &'a DebugStore, contex
     binary
 }
 
+pub fn is_agent(module: &Module) -> bool {
+    module.path.starts_with(AGENT_PATH.as_bytes())
+}
+
 pub fn name_with(job: &Job, lookup: &Lookup, store: &DebugStore, shares: &Shares) -> NamedModule {
     let (binary, image, is_file) = (lookup.binary, lookup.binary.image, job.module.kind() == ModuleKind::File);
-    if job.module.path.starts_with(AGENT_PATH.as_bytes()) {
+    if is_agent(job.module) {
         let frames = job.frames.iter().map(|&(address, id)| (id, in_agent(lookup, address))).collect();
         return NamedModule { id: job.id, frames, ..NamedModule::default() };
     }

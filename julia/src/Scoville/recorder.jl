@@ -41,6 +41,7 @@ function begin_recording(recorder::Recorder)::Nothing
     say(recorder, "{}\n")
     paths = hear(recorder)
     start_agent(paths["library"]::String, paths["channel"]::String)
+    say(recorder, "{\"began_ns\":$(time_ns())}\n")
 end
 
 "Returns the profile's path, and what the command would have printed. The agent has stopped."

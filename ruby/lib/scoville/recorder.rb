@@ -35,6 +35,10 @@ module Scoville
       hear.fetch_values("library", "channel")
     end
 
+    def mark_beginning
+      say({ began_ns: Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond) })
+    end
+
     # Returns the profile's path, and what the command would have printed.
     def finish(cells)
       say({ cells: cells })

@@ -49,6 +49,7 @@ module Scoville
       library, channel = uninterrupted { @recorder = Recorder.new(words) }.greet
       uninterrupted do
         Agent.start(library, channel)
+        @recorder&.mark_beginning
         @has_begun = true
       end
     end

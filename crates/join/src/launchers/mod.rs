@@ -138,7 +138,8 @@ impl Launchers {
                 return seen.into_iter().for_each(|seen| known.see_task(process, seen, tree));
             }
             Fact::TasksRead { took_ns, has_missed_some } => {
-                let (census, is_later) = (known.censuses.entry(process).or_default(), tree.profile.meta.offset_ns > 0);
+                let (census, meta) = (known.censuses.entry(process).or_default(), &tree.profile.meta);
+                let is_later = meta.recording_id != 0 && meta.offset_ns > 0;
                 return census.end_round(time_ns..time_ns + took_ns, has_missed_some, is_later);
             }
             _ => return,

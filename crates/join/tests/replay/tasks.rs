@@ -9,7 +9,7 @@ const SPAWNED: TaskStack = TaskStack { base: 0x2800, entry: 7 };
 const BODY: &str = "libjulia-internal.so!start_task jit!spawn:21^20";
 
 fn with_worker(offset_ns: u64) -> (Script, ThreadId) {
-    let mut script = Script::new(Meta { offset_ns, ..Meta::default() });
+    let mut script = Script::new(Meta { recording_id: 1, offset_ns, ..Meta::default() });
     let worker = script.thread(0);
     script.observe(0, worker, "", Fact::OnTask(SPAWNED));
     (script, worker)

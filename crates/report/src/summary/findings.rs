@@ -30,7 +30,7 @@ pub fn lines(profile: &Profile, findings: &[&Finding], columns: usize, most: usi
         }
     }
     if !left_out.is_empty() {
-        let text = format!("`scoville report` prints these findings whole: {}.", printable(&left_out.join(", ")));
+        let text = format!("For more on these findings, run `scoville report`: {}.", printable(&left_out.join(", ")));
         let text = fit::start(&text, (2 * columns).saturating_sub(30));
         out.extend(fit::paragraph(&text, columns, "  ").iter().take(2).map(|line| paint(FAINT, line)));
     }
