@@ -103,7 +103,8 @@ impl Account {
 
     fn describe(self, Change { class, address, size, weight }: Change) -> [u64; 8] {
         let (allocated, live) = self.channel.allocated_and_live(self.index);
-        let most = self.channel.counts_of(self.index).map(|counts| counts.most.swap(live, Relaxed)).fold(live, i64::max);
+        let most =
+            self.channel.counts_of(self.index).map(|counts| counts.most.swap(live, Relaxed)).fold(live, i64::max);
         [self.index as u64, allocated, live as u64, most as u64, class, address as u64, size, weight]
     }
 
