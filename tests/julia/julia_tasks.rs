@@ -129,7 +129,9 @@ fn tasks_on_the_main_thread_have_rows_and_no_time_on_other_threads() {
             let (mine, tasks) = (scratch.report(&["--mine"]), scratch.report(&["--tasks"]));
             let is_hot = |row: &Value| row["function"] == "threaded" || row["function"] == "spawned";
             assert!(mine.sum("time_ms", is_hot) > 700.0 && mine.sum("on_other_threads_ms", is_hot) == 0.0, "{mine}");
-            let in_tasks = tasks.sum("time_ms", |row| row["function"] != "[no task]");
+            // A task infers its own function first, which the workload does not time.
+            let is_timed = |name: &str| name != "[no task]" && !name.starts_with("typeinf");
+            let in_tasks = tasks.sum("time_ms", |row| row["function"].as_str().is_some_and(is_timed));
             assert_about(in_tasks, 1000.0, "--tasks", &tasks);
         });
     }

@@ -16,7 +16,10 @@ fn a_hundred_busy_threads_on_one_core_keep_their_stacks() {
             assert!(early + late > 95.0 && stacks.total("lost") == 0.0, "{stacks}");
             assert_near(100.0 * early / (early + late), 25.0, &stacks);
             assert!((4900.0..5500.0).contains(&stacks.total("time_ms")), "{stacks}");
-            assert!(scratch.report(&["--threads"]).rows()[0]["percent"].as_f64() < Some(2.5));
+            // The main thread holds what the ended workers' samples left out, which is bounded above.
+            let threads = scratch.report(&["--threads"]);
+            let busiest = threads.rows().iter().find(|row| row["tid"] != row["pid"]).unwrap();
+            assert!(busiest["percent"].as_f64() < Some(2.5), "{threads}");
         });
     }
 }

@@ -152,9 +152,9 @@ fn a_published_wheel_shows_decoded_names_under_python_frames() {
     assert!(stacks.percent_under(&["<module>", "local_maxima", "_local_maxima"]) > 15.0, "{stacks}");
     let findings = stacks.0["findings"].as_array().unwrap();
     assert!(
-        findings
-            .iter()
-            .any(|finding| finding["fix"].as_str().is_some_and(|fix| fix.contains("-Csetup-args=-Ddebug=true"))),
+        findings.iter().any(|finding| finding["fix"]
+            .as_str()
+            .is_some_and(|fix| fix.contains("build it from its source with `-g`"))),
         "{stacks}"
     );
 }

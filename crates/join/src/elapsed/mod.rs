@@ -24,7 +24,7 @@ use rustc_hash::FxHashMap;
 use scoville_profile::{
     Company, Fact, Label, MAX_AMOUNT, Observation, Profile, Sample, StackId, ThreadId, Wait, WakeSource,
 };
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 /// Shared time is divided so often. Time in the kernel is accounted as often.
@@ -43,6 +43,8 @@ struct Thread {
     /// In its present wait, and in earlier ones that were not looked at.
     waiting: Owed,
     unseen: Owed,
+    /// With polled states: the waits that came after its latest work, and when each began.
+    after_work: VecDeque<(u64, Entry)>,
     company: Option<Company>,
     /// It was on the path until this time.
     critical_ns: u64,
@@ -194,7 +196,10 @@ impl Elapsed {
                 (Label::Unsampled, own.waiting.add(stretch).and_then(|oldest| own.unseen.add(oldest)))
             }
             Some(Activity::Ended) => (Label::Unsampled, Some(stretch)),
-            _ => (Label::Unsampled, own.working.add(stretch)),
+            _ => {
+                let oldest = own.working.add(stretch);
+                (Label::Unsampled, oldest.filter(|oldest| !self.add_to_next_wait(thread, oldest, output)))
+            }
         };
         if left.is_some() {
             self.entries.add(Entry::labelled(thread, label, output), left, output);
@@ -204,7 +209,9 @@ impl Elapsed {
     /// Nothing more will be heard of a thread.
     fn settle(&mut self, thread: ThreadId, output: &mut Output) {
         let own = &mut self.threads[thread as usize];
-        let (working, unseen) = (own.working.take(u64::MAX), own.unseen.take(u64::MAX));
+        let (mut working, unseen) = (own.working.take(u64::MAX), own.unseen.take(u64::MAX));
+        working.retain(|stretch| !self.add_to_next_wait(thread, stretch, output));
+        self.threads[thread as usize].after_work = VecDeque::new();
         self.add_unseen(thread, unseen, output);
         if !working.is_empty() {
             self.entries.add_awaited(Entry::labelled(thread, Label::Unsampled, output), working, output);

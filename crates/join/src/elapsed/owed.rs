@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-const MOST_STRETCHES: usize = 64;
+pub const MOST_STRETCHES: usize = 64;
 
 /// In order of time.
 #[derive(Default)]

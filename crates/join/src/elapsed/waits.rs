@@ -73,7 +73,23 @@ impl Elapsed {
             let is_in_loop = !wait.is_poll && awaits.holds_up_loop(thread, self.now_ns, 0, output);
             entry.company = is_in_loop.then_some(Company::InLoop).or(entry.company);
             self.entries.add_awaited(entry, stretches, output);
+            let own = &mut self.threads[thread as usize];
+            let is_after_work = own.working.until_ns().is_some_and(|until_ns| until_ns + BRIEF_NS > since_ns);
+            if is_after_work && output.tree.profile.meta.has_polled_states {
+                let is_full = own.after_work.len() >= 2 * owed::MOST_STRETCHES;
+                own.after_work.pop_front_if(|_| is_full);
+                own.after_work.push_back((since_ns, Entry { count: 0, ..entry }));
+            }
         }
+    }
+
+    /// Polling sees a wait begin late. So work that no CPU time accounts for, just before a wait, is part of that wait.
+    pub(super) fn add_to_next_wait(&mut self, thread: ThreadId, unpaid: &Range<u64>, output: &mut Output) -> bool {
+        let waits = &self.threads[thread as usize].after_work;
+        let next = waits.iter().find(|&&(since_ns, _)| since_ns >= unpaid.end);
+        let Some(&(_, entry)) = next.filter(|&&(since_ns, _)| since_ns < unpaid.start + BRIEF_NS) else { return false };
+        self.entries.add_awaited(entry, vec![unpaid.clone()], output);
+        true
     }
 
     fn add_to_tasks(

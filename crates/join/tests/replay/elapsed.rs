@@ -357,6 +357,20 @@ fn a_child_that_starts_after_a_wait_has_not_ended_it() {
 }
 
 #[test]
+fn a_sleeper_that_polling_meets_awake_has_not_worked_for_the_whole_round() {
+    let mut script = Script::new(Meta { has_elapsed: true, has_polled_states: true, period_ns: MS, ..Meta::default() });
+    script.observe(0, MAIN, "", Fact::Switched(State::Running));
+    for start in (10..400).step_by(20) {
+        script.wait_as(MAIN, start..start + 10, "main:1", wait(WaitReason::Sleep, WakeSource::Timer));
+    }
+    script.work(MAIN, 400..500, "main:2");
+    script.exit(MAIN, 500);
+    let joined = script.join_until(500, true);
+    assert_eq!(joined.of(SampleType::ElapsedBlocked).values().sum::<u64>(), 400);
+    assert_eq!(joined.of(SampleType::Elapsed).values().sum::<u64>(), 100);
+}
+
+#[test]
 fn many_brief_waits_for_one_consumer_add_up() {
     let mut script = script();
     let (producer, consumer) = (script.new_child(1), script.new_child(1));
