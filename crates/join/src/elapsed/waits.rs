@@ -1,7 +1,7 @@
 //! Gives the time that a blocked thread owes to the stack of its wait, or to the tasks of its event loop.
 
 use super::entries::Entry;
-use super::{Elapsed, MOST_PER_LOOK_NS, owed};
+use super::{Elapsed, MOST_PER_LOOK_NS, SLICE_NS, owed};
 use crate::awaits::Awaits;
 use crate::output::Output;
 use crate::path::{Activity, BRIEF_NS};
@@ -74,7 +74,7 @@ impl Elapsed {
             entry.company = is_in_loop.then_some(Company::InLoop).or(entry.company);
             self.entries.add_awaited(entry, stretches, output);
             let own = &mut self.threads[thread as usize];
-            let is_after_work = own.working.until_ns().is_some_and(|until_ns| until_ns + BRIEF_NS > since_ns);
+            let is_after_work = own.working.until_ns().is_some_and(|until_ns| until_ns + SLICE_NS > since_ns);
             if is_after_work && output.tree.profile.meta.has_polled_states {
                 let is_full = own.after_work.len() >= 2 * owed::MOST_STRETCHES;
                 own.after_work.pop_front_if(|_| is_full);
@@ -87,7 +87,7 @@ impl Elapsed {
     pub(super) fn add_to_next_wait(&mut self, thread: ThreadId, unpaid: &Range<u64>, output: &mut Output) -> bool {
         let waits = &self.threads[thread as usize].after_work;
         let next = waits.iter().find(|&&(since_ns, _)| since_ns >= unpaid.end);
-        let Some(&(_, entry)) = next.filter(|&&(since_ns, _)| since_ns < unpaid.start + BRIEF_NS) else { return false };
+        let Some(&(_, entry)) = next.filter(|&&(since_ns, _)| since_ns < unpaid.start + SLICE_NS) else { return false };
         self.entries.add_awaited(entry, vec![unpaid.clone()], output);
         true
     }
