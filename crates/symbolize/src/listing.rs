@@ -7,8 +7,6 @@ use scoville_binary::disassemble::{self, Instruction};
 use scoville_profile::FrameId;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A function with a smaller share of the time than this is not listed.
-const HOT_SHARE: f64 = 0.005;
 const LONGEST_LISTING: u64 = 16 << 10;
 const LONGEST_INSTRUCTION: usize = 16;
 
@@ -58,5 +56,5 @@ pub fn of_hot_functions(lookup: &Lookup, job: &Job, named: &[(FrameId, Named)], 
         });
         Some(Disassembly { function: lookup.places(start).into_iter().next()?, instructions: instructions.collect() })
     };
-    by_function.into_iter().filter(|&(_, share)| share >= HOT_SHARE).filter_map(|(range, _)| list(range)).collect()
+    by_function.into_iter().filter(|&(_, share)| shares.is_hot(share)).filter_map(|(range, _)| list(range)).collect()
 }

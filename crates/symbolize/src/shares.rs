@@ -6,6 +6,7 @@ use scoville_runtimes::is_system_library;
 
 pub struct Shares {
     total: f64,
+    samples: f64,
     executing: Vec<f64>,
     /// The time in which each module held the innermost user-space frame.
     in_module: Vec<f64>,
@@ -34,9 +35,8 @@ impl Shares {
         // Without CPU time, the first event decides. Its weights are scaled as if each sample were a millisecond.
         let wanted = if profile.meta.lacks_cpu { SampleType::Event(0) } else { SampleType::Cpu };
         let samples = || profile.samples.iter().chain(&profile.observed).filter(|sample| sample.sample_type == wanted);
-        let mut scale = 1.0;
+        let (count, mut scale) = (samples().map(|sample| f64::from(sample.count)).sum::<f64>(), 1.0);
         if profile.meta.lacks_cpu {
-            let count: f64 = samples().map(|sample| f64::from(sample.count)).sum();
             scale = count.max(1.0) * 1e6 / samples().map(|sample| sample.weight as f64).sum::<f64>().max(1.0);
         }
         for sample in samples() {
@@ -45,6 +45,7 @@ impl Shares {
         let per_module = vec![0.0; profile.modules.len()];
         let mut shares = Self {
             total: by_stack.iter().sum(),
+            samples: count,
             executing: vec![0.0; profile.frames.len()],
             in_module: per_module.clone(),
             under_module: per_module,
@@ -82,6 +83,13 @@ impl Shares {
     /// The share of all time in which this very frame was executing.
     pub fn executing(&self, frame: FrameId) -> f64 {
         self.share(self.executing[frame as usize])
+    }
+
+    /// In a brief window, one stray sample has a large share.
+    pub fn is_hot(&self, share: f64) -> bool {
+        const HOT_SHARE: f64 = 0.005;
+        const FEWEST_SAMPLES: f64 = 3.0;
+        share >= HOT_SHARE && (share * self.samples).round() >= FEWEST_SAMPLES
     }
 
     /// Whether a module's faults would mislead. The user's own counts for what it calls, too.
