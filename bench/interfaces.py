@@ -8,8 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-from measure import run
-from sampling import PYTHON, SCOVILLE, TOOLS, after_exit
+from measure import compare, run
+from sampling import PYTHON, RUBY, SCOVILLE, TOOLS, after_exit, printed
 
 VIEWS = ("", "--mine", "--procedures", "--stacks", "--threads", "--processes", "--modules", "--measure elapsed", "--json -n 0 --stacks")
 FORMATS = ("html", "pprof", "firefox", "speedscope", "folded", "flamegraph", "trace")
@@ -54,7 +54,19 @@ def windows() -> None:
     time_commands(" ".join(copies[:72]), " ".join(copies))
 
 
-PARTS = {part.__name__: part for part in (torch, build, windows)}
+def packages() -> None:
+    """Each program times its second block, since the first loads the package's code."""
+    repository = Path(__file__).parent.parent
+    paths = f"PATH={Path(SCOVILLE).parent}:$PATH PYTHONPATH={repository}/python RUBYLIB={repository}/ruby/lib JULIA_LOAD_PATH={repository}/julia:@stdlib"
+    programs = {
+        "Python": f"{PYTHON} -B -c 'import scoville, timeit\ndef block():\n with scoville.profile(): pass\nblock(); print(timeit.timeit(block, number=1))'",
+        "Ruby": f"{RUBY} -rscoville -e 'Scoville.profile {{}}; began = Time.now; Scoville.profile {{}}; p Time.now - began'",
+        "Julia": f"{TOOLS}/julia-1.12/bin/julia -e 'using Scoville; block() = Scoville.@profile nothing; block(); println(@elapsed block())'",
+    }
+    compare("seconds to record an empty block from inside", {name: printed(f"{paths} {program}") for name, program in programs.items()})
+
+
+PARTS = {part.__name__: part for part in (torch, build, windows, packages)}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or PARTS:

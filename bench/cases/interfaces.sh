@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Time and memory of each view and export: for PyTorch, a parallel build, a large C++ binary and an hour of windows.
+# Time and memory of each view and export: for PyTorch, a parallel build, a large C++ binary and an hour of windows. And the packages.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../../scripts/common.sh"
 

@@ -48,6 +48,16 @@ fn assembly_has_the_hot_loop_with_its_label_and_the_rest_on_request() {
 }
 
 #[test]
+fn a_function_that_only_a_stray_sample_met_is_not_disassembled() {
+    let scratch = Scratch::with(&["workloads/native/burn.h", "workloads/native/split.c"]);
+    scratch.sh("gcc -O2 -g split.c; ./scoville --rate 2 ./a.out");
+    let samples = scratch.report(&["--measure", "cpu"]).total("samples") as usize;
+    let file = std::fs::File::open(scratch.path("profile.scov")).unwrap();
+    let listings = scoville_profile::read(file, scoville_profile::Detail::Totals).unwrap().names.listings.len();
+    assert!(samples > 0 && listings <= samples / 3, "{listings} listings for {samples} samples");
+}
+
+#[test]
 fn a_finding_is_said_once_and_a_device_is_no_saved_profile() {
     let scratch = Scratch::with(&["workloads/native/burn.h", "workloads/native/split.c"]);
     let said = scratch.sh("gcc -O2 split.c; ./scoville ./a.out 2>/dev/null; ./scoville diff profile.scov profile.scov");
