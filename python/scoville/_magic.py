@@ -20,9 +20,9 @@ from ._recording import profile
 
 # A notebook keeps its outputs, so a larger report goes to a file.
 _LARGEST_REPORT = 950_000
-# An untrusted notebook drops the frame and the style, and so shows the sentence.
+# An untrusted notebook drops the frame, and so shows the sentence. A style reaches every open notebook.
 _IF_UNTRUSTED = (
-    "<style>.scoville-untrusted { display: none }</style>"
+    "<style>iframe + style + .scoville-untrusted { display: none }</style>"
     '<p class="scoville-untrusted">Trust this notebook, or run the cell again, to see the scoville report.</p>'
 )
 
