@@ -10,6 +10,13 @@ const { chromium } = require("playwright-core");
 const CELLS = ["%load_ext scoville\nimport time", "%%scoville --waits --measure wall\ntime.sleep(0.3)\nsum(n * n for n in range(3_000_000));"];
 const IS_PAINTED = `[...document.querySelectorAll("#lanes canvas")].some((canvas) =>
   canvas.width > 100 && canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.some(Boolean))`;
+// The page says "idle" before its kernel has answered, and a cell that is run then can be lost.
+const IS_CONNECTED = `(() => {
+  const panel = window.jupyterapp?.shell.currentWidget;
+  const kernel = panel?.sessionContext?.session?.kernel;
+  return panel?.sessionContext?.isReady && kernel?.connectionStatus === "connected" && kernel.status === "idle" &&
+    panel.model.getMetadata("language_info")?.version;
+})()`;
 
 /** @param {import("node:child_process").ChildProcess} server */
 function addressOf(server) {
@@ -26,8 +33,8 @@ function addressOf(server) {
 /** @type {(page: import("playwright-core").Page, address: string, token: string) => Promise<void>} */
 async function use(page, address, token) {
   await page.goto(`${address}/lab/tree/cell.ipynb?token=${token}`);
-  await page.locator('.jp-Notebook-ExecutionIndicator[data-status="idle"]').waitFor();
-  await page.evaluate('jupyterapp.commands.execute("notebook:run-all-cells").then(() => {})');
+  await page.waitForFunction(IS_CONNECTED);
+  await page.evaluate('void jupyterapp.commands.execute("notebook:run-all-cells")');
   const frame = await (await page.waitForSelector('iframe[title="scoville"]')).contentFrame();
   await frame.waitForSelector("body[data-ready]");
   await frame.waitForFunction(IS_PAINTED);
