@@ -5,13 +5,10 @@ use crate::console::Stream;
 use crate::options::{Lookup, Narrowing};
 use crate::{load, show};
 use anyhow::bail;
-use scoville_profile::Profile;
-use scoville_report::{Cause, MeasureName, findings_of, is_file, json};
+use scoville_profile::{Profile, text};
+use scoville_report::{Cause, MeasureName, findings_of, is_file, json, processes::quoted};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-
-const NONE_FOUND: &str =
-    "No cause that scoville knows has evidence here. `scoville annotate --asm` shows the hot code.";
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -49,6 +46,15 @@ fn sampled_file<'p>(profile: &'p Profile, given: &str, line: u32) -> anyhow::Res
     }
 }
 
+fn none_found(profiles: &[PathBuf]) -> String {
+    let named = match profiles {
+        [] => String::new(),
+        [one] => format!(" {}", quoted(&text::from_path(one))),
+        _ => " PROFILE...".to_owned(),
+    };
+    format!("No cause that scoville knows has evidence here. `scoville annotate{named} --asm` shows the hot code.")
+}
+
 pub fn main(mut options: Explain) -> anyhow::Result<ExitCode> {
     let (query, line) = (options.narrowing.query()?, options.inputs.last().and_then(|input| as_line(input)));
     if let Some(measure) = query.measure.as_ref().filter(|it| ![MeasureName::Elapsed, MeasureName::Cpu].contains(it)) {
@@ -68,7 +74,10 @@ pub fn main(mut options: Explain) -> anyhow::Result<ExitCode> {
     let texts: Vec<String> = causes.iter().map(|cause| cause.text(&printer) + "\n").collect();
     Stream::Out.print(&match texts.is_empty() {
         _ if options.json => json::to_line(&Cause::json_of_all(&causes, &findings)),
-        true => printer.prose(Default::default(), NONE_FOUND) + &printer.findings_of_own_code(profile, &findings),
+        true => {
+            printer.prose(Default::default(), &none_found(&options.inputs))
+                + &printer.findings_of_own_code(profile, &findings)
+        }
         false => texts.concat() + &printer.findings_of_own_code(profile, &findings),
     })?;
     Ok(ExitCode::SUCCESS)

@@ -58,6 +58,12 @@ fn a_function_that_only_a_stray_sample_met_is_not_disassembled() {
 }
 
 #[test]
+fn the_next_step_after_no_cause_names_the_same_profile() {
+    let said = Scratch::with(&[]).sh("./scoville -o 'my run.scov' true; COLUMNS=200 ./scoville explain 'my run.scov'");
+    assert!(said.contains("`scoville annotate 'my run.scov' --asm`"), "{said}");
+}
+
+#[test]
 fn a_finding_is_said_once_and_a_device_is_no_saved_profile() {
     let scratch = Scratch::with(&["workloads/native/burn.h", "workloads/native/split.c"]);
     let said = scratch.sh("gcc -O2 split.c; ./scoville ./a.out 2>/dev/null; ./scoville diff profile.scov profile.scov");
