@@ -1,5 +1,6 @@
 //! The marks of a program's spans, which the agent tells from inside it.
 
+use scoville_profile::Module;
 use std::ops::Range;
 
 /// The names share one buffer, since a program can make millions of marks a second.
@@ -40,3 +41,7 @@ impl Marks {
 
 /// What a process's list of mappings calls the agent's library.
 pub const AGENT_PATH: &str = "/memfd:scoville-agent";
+
+pub fn is_agent(module: &Module) -> bool {
+    module.path.starts_with(AGENT_PATH.as_bytes())
+}

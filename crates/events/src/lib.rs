@@ -20,7 +20,7 @@ mod source;
 mod threads;
 mod waits;
 
-pub use agent::{AGENT_PATH, Mark, MarkKind, Marks};
+pub use agent::{AGENT_PATH, Mark, MarkKind, Marks, is_agent};
 pub use budget::Budget;
 pub use event::{CodeCopy, Event, EventKind, MOST_COUNTERS, Overflow, Sample, Sampled, Unplaced};
 pub use fields::Fields;

@@ -12,7 +12,7 @@ use crate::output::Output;
 use crate::process::Process;
 use crate::scheduler::LoadedScheduler;
 use rustc_hash::FxHashMap;
-use scoville_events::{AGENT_PATH, Arch, CodeCopy, Command, Host, InterpreterId, Mapping, Origin, Snapshot, Wait};
+use scoville_events::{Arch, CodeCopy, Command, Host, InterpreterId, Mapping, Origin, Snapshot, Wait, is_agent};
 use scoville_profile::{
     Builder, Carry, EMPTY_STACK, Frame, Gap, Label, MAX_STACK_DEPTH, ModuleId, ModuleKind, Profile, StackId, WaitReason,
 };
@@ -346,7 +346,7 @@ fn is_on_the_agents_stack(snapshot: &Snapshot, unwound: &Unwound, profile: &Prof
     /// The handler, and the signal's trampoline with the frame that it interrupted.
     const NEAR_THE_ROOT: usize = 3;
     let is_agents = |native: &NativeFrame| match native.frame {
-        Frame::Native { module, .. } => profile.modules[module as usize].path.starts_with(AGENT_PATH.as_bytes()),
+        Frame::Native { module, .. } => is_agent(&profile.modules[module as usize]),
         _ => false,
     };
     matches!(snapshot.origin, Origin::Clock { .. } | Origin::Overflow { .. })

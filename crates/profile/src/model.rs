@@ -231,6 +231,10 @@ impl Meta {
     pub const PERF_DATA: &str = "perf.data";
     pub const PPROF: &str = "pprof";
 
+    pub fn is_window(&self) -> bool {
+        self.recording_id != 0
+    }
+
     /// Whether another profiler made the recording.
     pub fn is_imported(&self) -> bool {
         [Self::PERF_DATA, Self::PPROF].contains(&&*self.sampler)

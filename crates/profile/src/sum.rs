@@ -135,7 +135,7 @@ impl Sum {
                 peaks.entry((run, None)).or_default().push(moved);
             } else if sample.sample_type == SampleType::AtOwnPeak {
                 peaks.entry((run, Some(threads[processes[sample.thread as usize] as usize]))).or_default().push(moved);
-            } else if other.meta.recording_id == 0 {
+            } else if !other.meta.is_window() {
                 // Its threads are its own, so no other profile has a total that this one could join.
                 self.profile.samples.push(moved);
             } else {
@@ -182,7 +182,7 @@ impl Sum {
         self.profile.summary.lost_samples =
             self.profile.summary.lost_samples.saturating_add(other.summary.lost_samples);
         self.profile.whole &= other.whole;
-        let is_window = other.meta.recording_id != 0;
+        let is_window = other.meta.is_window();
         other.findings.iter().for_each(|finding| self.findings.add(finding, is_window));
         other.names.findings.iter().for_each(|finding| self.findings_of_names.add(finding, is_window));
         other.span_names.iter().for_each(|name| _ = self.span_names.id_of(name));
@@ -298,7 +298,7 @@ impl Sum {
         for placement in &mut self.placements {
             placement.shift_ns -= self.runs[placement.run].span.start;
         }
-        for run in self.runs.iter_mut().filter(|run| run.meta.recording_id != 0) {
+        for run in self.runs.iter_mut().filter(|run| run.meta.is_window()) {
             run.counters
                 .iter_mut()
                 .for_each(|counter| counter.time_ns = counter.time_ns.saturating_sub(run.span.start));

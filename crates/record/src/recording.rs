@@ -163,7 +163,7 @@ impl Recording {
             notice(&line);
         }
         let Some((mut events, until_ns)) = self.session.next_events() else { return false };
-        if let Some(&beginning_ns) = self.beginning_ns.clone().as_deref().and_then(OnceLock::get)
+        if let Some(&beginning_ns) = self.beginning_ns.as_deref().and_then(OnceLock::get)
             && beginning_ns <= until_ns
         {
             self.beginning_ns = None;

@@ -190,7 +190,7 @@ impl NamedModule {
 
     fn unreadable(job: &Job, reason: &str) -> Self {
         // The agent is gone with its recorder, and all of it has one name.
-        if native::is_agent(job.module) {
+        if scoville_events::is_agent(job.module) {
             let frames = job.frames.iter().map(|&(_, id)| (id, Named::plain(Label::Profiler.name(), ""))).collect();
             return Self { id: job.id, frames, ..Self::default() };
         }

@@ -4,7 +4,7 @@ use crate::lookup::Lookup;
 use crate::named::{Named, NamedModule};
 use crate::{Job, Shares, findings, hot, listing, shared, tail_calls, twins};
 use scoville_binary::{DebugSearch, Image};
-use scoville_events::{AGENT_PATH, Arch};
+use scoville_events::{Arch, is_agent};
 use scoville_profile::{Finding, Label, Module, ModuleKind};
 use scoville_runtimes::{Binary, Context, DebugStore, RUNTIMES, Resolved, UNKNOWN_RUNTIME};
 
@@ -20,10 +20,6 @@ pub fn load<'a>(module: &Module, image: &'a Image, store: &'a DebugStore, contex
         binary.symbols.follow_jumps(image, &binary.tables);
     }
     binary
-}
-
-pub fn is_agent(module: &Module) -> bool {
-    module.path.starts_with(AGENT_PATH.as_bytes())
 }
 
 pub fn name_with(job: &Job, lookup: &Lookup, store: &DebugStore, shares: &Shares) -> NamedModule {

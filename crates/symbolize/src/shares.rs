@@ -35,7 +35,8 @@ impl Shares {
         // Without CPU time, the first event decides. Its weights are scaled as if each sample were a millisecond.
         let wanted = if profile.meta.lacks_cpu { SampleType::Event(0) } else { SampleType::Cpu };
         let samples = || profile.samples.iter().chain(&profile.observed).filter(|sample| sample.sample_type == wanted);
-        let (count, mut scale) = (samples().map(|sample| f64::from(sample.count)).sum::<f64>(), 1.0);
+        let count: f64 = samples().map(|sample| f64::from(sample.count)).sum();
+        let mut scale = 1.0;
         if profile.meta.lacks_cpu {
             scale = count.max(1.0) * 1e6 / samples().map(|sample| sample.weight as f64).sum::<f64>().max(1.0);
         }

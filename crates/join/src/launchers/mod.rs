@@ -139,7 +139,7 @@ impl Launchers {
             }
             Fact::TasksRead { took_ns, has_missed_some } => {
                 let (census, meta) = (known.censuses.entry(process).or_default(), &tree.profile.meta);
-                let is_later = meta.recording_id != 0 && meta.offset_ns > 0;
+                let is_later = meta.is_window() && meta.offset_ns > 0;
                 return census.end_round(time_ns..time_ns + took_ns, has_missed_some, is_later);
             }
             _ => return,
